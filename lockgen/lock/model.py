@@ -1,0 +1,123 @@
+"""A lock, apart from the shape of its file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lockgen.locations import file_name, is_url
+from lockgen.targets import Target
+
+Manager = Literal["conda", "pip"]
+
+
+@dataclass(frozen=True)
+class BuildRequirement:
+    """A wheel of the environment in which an sdist is built."""
+
+    name: str
+    version: str
+    url: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class RuleBound:
+    """A requirement that a rule added to a package; `optional` if it only caps what is there anyway."""
+
+    rule: str
+    requirement: str
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class LockedPackage:
+    """One file. `url` is a URL, or a path relative to the lock's folder."""
+
+    name: str
+    version: str
+    manager: Manager
+    url: str
+    sha256: str | None
+    md5: str | None = None
+    # For conda: "version build" match specs by conda name. For pip: PEP 440 bounds by distribution.
+    dependencies: Mapping[str, str] = field(default_factory=dict)
+    categories: tuple[str, ...] = ("main",)
+    # The distributions in a conda package, with their versions.
+    provides: Mapping[str, str] = field(default_factory=dict)
+    # A conda package's bounds on others, as far as those are in the lock.
+    constrains: tuple[str, ...] = ()
+    # The extras in use, as "distribution[extra]", with the requirements that each adds.
+    extras: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The extras of other distributions that this one's own requirements ask for.
+    needs_extras: tuple[str, ...] = ()
+    requires_python: str | None = None
+    build_requires: tuple[BuildRequirement, ...] = ()
+    rule_bounds: tuple[RuleBound, ...] = ()
+    # The distributions that this conda package supplies because the target has no wheel of them.
+    stands_in_for: tuple[str, ...] = ()
+
+    @property
+    def file_name(self) -> str:
+        return file_name(self.url)
+
+    @property
+    def kind(self) -> Literal["conda", "wheel", "sdist"]:
+        if self.manager == "conda":
+            return "conda"
+        return "wheel" if self.file_name.endswith(".whl") else "sdist"
+
+    @property
+    def build(self) -> str:
+        """A conda package's build string."""
+        return self.file_name.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
+
+    @property
+    def distributions(self) -> Mapping[str, str]:
+        return self.provides if self.manager == "conda" else {self.name: self.version}
+
+
+@dataclass(frozen=True)
+class LockedTarget:
+    target: Target
+    packages: tuple[LockedPackage, ...]
+    # What the spec named: requirements on distributions, and conda match specs.
+    requested: tuple[str, ...] = ()
+    requested_conda: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    # Digests of the spec's settings that decide what may be locked, by setting.
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    # What rules added for the target itself, such as the package behind `metal = true`.
+    rule_bounds: tuple[RuleBound, ...] = ()
+
+    @property
+    def python(self) -> str | None:
+        package = self.conda_package("python")
+        return package.version if package else None
+
+    def conda_package(self, name: str) -> LockedPackage | None:
+        return next((each for each in self.packages if each.manager == "conda" and each.name == name), None)
+
+    def provider(self, distribution: str) -> LockedPackage | None:
+        return next((each for each in self.packages if distribution in each.distributions), None)
+
+    @property
+    def has_local_files(self) -> bool:
+        urls = [package.url for package in self.packages]
+        urls += [wheel.url for package in self.packages for wheel in package.build_requires]
+        return not all(map(is_url, urls))
+
+
+@dataclass(frozen=True)
+class Lock:
+    name: str
+    # The spec's file name; it lies beside the lock.
+    source: str
+    channels: tuple[str, ...]
+    targets: tuple[LockedTarget, ...]
+    # False for a file from conda-lock, which has none of the details that only lockgen records.
+    by_lockgen: bool = True
+
+    def target(self, name: str) -> LockedTarget | None:
+        return next((each for each in self.targets if each.target.name == name), None)

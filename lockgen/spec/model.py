@@ -1,0 +1,115 @@
+"""A spec after it has been read and found valid."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from packaging.specifiers import SpecifierSet
+
+from lockgen.errors import InputError
+from lockgen.lock.layout import LOCK_SUFFIX
+from lockgen.rules.model import Rule
+from lockgen.targets import Target, platforms_meant_by
+from lockgen.toml.document import Origin
+from lockgen.wording import suggestion
+
+Source = Literal["conda", "pypi"]
+
+OLDEST_PYTHON = (3, 8)
+
+
+@dataclass(frozen=True)
+class PythonEntry:
+    """A line of `[dependencies]` or `[pypi-dependencies]`, or a constraint."""
+
+    name: str
+    specifier: SpecifierSet
+    origin: Origin
+    extras: frozenset[str] = frozenset()
+    source: Source | None = None
+    index_first: bool = False
+    per_target: bool = False
+
+    def __str__(self) -> str:
+        extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
+        return f"{self.name}{extras} {self.specifier}".strip()
+
+
+@dataclass(frozen=True)
+class CondaEntry:
+    """A line of `[conda-dependencies]`."""
+
+    name: str
+    origin: Origin
+    version: str = "*"
+    build: str | None = None
+    channel: str | None = None
+    per_target: bool = False
+
+    def __str__(self) -> str:
+        """The entry as a match spec."""
+        if self.build:
+            return f"{self.name} {self.version} {self.build}"
+        return self.name if self.version == "*" else f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
+class Check:
+    """A command that must succeed in the environment. It is run as these words, with no shell."""
+
+    name: str
+    command: tuple[str, ...]
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class TargetSpec:
+    """All that the spec asks of one target: the shared tables and the target's own."""
+
+    target: Target
+    python_entries: tuple[PythonEntry, ...] = ()
+    conda_entries: tuple[CondaEntry, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A valid spec. Locations are URLs, channel names, or paths relative to `folder`."""
+
+    path: Path
+    name: str
+    python: SpecifierSet
+    python_origin: Origin
+    targets: tuple[TargetSpec, ...]
+    channels: tuple[str, ...] = ("conda-forge",)
+    indexes: tuple[str, ...] = ("pypi",)
+    find_links: tuple[str, ...] = ()
+    exclude_newer: datetime.datetime | None = None
+    constraints: tuple[PythonEntry, ...] = ()
+    prefer: Source = "conda"
+    align: bool = True
+    rules: tuple[Rule, ...] = ()
+    rules_off: tuple[str, ...] = ()
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def lock_path(self) -> Path:
+        return self.path.with_name(self.path.stem + LOCK_SUFFIX)
+
+    def select(self, names: Iterable[str]) -> tuple[TargetSpec, ...]:
+        """The targets with these names, or all of them for none."""
+        wanted = set(names)
+        known = [each.target.name for each in self.targets]
+        for name in sorted(wanted.difference(known)):
+            meant = [platform for platform in platforms_meant_by(name) if platform in known]
+            hint = f'did you mean "{meant[0]}"?' if len(meant) == 1 else suggestion(name, known)
+            raise InputError(f'{self.path} has no target "{name}"', hint=hint)
+        return tuple(each for each in self.targets if not wanted or each.target.name in wanted)

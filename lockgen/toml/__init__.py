@@ -1,0 +1,1 @@
+"""Reading TOML so that every error carries its file, line and key."""

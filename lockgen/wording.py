@@ -1,0 +1,27 @@
+"""Small pieces of English shared by lockgen's messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def listed(items: Iterable[str], conjunction: str = "and") -> str:
+    *most, last = items
+    return f"{', '.join(most)} {conjunction} {last}" if most else last
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+    import difflib
+
+    close = difflib.get_close_matches(word.strip().lower().replace("_", "-"), sorted(choices), n=1)
+    return f'did you mean "{close[0]}"?' if close else None
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The nearest choice, or all of them when none is near."""
+    choices = sorted(choices)
+    return did_you_mean(word, choices) or (f"use {listed(choices, 'or')}" if choices else "remove it")
