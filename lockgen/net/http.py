@@ -1,0 +1,201 @@
+"""A thread-safe HTTP client that retries, and turns every failure into a SystemFault."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, TypeVar
+
+from lockgen.errors import InputError, SystemFault
+from lockgen.locations import local_path, without_credentials
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+
+CONNECTIONS = 24
+CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
+
+_TRANSIENT = (408, 425, 429, 500, 502, 503, 504, 520, 522, 524, 527)
+_FIRST_WAIT = 0.25
+_LONGEST_WAIT = 30.0
+
+
+def number_setting(name: str, default: int) -> int:
+    text = os.environ.get(name, "").strip()
+    if text and not (text.isascii() and text.isdigit()):
+        raise InputError(f'{name} is "{text}", which is not a whole number')
+    return int(text) if text else default
+
+
+def retries() -> int:
+    return number_setting("LOCKGEN_HTTP_RETRIES", 4)
+
+
+def certificate_file() -> str | None:
+    return next(filter(None, map(os.environ.get, CERTIFICATE_VARIABLES)), None)
+
+
+def not_cached(what: str) -> SystemFault:
+    return SystemFault(f"{what} is not in the cache", hint="run once without --offline")
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    url: str
+    headers: Mapping[str, str]
+    body: bytes
+
+
+class Http:
+    def __init__(self, *, offline: bool = False) -> None:
+        self.offline = offline
+        self._retries = retries()
+        self._timeout = number_setting("LOCKGEN_HTTP_TIMEOUT", 60)
+        self._lock = threading.Lock()
+        self._client: httpx.Client | None = None
+        self._closed = threading.Event()
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._client:
+            self._client.close()
+
+    def get(self, url: str, headers: Mapping[str, str] | None = None, also: Collection[int] = ()) -> Reply:
+        """A reply with status 200, or with one of `also`."""
+        return self.stream(
+            url,
+            lambda response: Reply(response.status_code, str(response.url), response.headers, response.read()),
+            headers,
+            also,
+        )
+
+    def download(
+        self, url: str, file: IO[bytes], sha256: str | None, progress: Callable[[int], None] | None = None
+    ) -> str:
+        """Copy a remote or local file into `file`, check it, and return its SHA-256.
+
+        `progress` is told how many bytes have arrived so far.
+        """
+        if path := local_path(url):
+            try:
+                with path.open("rb") as source:
+                    digest = save_chunks(iter(lambda: source.read(1 << 20), b""), file, progress)
+            except OSError as error:
+                raise SystemFault(f"{path} cannot be copied: {error.strerror}") from error
+        else:
+            identity = {"Accept-Encoding": "identity"}
+            digest = self.stream(url, lambda reply: save_chunks(reply.iter_raw(), file, progress), identity)
+        check_digest(url, digest, sha256)
+        return digest
+
+    def stream(
+        self,
+        url: str,
+        consume: Callable[[httpx.Response], T],
+        headers: Mapping[str, str] | None = None,
+        also: Collection[int] = (),
+    ) -> T:
+        """Hand the response to `consume`, again from the start if the connection fails meanwhile."""
+        shown = without_credentials(url)
+        if self.offline:
+            raise not_cached(shown)
+        import httpx
+
+        for attempt in range(self._retries + 1):
+            wait = _FIRST_WAIT * 2**attempt
+            try:
+                with self._connect().stream("GET", url, headers=headers) as response:
+                    if response.status_code == 200 or response.status_code in also:
+                        return consume(response)
+                    cause = f"HTTP {response.status_code} {response.reason_phrase}".strip()
+                    if response.status_code not in _TRANSIENT:
+                        denied = response.status_code in (401, 403)
+                        hint = "if it needs a password, put that in ~/.netrc" if denied else None
+                        raise SystemFault(f"cannot fetch {shown}: {cause}", hint=hint)
+                    wait = max(wait, _retry_after(response.headers.get("retry-after", "")))
+            except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects) as error:
+                raise SystemFault(f"cannot fetch {shown}: {error}") from error
+            except httpx.HTTPError as error:
+                cause = str(error) or type(error).__name__
+                if "CERTIFICATE_VERIFY_FAILED" in cause:
+                    hint = "set SSL_CERT_FILE to a file with the server's certificate authority"
+                    raise SystemFault(f"cannot fetch {shown}: {cause}", hint=hint) from error
+            if attempt == self._retries or self._closed.wait(min(wait, _LONGEST_WAIT)):
+                break
+        raise SystemFault(
+            f"cannot fetch {shown}: {cause}",
+            hint="check the network and HTTPS_PROXY, or use --offline to work from the cache",
+        )
+
+    def _connect(self) -> httpx.Client:
+        with self._lock:
+            if self._client is None:
+                self._client = _new_client(self._timeout)
+            return self._client
+
+
+def _new_client(timeout: int) -> httpx.Client:
+    import netrc
+    import ssl
+
+    import httpx
+
+    auth = None
+    with contextlib.suppress(OSError, netrc.NetrcParseError):
+        auth = httpx.NetRCAuth(os.environ.get("NETRC"))
+    bundle = certificate_file()
+    try:
+        verify = ssl.create_default_context(cafile=bundle) if bundle else True
+    except OSError as error:
+        raise InputError(f"the certificate file {bundle} cannot be used: {error.strerror}") from error
+    try:
+        return httpx.Client(
+            auth=auth,
+            verify=verify,
+            follow_redirects=True,
+            timeout=httpx.Timeout(timeout, pool=None),
+            limits=httpx.Limits(max_connections=CONNECTIONS, max_keepalive_connections=CONNECTIONS),
+            headers={"User-Agent": "lockgen"},
+        )
+    except (ValueError, ImportError, httpx.InvalidURL) as error:
+        # The library's message may quote the proxy's password.
+        raise InputError("HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an http or https URL") from error
+
+
+def _retry_after(header: str) -> float:
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return float(header) if header.isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
+    except ValueError:
+        return 0.0
+
+
+def save_chunks(chunks: Iterable[bytes], file: IO[bytes], progress: Callable[[int], None] | None = None) -> str:
+    """Replace the file's contents, rewind it, and return the SHA-256."""
+    file.seek(0)
+    file.truncate()
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        file.write(chunk)
+        digest.update(chunk)
+        if progress:
+            progress(file.tell())
+    file.seek(0)
+    return digest.hexdigest()
+
+
+def check_digest(url: str, actual: str, expected: str | None) -> None:
+    if expected and actual != expected:
+        raise SystemFault(
+            f"{without_credentials(url)} has SHA-256 {actual}, but should have {expected}",
+            hint="a proxy or a mirror may be serving another file",
+        )

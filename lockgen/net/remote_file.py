@@ -1,0 +1,161 @@
+"""Reading a part of a remote archive without downloading the rest."""
+
+from __future__ import annotations
+
+import io
+import re
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from typing import IO, TYPE_CHECKING, TypeVar, cast
+
+from lockgen.errors import SystemFault
+from lockgen.locations import local_path, without_credentials
+from lockgen.net.http import Http, check_digest, save_chunks
+
+if TYPE_CHECKING:
+    import httpx
+    from _typeshed import WriteableBuffer
+
+T = TypeVar("T")
+
+_BLOCK = 64 * 1024
+_RANGE_REFUSED = (400, 405, 416, 501)
+
+
+class BrokenArchive(Exception):
+    """The file is what its server says it is, and that is not a readable archive."""
+
+
+class _NoRanges(Exception):
+    """The server does not serve ranges. `digest` is set if it sent the whole file instead."""
+
+    def __init__(self, digest: str | None) -> None:
+        self.digest = digest
+
+
+def read_archive(
+    http: Http,
+    url: str,
+    size: int | None,
+    sha256: str | None,
+    read: Callable[[IO[bytes]], T],
+    *,
+    whole: bool = False,
+) -> T:
+    """Call `read` on the file: by ranges where the server has them, else on a download.
+
+    Only a complete file with the right hash is ever called broken, so a fault on
+    the way cannot pass for a bad release.
+    """
+    if path := local_path(url):
+        try:
+            with path.open("rb") as file:
+                return _read(read, file)
+        except OSError as error:
+            raise SystemFault(f"{path} cannot be read: {error.strerror}") from error
+    with tempfile.TemporaryFile() as spool:
+        digest = None
+        if not whole:
+            try:
+                return _read(read, cast("IO[bytes]", _RangeReader(http, url, size, spool)))
+            except _NoRanges as answer:
+                digest = answer.digest
+            except BrokenArchive:
+                pass
+        check_digest(url, digest or http.download(url, spool, None), sha256)
+        try:
+            return _read(read, spool)
+        except BrokenArchive as error:
+            if sha256 is None and _is_web_page(spool):
+                raise SystemFault(f"{without_credentials(url)} is a web page, not a package") from error
+            raise
+
+
+def _is_web_page(file: IO[bytes]) -> bool:
+    file.seek(0)
+    return file.read(256).lstrip().startswith(b"<")
+
+
+def _read(read: Callable[[IO[bytes]], T], file: IO[bytes]) -> T:
+    try:
+        return read(file)
+    except (
+        zipfile.BadZipFile,
+        tarfile.TarError,
+        zlib.error,
+        EOFError,
+        LookupError,
+        NotImplementedError,
+    ) as error:
+        raise BrokenArchive(str(error)) from error
+    except OSError as error:
+        if error.errno:  # The decompressors raise OSError too, but with no errno.
+            raise
+        raise BrokenArchive(str(error)) from error
+
+
+class _RangeReader(io.RawIOBase):
+    """A seekable view of a remote file."""
+
+    def __init__(self, http: Http, url: str, size: int | None, spool: IO[bytes]) -> None:
+        self._http = http
+        self._url = url
+        self._spool = spool
+        self._position = 0
+        self._read_ahead = _BLOCK
+        self._pieces: list[tuple[int, bytes]] = []
+        self._size = size or 0
+        if not size:
+            self._fetch(f"-{_BLOCK}")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("seek before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        view = memoryview(buffer)
+        first, end = self._position, min(self._position + len(view), self._size)
+        while self._position < end:
+            data = self._bytes_at(self._position, end)
+            view[self._position - first : self._position - first + len(data)] = data
+            self._position += len(data)
+        return self._position - first
+
+    def _bytes_at(self, start: int, end: int) -> bytes:
+        for _ in range(2):
+            for offset, data in self._pieces:
+                if offset <= start < offset + len(data):
+                    return data[start - offset : end - offset]
+            # A zip is read from its end, so a request near there reaches backwards.
+            first = max(0, min(start, self._size - _BLOCK))
+            self._fetch(f"{first}-{min(max(end, start + self._read_ahead), self._size) - 1}")
+            self._read_ahead = min(self._read_ahead * 2, 128 * _BLOCK)
+        raise _NoRanges(None)
+
+    def _fetch(self, byte_range: str) -> None:
+        headers = {"Range": f"bytes={byte_range}", "Accept-Encoding": "identity"}
+        self._http.stream(self._url, self._keep, headers, also=(206, *_RANGE_REFUSED))
+
+    def _keep(self, response: httpx.Response) -> None:
+        if response.status_code == 200:
+            raise _NoRanges(save_chunks(response.iter_raw(), self._spool))
+        match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("content-range", ""))
+        if response.status_code != 206 or not match or self._size not in (0, int(match[2])):
+            raise _NoRanges(None)
+        self._size = int(match[2])
+        self._pieces = [*self._pieces[-3:], (int(match[1]), response.read())]

@@ -1,0 +1,64 @@
+"""One build of a conda package, with the fields that the solve reads often."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, cached_property
+
+from rattler import MatchSpec, RepoDataRecord
+from rattler.exceptions import InvalidMatchSpecError
+
+
+@cache
+def match_spec(text: str) -> MatchSpec | None:
+    try:
+        return MatchSpec(text)
+    except InvalidMatchSpecError:
+        return None
+
+
+@cache
+def name_in(dependency: str) -> str:
+    """The package that a match spec from a record is about."""
+    return re.split(r"[\s<>=!~\[]", dependency.strip().rpartition("::")[2], maxsplit=1)[0].lower()
+
+
+class CondaPackage:
+    """Compares by identity: there is one of these for each URL."""
+
+    def __init__(self, record: RepoDataRecord, url: str) -> None:
+        self.record = record
+        self.url = url
+        self.name: str = record.name.normalized
+        self.depends: list[str] = record.depends
+
+    @cached_property
+    def version(self) -> str:
+        return str(self.record.version)
+
+    @cached_property
+    def build(self) -> str:
+        return str(self.record.build)
+
+    @cached_property
+    def needs(self) -> frozenset[str]:
+        return frozenset(map(name_in, self.depends))
+
+    @cached_property
+    def sha256(self) -> str | None:
+        digest = self.record.sha256
+        return digest.hex() if digest else None
+
+    @cached_property
+    def uses_python(self) -> bool:
+        """Only such a package can hold a Python distribution."""
+        if self.name in ("python", "python_abi"):
+            return False
+        return not self.needs.isdisjoint(("python", "python_abi")) or self.record.noarch.python
+
+    def matches(self, dependency: str) -> bool:
+        spec = match_spec(dependency)
+        return spec is not None and spec.matches(self.record)
+
+    def __repr__(self) -> str:
+        return f"{self.name} {self.version} {self.build}"

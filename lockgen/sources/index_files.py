@@ -1,0 +1,98 @@
+"""Metadata and hashes of the files on an index, by the cheapest way that the server offers."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import tempfile
+import zipfile
+from typing import IO
+
+from lockgen.locations import local_path
+from lockgen.net.cache import Bucket
+from lockgen.net.http import Http, check_digest, not_cached
+from lockgen.net.remote_file import BrokenArchive, read_archive
+from lockgen.sources.metadata import LARGEST_METADATA, Metadata, parse_metadata
+from lockgen.sources.pages import IndexFile
+from lockgen.sources.sdist import read_sdist
+
+
+class IndexFiles:
+    def __init__(self, http: Http) -> None:
+        self._http = http
+        self._metadata = Bucket("metadata-v1")
+        self._hashes = Bucket("hashes-v1")
+        self._stamps = Bucket("stamps-v1")
+
+    def metadata(self, file: IndexFile) -> Metadata:
+        key = self._identity(file)
+        if key and (cached := self._metadata.get(key)):
+            return Metadata.from_json(cached)
+        try:
+            metadata = self._from_pep_658(file) or self._from_archive(file)
+        except BrokenArchive as error:
+            metadata = Metadata(defect=f"has a file that cannot be read: {file.name} ({error})")
+        if key:
+            self._metadata.put(key, metadata.to_json())
+        return metadata
+
+    def sha256(self, file: IndexFile) -> str:
+        """The file's hash. Where the index gives none, the file is downloaded for it."""
+        if file.sha256:
+            return file.sha256
+        key = self._identity(file)
+        if key and (cached := self._hashes.get(key)):
+            return str(cached)
+        with tempfile.TemporaryFile() as spool:
+            digest = self._http.download(file.url, spool, None)
+        if key:
+            self._hashes.put(key, digest)
+        return digest
+
+    def _identity(self, file: IndexFile) -> str | None:
+        """A cache key that changes with the file's contents, if one can be had."""
+        if local_path(file.url):
+            return None
+        if file.sha256:
+            return file.sha256
+        if self._http.offline:
+            stamp = self._stamps.get(file.url)
+            if stamp is None:
+                raise not_cached(file.name)
+            return str(stamp)
+        headers = self._http.stream(file.url, lambda reply: reply.headers, {"Range": "bytes=0-0"}, (206, 416, 501))
+        size = headers.get("content-range") or headers.get("content-length")
+        # With no validator nothing says that the file is the same, so the key is new each time.
+        changed = headers.get("etag") or headers.get("last-modified") or os.urandom(8).hex()
+        stamp = f"{file.url} {size} {changed}"
+        self._stamps.put(file.url, stamp)
+        return stamp
+
+    def _from_pep_658(self, file: IndexFile) -> Metadata | None:
+        if file.metadata is None or not file.is_wheel or local_path(file.url):
+            return None
+        base, mark, query = file.url.partition("?")
+        url = f"{base}.metadata{mark}{query}"
+        reply = self._http.get(url, also=(403, 404))
+        if reply.status != 200:
+            return None
+        check_digest(url, hashlib.sha256(reply.body).hexdigest(), file.metadata)
+        metadata = parse_metadata(reply.body)
+        return metadata if metadata.name else None
+
+    def _from_archive(self, file: IndexFile) -> Metadata:
+        if file.is_wheel:
+            return read_archive(self._http, file.url, file.size, file.sha256, _read_wheel)
+        return read_archive(
+            self._http, file.url, file.size, file.sha256, lambda data: read_sdist(data, file.name), whole=True
+        )
+
+
+def _read_wheel(file: IO[bytes]) -> Metadata:
+    with zipfile.ZipFile(file) as wheel:
+        names = [name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
+        if len(names) != 1:
+            raise BrokenArchive("it should have exactly one .dist-info/METADATA")
+        with wheel.open(names[0]) as member:
+            return parse_metadata(member.read(LARGEST_METADATA))

@@ -1,0 +1,85 @@
+"""Grouping a project's files into releases by what their names say."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+
+from packaging.tags import Tag, parse_tag
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from lockgen.sources.pages import IndexFile
+
+_SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz")
+
+
+@dataclass
+class Release:
+    version: Version
+    wheels: list[IndexFile] = field(default_factory=list)
+    sdists: list[IndexFile] = field(default_factory=list)
+
+    @property
+    def is_compiled(self) -> bool:
+        """Its authors build a wheel for each platform, so its sdist would need a compiler."""
+        return bool(self.wheels) and not any(map(is_pure_wheel, self.wheels))
+
+
+@cache
+def parse_version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+@cache
+def _tags(text: str) -> frozenset[Tag]:
+    try:
+        return parse_tag(text)
+    except ValueError:
+        return frozenset()
+
+
+def wheel_tags(name: str) -> frozenset[Tag]:
+    return _tags("-".join(name.removesuffix(".whl").split("-")[-3:]))
+
+
+def wheel_build_number(name: str) -> int:
+    parts = name.split("-")
+    match = re.match(r"\d+", parts[2]) if len(parts) == 6 else None
+    return int(match[0]) if match else -1
+
+
+def is_pure_wheel(file: IndexFile) -> bool:
+    return file.name.endswith("-any.whl")
+
+
+def upload_time(file: IndexFile) -> datetime.datetime | None:
+    try:
+        moment = datetime.datetime.fromisoformat(file.uploaded or "")
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
+
+
+def group_releases(project: str, files: Iterable[IndexFile]) -> list[Release]:
+    """The project's releases, newest first. Files of other projects and junk versions are left out."""
+    prefix = re.compile("[-_.]+".join(map(re.escape, project.split("-"))) + "-", re.IGNORECASE)
+    releases: dict[Version, Release] = {}
+    for file in files:
+        if file.is_wheel:
+            parts = file.name.split("-")
+            text = parts[1] if len(parts) in (5, 6) and canonicalize_name(parts[0]) == project else ""
+        else:
+            suffix = next((suffix for suffix in _SDIST_SUFFIXES if file.name.endswith(suffix)), None)
+            match = prefix.match(file.name)
+            text = file.name[match.end() : -len(suffix)] if match and suffix else ""
+        if version := parse_version(text):
+            release = releases.get(version) or releases.setdefault(version, Release(version))
+            (release.wheels if file.is_wheel else release.sdists).append(file)
+    return [releases[version] for version in sorted(releases, reverse=True)]

@@ -1,0 +1,142 @@
+"""Reading an sdist's metadata without running any of its code."""
+
+from __future__ import annotations
+
+import re
+import tarfile
+import tomllib
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import IO, Any
+
+from packaging.utils import canonicalize_name
+
+from lockgen.sources.metadata import (
+    LARGEST_METADATA,
+    Metadata,
+    extras_of,
+    parse_headers,
+    parse_metadata,
+    requirements_defect,
+    requirements_from_egg_info,
+    with_markers,
+)
+
+# What PEP 517 prescribes for a project that names no build system.
+_LEGACY_BUILD_REQUIRES = ("setuptools>=40.8.0", "wheel")
+_WANTED = re.compile(r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/(requires\.txt|PKG-INFO)")
+_COMPILED_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f", ".f90", ".f77", ".mm", ".go"}
+_NOT_BUILT = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmark", "benchmarks"}
+_DECLARES_EXTENSION = re.compile(rb"\b(ext[_-]modules|cffi_modules|rust_extensions|cythonize)\b")
+_COMPILING_BACKENDS = ("maturin", "mesonpy", "scikit_build", "sipbuild", "py_build_cmake")
+_PURE_BACKENDS = ("flit", "hatchling", "poetry", "pdm", "uv_build")
+
+
+def read_sdist(file: IO[bytes], file_name: str) -> Metadata:
+    paths: list[PurePosixPath] = []
+    contents: dict[str, bytes] = {}
+    for name, member in _members(file, file_name):
+        path = PurePosixPath(*PurePosixPath(name).parts[1:])
+        paths.append(path)
+        if _WANTED.fullmatch(str(path)):
+            contents[str(path)] = member.read(LARGEST_METADATA)
+    try:
+        pyproject = tomllib.loads(contents.get("pyproject.toml", b"").decode("utf-8-sig"))
+        metadata = _requirements(contents, pyproject)
+        build_requires = _build_requires(contents, pyproject)
+        return replace(
+            metadata,
+            build_requires=build_requires,
+            native=_is_native(paths, contents, pyproject),
+            defect=metadata.defect or requirements_defect([*metadata.requires, *build_requires]),
+        )
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return Metadata(defect="has only an sdist, whose pyproject.toml is not valid")
+
+
+def _members(file: IO[bytes], file_name: str) -> Iterator[tuple[str, IO[bytes]]]:
+    if file_name.endswith(".zip"):
+        with zipfile.ZipFile(file) as archive:
+            for info in archive.infolist():
+                with archive.open(info) as opened:
+                    yield info.filename, opened
+        return
+    with tarfile.open(fileobj=file, mode="r:*") as tar:
+        for member in tar:
+            if member.isfile() and (extracted := tar.extractfile(member)):
+                yield member.name, extracted
+
+
+def _requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Metadata:
+    """From the first of PKG-INFO, pyproject.toml and the egg-info that can be believed."""
+    metadata = parse_metadata(contents.get("PKG-INFO", b""))
+    fields = parse_headers(contents.get("PKG-INFO", b""))
+    version = tuple(int(part) for part in re.findall(r"\d+", fields.get("metadata-version", ["0"])[0]))
+    if version >= (2, 2) and "requires-dist" not in map(str.lower, fields.get("dynamic", ())):
+        return metadata
+    project = pyproject.get("project")
+    if project and not {"dependencies", "optional-dependencies"} & set(project.get("dynamic", ())):
+        optional = project.get("optional-dependencies", {})
+        requires = [str(text) for text in project.get("dependencies", ())]
+        requires += [with_markers(text, [f'extra == "{extra}"']) for extra in optional for text in optional[extra]]
+        return replace(
+            metadata,
+            requires=tuple(requires),
+            extras=extras_of(optional, ()),
+            requires_python=project.get("requires-python", metadata.requires_python),
+            defect=None,
+        )
+    folders = sorted({path.rpartition("/")[0] for path in contents if ".egg-info/" in path})
+    for folder in folders:
+        if canonicalize_name(PurePosixPath(folder).stem) == metadata.name:
+            text = contents.get(f"{folder}/requires.txt", b"").decode("utf-8", "replace")
+            egg_requires, extras = requirements_from_egg_info(text)
+            return replace(metadata, requires=egg_requires or metadata.requires, extras=extras, defect=None)
+    if metadata.requires and "setup.py" not in contents:
+        return metadata
+    if metadata.name and "poetry" in pyproject.get("tool", {}) and version >= (2, 1):
+        return metadata  # Poetry writes all of a project's requirements into PKG-INFO.
+    return replace(metadata, defect="has only an sdist, whose requirements are unknown until its code is run")
+
+
+def _build_requires(contents: dict[str, bytes], pyproject: dict[str, Any]) -> tuple[str, ...]:
+    declared = pyproject.get("build-system", {}).get("requires", _LEGACY_BUILD_REQUIRES)
+    return tuple(dict.fromkeys([*map(str, declared), *_setup_requires(contents)]))
+
+
+def _setup_requires(contents: dict[str, bytes]) -> Iterator[str]:
+    """setuptools asks for `setup_requires` at build time; a literal list can be locked beforehand."""
+    import ast
+    import configparser
+    import warnings
+
+    try:
+        config = configparser.ConfigParser(interpolation=None, strict=False)
+        config.read_string(contents.get("setup.cfg", b"").decode("utf-8", "replace"))
+        lines = config.get("options", "setup_requires", fallback="").splitlines()
+        yield from filter(None, (line.partition("#")[0].strip() for line in lines))
+        if b"setup_requires" not in contents.get("setup.py", b""):
+            return
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(contents["setup.py"])
+    except (configparser.Error, SyntaxError, ValueError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.keyword) and node.arg == "setup_requires":
+            for item in getattr(node.value, "elts", [node.value]):
+                if isinstance(item, ast.Constant) and isinstance(item.value, str):
+                    yield item.value
+
+
+def _is_native(paths: list[PurePosixPath], contents: dict[str, bytes], pyproject: dict[str, Any]) -> bool:
+    backend = str(pyproject.get("build-system", {}).get("build-backend", ""))
+    settings = b"\n".join(contents.get(name, b"") for name in ("setup.py", "setup.cfg", "pyproject.toml"))
+    if backend.startswith(_COMPILING_BACKENDS) or _DECLARES_EXTENSION.search(settings):
+        return True
+    has_hook = re.search(rb"hatch\.build[\w.]*\.hooks\.(?!vcs)|poetry\.build|\nbuild\s*=\s*['\"]", settings)
+    if backend.startswith(_PURE_BACKENDS) and not has_hook:
+        return False
+    return any(path.suffix.lower() in _COMPILED_SUFFIXES and _NOT_BUILT.isdisjoint(path.parts[:-1]) for path in paths)
