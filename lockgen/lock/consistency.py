@@ -1,0 +1,131 @@
+"""Is a locked target closed and consistent? This shares no code with the solver, so it can catch it out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from lockgen.interpreter import minor_of, tag_ranks
+from lockgen.lock.model import LockedPackage, LockedTarget
+
+
+def inconsistencies(locked: LockedTarget) -> list[str]:
+    """Everything that would stop this set of packages from installing or from passing `pip check`."""
+    contents = Contents(locked)
+    found = list(_two_providers(locked))
+    for text in locked.requested:
+        found += contents.unmet(text, "the spec")
+    for text in locked.requested_conda:
+        found += contents.unmet_conda(text, "the spec")
+    for bound in locked.rule_bounds:
+        found += contents.unmet(bound.requirement, f"rule {bound.rule}", optional=bound.optional)
+    for package in locked.packages:
+        who = f"{package.name} {package.version}"
+        for name, text in package.dependencies.items():
+            if package.manager == "conda":
+                found += contents.unmet_conda(f"{name} {text}".strip(), who)
+            else:
+                found += contents.unmet(name if text in ("", "*") else f"{name}{text}", who)
+        for text in package.needs_extras:
+            found += contents.unmet(text, who)
+        for text in package.constrains:
+            found += contents.unmet_conda(text, who, optional=True)
+        for extra, added in package.extras.items():
+            for text in added:
+                found += contents.unmet(text, extra)
+        for bound in package.rule_bounds:
+            found += contents.unmet(bound.requirement, f"{who} (rule {bound.rule})", optional=bound.optional)
+        found += _wrong_file(package, locked)
+    return found
+
+
+class Contents:
+    """A locked target, indexed for asking whether it meets a requirement."""
+
+    def __init__(self, locked: LockedTarget) -> None:
+        self._providers = {name: package for package in locked.packages for name in package.distributions}
+        self._extras = {extra for package in locked.packages for extra in package.extras}
+        self._conda = {
+            **locked.target.virtual_packages(),
+            **{each.name: (each.version, each.build) for each in locked.packages if each.manager == "conda"},
+        }
+
+    def unmet(self, text: str, who: str, *, optional: bool = False) -> list[str]:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            return [f'{who} needs "{text}", which is not a valid requirement']
+        name = canonicalize_name(requirement.name)
+        provider = self._providers.get(name)
+        if provider is None:
+            return [] if optional else [f"{who} needs {text}, which is not locked"]
+        version = provider.distributions[name]
+        if not _allows(requirement.specifier, version):
+            return [f"{who} needs {text}, but {name} {version} is locked"]
+        extras = (f"{name}[{canonicalize_name(extra)}]" for extra in sorted(requirement.extras))
+        return [f"{who} needs {extra}, which is not locked" for extra in extras if extra not in self._extras]
+
+    def unmet_conda(self, text: str, who: str, *, optional: bool = False) -> list[str]:
+        from rattler import BuildString, MatchSpec, PackageRecord, exceptions
+
+        try:
+            spec = MatchSpec(text)
+            name = spec.name.normalized
+            if name not in self._conda:
+                return [] if optional else [f"{who} needs the conda package {text}, which is not locked"]
+            version, build = self._conda[name]
+            number = build.rpartition("_")[2]
+            record = PackageRecord(name, version, BuildString(build), int(number) if number.isdigit() else 0, "noarch")
+        except (exceptions.InvalidMatchSpecError, exceptions.InvalidVersionError, ValueError) as error:
+            return [f'{who} needs "{text}", which cannot be checked: {error}']
+        return [] if spec.matches(record) else [f"{who} needs {text}, but {name} {version} {build} is locked"]
+
+
+def _allows(specifier: SpecifierSet, version: str) -> bool:
+    try:
+        return not specifier or specifier.contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+def _two_providers(locked: LockedTarget) -> Iterator[str]:
+    first: dict[str, LockedPackage] = {}
+    for package in locked.packages:
+        for name in package.distributions:
+            other = first.setdefault(name, package)
+            # A conda package split in two may carry the same metadata in both halves.
+            halves = other.manager == package.manager == "conda" and (
+                other.name in package.dependencies or package.name in other.dependencies
+            )
+            if other is not package and not halves:
+                yield f"{name} is provided twice: by {other.file_name} and by {package.file_name}"
+
+
+def _wrong_file(package: LockedPackage, locked: LockedTarget) -> Iterator[str]:
+    platform, python = locked.target.platform, locked.python
+    if not package.sha256 or (package.manager == "conda" and not package.md5):
+        yield f"{package.file_name} lacks a hash"
+    if package.manager == "conda":
+        if not package.file_name.startswith(f"{package.name}-{package.version}-"):
+            yield f"{package.file_name} is not {package.name} {package.version}"
+        elif package.url.split("/")[-2:-1] not in ([platform], ["noarch"]):
+            yield f"{package.file_name} is not for {platform}"
+        return
+    if python is None:
+        yield f"{package.name} needs Python, which is not locked"
+        return
+    try:
+        if not _allows(SpecifierSet(package.requires_python or ""), python):
+            yield f"{package.name} {package.version} needs Python {package.requires_python}, but {python} is locked"
+        if package.kind == "wheel":
+            name, version, _, tags = parse_wheel_filename(package.file_name)
+            if (name, version) != (package.name, Version(package.version)):
+                yield f"{package.file_name} is not {package.name} {package.version}"
+            if tags.isdisjoint(tag_ranks(locked.target, minor_of(python))):
+                yield f"{package.file_name} does not install on {locked.target.name} with Python {python}"
+    except (InvalidWheelFilename, InvalidVersion, InvalidSpecifier) as error:
+        yield f"{package.name} cannot be checked: {error}"

@@ -1,0 +1,103 @@
+"""Does a lock still answer its spec? No network and no solve."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import replace
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from lockgen.lock.consistency import Contents, inconsistencies
+from lockgen.lock.model import Lock, LockedTarget
+from lockgen.rules.load import shipped_rules
+from lockgen.spec.model import Spec, TargetSpec
+
+
+def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
+    """The settings whose effect cannot be read off the locked packages, each as a short digest."""
+    own_rules = [rule for rule in spec.rules if rule not in shipped_rules()]
+    settings = {
+        "channels": [
+            *spec.channels,
+            *sorted(f"{each.name} {each.channel}" for each in wanted.conda_entries if each.channel),
+        ],
+        "indexes": list(spec.indexes),
+        "find-links": list(spec.find_links),
+        "exclude-newer": [str(spec.exclude_newer.timestamp())] if spec.exclude_newer else [],
+        "rules": [*spec.rules_off, *sorted(rule.digest for rule in own_rules)],
+        "env": sorted(f"{name}={value}" for name, value in wanted.env.items()),
+    }
+    return {key: hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12] for key, parts in settings.items() if parts}
+
+
+def requested_of(wanted: TargetSpec) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The entries as a lock records them: requirements, and conda match specs."""
+    python = {str(entry).replace(" ", "") for entry in wanted.python_entries}
+    return tuple(sorted(python)), tuple(sorted(set(map(str, wanted.conda_entries))))
+
+
+def staleness(spec: Spec, lock: Lock) -> list[str]:
+    """Every reason why the lock does not satisfy the spec. Empty if it does."""
+    if not lock.by_lockgen:
+        return ["the lock was not written by lockgen"]
+    reasons = [
+        f"{each.target.name} is in the lock but not in the spec"
+        for each in lock.targets
+        if all(each.target.name != wanted.target.name for wanted in spec.targets)
+    ]
+    for wanted in spec.targets:
+        name = wanted.target.name
+        locked = lock.target(name)
+        found = target_staleness(spec, wanted, locked) if locked else ["this target is not in the lock"]
+        reasons += [f"{name}: {reason}" for reason in found]
+    return reasons
+
+
+def target_staleness(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> list[str]:
+    before = vars(locked.target)
+    reasons = [
+        f"{key.replace('_', '-')} is {_shown(value)} in the spec, but {_shown(before[key])} in the lock"
+        for key, value in vars(wanted.target).items()
+        if value != before[key]
+    ]
+    inputs = inputs_of(spec, wanted)
+    reasons += [
+        f"the spec's {key} changed"
+        for key in sorted({*inputs, *locked.inputs})
+        if inputs.get(key) != locked.inputs.get(key)
+    ]
+    if locked.python is None or not spec.python.contains(locked.python, prereleases=True):
+        reasons.append(f"{spec.python_origin} needs Python {spec.python}, but {locked.python or 'none'} is locked")
+    contents = Contents(locked)
+    for entry in wanted.python_entries:
+        reasons += contents.unmet(str(entry), str(entry.origin))
+        provider = locked.provider(entry.name)
+        if provider and entry.source and entry.source != ("conda" if provider.manager == "conda" else "pypi"):
+            reasons.append(
+                f'{entry.origin} needs {entry.name} from "{entry.source}", but {provider.file_name} is locked'
+            )
+    for constraint in spec.constraints:
+        reasons += contents.unmet(str(constraint), str(constraint.origin), optional=True)
+    for conda_entry in wanted.conda_entries:
+        reasons += contents.unmet_conda(str(conda_entry), str(conda_entry.origin))
+    reasons += [f"{name} is locked, but the spec no longer names it" for name in _dropped(wanted, locked)]
+    return reasons + inconsistencies(replace(locked, requested=(), requested_conda=()))
+
+
+def _dropped(wanted: TargetSpec, locked: LockedTarget) -> list[str]:
+    named = {entry.name for entry in wanted.python_entries}
+    named.update(f"{entry.name}[{extra}]" for entry in wanted.python_entries for extra in entry.extras)
+    before = set()
+    for text in locked.requested:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            before.add(text)
+        else:
+            before.update([requirement.name, *(f"{requirement.name}[{extra}]" for extra in requirement.extras)])
+    conda = {spec.split(" ")[0] for spec in locked.requested_conda} - {entry.name for entry in wanted.conda_entries}
+    return sorted((before - named) | conda)
+
+
+def _shown(value: object) -> str:
+    return "absent" if value is None else str(value).lower() if isinstance(value, bool) else f'"{value}"'

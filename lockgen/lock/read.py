@@ -1,0 +1,237 @@
+"""Reading any conda-lock v1 file, with lockgen's own data where it has that."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import yaml
+from packaging.utils import canonicalize_name
+
+from lockgen.errors import InputError
+from lockgen.files import read_text
+from lockgen.lock import layout
+from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, Manager, RuleBound
+from lockgen.targets import PLATFORMS, Target
+
+T = TypeVar("T")
+
+_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
+_REMEDY = "restore it from version control, or write it anew with `lockgen solve SPEC --upgrade`"
+
+
+class NewerFormatError(InputError):
+    """The lock is from a later lockgen, and must be neither guessed at nor overwritten."""
+
+
+class _Malformed(Exception):
+    pass
+
+
+def read_lock(path: str | os.PathLike[str]) -> Lock:
+    """Read a lock, with the targets that lie in files beside it."""
+    path = Path(path)
+    lock, companions = _read_file(path)
+    others = [each for file in companions for each in _read_file(file)[0].targets]
+    return replace(lock, targets=tuple(sorted([*lock.targets, *others], key=lambda each: each.target.name)))
+
+
+def companions_of(path: Path) -> list[Path]:
+    return _read_file(path)[1]
+
+
+def _read_file(path: Path) -> tuple[Lock, list[Path]]:
+    text = read_text(path)
+    if marker := re.search(r"^<<<<<<< ", text, re.MULTILINE):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise InputError(f"{path}:{line}: the lock has an unresolved merge conflict", hint=_REMEDY)
+    try:
+        # The base loader makes every scalar a string, so `version: 1.10` keeps its zero.
+        document = yaml.load(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        return _lock(_expect(document, dict, "the file"), path)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}:{mark.line + 1}" if mark else path
+        cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be parsed")
+        raise InputError(f"{place}: not valid YAML: {cause}", hint=_REMEDY) from error
+    except _Malformed as error:
+        raise InputError(f"{path}: not a valid lock: {error}", hint=_REMEDY) from error
+
+
+def _expect(value: object, kind: type[T], key: str) -> T:
+    if not isinstance(value, kind):
+        wanted = {dict: "a mapping", list: "a list", str: "a string", bool: "true or false"}[kind]
+        raise _Malformed(f"{key} is missing" if value is None else f"{key} should be {wanted}")
+    return value
+
+
+def _matching(value: object, pattern: str, key: str) -> str:
+    text = _expect(value, str, key)
+    if not re.fullmatch(pattern, text):
+        raise _Malformed(f'{key} cannot be "{text[:80]}"')
+    return text
+
+
+def _strings(value: object, key: str) -> tuple[str, ...]:
+    return tuple(_expect(item, str, f"an item of {key}") for item in _expect(value or [], list, key))
+
+
+def _string_map(value: object, key: str) -> dict[str, str]:
+    return {name: _expect(item, str, f"{key}.{name}") for name, item in _expect(value or {}, dict, key).items()}
+
+
+def _embedded(custom: dict[str, str], key: str, kind: type[T]) -> T:
+    try:
+        return _expect(json.loads(custom[key]), kind, key) if key in custom else kind()
+    except (ValueError, RecursionError) as error:
+        raise _Malformed(f"custom_metadata.{key} is not valid JSON") from error
+
+
+def _lock(document: dict[str, Any], path: Path) -> tuple[Lock, list[Path]]:
+    _matching(document.get("version"), "1", "version")
+    metadata = _expect(document.get("metadata"), dict, "metadata")
+    custom = _string_map(_present(metadata.get("custom_metadata")), "metadata.custom_metadata")
+    if int(_matching(custom.get(layout.FORMAT_KEY, "0"), r"[0-9]{1,9}", layout.FORMAT_KEY)) > layout.FORMAT:
+        raise NewerFormatError(
+            f"{path} is in lockgen's format {custom[layout.FORMAT_KEY]}; this lockgen reads up to {layout.FORMAT}",
+            hint="upgrade lockgen",
+        )
+    platforms = _strings(_expect(metadata.get("platforms"), list, "metadata.platforms"), "metadata.platforms")
+    packages: dict[str, dict[tuple[str, str], LockedPackage]] = {platform: {} for platform in platforms}
+    for at, entry in enumerate(_expect(document.get("package"), list, "package")):
+        platform, package = _package(_expect(entry, dict, f"package[{at}]"), f"package[{at}]", custom)
+        if platform not in packages:
+            raise _Malformed(f"package[{at}] ({package.name}) is for {platform}, which metadata.platforms lacks")
+        # A package in several categories has an entry for each.
+        if earlier := packages[platform].get((package.manager, package.name)):
+            if replace(earlier, categories=package.categories) != package:
+                raise _Malformed(f"{package.name} is locked twice for {platform}")
+            package = replace(package, categories=tuple(sorted({*earlier.categories, *package.categories})))
+        packages[platform][package.manager, package.name] = package
+    channels = (
+        channel if isinstance(channel, str) else _expect(channel, dict, "a channel").get("url")
+        for channel in _expect(metadata.get("channels") or [], list, "metadata.channels")
+    )
+    lock = Lock(
+        name=custom.get(layout.NAME_KEY) or path.name.removesuffix(layout.LOCK_SUFFIX).removesuffix(".yml"),
+        source=next(iter(_strings(metadata.get("sources"), "metadata.sources")), ""),
+        channels=tuple(_expect(channel, str, "a channel's url") for channel in channels),
+        targets=tuple(
+            _target(platform, tuple(found[key] for key in sorted(found)), custom)
+            for platform, found in packages.items()
+            if platform in PLATFORMS
+        ),
+        by_lockgen=layout.FORMAT_KEY in custom,
+    )
+    names = (_matching(name, _NAME, layout.COMPANIONS_KEY) for name in _embedded(custom, layout.COMPANIONS_KEY, list))
+    return lock, [layout.companion_path(path, name) for name in names]
+
+
+def _present(value: object) -> object:
+    return None if value in ("null", "~", "") else value
+
+
+def _hash(value: object, digits: int, key: str) -> str | None:
+    return _matching(value, f"[0-9a-fA-F]{{{digits}}}", key).lower() if _present(value) else None
+
+
+def _package(entry: dict[str, Any], key: str, custom: dict[str, str]) -> tuple[str, LockedPackage]:
+    name = _matching(entry.get("name"), _NAME, f"{key}.name")
+    key = f"{key} ({name})"
+    manager = _matching(entry.get("manager"), "conda|pip", f"{key}.manager")
+    platform = _expect(entry.get("platform"), str, f"{key}.platform")
+    hashes = _expect(entry.get("hash") or {}, dict, f"{key}.hash")
+    dependencies = _string_map(entry.get("dependencies"), f"{key}.dependencies")
+    details_key = layout.package_key(platform, manager, name)
+    details = _embedded(custom, details_key, dict)
+    url = _matching(entry.get("url"), r"[^\x00-\x1f\x7f]+", f"{key}.url")
+    if manager == "pip":
+        name = canonicalize_name(name)
+        dependencies = {canonicalize_name(other): bound for other, bound in dependencies.items()}
+    # conda-lock puts a commit where the hash of a package from git would be.
+    sha256 = None if url.startswith("git+") else _hash(hashes.get("sha256"), 64, f"{key}.hash.sha256")
+    requires_python = details.get("requires_python")
+    return platform, LockedPackage(
+        name=name,
+        version=_matching(entry.get("version"), r"[\w.!+*-]+", f"{key}.version"),
+        manager=cast("Manager", manager),
+        url=url,
+        sha256=sha256,
+        md5=_hash(hashes.get("md5"), 32, f"{key}.hash.md5"),
+        dependencies=dependencies,
+        categories=(_expect(entry.get("category", "main"), str, f"{key}.category"),),
+        provides=_string_map(details.get("provides"), f"{details_key}.provides"),
+        constrains=_strings(details.get("constrains"), f"{details_key}.constrains"),
+        extras={
+            extra: _strings(added, f"{details_key}.extras")
+            for extra, added in _expect(details.get("extras", {}), dict, f"{details_key}.extras").items()
+        },
+        needs_extras=_strings(details.get("needs_extras"), f"{details_key}.needs_extras"),
+        requires_python=requires_python and _expect(requires_python, str, f"{details_key}.requires_python"),
+        build_requires=tuple(
+            _build_requirement(wheel, f"{details_key}.build_requires")
+            for wheel in _expect(details.get("build_requires", []), list, f"{details_key}.build_requires")
+        ),
+        rule_bounds=_rule_bounds(details, details_key),
+        stands_in_for=_strings(details.get("stands_in_for"), f"{details_key}.stands_in_for"),
+    )
+
+
+def _build_requirement(value: object, key: str) -> BuildRequirement:
+    fields = _expect(value, dict, key)
+    return BuildRequirement(
+        _matching(fields.get("name"), _NAME, f"{key}.name"),
+        _matching(fields.get("version"), r"[\w.!+-]+", f"{key}.version"),
+        _matching(fields.get("url"), r"[^\x00-\x1f\x7f]+", f"{key}.url"),
+        _matching(fields.get("sha256"), "[0-9a-f]{64}", f"{key}.sha256"),
+    )
+
+
+def _rule_bounds(details: dict[str, Any], key: str) -> tuple[RuleBound, ...]:
+    key = f"{key}.rule_bounds"
+    bounds = (_expect(bound, dict, key) for bound in _expect(details.get("rule_bounds", []), list, key))
+    return tuple(
+        RuleBound(
+            _expect(bound.get("rule"), str, f"{key}.rule"),
+            _expect(bound.get("requirement"), str, f"{key}.requirement"),
+            _expect(bound.get("optional", False), bool, f"{key}.optional"),
+        )
+        for bound in bounds
+    )
+
+
+def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str, str]) -> LockedTarget:
+    key = layout.target_key(platform)
+    if layout.FORMAT_KEY not in custom:
+        return LockedTarget(Target(platform, platform), packages)
+    details = _embedded(custom, key, dict)
+    settings = _expect(details.get("target"), dict, f"custom_metadata.{key}.target")
+    floors = {
+        name: _matching(settings[name], r"[0-9]{1,3}\.[0-9]{1,3}", f"{key}.target.{name}")
+        for name in ("glibc", "macos", "cuda")
+        if name in settings
+    }
+    env = _string_map(details.get("env"), f"{key}.env")
+    for name in env:
+        _matching(name, r"[A-Za-z_][A-Za-z0-9_]*", f"a variable's name in {key}.env")
+    return LockedTarget(
+        Target(
+            _matching(settings.get("name"), _NAME, f"{key}.target.name"),
+            platform,
+            glibc=floors.get("glibc"),
+            macos=floors.get("macos"),
+            cuda=floors.get("cuda"),
+            metal=_expect(settings.get("metal", False), bool, f"{key}.target.metal"),
+            require_gpu=_expect(settings.get("require_gpu", True), bool, f"{key}.target.require_gpu"),
+        ),
+        packages,
+        requested=_strings(details.get("requested"), f"{key}.requested"),
+        requested_conda=_strings(details.get("requested_conda"), f"{key}.requested_conda"),
+        env=env,
+        inputs=_string_map(details.get("inputs"), f"{key}.inputs"),
+        rule_bounds=_rule_bounds(details, key),
+    )
