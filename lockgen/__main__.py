@@ -1,0 +1,3 @@
+from lockgen.cli.main import entry_point
+
+entry_point()

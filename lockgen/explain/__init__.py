@@ -1,0 +1,1 @@
+"""Saying why: failures and their fixes, versions held back, and the rules that had an effect."""

@@ -1,0 +1,63 @@
+"""A target's failure as data: the few entries that cause it, and why."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lockgen.explain.deduction import Deduction
+from lockgen.explain.story import Story
+from lockgen.rules.model import Rule
+from lockgen.solver.needs import AnyNeed
+from lockgen.solver.rounds import Conflict
+from lockgen.spec.model import CondaEntry, PythonEntry
+
+_SECONDS_TO_REDUCE = 10
+_SECONDS_TO_DEDUCE = 10
+
+
+@dataclass(frozen=True)
+class Failure:
+    target: str
+    lines: tuple[str, ...]
+    entries: tuple[PythonEntry | CondaEntry, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    floors: Mapping[str, set[str]] = field(default_factory=dict)
+    # The conda entries that provide the distribution of their own name, on this target or another.
+    same_on_index: frozenset[str] = frozenset()
+
+
+async def explain_conflict(conflict: Conflict) -> Failure:
+    graph = conflict.graph
+    core = await _core(conflict)
+    deduction = Deduction(graph, time.monotonic() + _SECONDS_TO_DEDUCE)
+    deduction.demand(edge for need in core for edge in graph.roots[need])
+    stuck = deduction.descend()
+    entries = tuple(need.why for need in core if isinstance(need.why, PythonEntry | CondaEntry))
+    story = Story(deduction)
+    if stuck is None:
+        lines = [f"{entry.origin} asks for {entry}" for entry in entries]
+        lines.append("no choice of versions satisfies all that these need")
+    else:
+        lines = story.tell(stuck)
+    name = graph.knowledge.request.target.name
+    return Failure(name, tuple(lines), entries, tuple(story.rules.values()), story.floors)
+
+
+async def _core(conflict: Conflict) -> list[AnyNeed]:
+    """Drop the requirements that the conflict persists without: in large blocks first, then one by one."""
+    roots = conflict.graph.roots
+    core = list(roots)
+    deadline = time.monotonic() + _SECONDS_TO_REDUCE
+    block = len(core)
+    while block > 1:
+        block = (block + 1) // 2
+        at = 0
+        while at < len(core) and time.monotonic() < deadline:
+            rest = core[:at] + core[at + block :]
+            if rest and await conflict.encoding.solve([edge for need in rest for edge in roots[need]]) is None:
+                core = rest
+            else:
+                at += block
+    return core

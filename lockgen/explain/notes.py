@@ -1,0 +1,75 @@
+"""What a user should know about a lock that was found."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from lockgen.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
+from lockgen.solver.candidates import NEEDS_COMPILER
+from lockgen.solver.ranking import ranks_in
+from lockgen.solver.solution import Solution
+from lockgen.sources.releases import upload_time
+
+
+@dataclass(frozen=True)
+class Note:
+    level: Literal["note", "warning"]
+    text: str
+    targets: tuple[str, ...] = ()
+
+
+def merged(notes: Iterable[Note]) -> tuple[Note, ...]:
+    """One note for each text, naming all of its targets; warnings last, where they are seen."""
+    by_text: dict[str, Note] = {}
+    for note in notes:
+        earlier = by_text.get(note.text, note)
+        by_text[note.text] = replace(earlier, targets=tuple(sorted({*earlier.targets, *note.targets})))
+    return tuple(sorted(by_text.values(), key=lambda note: note.level == "warning"))
+
+
+def held_packages(solution: Solution, also: Iterable[str]) -> dict[str, HeldBack]:
+    """The named packages, and those in `also`, that are below their newest release."""
+    wanted = solution.request.wanted
+    names = sorted({*(entry.name for entry in wanted.python_entries), *also})
+    found = [held_conda_package(solution, name) for name in sorted({each.name for each in wanted.conda_entries})]
+    found += [held_distribution(solution, name) for name in names]
+    return {each.name: each for each in found if each}
+
+
+def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
+    notes = [Note("warning" if each.years else "note", str(each)) for each in held.values()]
+    notes += _on_files(solution)
+    notes += (note for name in solution.chosen if name not in held for note in _on_missing_wheels(solution, name))
+    return [replace(note, targets=(solution.request.target.name,)) for note in notes]
+
+
+def _on_files(solution: Solution) -> Iterator[Note]:
+    undated = []
+    for name, candidate in sorted(solution.chosen.items()):
+        label = f"{name} {candidate.version}"
+        if candidate.file and candidate.is_yanked:
+            reason = f": {candidate.file.yanked}" if candidate.file.yanked else ""
+            yield Note("warning", f"{label} was yanked from its index{reason}")
+        if candidate.file and upload_time(candidate.file) is None:
+            undated.append(name)
+        metadata = solution.knowledge.projects[name].metadata.get(candidate)
+        for extra in solution.extras.get(name, ()):
+            if metadata and extra not in metadata.extras and candidate.kind != "conda":
+                yield Note("warning", f'{label} has no extra "{extra}", which another package asks for')
+    if undated and solution.request.spec.exclude_newer:
+        shown = ", ".join(undated[:5]) + (" and others" if len(undated) > 5 else "")
+        yield Note("warning", f"exclude-newer cannot be checked for {shown}: the index gives no upload times")
+
+
+def _on_missing_wheels(solution: Solution, name: str) -> Iterator[Note]:
+    """An unnamed package is worth a line if only the lack of a binary keeps it old."""
+    project, node = solution.knowledge.projects[name], solution.graph.base(name)
+    assert node
+    newer = newer_ranks(project, solution.chosen[name]) & solution.allowed(name)
+    refusals = [node.refusals.get(rank) for rank in ranks_in(newer)]
+    if refusals and all(refusals) and any(each and each.no_binary for each in refusals):
+        held = held_distribution(solution, name)
+        if held and (held.years or NEEDS_COMPILER in held.reason):
+            yield Note("warning" if held.years else "note", str(held))

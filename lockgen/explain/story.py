@@ -1,0 +1,264 @@
+"""A deduction told in a few lines, in terms of real packages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable
+
+from lockgen.explain.deduction import Cause, Choice, Deduction, Link, Restriction
+from lockgen.rules.model import Rule
+from lockgen.solver.graph import Node
+from lockgen.solver.needs import AnyNeed, CondaNeed, Need, Refusal, Why
+from lockgen.solver.project import Project
+from lockgen.solver.ranking import mask_of, ranks_in
+from lockgen.solver.terms import missing_extra
+from lockgen.sources.releases import parse_version
+from lockgen.spec.model import CondaEntry, PythonEntry
+from lockgen.wording import did_you_mean, listed
+
+_MOST_LINES = 11
+_BRIEF_LINES = 3
+_CAUSES_AT_THE_TOP = 4
+_CAUSES_BELOW = 3
+_SETTINGS = {"__glibc": "glibc", "__osx": "macos", "__cuda": "cuda"}
+
+
+def asker(why: Why) -> str:
+    if isinstance(why, PythonEntry | CondaEntry):
+        return str(why.origin)
+    return f"rule {why.id}" if isinstance(why, Rule) else why or "lockgen"
+
+
+def worded(need: AnyNeed) -> str:
+    """A need as it follows a package's name."""
+    optional = getattr(need, "optional", False)
+    if isinstance(need, Need) and optional and str(need.specifier) == "<0":
+        text = f"cannot go with {need.name}"
+    else:
+        text = f"{'works only with' if optional else 'needs'} {need}"
+    return f"{text} (rule {need.why.id}: {need.why.reason})" if isinstance(need.why, Rule) else text
+
+
+def refused(refusal: Refusal) -> str:
+    return f"{refusal.text} (rule {refusal.rule.id})" if refusal.rule else refusal.text
+
+
+class Story:
+    def __init__(self, deduction: Deduction, *, brief: bool = False) -> None:
+        """A `brief` story is about a lock that exists, and leaves out entries that bound nothing."""
+        self._brief = brief
+        self._deduction = deduction
+        self._knowledge = deduction.graph.knowledge
+        self._target = self._knowledge.request.target
+        # Each line with how far it is from the main thread; the farthest go first when room is short.
+        self._lines: dict[str, int] = {}
+        self._told: set[Hashable] = set()
+        # What a fix might change: rules involved, and settings with a value that would help.
+        self.rules: dict[str, Rule] = {}
+        self.floors: dict[str, set[str]] = {}
+
+    def tell(self, stuck: Choice) -> list[str]:
+        first = self._deduction.required[stuck]
+        self._restriction(first, 0)
+        self._dead(stuck, first.link.mask, 0, first.link.need, _CAUSES_AT_THE_TOP)
+        kept = sorted(self._lines, key=lambda line: self._lines[line])[: _BRIEF_LINES if self._brief else _MOST_LINES]
+        return [line for line in self._lines if line in kept]
+
+    def _say(self, line: str, distance: int) -> None:
+        self._lines[line] = min(distance, self._lines.get(line, distance))
+
+    def _is_new(self, key: Hashable) -> bool:
+        new = key not in self._told
+        self._told.add(key)
+        return new
+
+    def _dead(self, choice: Choice, mask: int, distance: int, need: AnyNeed | None, most: int = _CAUSES_BELOW) -> None:
+        if not self._is_new((choice, mask)):
+            return
+        if not mask:
+            self._say(self._nothing_matches(choice, need), distance)
+            return
+        groups: dict[Hashable, list[tuple[int, Cause]]] = {}
+        for rank in ranks_in(mask):
+            if cause := self._deduction.causes.get((choice, rank)):
+                groups.setdefault(_kind_of(cause), []).append((rank, cause))
+        # Builds for other Pythons are always there, and matter only when there is nothing else.
+        ordered = sorted(groups.values(), key=lambda group: _is_routine(choice, group[0][1]))
+        for at, group in enumerate(ordered[:most]):
+            if at == 0 or not _is_routine(choice, group[0][1]):
+                self._group(choice, group, distance + at)
+        if isinstance(choice, Node) and choice.project and not choice.extra:
+            lacks_binary = any(isinstance(cause, Refusal) and cause.no_binary for (_, cause), *_ in ordered[:1])
+            if lacks_binary and not self._has_conda(choice.project, mask):
+                self._say(self._no_conda(choice.project, need), distance + 1)
+
+    def _group(self, choice: Choice, group: list[tuple[int, Cause]], distance: int) -> None:
+        cause = group[0][1]
+        label = self._label(choice, mask_of(rank for rank, _ in group))
+        if isinstance(cause, Restriction):
+            self._restriction(cause, distance)
+        elif isinstance(cause, Refusal):
+            self._note(cause.rule, cause.floor)
+            self._say(f"{label} {refused(cause)}{self._known_extras(choice, cause)}", distance)
+        else:
+            links = [link for _, link in group if isinstance(link, Link)]
+            if label and cause.need and not self._is_tie(choice, group[0][0], cause):
+                if len({str(link.need) for link in links}) > 1:
+                    newest = self._label(choice, 1 << group[0][0])
+                    self._say(
+                        f"{newest} {worded(cause.need)}; its other versions fail on that package too",
+                        distance,
+                    )
+                else:
+                    self._say(f"{label} {worded(cause.need)}", distance)
+            self._note(cause.need.why if cause.need else None)
+            self._dead(cause.target, cause.mask, distance, cause.need)
+            others = mask_of(rank for link in links for rank in ranks_in(link.mask)) & ~cause.mask
+            if others:
+                self._dead(cause.target, others, distance + 1, cause.need)
+
+    def _restriction(self, restriction: Restriction, distance: int) -> None:
+        if not self._is_new(restriction):
+            return
+        link, holder = restriction.link, restriction.holder
+        self._note(link.need.why if link.need else None)
+        if restriction.assumed:
+            if link.need is None and (label := self._label(link.target, link.mask)):
+                self._restriction(self._deduction.required[link.target], distance)
+                self._say(f"{label} is locked" if self._brief else f"take {label}, for example", distance + 1)
+        elif holder is None:
+            if self._brief and link.mask == self._deduction.ranks(link.target):
+                return
+            if link.need and link.need.why:
+                where = "conda's " if isinstance(link.need, CondaNeed) else ""
+                verb = "allows only" if link.optional else "asks for"
+                self._say(f"{asker(link.need.why)} {verb} {where}{link.need}", -1)
+            elif link.need and link.target == "pip":
+                self._say("every lock has conda's pip", distance)
+        else:
+            self._restriction(self._deduction.required[holder], distance)
+            label = self._label(holder, restriction.holder_ranks)
+            if link.need is None and isinstance(holder, str) and isinstance(link.target, Node) and link.target.project:
+                self._say(f"{label} provides {link.target.project.name}, which can have only one provider", distance)
+            elif label and link.need and not self._is_tie(holder, next(ranks_in(restriction.holder_ranks)), link):
+                self._say(f"{label} {worded(link.need)}", distance)
+            struck_out = self._deduction.required[holder].link.mask & ~restriction.holder_ranks
+            if escapes := self._escapes(holder, struck_out, link):
+                self._dead(holder, escapes, distance + 1, None)
+
+    def _escapes(self, holder: Choice, struck_out: int, link: Link) -> int:
+        """The holder's options that are out, and that would not have made the same demand."""
+
+        def would_escape(rank: int) -> bool:
+            cause = self._deduction.causes.get((holder, rank))
+            if cause is None or _is_routine(holder, cause):
+                return False
+            if isinstance(cause, Refusal):
+                return True
+            if isinstance(holder, Node) and rank in holder.refusals:
+                return False
+            own = [each for each in self._deduction.links(holder, rank) if each.target == link.target]
+            return not any(not each.mask & ~link.mask for each in own)
+
+        return mask_of(filter(would_escape, ranks_in(struck_out)))
+
+    def _is_tie(self, choice: Choice, rank: int, link: Link) -> bool:
+        """A conda candidate needs its own builds, which goes without saying."""
+        if not isinstance(choice, Node) or choice.project is None:
+            return False
+        return choice.project.ranking.candidates[rank].conda_name == link.target
+
+    def _note(self, why: Why, floor: tuple[str, str] | None = None) -> None:
+        if isinstance(why, Rule):
+            self.rules[why.id] = why
+        if floor:
+            self.floors.setdefault(floor[0], set()).add(floor[1])
+
+    def _label(self, choice: Choice, mask: int) -> str:
+        if isinstance(choice, str):
+            builds = self._deduction.builds(choice)
+            return (
+                f"conda's {choice} {_span([builds[rank].version for rank in ranks_in(mask)][::-1])}" if builds else ""
+            )
+        if choice.project is None:
+            return ""
+        candidates = [choice.project.ranking.candidates[rank] for rank in ranks_in(mask)]
+        name = choice.project.name + (f"[{choice.extra}]" if choice.extra else "")
+        owner = "conda's " if all(each.source == "conda" for each in candidates) else ""
+        return f"{owner}{name} {_span(map(str, sorted(each.version for each in candidates if each.version)))}".strip()
+
+    def _known_extras(self, choice: Choice, refusal: Refusal) -> str:
+        if not isinstance(choice, Node) or not choice.project or refusal.text != missing_extra(choice.extra):
+            return ""
+        read = choice.project.metadata
+        extras = next((read[each].extras for each in choice.project.ranking.candidates if each in read), ())
+        near = did_you_mean(choice.extra, {*extras} - {choice.extra})
+        return f"; {near}" if near else f"; the newest has {listed(extras[:10])}" if extras else ""
+
+    def _has_conda(self, project: Project, mask: int) -> bool:
+        return any(project.ranking.candidates[rank].kind == "conda" for rank in ranks_in(mask))
+
+    def _no_conda(self, project: Project, need: AnyNeed | None) -> str:
+        wanted = f"{project.name} {need.specifier}".strip() if isinstance(need, Need) else project.name
+        return f"no channel has {wanted} for {self._target.platform} and Python {self._knowledge.pythons.minor}"
+
+    def _nothing_matches(self, choice: Choice, need: AnyNeed | None) -> str:
+        names = self._knowledge.pool.catalogue.owner
+        if isinstance(choice, str):
+            return self._no_such_conda_package(choice, need)
+        project = choice.project
+        assert project
+        versions = sorted({each.version for each in project.ranking.candidates if each.version})
+        if not versions:
+            near = did_you_mean(project.name, names.keys() - {project.name})
+            if project.name in names:
+                return f"no index has {project.name}, and conda's package of that name does not provide it"
+            return f"no index or channel has {project.name}" + (f"; {near}" if near else "")
+        if not isinstance(need, Need):
+            return f"no candidate of {project.name} fits"
+        if need.source == "conda":
+            return self._no_conda(project, need)
+        for clause in need.specifier:
+            asked = parse_version(clause.version)
+            if asked and asked.local:
+                spellings = [str(each) for each in versions if each.public == asked.public]
+                if spellings:
+                    return f"there is no {project.name} {asked}; {asked.public} is spelt {listed(spellings)}"
+                return f"there is no {project.name} {asked}; a local version needs the find-links page that lists it"
+        where = " on an index" if need.source else ""
+        return f"there is no {project.name} {need.specifier}{where}; there is {_span(map(str, versions))}"
+
+    def _no_such_conda_package(self, name: str, need: AnyNeed | None) -> str:
+        target = self._target
+        if name.startswith("__"):
+            key = _SETTINGS.get(name, "")
+            value = getattr(target, key, None)
+            if key and (floor := re.search(r">=\s*(\d+)(?:\.(\d+))?", str(need))):
+                self._note(None, (key, f"{floor[1]}.{floor[2] or 0}"))
+            elif key == "cuda":
+                self._note(None, (key, "12.0"))
+            return f'{target.name} has {key} = "{value}"' if value else f"{target.name} has no {key or name}"
+        names = self._knowledge.pool.catalogue.owner
+        if name not in names:
+            near = did_you_mean(name, names) if isinstance(need and need.why, CondaEntry) else None
+            return f"no channel has {name} for {target.platform}" + (f"; {near}" if near else "")
+        builds = self._deduction.builds(name)
+        there_is = f"; there is {_span([each.version for each in builds][::-1])}" if builds else ""
+        several = len(self._knowledge.request.spec.channels) > 1
+        channel = "the first channel with that name" if several else "the channel"
+        return f"{channel} has no {need} for {target.platform}{there_is}"
+
+
+def _kind_of(cause: Cause) -> Hashable:
+    if isinstance(cause, Link):
+        return cause.target
+    return cause.text if isinstance(cause, Refusal) else cause
+
+
+def _is_routine(choice: Choice, cause: Cause) -> bool:
+    return isinstance(choice, str) and isinstance(cause, Refusal) and (cause.no_binary or choice == "python")
+
+
+def _span(ascending: Iterable[str]) -> str:
+    versions = list(dict.fromkeys(ascending))
+    return " and ".join(versions) if len(versions) <= 2 else f"{versions[0]} to {versions[-1]}"

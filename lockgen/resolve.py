@@ -1,0 +1,290 @@
+"""From a spec to a lock: choose the Python, solve the targets, align them, check and report."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from lockgen.errors import CheckError, InputError, NoSolutionError, Problem
+from lockgen.explain.failure import Failure, explain_conflict
+from lockgen.explain.fixes import find_fixes
+from lockgen.explain.held_back import HeldBack
+from lockgen.explain.notes import Note, held_packages, merged, notes_on
+from lockgen.explain.rule_effects import rules_that_changed
+from lockgen.interpreter import minor_of
+from lockgen.lock.freshness import target_staleness
+from lockgen.lock.model import Lock, LockedTarget
+from lockgen.rules.on_lock import findings
+from lockgen.solver.alignment import Alignment, named_packages, spread
+from lockgen.solver.locking import locked_target
+from lockgen.solver.pythons import minors_of, python_builds
+from lockgen.solver.request import Pins, Request, names_of
+from lockgen.solver.rounds import Conflict, NoPython, solve_target
+from lockgen.solver.solution import Solution
+from lockgen.sources.hub import Sources
+from lockgen.spec.model import CondaEntry, Spec, TargetSpec
+from lockgen.targets import numbers
+from lockgen.wording import did_you_mean, listed
+
+
+@dataclass(frozen=True)
+class RuleEffect:
+    """A rule that changed the result."""
+
+    id: str
+    reason: str
+    targets: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Resolution:
+    lock: Lock
+    notes: tuple[Note, ...]
+    rules: tuple[RuleEffect, ...]
+
+
+def solve(
+    spec: Spec,
+    *,
+    previous: Lock | None = None,
+    targets: Collection[str] = (),
+    upgrade: bool = False,
+    upgrade_packages: Collection[str] = (),
+    offline: bool = False,
+    refresh: bool = False,
+    progress: Callable[[str], None] = lambda text: None,
+) -> Resolution:
+    """Solve a spec, and write nothing. The `previous` lock's pins are preferred unless they are upgraded.
+
+    With `targets`, the other targets keep what they have in `previous`.
+    Raises NoSolutionError, InputError or SystemFault.
+    """
+    chosen = spec.select(targets)
+    _check_upgrade_names(spec, previous, upgrade_packages)
+
+    async def run() -> Resolution:
+        status = _Status(progress)
+        fresh = refresh or upgrade or bool(upgrade_packages)
+        async with Sources(spec, offline=offline, refresh=fresh, on_fetch=status.count) as sources:
+            return await _Resolver(sources, spec, chosen, previous, upgrade, upgrade_packages, status).run()
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.run(run())
+    # A notebook already has a loop running in this thread.
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, run()).result()
+
+
+def _check_upgrade_names(spec: Spec, previous: Lock | None, names: Collection[str]) -> None:
+    if previous is None:
+        return
+    known = {name for each in previous.targets for package in each.packages for name in names_of(package)}
+    known.update(
+        wheel.name for each in previous.targets for package in each.packages for wheel in package.build_requires
+    )
+    for wanted in spec.targets:
+        known.update(entry.name for entry in wanted.python_entries)
+        known.update(canonicalize_name(entry.name) for entry in wanted.conda_entries)
+    for name in names:
+        if canonicalize_name(name) not in known:
+            raise InputError(
+                f'cannot upgrade "{name}": it is in neither the spec nor the lock',
+                hint=did_you_mean(name, known),
+            )
+
+
+class _Status:
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+        self._stage = ""
+        self._lookups = 0
+
+    def stage(self, text: str) -> None:
+        self._stage = text
+        self._show(text)
+
+    def count(self) -> None:
+        self._lookups += 1
+        self._show(f"{self._stage} ({self._lookups} listings and packages read)")
+
+
+class _Resolver:
+    def __init__(
+        self,
+        sources: Sources,
+        spec: Spec,
+        targets: Sequence[TargetSpec],
+        previous: Lock | None,
+        upgrade: bool,
+        released: Collection[str],
+        status: _Status,
+    ) -> None:
+        self._sources = sources
+        self._spec = spec
+        self._targets = targets
+        self._status = status
+        earlier = {each.target.name: each for each in previous.targets} if previous else {}
+        self._pins = {} if upgrade else {name: Pins.of(each, released) for name, each in earlier.items()}
+        others = (each.target.name for each in spec.targets if each not in targets)
+        self._kept = [earlier[name] for name in others if name in earlier and previous and previous.by_lockgen]
+
+    async def run(self) -> Resolution:
+        self._status.stage("reading the channels")
+        minors = await self._minors()
+        attempts: list[tuple[str, list[Solution | Conflict | NoPython]]] = []
+        for minor in minors:
+            self._status.stage(f"solving {listed(each.target.name for each in self._targets)} for Python {minor}")
+            results = await self._solve(self._spec, self._targets, minor, thorough=True)
+            solutions = {each.request.target.name: each for each in results if isinstance(each, Solution)}
+            if len(solutions) == len(results):
+                if self._spec.align:
+                    solutions = await Alignment(self._spec, solutions, self._kept).run()
+                return await self._resolution(solutions, [each for each, _ in attempts])
+            attempts.append((minor, results))
+        # Of several Pythons, the one on which the most targets solve has the most useful story.
+        minor, results = max(attempts, key=lambda attempt: sum(isinstance(each, Solution) for each in attempt[1]))
+        raise NoSolutionError(await self._problems(minor, results, [each for each in minors if each != minor]))
+
+    async def _solve(
+        self, spec: Spec, targets: Sequence[TargetSpec], minor: str, *, thorough: bool
+    ) -> list[Solution | Conflict | NoPython]:
+        requests = (
+            Request(spec, each, minor, self._pins.get(each.target.name, Pins()), thorough=thorough) for each in targets
+        )
+        return await asyncio.gather(*(solve_target(self._sources, request) for request in requests))
+
+    async def _available(self, spec: Spec) -> list[set[str]]:
+        builds = await asyncio.gather(*(python_builds(self._sources, spec, each.target) for each in self._targets))
+        return [minors_of(each, spec.python) for each in builds]
+
+    async def _every_minor(self) -> list[str]:
+        any_python = replace(self._spec, python=SpecifierSet())
+        return sorted(set.intersection(*await self._available(any_python)), key=numbers)
+
+    async def _minors(self) -> list[str]:
+        """The Python versions to try: the locked one, then from the newest down."""
+        spec = self._spec
+        available = await self._available(spec)
+        common = set.intersection(*available)
+        if not common:
+            lacking = [each.target.name for each, minors in zip(self._targets, available, strict=True) if not minors]
+            where = listed(lacking) if lacking else "all of the targets at once"
+            others = await self._every_minor()
+            details = (f"on every target they have Python {listed(others)}",) if others else ()
+            message = f"{spec.python_origin}: the channels have no Python {spec.python} for {where}"
+            raise NoSolutionError([Problem(message, details, await self._hints(others[-1], []) if others else ())])
+        kept = {minor_of(each.python) for each in self._kept if each.python} & common
+        pinned = {minor_of(pins.conda["python"].version) for pins in self._pins.values() if "python" in pins.conda}
+        return sorted(kept or common, key=lambda minor: (minor in pinned, numbers(minor)), reverse=True)
+
+    async def _problems(
+        self, minor: str, results: list[Solution | Conflict | NoPython], also_tried: list[str]
+    ) -> list[Problem]:
+        self._status.stage("finding the cause")
+        same_on_index = frozenset(
+            package.name
+            for each in results
+            if not isinstance(each, NoPython)
+            for package, provided in each.graph.knowledge.providers.read.items()
+            if canonicalize_name(package.name) in provided
+        )
+        failures = [
+            replace(await explain_conflict(each), same_on_index=same_on_index)
+            for each in results
+            if isinstance(each, Conflict)
+        ]
+        alike: dict[tuple[str, ...], list[Failure]] = {}
+        for failure in failures:
+            alike.setdefault(failure.lines, []).append(failure)
+        problems = []
+        for lines, group in alike.items():
+            entries = dict.fromkeys(
+                f"conda's {each}" if isinstance(each, CondaEntry) else str(each) for each in group[0].entries
+            )
+            what = listed(entries) if 0 < len(entries) <= 4 else "the spec"
+            where = listed(each.target for each in group)
+            problems.append(Problem(f"{what} cannot be locked for {where} with Python {minor}", lines))
+        closing = [f"Python {listed(also_tried)} failed too"] if also_tried else []
+        if fine := [each.request.target.name for each in results if isinstance(each, Solution)]:
+            closing.append(f"{listed(fine)} {'is' if len(fine) == 1 else 'are'} fine")
+        last = problems.pop()
+        return [
+            *problems,
+            Problem(last.message, (*last.details, *closing), await self._hints(minor, failures)),
+        ]
+
+    async def _hints(self, minor: str, failures: list[Failure]) -> tuple[str, ...]:
+        self._status.stage("looking for a change that solves")
+
+        async def trial(spec: Spec, targets: Sequence[TargetSpec], minor: str) -> list[Solution] | None:
+            results = await self._solve(spec, targets, minor, thorough=False)
+            solutions = [each for each in results if isinstance(each, Solution)]
+            return solutions if len(solutions) == len(results) else None
+
+        return tuple(await find_fixes(self._spec, minor, await self._every_minor(), failures, trial))
+
+    async def _resolution(self, solutions: dict[str, Solution], failed_minors: list[str]) -> Resolution:
+        self._status.stage("checking the result")
+        spec = self._spec
+        locked = dict(zip(solutions, await asyncio.gather(*map(locked_target, solutions.values())), strict=True))
+        for name, solution in solutions.items():
+            if faults := target_staleness(spec, solution.request.wanted, locked[name]):
+                message = f"the result for {name} failed lockgen's own check, so nothing was written"
+                raise CheckError(
+                    [Problem(message, tuple(faults[:10]), ("this is a bug in lockgen; please report it",))]
+                )
+        everything = {**{each.target.name: each for each in self._kept}, **locked}
+        aligned = [each.name for each in named_packages(spec) if not each.conda]
+        held = {name: held_packages(solution, aligned) for name, solution in solutions.items()}
+        notes = [Note("note", f"Python {listed(failed_minors)} did not solve on every target")] if failed_minors else []
+        effects: dict[tuple[str, str], list[str]] = {}
+        for name, solution in solutions.items():
+            found = list(findings(solution.knowledge.reader.book, locked[name]))
+            notes += notes_on(solution, held[name])
+            notes += (Note(each.rule.advise, each.text, (name,)) for each in found if each.rule.advise)
+            for rule in [*rules_that_changed(solution), *(each.rule for each in found if each.rule.env)]:
+                effects.setdefault((rule.id, rule.reason), []).append(name)
+        if spec.align:
+            notes += _unaligned(spec, everything, held)
+        notes += self._left_behind(everything)
+        return Resolution(
+            Lock(
+                spec.name,
+                spec.path.name,
+                spec.channels,
+                tuple(everything[name] for name in sorted(everything)),
+            ),
+            merged(notes),
+            tuple(RuleEffect(*rule, tuple(sorted(set(targets)))) for rule, targets in sorted(effects.items())),
+        )
+
+    def _left_behind(self, locked: dict[str, LockedTarget]) -> Iterator[Note]:
+        for wanted in self._spec.targets:
+            name = wanted.target.name
+            if wanted not in self._targets and (
+                name not in locked or target_staleness(self._spec, wanted, locked[name])
+            ):
+                state = "no longer matches the spec" if name in locked else "is not in the lock"
+                yield Note("warning", f"{name} was not solved, and {state}")
+
+
+def _unaligned(spec: Spec, locked: dict[str, LockedTarget], held: dict[str, dict[str, HeldBack]]) -> Iterator[Note]:
+    for named in named_packages(spec):
+        versions = spread(named, locked)
+        if len(versions) > 1:
+            shown = "; ".join(f"{version} on {listed(targets)}" for version, targets in versions.items())
+            oldest = next(iter(versions.values()))[0]
+            cause = held.get(oldest, {}).get(named.name)
+            unsolved = "the channels have nothing newer" if oldest in held else "this run kept the lock's version"
+            yield Note(
+                "warning",
+                f"{named.name} differs: {shown}. On {oldest}, {cause.reason if cause else unsolved}",
+            )

@@ -1,0 +1,128 @@
+"""The ways to get one version of a distribution on a target."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from packaging.version import Version
+
+from lockgen.solver.needs import Refusal
+from lockgen.solver.pythons import Pythons
+from lockgen.sources.pages import IndexFile
+from lockgen.sources.releases import Release, upload_time, wheel_build_number, wheel_tags
+from lockgen.spec.model import Source
+from lockgen.targets import Target, numbers
+
+NEEDS_COMPILER = "its sdist needs a compiler"
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Compares by identity.
+
+    `nothing` is a release that the target cannot use, kept so that a failure can say why.
+    `some-conda` stands for the conda packages that have not been looked at yet.
+    """
+
+    kind: Literal["wheel", "sdist", "conda", "some-conda", "nothing"]
+    version: Version | None
+    file: IndexFile | None = None
+    conda_name: str = ""
+    conda_version: str = ""
+    # The version is a guess, so no bound may exclude it yet.
+    version_unknown: bool = False
+    refusal: Refusal | None = None
+
+    @property
+    def source(self) -> Source:
+        return "conda" if self.kind in ("conda", "some-conda") else "pypi"
+
+    @property
+    def is_yanked(self) -> bool:
+        return self.file is not None and self.file.yanked is not None
+
+    @property
+    def is_prerelease(self) -> bool:
+        return self.version is not None and self.version.is_prerelease
+
+
+SOME_CONDA = Candidate("some-conda", None, version_unknown=True)
+
+
+def index_candidate(
+    release: Release, pythons: Pythons, cutoff: datetime.datetime | None, pinned_file: str | None = None
+) -> Candidate:
+    """The release's best file for the target."""
+    wheels, sdists = release.wheels, release.sdists
+    if cutoff:
+        wheels, sdists = (
+            [file for file in files if (upload_time(file) or cutoff) <= cutoff] for files in (wheels, sdists)
+        )
+        if not wheels and not sdists:
+            return _nothing(release, Refusal("is newer than exclude-newer"), None)
+    ranked = [
+        (
+            file.yanked is not None,
+            file.name != pinned_file,
+            min(ranks),
+            -wheel_build_number(file.name),
+            file.name,
+            at,
+        )
+        for at, file in enumerate(wheels)
+        if (ranks := [pythons.tags[tag] for tag in wheel_tags(file.name) if tag in pythons.tags])
+        and pythons.allowed_by(file.requires_python)
+    ]
+    wheel = wheels[min(ranked)[-1]] if ranked else None
+    if wheel and wheel.yanked is None:
+        return Candidate("wheel", release.version, wheel)
+    sources = [file for file in sdists if pythons.allowed_by(file.requires_python) and not release.is_compiled]
+    sdist = min(sources, key=lambda file: (file.yanked is not None, file.name), default=None)
+    if wheel and not (sdist and sdist.yanked is None):
+        return Candidate("wheel", release.version, wheel)
+    if sdist:
+        return Candidate("sdist", release.version, sdist)
+    sample = min([*wheels, *sdists], key=lambda file: file.yanked is not None)
+    if not any(pythons.allowed_by(file.requires_python) for file in [*wheels, *sdists]):
+        return _nothing(release, wrong_python(sample.requires_python), sample)
+    return _nothing(release, _no_wheel(wheels, pythons, NEEDS_COMPILER if sdists else "no sdist"), sample)
+
+
+def _nothing(release: Release, refusal: Refusal, sample: IndexFile | None) -> Candidate:
+    return Candidate("nothing", release.version, sample, refusal=refusal)
+
+
+def wrong_python(requires_python: str | None) -> Refusal:
+    return Refusal(f"needs Python {requires_python}")
+
+
+def native_sdist(target: Target) -> Refusal:
+    return Refusal(f"has no {target.platform} wheel, and {NEEDS_COMPILER}", no_binary=True)
+
+
+def _no_wheel(wheels: list[IndexFile], pythons: Pythons, sdist_remark: str) -> Refusal:
+    target = pythons.target
+    tags = {tag for file in wheels for tag in wheel_tags(file.name)}
+    for_this_python = (tag.platform for tag in tags if (tag.interpreter, tag.abi) in pythons.abis)
+    key, label = ("macos", "macOS") if target.macos else ("glibc", "glibc")
+    floors = [floor for platform in for_this_python if (floor := _floor_of(platform, target))]
+    if floors:
+        floor = min(floors, key=numbers)
+        text = f'has wheels only for {label} {floor} or newer ({target.name} has {key} = "{getattr(target, key)}")'
+        return Refusal(f"{text}, and {sdist_remark}", floor=(key, floor), no_binary=True)
+    other_pythons = any(_floor_of(tag.platform, target) for tag in tags)
+    python = f" for Python {pythons.minor}" if other_pythons else ""
+    return Refusal(f"has no {target.platform} wheel{python}, and {sdist_remark}", no_binary=True)
+
+
+def _floor_of(platform: str, target: Target) -> str | None:
+    """The glibc or macOS that a platform tag asks for, if it is for the target's system and machine."""
+    if target.macos:
+        match = re.fullmatch(rf"macosx_(\d+)_(\d+)_(?:{target.machine}|universal2)", platform)
+    else:
+        platform = re.sub(r"manylinux(2014|2010|1)_", "manylinux_2_17_", platform)
+        match = re.fullmatch(rf"manylinux_(\d+)_(\d+)_{target.machine}", platform)
+    return f"{match[1]}.{match[2]}" if match else None

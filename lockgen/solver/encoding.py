@@ -1,0 +1,160 @@
+"""The graph as conda records, for rattler's SAT solver.
+
+A node becomes a synthetic package, and an option one of its versions: the better the rank, the
+higher the version. So PEP 440 and conda's ordering never meet. No synthetic name leaves this module.
+"""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import rattler
+from rattler import BuildString, GenericVirtualPackage, PackageName, PackageRecord, RepoDataRecord
+from rattler.exceptions import SolverError
+
+from lockgen.errors import NoSolutionError
+from lockgen.net.http import number_setting
+from lockgen.solver.graph import Edge, Graph, Node
+from lockgen.solver.knowledge import Knowledge
+from lockgen.solver.needs import CondaNeed
+from lockgen.sources.conda_package import CondaPackage, name_in
+
+_TOP = 1_000_000
+_NOWHERE = "lockgen://synthetic/"
+
+
+@dataclass(frozen=True)
+class Assignment:
+    ranks: dict[Node, int]
+    conda: dict[str, CondaPackage]
+
+
+@lru_cache(maxsize=1 << 16)
+def _range_spec(name: str, mask: int) -> str:
+    runs = (match.span() for match in re.finditer("1+", f"{mask:b}"[::-1]))
+    return f"{name} " + ("|".join(f">={_TOP - end + 1},<={_TOP - start}" for start, end in runs) or "<0")
+
+
+def _spec(edge: Edge | CondaNeed) -> str:
+    return edge.spec if isinstance(edge, CondaNeed) else _range_spec(edge.node.name, edge.mask)
+
+
+def _split(edges: Iterable[Edge | CondaNeed]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    edges = list(edges)
+    depends = tuple(_spec(edge) for edge in edges if not edge.optional)
+    return depends, tuple(_spec(edge) for edge in edges if edge.optional)
+
+
+@lru_cache(maxsize=1 << 16)
+def _synthetic(name: str, rank: int, depends: tuple[str, ...], constrains: tuple[str, ...]) -> RepoDataRecord:
+    record = PackageRecord(
+        name,
+        str(_TOP - rank),
+        BuildString("0"),
+        0,
+        "noarch",
+        depends=list(depends),
+        constrains=list(constrains),
+    )
+    file_name = f"{name}-{rank}-0.conda"
+    return RepoDataRecord(record, file_name, _NOWHERE + file_name, _NOWHERE)
+
+
+def _with_edges(package: CondaPackage, edges: Iterable[Edge | CondaNeed]) -> RepoDataRecord:
+    """A copy for the solver's eyes only; the lock is written from the real record."""
+    depends, constrains = _split(edges)
+    real = package.record
+    copy = RepoDataRecord(real, real.file_name, package.url, real.channel)
+    copy.depends = [*package.depends, *depends]
+    if constrains:
+        copy.constrains = [*real.constrains, *constrains]
+    return copy
+
+
+class Encoding:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._conda = {
+            package: _with_edges(package, graph.conda_edges[package])
+            if package in graph.conda_edges
+            else package.record
+            for package in _reachable(graph.knowledge, graph.conda_names)
+            if package not in graph.conda_refusals
+        }
+        self._synthetic = [
+            _synthetic(node.name, rank, *_split(edges))
+            for node in graph.nodes.values()
+            for rank, edges in node.options.items()
+        ]
+
+    async def solve(self, roots: Sequence[Edge | CondaNeed]) -> Assignment | None:
+        """The solver decides the roots in their order, and whatever they need after them."""
+        records = await _solve(self._graph.knowledge, self._conda, self._synthetic, *_split(roots))
+        if records is None:
+            return None
+        ranks = {
+            self._graph.nodes[record.name.normalized]: _TOP - int(str(record.version))
+            for record in records
+            if record.url.startswith(_NOWHERE)
+        }
+        return Assignment(
+            {node: ranks[node] for node in self._graph.nodes.values() if node in ranks},
+            _real(self._conda, records),
+        )
+
+
+async def solve_conda_alone(knowledge: Knowledge, specs: Sequence[str]) -> dict[str, CondaPackage] | None:
+    conda = {package: package.record for package in _reachable(knowledge, map(name_in, specs))}
+    records = await _solve(knowledge, conda, [], specs, ())
+    return None if records is None else _real(conda, records)
+
+
+def _reachable(knowledge: Knowledge, names: Iterable[str]) -> list[CondaPackage]:
+    return [package for name in knowledge.pool.reachable(names) for package in knowledge.pool.usable(name)]
+
+
+def _real(offered: Iterable[CondaPackage], records: list[RepoDataRecord]) -> dict[str, CondaPackage]:
+    urls = {record.url for record in records}
+    return {package.name: package for package in offered if package.url in urls}
+
+
+async def _solve(
+    knowledge: Knowledge,
+    conda: dict[CondaPackage, RepoDataRecord],
+    synthetic: list[RepoDataRecord],
+    specs: Sequence[str],
+    constraints: Sequence[str],
+) -> list[RepoDataRecord] | None:
+    request = knowledge.request
+    pins = request.pins.conda
+    seconds = number_setting("LOCKGEN_SOLVE_SECONDS", 600)
+    try:
+        return await rattler.solve(
+            [],
+            specs,
+            gateway=knowledge.sources.channels.gateway,
+            platforms=["noarch"],
+            additional_packages=[*conda.values(), *synthetic],
+            locked_packages=[
+                record
+                for package, record in conda.items()
+                if (pin := pins.get(package.name)) and (pin.version, pin.build) == (package.version, package.build)
+            ],
+            virtual_packages=[
+                GenericVirtualPackage(PackageName(name), rattler.Version(version), BuildString(build))
+                for name, (version, build) in request.target.virtual_packages().items()
+            ],
+            constraints=constraints,
+            timeout=datetime.timedelta(seconds=seconds),
+        )
+    except SolverError as error:
+        if "cancelled" in str(error).lower()[:80]:
+            raise NoSolutionError(
+                f"the solve for {request.target.name} took longer than {seconds} s",
+                hint="add lower bounds to narrow the search, or raise LOCKGEN_SOLVE_SECONDS",
+            ) from None
+        return None

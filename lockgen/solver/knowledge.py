@@ -1,0 +1,178 @@
+"""What one solve has found out so far.
+
+It holds only what this solve asked for, never what happens to be cached or what another
+target fetched. That is what makes the result depend on the inputs alone.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from functools import cached_property
+
+from lockgen.rules.book import RuleBook
+from lockgen.rules.model import Subject
+from lockgen.solver.candidates import SOME_CONDA, Candidate, index_candidate
+from lockgen.solver.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms, need_for
+from lockgen.solver.pool import CondaPool
+from lockgen.solver.project import Project
+from lockgen.solver.providers import Providers
+from lockgen.solver.pythons import Pythons
+from lockgen.solver.ranking import Preference, ranks_in
+from lockgen.solver.reluctance import asks_for_prerelease
+from lockgen.solver.request import Request
+from lockgen.solver.terms import TermsReader
+from lockgen.sources.channels import Catalogue
+from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.sources.hub import Sources
+from lockgen.sources.metadata import Metadata
+from lockgen.sources.releases import parse_version
+from lockgen.spec.model import Source
+
+# How many unusable releases in a row the look-ahead reads before it leaves the rest to the solver.
+_LOOK_AHEAD_TRIES = 3
+# Above this size, a conda package's extras are read from the index's wheel of the same version.
+_LARGE_CONDA_PACKAGE = 20 * 1024 * 1024
+
+
+class Knowledge:
+    def __init__(self, sources: Sources, request: Request, catalogue: Catalogue, pythons: Pythons) -> None:
+        self.sources = sources
+        self.request = request
+        self.pythons = pythons
+        self.pool = CondaPool(sources, request, catalogue, pythons)
+        self.providers = Providers(sources, self.pool)
+        self.reader = TermsReader(RuleBook(request.spec.rules, request.wanted), pythons)
+        self.projects: dict[str, Project] = {}
+        # By distribution: the conda package and version that conda would choose by itself.
+        self.supplied: dict[str, tuple[str, str]] = {}
+        self._explored: set[Need] = set()
+        self._conda_terms: dict[tuple[CondaPackage, str, Candidate], Terms] = {}
+
+    @cached_property
+    def roots(self) -> list[AnyNeed]:
+        """Everything asked of the target, apart from Python and pip."""
+        request = self.request
+        return [
+            *(CondaNeed(str(entry), why=entry) for entry in request.wanted.conda_entries),
+            *map(need_for, request.wanted.python_entries),
+            *self.reader.of_rules(self.reader.book.for_target, None).needs,
+            *(need_for(entry, optional=True) for entry in request.spec.constraints),
+            *request.imposed,
+        ]
+
+    def root_needs(self, name: str) -> list[Need]:
+        return [need for need in self.roots if isinstance(need, Need) and need.name == name and not need.pythons]
+
+    def root_mask(self, project: Project) -> int:
+        mask = project.ranking.everything
+        for need in self.root_needs(project.name):
+            mask &= project.ranking.mask(need)
+        return mask
+
+    def tie(self, name: str) -> Source | None:
+        entries = [entry for entry in self.request.wanted.python_entries if entry.name == name]
+        return self.request.spec.prefer if entries and not any(entry.index_first for entry in entries) else None
+
+    async def project(self, name: str) -> Project:
+        if name not in self.projects:
+            listed = await self._listed(name)
+            if name not in self.projects:
+                self.projects[name] = Project(name, listed, self.reader)
+                self.rank(self.projects[name])
+        return self.projects[name]
+
+    async def _listed(self, name: str) -> list[Candidate]:
+        pinned = self.request.pins.distributions.get(name)
+        pinned_file = pinned.file_name if pinned else None
+        pythons, cutoff = self.pythons, self.request.spec.exclude_newer
+
+        async def choose_files() -> list[Candidate]:
+            releases = await self.sources.releases(name)
+            return [index_candidate(release, pythons, cutoff, pinned_file) for release in releases]
+
+        key = ("candidates", name, pythons.target, pythons.versions, cutoff, pinned_file)
+        return await self.sources.once(key, choose_files)
+
+    def rank(self, project: Project) -> None:
+        name = project.name
+        conda: dict[Candidate, list[CondaPackage]] = {}
+        if self.request.build_python:
+            refusal = Refusal("has no wheel, which a build requirement must have")
+            project.bans.update((each, refusal) for each in project.listed if each.kind == "sdist")
+        else:
+            conda = self.providers.candidates(name)
+            if self.providers.is_searchable(name):
+                conda[SOME_CONDA] = []
+        preference = Preference(
+            tie=self.tie(name),
+            pinned=self.request.pins.distributions.get(name),
+            supplied=self.supplied.get(name),
+            prereleases=any(map(asks_for_prerelease, self.root_needs(name))),
+            doubtful=frozenset(each for each in self.providers.names(name) if self.providers.is_doubtful(name, each)),
+        )
+        project.rank(conda, preference)
+
+    async def explore(self, needs: Iterable[AnyNeed]) -> None:
+        """Read the likeliest candidate of each need, and of its needs in turn, so that few rounds are needed."""
+        new = [need for need in dict.fromkeys(python_needs(needs)) if need not in self._explored]
+        self._explored.update(new)
+        await asyncio.gather(*map(self._explore, new))
+
+    async def _explore(self, need: Need) -> None:
+        project = await self.project(need.name)
+        if need.optional:
+            return
+        tries = 0
+        for rank in ranks_in(project.ranking.mask(need) & self.root_mask(project)):
+            candidate = project.ranking.candidates[rank]
+            if candidate.source == "conda":
+                return
+            # Judged without its metadata, which another branch of the walk may or may not have read yet.
+            if candidate in project.bans or self.reader.of_file(need.name, candidate, None).refusal:
+                continue
+            await self.read(project, candidate, need.extras)
+            tries += 1
+            if not project.terms(candidate).refusal or tries == _LOOK_AHEAD_TRIES:
+                return
+
+    async def read(self, project: Project, candidate: Candidate, extras: Iterable[str] = ()) -> None:
+        if candidate not in project.metadata:
+            if candidate.kind == "conda":
+                project.metadata[candidate] = await self._conda_metadata(project, candidate)
+            else:
+                assert candidate.file
+                project.metadata[candidate] = await self.sources.metadata(candidate.file)
+        await self.explore(need for extra in ("", *extras) for need in project.terms(candidate, extra).needs)
+
+    async def _conda_metadata(self, project: Project, candidate: Candidate) -> Metadata:
+        package = next(each for each in project.builds[candidate] if each in self.providers.read)
+        if (package.record.size or 0) > _LARGE_CONDA_PACKAGE:
+            for each in project.listed:
+                if each.kind == "wheel" and each.file and each.version == candidate.version:
+                    return await self.sources.metadata(each.file)
+        metadata = await self.sources.conda_metadata(package, project.name)
+        return Metadata(extras=metadata.extras) if metadata.defect else metadata
+
+    def conda_terms(self, package: CondaPackage, distribution: str, candidate: Candidate) -> Terms:
+        """What the rules add to a conda build for providing this distribution."""
+        key = (package, distribution, candidate)
+        if key not in self._conda_terms:
+            version = candidate.version or parse_version(package.version)
+            subject = Subject(distribution, version, "conda", package.build, needs=package.needs)
+            self._conda_terms[key] = self.reader.of_rules(self.reader.book.matching(subject), subject)
+        return self._conda_terms[key]
+
+    async def load(self, needs: Iterable[AnyNeed]) -> None:
+        """Fetch the listings and repodata that these needs refer to."""
+        needs = list(needs)
+        await asyncio.gather(*map(self.project, sorted({need.name for need in python_needs(needs)})))
+        await self.pool.load(name_in(need.spec) for need in needs if isinstance(need, CondaNeed) and not need.optional)
+
+
+def python_needs(needs: Iterable[AnyNeed]) -> Iterable[Need]:
+    for need in needs:
+        if isinstance(need, OneOf):
+            yield from need.alternatives
+        elif isinstance(need, Need):
+            yield need

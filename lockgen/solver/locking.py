@@ -1,0 +1,173 @@
+"""A solution as a locked target.
+
+Dependencies are read afresh from the real records and metadata, not taken from the solver's
+encoding, so that the check before writing can catch a mistake in that encoding.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from lockgen.interpreter import marker_environment
+from lockgen.locations import portable
+from lockgen.lock.freshness import inputs_of, requested_of
+from lockgen.lock.model import LockedPackage, LockedTarget, RuleBound
+from lockgen.rules.model import Rule
+from lockgen.rules.on_lock import findings
+from lockgen.solver.graph import Node
+from lockgen.solver.needs import Need
+from lockgen.solver.solution import Holder, Solution
+from lockgen.solver.terms import subject_of
+from lockgen.sources.conda_package import CondaPackage, match_spec, name_in
+from lockgen.sources.metadata import parse_requirement, python_bound
+
+
+async def locked_target(solution: Solution) -> LockedTarget:
+    request = solution.request
+    packages = await asyncio.gather(
+        *(_conda_package(solution, solution.conda[name]) for name in sorted(solution.conda)),
+        *(_pip_package(solution, name) for name in sorted(solution.chosen) if solution.chosen[name].source == "pypi"),
+    )
+    requested, requested_conda = requested_of(request.wanted)
+    locked = LockedTarget(
+        request.target,
+        tuple(packages),
+        requested=requested,
+        requested_conda=requested_conda,
+        inputs=inputs_of(request.spec, request.wanted),
+        rule_bounds=_rule_bounds(solution, [None]),
+    )
+    from_rules = {
+        name: value for each in findings(solution.knowledge.reader.book, locked) for name, value in each.rule.env
+    }
+    return replace(locked, env=dict(sorted({**from_rules, **request.wanted.env}.items())))
+
+
+async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPackage:
+    md5, sha256 = await solution.knowledge.sources.conda_hashes(package)
+    provides = solution.knowledge.providers.read.get(package, {})
+    own = [name for name in provides if name in solution.chosen and solution.chosen[name].conda_name == package.name]
+    present = {*solution.conda, *solution.request.target.virtual_packages()}
+    # A conditional dependency is in force if the solver brought its package in.
+    depends = (spec for spec in package.depends if "when=" not in spec or name_in(spec) in present)
+    return LockedPackage(
+        package.name,
+        package.version,
+        "conda",
+        portable(package.url, solution.request.spec.folder),
+        sha256,
+        md5,
+        dependencies=merged_conda_bounds(depends),
+        provides={name: str(version or package.version) for name, version in provides.items()},
+        constrains=tuple(sorted(spec for spec in package.record.constrains if name_in(spec) in present)),
+        extras={key: added for name in own for key, added in _extras(solution, name).items()},
+        rule_bounds=_rule_bounds(solution, [package, *(node for name in own for node in _nodes(solution, name))]),
+        stands_in_for=tuple(name for name in own if _lacks_wheel(solution, name)),
+    )
+
+
+def _lacks_wheel(solution: Solution, name: str) -> bool:
+    """Only for what no conda package needs: there the index's offer decided the source."""
+    chosen = solution.chosen[name]
+    if any(chosen.conda_name in package.needs for package in solution.conda.values()):
+        return False
+    listed = solution.knowledge.projects[name].listed
+    return not any(each.kind == "wheel" and each.version == chosen.version for each in listed)
+
+
+def merged_conda_bounds(specs: Iterable[str]) -> dict[str, str]:
+    """The format has room for one bound on each name, and records often give two."""
+    versions: dict[str, list[str]] = {}
+    builds: dict[str, str] = {}
+    for text in specs:
+        name, spec = name_in(text), match_spec(text)
+        bounds = versions.setdefault(name, [])
+        if spec and spec.version not in (None, "*", *bounds):
+            bounds.append(str(spec.version))
+        # Two build patterns cannot be joined; the one with fewer wildcards says more.
+        if spec and spec.build and spec.build != "*":
+            builds[name] = min(builds.get(name, spec.build), spec.build, key=lambda build: build.count("*"))
+    merged = {}
+    for name, bounds in sorted(versions.items()):
+        version = ",".join(f"({each})" if "|" in each and len(bounds) > 1 else each for each in bounds)
+        merged[name] = f"{version or '*'} {builds[name]}" if name in builds else version
+    return merged
+
+
+async def _pip_package(solution: Solution, name: str) -> LockedPackage:
+    candidate = solution.chosen[name]
+    assert candidate.file
+    metadata = solution.knowledge.projects[name].metadata[candidate]
+    folder = solution.request.spec.folder
+    own = _active(solution, name, "")
+    extras = _extras(solution, name)
+    bounds: dict[str, SpecifierSet] = {}
+    for each in [*own, *(parse_requirement(text) for added in extras.values() for text in added)]:
+        other = canonicalize_name(each.name)
+        if other != name:
+            bounds[other] = bounds.get(other, SpecifierSet()) & each.specifier
+    return LockedPackage(
+        name,
+        str(candidate.version),
+        "pip",
+        portable(candidate.file.url, folder),
+        await solution.knowledge.sources.sha256(candidate.file),
+        dependencies={other: str(bound) or "*" for other, bound in sorted(bounds.items())},
+        extras=extras,
+        needs_extras=tuple(sorted({_plain(each, bound=False) for each in own if each.extras})),
+        requires_python=str(python_bound(metadata.requires_python)) or None,
+        build_requires=tuple(
+            replace(wheel, url=portable(wheel.url, folder)) for wheel in solution.build_requirements.get(candidate, ())
+        ),
+        rule_bounds=_rule_bounds(solution, _nodes(solution, name)),
+    )
+
+
+def _active(solution: Solution, name: str, extra: str) -> list[Requirement]:
+    """The requirements that hold on the chosen Python: the package's own, or those that one extra adds."""
+    candidate = solution.chosen[name]
+    rules = solution.knowledge.reader.book.matching(subject_of(name, candidate), extra or None)
+    if any(rule.drop_requirements for rule in rules):
+        return []
+    environment = marker_environment(solution.request.target, solution.conda["python"].version)
+
+    def holds(requirement: Requirement, extra: str) -> bool:
+        return requirement.marker is None or requirement.marker.evaluate({**environment, "extra": extra})
+
+    requirements = map(parse_requirement, solution.knowledge.projects[name].metadata[candidate].requires)
+    return [each for each in requirements if holds(each, extra) and not (extra and holds(each, ""))]
+
+
+def _extras(solution: Solution, name: str) -> dict[str, tuple[str, ...]]:
+    return {
+        f"{name}[{extra}]": tuple(sorted(set(map(_plain, _active(solution, name, extra)))))
+        for extra in solution.extras.get(name, ())
+    }
+
+
+def _plain(requirement: Requirement, *, bound: bool = True) -> str:
+    extras = frozenset(map(canonicalize_name, requirement.extras))
+    return Need(
+        canonicalize_name(requirement.name), requirement.specifier if bound else SpecifierSet(), extras
+    ).requirement
+
+
+def _nodes(solution: Solution, name: str) -> list[Node]:
+    return [node for node in solution.ranks if node.project and node.project.name == name]
+
+
+def _rule_bounds(solution: Solution, holders: Iterable[Holder]) -> tuple[RuleBound, ...]:
+    holders = list(holders)
+    bounds = {
+        RuleBound(need.why.id, need.requirement, need.optional)
+        for demand in solution.demands
+        if isinstance(need := demand.need, Need) and isinstance(need.why, Rule) and demand.holder in holders
+        if not need.optional or need.name in solution.chosen
+    }
+    return tuple(sorted(bounds, key=lambda bound: (bound.rule, bound.requirement)))

@@ -1,0 +1,114 @@
+"""The order in which the solver settles the spec's entries. What comes first gets its newest version."""
+
+from __future__ import annotations
+
+from packaging.utils import canonicalize_name
+
+from lockgen.solver.encoding import Assignment, Encoding
+from lockgen.solver.graph import Edge, Graph
+from lockgen.solver.knowledge import Knowledge, python_needs
+from lockgen.solver.needs import CondaNeed, Need
+from lockgen.solver.ranking import mask_of, ranks_in
+from lockgen.sources.conda_package import name_in
+
+
+class Priorities:
+    """Conda entries, then the versions of the other entries, then their sources, then Python and pip.
+
+    Dependents go before their dependencies: the newest NumPy must not push TensorFlow back to a
+    release that merely forgot to cap it. The order in the spec plays no part.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        entries = _ordered_entries(graph)
+        versions = (each if isinstance(each, CondaNeed) else graph.version_choice(each) for each in entries)
+        sources = (graph.allowed_by_roots(each) for each in entries if isinstance(each, str))
+        self._steps = [*filter(None, versions), *sources]
+        self.roots = [*self._steps, *(edge for edges in graph.roots.values() for edge in edges)]
+
+    async def enforce(self, encoding: Encoding, assignment: Assignment) -> Assignment:
+        """Make each step as good as it can be, given those before it.
+
+        The solver follows the order of its roots only until it meets a conflict.
+        """
+        settled: list[Edge | CondaNeed] = []
+        for step in self._steps:
+            while better := self._better(step, assignment):
+                improved = await encoding.solve([*settled, better, *self.roots])
+                if improved is None:
+                    break
+                assignment = improved
+            if isinstance(step, Edge):
+                settled.append(Edge(step.node, 1 << assignment.ranks[step.node]))
+            else:
+                package = assignment.conda[name_in(step.spec)]
+                settled.append(CondaNeed(f"{package.name} =={package.version}"))
+        return assignment
+
+    def _better(self, step: Edge | CondaNeed, assignment: Assignment) -> Edge | CondaNeed | None:
+        if isinstance(step, Edge):
+            mask = step.mask & mask_of(step.node.options) & ((1 << assignment.ranks[step.node]) - 1)
+            return Edge(step.node, mask) if mask else None
+        knowledge = self._graph.knowledge
+        chosen = assignment.conda[name_in(step.spec)]
+        builds = [each for each in knowledge.pool.usable(chosen.name) if each.matches(step.spec)]
+        pin = knowledge.request.pins.conda.get(chosen.name)
+        if pin and pin.version == chosen.version:
+            return None
+        # A build with tracked features is one that its channel wants picked last.
+        newer = any(each.record.version > chosen.record.version and not each.record.track_features for each in builds)
+        if pin and any(each.version == pin.version for each in builds):
+            return CondaNeed(f"{chosen.name} =={pin.version}" + (f"|>{chosen.version}" if newer else ""))
+        return CondaNeed(f"{chosen.name} >{chosen.version}") if newer else None
+
+
+def _ordered_entries(graph: Graph) -> list[CondaNeed | str]:
+    knowledge = graph.knowledge
+    released = knowledge.request.pins.released
+    entries: list[CondaNeed | str] = [
+        *(need for need in graph.roots if isinstance(need, CondaNeed) and need.why and not need.optional),
+        *sorted({need.name for need in graph.roots if isinstance(need, Need) and not (need.optional or need.pythons)}),
+    ]
+    reach = {entry: _reach(knowledge, entry) for entry in entries}
+
+    def key(entry: CondaNeed | str) -> tuple[bool, bool, int]:
+        name = _name(entry)
+        dependents = {_name(other) for other in entries if name in reach[other]} - {name}
+        being_upgraded = name in released and dependents <= released
+        return not being_upgraded, isinstance(entry, str), len(dependents)
+
+    return sorted(entries, key=key)
+
+
+def _name(entry: CondaNeed | str) -> str:
+    return canonicalize_name(name_in(entry.spec)) if isinstance(entry, CondaNeed) else entry
+
+
+def _reach(knowledge: Knowledge, entry: CondaNeed | str) -> set[str]:
+    """The normalised names that an entry's likeliest candidates lead to."""
+    seen: set[str | tuple[str]] = set()
+    # A distribution is a name, and a conda package a name in a tuple.
+    pending: list[str | tuple[str]] = [(name_in(entry.spec),) if isinstance(entry, CondaNeed) else entry]
+    while pending:
+        item = pending.pop()
+        if item not in seen:
+            seen.add(item)
+            if isinstance(item, str):
+                pending += _likely_needs(knowledge, item)
+            else:
+                pending += [(name,) for package in knowledge.pool.usable(item[0])[:1] for name in package.needs]
+    return {item if isinstance(item, str) else canonicalize_name(item[0]) for item in seen}
+
+
+def _likely_needs(knowledge: Knowledge, name: str) -> list[str | tuple[str]]:
+    project = knowledge.projects.get(name)
+    for rank in ranks_in(knowledge.root_mask(project) if project else 0):
+        assert project
+        candidate = project.ranking.candidates[rank]
+        if candidate.kind == "conda":
+            return [(candidate.conda_name,)]
+        terms = project.terms(candidate)
+        if not terms.refusal and not project.is_unread(candidate):
+            return [need.name for need in python_needs(terms.needs) if not need.optional and need.why is None]
+    return []

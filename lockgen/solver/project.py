@@ -1,0 +1,47 @@
+"""All that one solve knows about one distribution."""
+
+from __future__ import annotations
+
+from lockgen.solver.candidates import Candidate
+from lockgen.solver.needs import Refusal, Terms
+from lockgen.solver.ranking import Preference, Ranking, in_order
+from lockgen.solver.terms import TermsReader
+from lockgen.sources.conda_package import CondaPackage
+from lockgen.sources.metadata import Metadata
+
+
+class Project:
+    def __init__(self, name: str, listed: list[Candidate], reader: TermsReader) -> None:
+        self.name = name
+        self.listed = listed
+        self.builds: dict[Candidate, list[CondaPackage]] = {}
+        self.preference = Preference()
+        self.ranking = Ranking([])
+        self.metadata: dict[Candidate, Metadata] = {}
+        # Refusals that follow from the rest of the solve, such as a pre-release that nothing asked for.
+        self.bans: dict[Candidate, Refusal] = {}
+        self._reader = reader
+        self._terms: dict[tuple[Candidate, str, bool], Terms] = {}
+
+    def rank(self, conda: dict[Candidate, list[CondaPackage]], preference: Preference) -> None:
+        if not self.ranking.candidates or (list(conda), preference) != (list(self.builds), self.preference):
+            self.ranking = Ranking(in_order([*self.listed, *conda], preference))
+        self.builds, self.preference = conda, preference
+
+    def terms(self, candidate: Candidate, extra: str = "", *, strict: bool = False) -> Terms:
+        if candidate in self.bans:
+            return Terms(refusal=self.bans[candidate])
+        metadata = self.metadata.get(candidate)
+        key = (candidate, f"{extra} {strict}" if extra else "", metadata is None)
+        if key not in self._terms:
+            if extra:
+                terms = self._reader.of_extra(self.name, candidate, metadata, extra, strict=strict)
+            elif candidate.source == "pypi":
+                terms = self._reader.of_file(self.name, candidate, metadata)
+            else:
+                terms = Terms()  # A conda build carries its own dependencies and rules.
+            self._terms[key] = terms
+        return self._terms[key]
+
+    def is_unread(self, candidate: Candidate) -> bool:
+        return candidate.kind in ("wheel", "sdist") and candidate not in self.metadata

@@ -1,0 +1,97 @@
+"""The Pythons that a target may get, and what markers and Requires-Python say about them."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Iterable
+
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+
+from lockgen.interpreter import marker_environment, minor_of, tag_ranks
+from lockgen.sources.conda_package import CondaPackage
+from lockgen.sources.hub import Sources
+from lockgen.sources.metadata import python_bound
+from lockgen.sources.releases import parse_version
+from lockgen.spec.model import OLDEST_PYTHON, Spec
+from lockgen.targets import Target, numbers
+
+# Wheels for plain CPython do not run on these.
+_OTHER_ABI = re.compile(r"cp\d+t|pypy|graalpy|debug")
+
+
+def is_too_new(package: CondaPackage, cutoff: datetime.datetime | None) -> bool:
+    if cutoff is None:
+        return False
+    # A record with no time at all is from before channels kept times.
+    built = package.record.indexed_timestamp or package.record.timestamp
+    return built is not None and built > cutoff
+
+
+async def python_builds(sources: Sources, spec: Spec, target: Target) -> list[CondaPackage]:
+    """Every final CPython release in the channels that lockgen can lock, whatever the spec's bound."""
+    owner = (await sources.catalogue(target.platform)).owner.get("python")
+    return [
+        package
+        for package in await sources.conda_packages(target.platform, frozenset(["python"]), recursive=False)
+        if package.record.channel == owner
+        and re.fullmatch(r"\d+\.\d+(\.\d+)?", package.version)
+        and numbers(package.version) >= OLDEST_PYTHON
+        and not _OTHER_ABI.search(package.build)
+        and not is_too_new(package, spec.exclude_newer)
+    ]
+
+
+def minors_of(builds: Iterable[CondaPackage], allowed: SpecifierSet) -> set[str]:
+    return {minor_of(package.version) for package in builds if allowed.contains(package.version)}
+
+
+class Pythons:
+    """The patch releases of one minor version. The solve picks one, so a bound may hold for only some."""
+
+    def __init__(self, target: Target, minor: str, builds: list[CondaPackage]) -> None:
+        self.target = target
+        self.minor = minor
+        self.builds = builds
+        self.versions = frozenset(package.version for package in builds)
+        self.tags = tag_ranks(target, minor)
+        self.abis = {(tag.interpreter, tag.abi) for tag in self.tags}
+        self._allowed: dict[str | None, frozenset[str]] = {}
+        self._markers: dict[tuple[str, str], frozenset[str]] = {}
+
+    def allowed_by(self, requires_python: str | None) -> frozenset[str]:
+        if requires_python not in self._allowed:
+            bound = python_bound(requires_python)
+            self._allowed[requires_python] = frozenset(
+                each for each in self.versions if bound.contains(parse_version(each) or each)
+            )
+        return self._allowed[requires_python]
+
+    def where(self, marker: Marker, extra: str) -> frozenset[str]:
+        """The versions on which the marker holds. Raises ValueError if it cannot be evaluated."""
+        text = str(marker)
+        if (text, extra) not in self._markers:
+
+            def holds(version: str) -> bool:
+                try:
+                    return marker.evaluate({**marker_environment(self.target, version), "extra": extra})
+                except KeyError as error:
+                    raise ValueError(text) from error
+
+            if "python_full_version" in text or "implementation_version" in text:
+                found = frozenset(filter(holds, self.versions))
+            else:
+                found = self.versions if holds(max(self.versions)) else frozenset()
+            self._markers[text, extra] = found
+        return self._markers[text, extra]
+
+    def accept(self, dependency: str) -> bool:
+        """Can a conda package with this `python` or `python_abi` dependency run on one of these?"""
+        if dependency.startswith("python_abi"):
+            return not _OTHER_ABI.search(dependency)
+        return any(package.matches(dependency) for package in self.builds)
+
+
+def python_spec(versions: Iterable[str]) -> str:
+    return "python " + "|".join(f"=={version}" for version in sorted(versions, key=numbers))

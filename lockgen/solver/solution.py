@@ -1,0 +1,102 @@
+"""What a round chose, in terms of real packages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from packaging.version import Version
+
+from lockgen.lock.model import BuildRequirement
+from lockgen.solver.candidates import Candidate
+from lockgen.solver.encoding import Assignment
+from lockgen.solver.graph import Edge, Edges, Graph, Node
+from lockgen.solver.needs import CondaNeed, Need
+from lockgen.sources.conda_package import CondaPackage
+
+# Who has a need: a distribution or its extra, a conda build, or (None) the spec.
+Holder = Node | CondaPackage | None
+
+
+@dataclass(frozen=True)
+class Demand:
+    holder: Holder
+    need: Need | CondaNeed
+
+
+class Solution:
+    def __init__(self, graph: Graph, assignment: Assignment) -> None:
+        self.graph = graph
+        self.knowledge = graph.knowledge
+        self.request = graph.knowledge.request
+        self.ranks = assignment.ranks
+        self.conda = assignment.conda
+        self.build_requirements: dict[Candidate, tuple[BuildRequirement, ...]] = {}
+
+    def candidate(self, node: Node) -> Candidate:
+        assert node.project
+        return node.project.ranking.candidates[self.ranks[node]]
+
+    @cached_property
+    def chosen(self) -> dict[str, Candidate]:
+        """By distribution. Those that only conda packages need may be absent; `version_of` knows them too."""
+        return {node.project.name: self.candidate(node) for node in self.ranks if node.project and not node.extra}
+
+    @cached_property
+    def extras(self) -> dict[str, list[str]]:
+        found: dict[str, set[str]] = {}
+        for node in self.ranks:
+            if node.project and node.extra:
+                found.setdefault(node.project.name, set()).add(node.extra)
+        return {name: sorted(extras) for name, extras in found.items()}
+
+    @cached_property
+    def demands(self) -> list[Demand]:
+        """The needs in force, apart from conda packages' own dependencies."""
+        holders: list[tuple[Holder, Edges]] = [(None, edges) for edges in self.graph.roots.values()]
+        holders += [(node, node.options[rank]) for node, rank in self.ranks.items() if node.project]
+        holders += [(package, tuple(self.graph.conda_edges.get(package, ()))) for package in self.conda.values()]
+        return list(dict.fromkeys(Demand(holder, need) for holder, edges in holders for need in self._needs(edges)))
+
+    def _needs(self, edges: Edges) -> Iterator[Need | CondaNeed]:
+        for edge in edges:
+            if not isinstance(edge, Edge):
+                yield edge
+            elif edge.node.project is None:
+                yield from self._needs(edge.node.options[self.ranks[edge.node]])
+            elif isinstance(edge.need, Need):
+                yield edge.need
+
+    @cached_property
+    def _demands_by_name(self) -> dict[str, list[tuple[Holder, Need]]]:
+        found: dict[str, list[tuple[Holder, Need]]] = {}
+        for demand in self.demands:
+            if isinstance(demand.need, Need):
+                found.setdefault(demand.need.name, []).append((demand.holder, demand.need))
+        return found
+
+    def demands_on(self, name: str) -> list[tuple[Holder, Need]]:
+        return self._demands_by_name.get(name, [])
+
+    def allowed(self, name: str) -> int:
+        """The ranks that every need in force accepts."""
+        ranking = self.knowledge.projects[name].ranking
+        mask = ranking.everything
+        for _, need in self.demands_on(name):
+            mask &= ranking.mask(need)
+        return mask
+
+    def conda_providers(self, name: str) -> list[CondaPackage]:
+        return [package for package in self.conda.values() if name in self.knowledge.providers.read.get(package, ())]
+
+    def version_of(self, name: str) -> Version | None:
+        if name in self.chosen:
+            return self.chosen[name].version
+        return next((self.knowledge.providers.read[each][name] for each in self.conda_providers(name)), None)
+
+    def describe(self, holder: Node | CondaPackage) -> str:
+        if isinstance(holder, CondaPackage):
+            return f"conda's {holder.name} {holder.version}"
+        assert holder.project
+        return f"{holder.project.name}{f'[{holder.extra}]' if holder.extra else ''} {self.candidate(holder).version}"

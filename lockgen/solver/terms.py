@@ -1,0 +1,163 @@
+"""What choosing a candidate entails: its metadata, corrected by the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from lockgen.rules.book import RuleBook
+from lockgen.rules.model import Rule, RuleRequirement, Subject
+from lockgen.solver.candidates import Candidate, native_sdist, wrong_python
+from lockgen.solver.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms
+from lockgen.solver.pythons import Pythons, python_spec
+from lockgen.sources.metadata import Metadata, parse_requirement
+from lockgen.sources.releases import is_pure_wheel, parse_version, upload_time
+
+
+class _Unusable(Exception):
+    pass
+
+
+class TermsReader:
+    def __init__(self, book: RuleBook, pythons: Pythons) -> None:
+        self.book = book
+        self._pythons = pythons
+        self._needs: dict[tuple[str, str], Need | None] = {}
+
+    def of_file(self, name: str, candidate: Candidate, metadata: Metadata | None) -> Terms:
+        """The terms of a wheel or an sdist; without its metadata, only those that rules impose."""
+        if candidate.refusal:
+            return Terms(refusal=candidate.refusal)
+        needs: list[AnyNeed] = []
+        if metadata:
+            assert candidate.file
+            if refusal := self._defect(name, candidate, metadata):
+                return Terms(refusal=refusal)
+            pythons = self._pythons.allowed_by(metadata.requires_python)
+            pythons &= self._pythons.allowed_by(candidate.file.requires_python)
+            if not pythons:
+                return Terms(refusal=wrong_python(metadata.requires_python))
+            if pythons != self._pythons.versions:
+                needs.append(CondaNeed(python_spec(pythons)))
+        return self._terms(name, candidate, metadata, "", needs)
+
+    def of_extra(
+        self, name: str, candidate: Candidate, metadata: Metadata | None, extra: str, *, strict: bool
+    ) -> Terms:
+        terms = self._terms(name, candidate, metadata, extra, [])
+        dropped = any(rule.drop_requirements for rule in self.book.matching(subject_of(name, candidate), extra))
+        if strict and metadata and extra not in metadata.extras and not dropped and not terms.refusal:
+            return Terms(refusal=Refusal(missing_extra(extra)))
+        return terms
+
+    def of_rules(self, rules: list[Rule], subject: Subject | None, metadata: Metadata | None = None) -> Terms:
+        needs: list[AnyNeed] = []
+        target = self._pythons.target
+        for rule in rules:
+            if text := rule.objection(target):
+                floor = next(iter(rule.floors), None)
+                return Terms(refusal=Refusal(f"{text}: {rule.reason}", rule, floor))
+            needs += self._rule_needs(rule, subject, metadata)
+        return Terms(tuple(needs))
+
+    def requirements(self, metadata: Metadata, extra: str = "") -> list[Need]:
+        """The package's own requirements on this target, or those that an extra adds."""
+        return [need for text in metadata.requires if (need := self.requirement(text, extra))]
+
+    def build_requirements(self, metadata: Metadata) -> list[Need] | None:
+        try:
+            return [need for text in metadata.build_requires if (need := self.requirement(text))]
+        except _Unusable:
+            return None
+
+    def requirement(self, text: str, extra: str = "") -> Need | None:
+        if (text, extra) not in self._needs:
+            self._needs[text, extra] = self._requirement(text, extra)
+        return self._needs[text, extra]
+
+    def _requirement(self, text: str, extra: str) -> Need | None:
+        requirement = parse_requirement(text)
+        pythons = self._pythons
+        try:
+            where = pythons.where(requirement.marker, "") if requirement.marker else pythons.versions
+            if extra:
+                where = pythons.where(requirement.marker, extra) - where if requirement.marker else frozenset()
+        except ValueError:
+            raise _Unusable(f'has a marker that cannot be evaluated: "{text[:80]}"') from None
+        if not where:
+            return None
+        if requirement.url:
+            raise _Unusable(f"needs {requirement.name} from a URL of its own choosing")
+        return Need(
+            canonicalize_name(requirement.name),
+            requirement.specifier,
+            frozenset(map(canonicalize_name, requirement.extras)),
+            pythons=None if where == pythons.versions else where,
+        )
+
+    def _terms(
+        self, name: str, candidate: Candidate, metadata: Metadata | None, extra: str, needs: list[AnyNeed]
+    ) -> Terms:
+        try:
+            declared = self.requirements(metadata, extra) if metadata else []
+            subject = subject_of(name, candidate, frozenset(need.name for need in declared))
+            rules = self.book.matching(subject, extra or None)
+            ruled = self.of_rules(rules, subject, metadata)
+        except _Unusable as error:
+            return Terms(refusal=Refusal(str(error)))
+        if any(rule.drop_requirements for rule in rules):
+            declared = []
+        return ruled if ruled.refusal else Terms((*needs, *declared, *ruled.needs))
+
+    def _defect(self, name: str, candidate: Candidate, metadata: Metadata) -> Refusal | None:
+        if metadata.native:
+            return native_sdist(self._pythons.target)
+        if metadata.defect:
+            return Refusal(metadata.defect, no_binary=candidate.kind == "sdist")
+        own = parse_version(metadata.version)
+        if metadata.name != name or own is None or candidate.version is None or own != candidate.version:
+            return Refusal("has metadata for another name or version than its file's")
+        return None
+
+    def _rule_needs(self, rule: Rule, subject: Subject | None, metadata: Metadata | None) -> Iterator[AnyNeed]:
+        version = subject.version.public if subject and subject.version else None
+
+        def filled(requirements: tuple[RuleRequirement, ...], *, optional: bool = False) -> Iterator[Need]:
+            for each in requirements:
+                if version or "{version}" not in each.template:
+                    need = self.requirement(each.template.replace("{version}", version or ""))
+                    assert need
+                    yield replace(need, optional=optional, source=each.source, why=rule)
+
+        yield from filled(rule.require)
+        yield from filled(rule.constrain, optional=True)
+        if alternatives := tuple(filled(rule.require_one_of)):
+            yield OneOf(alternatives, rule)
+        for template in rule.constrain_conda:
+            spec = template.replace("{version}", version or "{").replace("{cuda}", self._pythons.target.cuda or "{")
+            if "{" not in spec:
+                yield CondaNeed(spec, optional=True, why=rule)
+        if rule.floor_from_extra and metadata:
+            for need in self.requirements(metadata, rule.floor_from_extra):
+                for clause in need.specifier:
+                    if clause.operator == "==" and (floor := parse_version(clause.version)):
+                        yield Need(need.name, SpecifierSet(f">={floor.public}"), why=rule)
+
+
+def missing_extra(extra: str) -> str:
+    return f'has no extra "{extra}"'
+
+
+def subject_of(name: str, candidate: Candidate, needs: frozenset[str] = frozenset()) -> Subject:
+    file = candidate.file
+    return Subject(
+        name,
+        candidate.version,
+        candidate.source,
+        compiled_wheel=candidate.kind == "wheel" and file is not None and not is_pure_wheel(file),
+        released=upload_time(file) if file and needs else None,
+        needs=needs,
+    )
