@@ -1,0 +1,1 @@
+"""Tiny real channels, indexes and servers for the tests."""
