@@ -1,0 +1,1 @@
+"""What this machine is. These modules observe, and judge nothing."""

@@ -1,0 +1,95 @@
+"""A cheap look at this machine: enough to pick a target and compare it with the target's floors."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_SYSTEMS = {"Linux": "linux", "Darwin": "osx", "Windows": "win"}
+
+
+@dataclass(frozen=True)
+class Host:
+    # The conda platform of the hardware, so osx-arm64 under Rosetta.
+    platform: str
+    # This process is an Intel one on Apple Silicon.
+    rosetta: bool = False
+    # Versions are "major.minor".
+    glibc: str | None = None
+    musl: bool = False
+    macos: str | None = None
+    # The newest CUDA that the NVIDIA driver runs.
+    cuda: str | None = None
+
+
+def probe_host() -> Host:
+    system, machine = platform.system(), platform.machine()
+    if system == "Darwin":
+        return mac_host(machine, sysctl("hw.optional.arm64", "sysctl.proc_translated", "kern.osproductversion"))
+    glibc = _glibc()
+    musl = glibc is None and any(Path("/lib").glob("ld-musl-*"))
+    return Host(conda_platform(system, machine), glibc=glibc, musl=musl, cuda=_driver_cuda(system))
+
+
+def conda_platform(system: str, machine: str) -> str:
+    """Conda's name for what `platform.system()` and `platform.machine()` say."""
+    machine = machine.lower()
+    suffix = "64" if machine in ("x86_64", "amd64") else "32" if machine in ("i386", "i686", "x86") else machine
+    return f"{_SYSTEMS.get(system, system.lower())}-{suffix}"
+
+
+def mac_host(machine: str, values: Mapping[str, str]) -> Host:
+    """A Mac, from the process's architecture and the kernel's values, which tell of the hardware."""
+    arm = machine == "arm64" or "1" in (values.get("hw.optional.arm64"), values.get("sysctl.proc_translated"))
+    return Host(
+        "osx-arm64" if arm else "osx-64",
+        rosetta=arm and machine != "arm64",
+        macos=_major_minor(values.get("kern.osproductversion", "")),
+    )
+
+
+def sysctl(*names: str) -> dict[str, str]:
+    """macOS kernel values. One that this Mac lacks is left out."""
+    lines = (line.partition(": ") for line in output_of(["/usr/sbin/sysctl", "-i", *names]).splitlines())
+    return {name: value.strip() for name, _, value in lines if name in names}
+
+
+def output_of(command: Sequence[str]) -> str:
+    """What a system tool prints, or nothing if it is absent or hangs."""
+    # Without this, macOS tells programs started by an old Python that it is 10.16.
+    variables = {**os.environ, "SYSTEM_VERSION_COMPAT": "0"}
+    try:
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", env=variables, timeout=30
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def _major_minor(text: str) -> str | None:
+    match = re.search(r"(\d+)(?:\.(\d+))?", text)
+    return f"{match[1]}.{match[2] or 0}" if match else None
+
+
+def _glibc() -> str | None:
+    try:
+        return _major_minor(os.confstr("CS_GNU_LIBC_VERSION") or "")
+    except (AttributeError, OSError, ValueError):
+        return None
+
+
+def _driver_cuda(system: str) -> str | None:
+    """Ask the driver's library, which answers without waking a GPU as nvidia-smi would."""
+    version = ctypes.c_int()
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if system == "Windows" else "libcuda.so.1")
+        failed = driver.cuDriverGetVersion(ctypes.byref(version))
+    except (AttributeError, OSError):
+        return None
+    return None if failed or not version.value else f"{version.value // 1000}.{version.value % 1000 // 10}"
