@@ -61,7 +61,5 @@ def _is_writable(folder: Path) -> bool:
     return os.access(next(each for each in (folder, *folder.parents) if each.exists()), os.W_OK)
 
 
-def is_base(prefix: Path) -> bool:
-    if prefix in roots():
-        return True
+def looks_like_base(prefix: Path) -> bool:
     return (prefix / "conda-meta").is_dir() and any((prefix / name).is_dir() for name in ("condabin", "pkgs", "envs"))

@@ -61,6 +61,12 @@ def is_pack(path: Path) -> bool:
     return False
 
 
+def has_manifest(path: Path) -> bool:
+    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return MANIFEST in archive.namelist()
+    return False
+
+
 def read_pack(path: Path) -> Pack:
     with _reading(path) as archive, tempfile.TemporaryDirectory() as folder:
         built = _built_files(path, _member(archive, MANIFEST).read(_LARGEST_TEXT))

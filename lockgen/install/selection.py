@@ -126,15 +126,16 @@ def _suitability(locked: LockedTarget, host: Host) -> tuple[object, ...]:
     return not obstacles(locked, host), drives, cuda if drives else (), target.name == target.platform
 
 
-def groups_of(locked: LockedTarget) -> list[str]:
-    return sorted({group for package in locked.packages for group in package.categories} - {MAIN_GROUP})
+def known_groups(opened: OpenedLock) -> set[str]:
+    packages = (package for locked in opened.lock.targets for package in locked.packages)
+    return {MAIN_GROUP, *(group for package in packages for group in package.categories)}
 
 
 def with_groups(opened: OpenedLock, locked: LockedTarget, groups: Collection[str] | None) -> LockedTarget:
     """The target's main packages and those of these groups. None means every group."""
     if groups is None:
         return locked
-    known = {MAIN_GROUP, *(group for each in opened.lock.targets for group in groups_of(each))}
+    known = known_groups(opened)
     for group in sorted(set(groups) - known):
         raise InputError(f'{opened.path} has no group "{group}"', hint=suggestion(group, known))
     chosen = {MAIN_GROUP, *groups}

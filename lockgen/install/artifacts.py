@@ -1,0 +1,123 @@
+"""From locked packages to checked local files. Every source of a package is told apart here, and only here."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from types import TracebackType
+
+from lockgen.errors import CheckError, InputError
+from lockgen.install.claims import Artifact, key_of, site_packages_of
+from lockgen.install.conda_packages import unpack
+from lockgen.install.progress import Progress, silent
+from lockgen.install.sdists import SdistBuilder
+from lockgen.install.selection import OpenedLock
+from lockgen.install.store import Store, WantedFile, digest_of
+from lockgen.install.wheels import wheel_claims
+from lockgen.locations import without_credentials
+from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.net.http import Http
+
+_WORKERS = 12
+
+
+class _Abandoned(Exception):
+    """Another download failed, or the user interrupted."""
+
+
+class Artifacts:
+    """A `foreign` target is one whose programs cannot run here."""
+
+    def __init__(
+        self,
+        opened: OpenedLock,
+        locked: LockedTarget,
+        *,
+        foreign: bool = False,
+        offline: bool = False,
+        progress: Progress = silent,
+    ) -> None:
+        self._site = site_packages_of(locked)
+        self._pack = opened.pack
+        self._progress = progress
+        self._http = Http(offline=offline)
+        self._store = Store(self._http, opened.folder, opened.pack)
+        self._builder = SdistBuilder(locked, self._store, self.prepare, foreign=foreign)
+        self._ready: dict[str, Artifact] = {}
+        self._closed = threading.Event()
+
+    def __enter__(self) -> Artifacts:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._closed.set()
+        self._http.close()
+
+    def prepare(self, packages: Sequence[LockedPackage]) -> list[Artifact]:
+        """Fetch, check, unpack and build. No prefix is touched."""
+        missing = [each for each in packages if key_of(each) not in self._ready]
+        files = {key_of(each): self._ready_made(each) for each in missing}
+        self._fetch([(each, file) for each in missing if (file := files[key_of(each)])])
+        sources = [each for each in missing if files[key_of(each)] is None]
+        for done, package in enumerate(sources):
+            self._progress("building wheels", done, len(sources), package.name)
+            self._add(package, *self._builder.wheel(package))
+            self._progress("building wheels", done + 1, len(sources))
+        return [self._ready[key_of(each)] for each in packages]
+
+    def _ready_made(self, package: LockedPackage) -> WantedFile | None:
+        """The file to install as it is, or None if one must be built."""
+        if package.url.startswith(("git+", "hg+", "svn+", "bzr+")):
+            raise InputError(
+                f"{package.name} comes from {without_credentials(package.url)}, which is not a file with a hash",
+                hint="lock a wheel or an sdist of it instead",
+            )
+        if package.manager == "pip" and self._site is None:
+            raise CheckError(f"{package.name} needs Python, which is not locked")
+        locked = WantedFile(package.url, package.sha256, package.md5)
+        if self._pack and (built := self._pack.built.get(locked.digest)):
+            return WantedFile(built.file_name, built.sha256)
+        return None if package.kind == "sdist" else locked
+
+    def _fetch(self, files: Sequence[tuple[LockedPackage, WantedFile]]) -> None:
+        received = dict.fromkeys((file.digest for _, file in files), 0)
+        done = 0
+
+        def report() -> None:
+            megabytes = sum(received.values()) / 1e6
+            self._progress("fetching packages", done, len(files), f"{megabytes:,.0f} MB" if megabytes >= 1 else "")
+
+        def counter(file: WantedFile) -> Callable[[int], None]:
+            def count(size: int) -> None:
+                if self._closed.is_set():
+                    raise _Abandoned
+                if size >> 20 != received[file.digest] >> 20:
+                    received[file.digest] = size
+                    report()
+
+            return count
+
+        def fetch(package: LockedPackage, file: WantedFile) -> None:
+            path = self._store.get(file, counter(file))
+            self._add(package, path, file.sha256 or digest_of(path))
+
+        pool = ThreadPoolExecutor(_WORKERS)
+        try:
+            for future in as_completed([pool.submit(fetch, *each) for each in files]):
+                future.result()
+                done += 1
+                report()
+        finally:
+            # Waiting for a stalled download would hold up an error or Ctrl-C.
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _add(self, package: LockedPackage, file: Path, sha256: str) -> None:
+        if file.name.endswith((".conda", ".tar.bz2")):
+            claims = unpack(package, file, self._site)
+        elif package.manager == "pip" and self._site:
+            claims = wheel_claims(file, self._site)
+        else:
+            raise InputError(f"{file.name} is locked as a conda package, but is not named like one")
+        self._ready[key_of(package)] = Artifact(package, file, sha256, claims)

@@ -1,0 +1,52 @@
+"""Installing a spec, a lock or a pack on this machine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockgen.host.probe import Host, probe_host
+from lockgen.install.fitness import remarks, require_fit
+from lockgen.install.selection import OpenedLock, known_groups, open_lock, pick_target, resolve_prefix, with_groups
+from lockgen.install.state import read_state
+from lockgen.lock.model import LockedTarget
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A target that fits this machine, cut down to the chosen groups, and the place for it."""
+
+    opened: OpenedLock
+    locked: LockedTarget
+    prefix: Path
+    groups: Collection[str] | None
+    # A level and a text each.
+    remarks: tuple[tuple[str, str], ...]
+
+
+def choose_environment(
+    path: str | os.PathLike[str],
+    *,
+    prefix: Path | None = None,
+    name: str | None = None,
+    target: str | None = None,
+    groups: Collection[str] | None = None,
+    as_installed: bool = False,
+    host: Host | None = None,
+) -> Environment:
+    """Decide everything and write nothing. `as_installed` defaults the target and groups to the prefix's own."""
+    opened = open_lock(path)
+    host = host or probe_host()
+    prefix = resolve_prefix(opened, prefix, name)
+    if as_installed:
+        state = read_state(prefix)
+        former = opened.lock.target(state.target or "")
+        if target is None and former and former.target.platform == host.platform:
+            target = state.target
+        if groups is None and state.groups is not None:
+            groups = known_groups(opened).intersection(state.groups)
+    locked = with_groups(opened, pick_target(opened, target, host), groups)
+    require_fit(locked, host)
+    return Environment(opened, locked, prefix, groups, tuple(remarks(locked, host)))

@@ -1,0 +1,87 @@
+"""Writing one target of a lock, with all of its files, as a pack."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from lockgen.errors import InputError, SystemFault
+from lockgen.host.probe import Host
+from lockgen.install import pack_file
+from lockgen.install.artifacts import Artifacts
+from lockgen.install.claims import Artifact
+from lockgen.install.fitness import obstacles
+from lockgen.install.progress import Progress, silent
+from lockgen.install.selection import OpenedLock, folder_name
+from lockgen.install.state import identity_of
+from lockgen.locations import is_url, without_credentials
+from lockgen.lock.model import Lock, LockedTarget
+from lockgen.lock.write import render_lock
+
+
+def default_pack_path(opened: OpenedLock, locked: LockedTarget) -> Path:
+    return Path(f"{folder_name(opened.lock)}-{locked.target.name}{pack_file.PACK_SUFFIX}")
+
+
+def write_pack(
+    opened: OpenedLock,
+    locked: LockedTarget,
+    path: Path,
+    host: Host,
+    *,
+    offline: bool = False,
+    progress: Progress = silent,
+) -> None:
+    """The file appears whole or not at all, and replaces nothing but another pack."""
+    if path.exists() and not pack_file.has_manifest(path):
+        raise InputError(f"{path} exists, and is not a pack", hint="name another file with --output")
+    if not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written: there is no folder {path.parent}")
+    foreign = bool(obstacles(locked, host))
+    with Artifacts(opened, locked, foreign=foreign, offline=offline, progress=progress) as artifacts:
+        files = artifacts.prepare(locked.packages)
+    partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        with partial.open("xb") as file:
+            _write(file, _packed_lock(opened.lock, locked), files, progress)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise SystemFault(f"{path}: cannot be written: {error.strerror}") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _packed_lock(lock: Lock, locked: LockedTarget) -> Lock:
+    """A pack is made to be handed on, and another tool's lock may hold passwords."""
+
+    def public(url: str) -> str:
+        return without_credentials(url) if is_url(url) else url
+
+    packages = tuple(replace(each, url=public(each.url)) for each in locked.packages)
+    return replace(lock, channels=tuple(map(public, lock.channels)), targets=(replace(locked, packages=packages),))
+
+
+def _write(file: IO[bytes], lock: Lock, artifacts: list[Artifact], progress: Progress) -> None:
+    built = {
+        identity_of(each.package): pack_file.BuiltFile(each.file.name, each.sha256)
+        for each in artifacts
+        if each.file.name != each.package.file_name
+    }
+    # Packages are compressed already. A ZipInfo has a fixed date, so the same inputs give the same bytes.
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(pack_file.MANIFEST), pack_file.manifest_text(built))
+        archive.writestr(zipfile.ZipInfo(pack_file.LOCK), render_lock(lock, Path(pack_file.LOCK))[Path(pack_file.LOCK)])
+        for done, each in enumerate(artifacts):
+            progress("writing the pack", done, len(artifacts))
+            digest = each.sha256 if identity_of(each.package) in built else identity_of(each.package)
+            info = zipfile.ZipInfo(pack_file.member_name(digest, each.file.name))
+            info.file_size = each.file.stat().st_size
+            with each.file.open("rb") as source, archive.open(info, "w") as member:
+                shutil.copyfileobj(source, member, 1 << 20)
+        progress("writing the pack", len(artifacts), len(artifacts))

@@ -1,0 +1,111 @@
+"""Building an sdist's wheel with the locked build requirements and nothing else."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from lockgen.errors import CheckError, Problem
+from lockgen.install.claims import Artifact, site_packages_of
+from lockgen.install.conda_packages import link
+from lockgen.install.progress import silent
+from lockgen.install.store import Store, WantedFile, cache_entry, digest_of
+from lockgen.install.uv import run_uv
+from lockgen.install.wheels import install_wheels, into_python
+from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.net.cache import cache_dir
+
+# The earliest time that a zip file can hold, so that a wheel does not depend on when it was built.
+_EPOCH = "315532800"
+
+
+class SdistBuilder:
+    """For a `foreign` target the host's Python builds, which is right only for a pure wheel."""
+
+    def __init__(
+        self,
+        locked: LockedTarget,
+        store: Store,
+        artifacts: Callable[[Sequence[LockedPackage]], list[Artifact]],
+        *,
+        foreign: bool,
+    ) -> None:
+        self._locked, self._store, self._artifacts, self._foreign = locked, store, artifacts, foreign
+
+    def wheel(self, package: LockedPackage) -> tuple[Path, str]:
+        """The built file and its SHA-256."""
+        source = WantedFile(package.url, package.sha256, package.md5)
+        inputs = [source.digest, self._locked.target.platform, site_packages_of(self._locked), self._foreign]
+        inputs += [each.sha256 for each in package.build_requires or self._own_packages(package)]
+        entry = cache_dir() / "built-v1" / hashlib.sha256(repr(inputs).encode()).hexdigest()
+        with cache_entry(entry):
+            # The folder is named after the wheel's hash, so a damaged wheel is noticed and built again.
+            for wheel in entry.glob("[0-9a-f]*/*.whl"):
+                if digest_of(wheel) == wheel.parent.name:
+                    return wheel, wheel.parent.name
+            work = entry / "work"
+            shutil.rmtree(work, ignore_errors=True)
+            try:
+                built = self._build(package, self._store.get(source), work)
+                digest = digest_of(built)
+                (entry / digest).mkdir(exist_ok=True)
+                return built.replace(entry / digest / built.name), digest
+            finally:
+                shutil.rmtree(work, ignore_errors=True)
+
+    def _build(self, package: LockedPackage, sdist: Path, work: Path) -> Path:
+        hints: tuple[str, ...] = ()
+        if not package.build_requires:
+            hints = ("the lock names no build requirements for it; `lockgen solve` writes a lock that does",)
+        elif self._foreign:
+            hints = (f"it was built with this machine's Python; try on {self._locked.target.platform}",)
+        failure = Problem(f"{package.name} {package.version} cannot be built from {sdist.name}", hints=hints)
+        python = self._environment(package, work, failure)
+        variables = {
+            "PATH": os.pathsep.join([str(python.parent), os.environ.get("PATH", os.defpath)]),
+            "SOURCE_DATE_EPOCH": _EPOCH,
+            "PYTHONNOUSERSITE": "1",
+        }
+        options = ["--wheel", "--no-build-isolation", "--no-index", f"--out-dir={work / 'out'}", *into_python(python)]
+        run_uv(["build", *options, sdist], failure, variables=variables)
+        (wheel,) = (work / "out").glob("*.whl")
+        if self._foreign and not wheel.name.endswith("-none-any.whl"):
+            platform = self._locked.target.platform
+            raise CheckError(
+                f"{sdist.name} builds {wheel.name}, which is for this machine and not for {platform}",
+                hint=f"run this on {platform}",
+            )
+        return wheel
+
+    def _environment(self, package: LockedPackage, work: Path, failure: Problem) -> Path:
+        """A Python to build with, apart from the prefix, which must stay as it is until every build is done."""
+        python = Path(sys.executable)
+        if not self._foreign:
+            python = work / "conda/bin/python"
+            own = self._artifacts(self._own_packages(package))
+            conda = [each for each in own if each.package.manager == "conda"]
+            link(conda, work / "conda", self._locked.target.platform, work, foreign=False, progress=silent)
+            if not package.build_requires:
+                wheels = [(each.file, each.sha256) for each in own if each.package.manager == "pip"]
+                install_wheels(wheels, into_python(python), failure)
+                return python
+        run_uv(["venv", "--quiet", "--no-project", *into_python(python), work / "venv"], failure)
+        python = work / "venv/bin/python"
+        wheels = [(self._store.get(WantedFile(each.url, each.sha256)), each.sha256) for each in package.build_requires]
+        install_wheels(wheels, into_python(python), failure)
+        return python
+
+    def _own_packages(self, package: LockedPackage) -> list[LockedPackage]:
+        """Python and what it needs. With no build requirements, as in conda-lock's locks, all that is ready-made."""
+        if not package.build_requires:
+            return [each for each in self._locked.packages if each.kind != "sdist"]
+        names, found = ["python"], {}
+        while names:
+            if (each := self._locked.conda_package(names.pop())) and each.name not in found:
+                found[each.name] = each
+                names += each.dependencies
+        return list(found.values())
