@@ -22,11 +22,11 @@ from lockgen.rules.on_lock import findings
 from lockgen.solver.alignment import Alignment, named_packages, spread
 from lockgen.solver.locking import locked_target
 from lockgen.solver.pythons import minors_of, python_builds
-from lockgen.solver.request import Pins, Request, names_of
+from lockgen.solver.request import Pins, Request
 from lockgen.solver.rounds import Conflict, NoPython, solve_target
 from lockgen.solver.solution import Solution
 from lockgen.sources.hub import Sources
-from lockgen.spec.model import CondaEntry, Spec, TargetSpec
+from lockgen.spec.model import Spec, TargetSpec
 from lockgen.targets import numbers
 from lockgen.wording import did_you_mean, listed
 
@@ -86,7 +86,7 @@ def solve(
 def _check_upgrade_names(spec: Spec, previous: Lock | None, names: Collection[str]) -> None:
     if previous is None:
         return
-    known = {name for each in previous.targets for package in each.packages for name in names_of(package)}
+    known = {name for each in previous.targets for package in each.packages for name in package.names}
     known.update(
         wheel.name for each in previous.targets for package in each.packages for wheel in package.build_requires
     )
@@ -206,10 +206,7 @@ class _Resolver:
             alike.setdefault(failure.lines, []).append(failure)
         problems = []
         for lines, group in alike.items():
-            entries = dict.fromkeys(
-                f"conda's {each}" if isinstance(each, CondaEntry) else str(each) for each in group[0].entries
-            )
-            what = listed(entries) if 0 < len(entries) <= 4 else "the spec"
+            what = listed(group[0].asked) if 0 < len(group[0].asked) <= 4 else "the spec"
             where = listed(each.target for each in group)
             problems.append(Problem(f"{what} cannot be locked for {where} with Python {minor}", lines))
         closing = [f"Python {listed(also_tried)} failed too"] if also_tried else []

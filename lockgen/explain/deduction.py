@@ -7,17 +7,21 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rattler import BuildString, PackageRecord
 
 from lockgen.solver.graph import Edge, Graph, Node
-from lockgen.solver.needs import AnyNeed, CondaNeed, Refusal
+from lockgen.solver.needs import AnyNeed, CondaNeed, Need, Refusal
 from lockgen.solver.ranking import mask_of, ranks_in
 from lockgen.sources.conda_package import CondaPackage, match_spec, name_in
 
 # A node of the graph, or the name of a conda package, whose ranks count its builds from the newest.
 Choice = Node | str
+
+
+def package_of(choice: Choice) -> str | None:
+    return choice if isinstance(choice, str) else choice.project.name if choice.project else None
 
 
 @dataclass(frozen=True)
@@ -138,7 +142,7 @@ class Deduction:
             return True
         # Marked first, so that a cycle of dependencies counts as possible.
         self._alive.add(key)
-        cause = self._refusal(choice, rank) or next(filter(self._is_unmet, self.links(choice, rank)), None)
+        cause = self.refusal(choice, rank) or next(filter(self._is_unmet, self.links(choice, rank)), None)
         if cause:
             self.causes[key] = cause
         return cause is None
@@ -148,7 +152,7 @@ class Deduction:
             return False
         return not any(self._is_alive(link.target, rank) for rank in ranks_in(link.mask))
 
-    def _refusal(self, choice: Choice, rank: int) -> Refusal | None:
+    def refusal(self, choice: Choice, rank: int) -> Refusal | None:
         if isinstance(choice, Node):
             return choice.refusals.get(rank)
         if choice in self._virtual:
@@ -158,7 +162,10 @@ class Deduction:
 
     def links(self, choice: Choice, rank: int) -> list[Link]:
         if (choice, rank) not in self._links:
-            self._links[choice, rank] = list(map(self.link, self._edges(choice, rank)))
+            by_target: dict[Choice, Link] = {}
+            for link in map(self.link, self._edges(choice, rank)):
+                by_target[link.target] = _both(by_target[link.target], link) if link.target in by_target else link
+            self._links[choice, rank] = list(by_target.values())
         return self._links[choice, rank]
 
     def _edges(self, choice: Choice, rank: int) -> Iterator[Edge | CondaNeed]:
@@ -174,13 +181,7 @@ class Deduction:
         """For each target that all of these options bound: the ranks that any of them accepts."""
         common: dict[Choice, Link] | None = None
         for rank in ranks_in(ranks):
-            own: dict[Choice, Link] = {}
-            for link in self.links(choice, rank):
-                other = own.get(link.target, link)
-                tighter = link if not link.mask & ~other.mask else other
-                own[link.target] = Link(
-                    link.target, link.mask & other.mask, link.optional and other.optional, tighter.need
-                )
+            own = {link.target: link for link in self.links(choice, rank)}
             common = (
                 own
                 if common is None
@@ -193,3 +194,12 @@ def _either(first: Link, second: Link) -> Link:
     # The wider link's wording is kept, since it describes the result best.
     wider = second if second.mask.bit_count() > first.mask.bit_count() else first
     return Link(first.target, first.mask | second.mask, first.optional or second.optional, wider.need)
+
+
+def _both(first: Link, second: Link) -> Link:
+    mask = first.mask & second.mask
+    need = first.need if mask == first.mask else second.need
+    if mask not in (first.mask, second.mask) and isinstance(first.need, Need) and isinstance(second.need, Need):
+        specifier = first.need.specifier & second.need.specifier
+        need = replace(first.need, specifier=specifier, why=first.need.why or second.need.why)
+    return Link(first.target, mask, first.optional and second.optional, need)

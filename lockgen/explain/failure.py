@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from lockgen.explain.deduction import Deduction
 from lockgen.explain.story import Story
 from lockgen.rules.model import Rule
-from lockgen.solver.needs import AnyNeed
+from lockgen.solver.needs import AnyNeed, CondaNeed
 from lockgen.solver.rounds import Conflict
 from lockgen.spec.model import CondaEntry, PythonEntry
 
@@ -21,9 +21,11 @@ _SECONDS_TO_DEDUCE = 10
 class Failure:
     target: str
     lines: tuple[str, ...]
+    # What was asked for, as it reads in a headline.
+    asked: tuple[str, ...] = ()
     entries: tuple[PythonEntry | CondaEntry, ...] = ()
     rules: tuple[Rule, ...] = ()
-    floors: Mapping[str, set[str]] = field(default_factory=dict)
+    floors: Mapping[str, list[str]] = field(default_factory=dict)
     # The conda entries that provide the distribution of their own name, on this target or another.
     same_on_index: frozenset[str] = frozenset()
 
@@ -42,7 +44,8 @@ async def explain_conflict(conflict: Conflict) -> Failure:
     else:
         lines = story.tell(stuck)
     name = graph.knowledge.request.target.name
-    return Failure(name, tuple(lines), entries, tuple(story.rules.values()), story.floors)
+    asked = (f"conda's {need}" if isinstance(need, CondaNeed) else str(need) for need in core if need.why)
+    return Failure(name, tuple(lines), tuple(dict.fromkeys(asked)), entries, tuple(story.rules.values()), story.floors)
 
 
 async def _core(conflict: Conflict) -> list[AnyNeed]:

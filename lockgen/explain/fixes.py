@@ -20,6 +20,8 @@ from lockgen.wording import listed
 
 _MOST_HINTS = 3
 _OTHER_PYTHONS = 4
+# For a target that has no CUDA yet, only what is newer than this is suggested.
+_OLDEST_NEW_DRIVER = "11.99"
 _CUDA_STEPS = ("11.8", "12.0", "13.0")
 
 Entry = PythonEntry | CondaEntry
@@ -48,7 +50,12 @@ async def find_fixes(spec: Spec, python: str, minors: list[str], failures: list[
     clock = asyncio.get_running_loop().time
     deadline = clock() + budget
     for change in changes.values():
-        if change.kind in hints or len(hints) >= _MOST_HINTS + len(failures) - 1 or clock() >= deadline:
+        if (
+            change.kind in hints
+            or (hints and change.kind == "move")
+            or len(hints) >= _MOST_HINTS + len(failures) - 1
+            or clock() >= deadline
+        ):
             continue
         targets = change.spec.select(change.only)
         try:
@@ -102,10 +109,10 @@ def _python_changes(spec: Spec, python: str, minors: list[str]) -> Iterator[_Cha
 def _target_changes(spec: Spec, python: str, failure: Failure) -> Iterator[_Change]:
     (wanted,) = spec.select([failure.target])
     target = wanted.target
-    floors = {key: set(values) for key, values in failure.floors.items()}
+    floors = {key: list(values) for key, values in failure.floors.items()}
     about_gpu = any(rule.target.gpu for rule in failure.rules)
-    if target.cuda and about_gpu:
-        floors.setdefault("cuda", set()).update(_CUDA_STEPS)
+    if about_gpu or "cuda" in floors:
+        floors.setdefault("cuda", []).extend(_CUDA_STEPS)
 
     def change(kind: str, text: str, **settings: str | bool) -> _Change:
         changed = replace(wanted, target=replace(target, **settings))  # type: ignore[arg-type]
@@ -117,8 +124,9 @@ def _target_changes(spec: Spec, python: str, failure: Failure) -> Iterator[_Chan
         current = getattr(target, key)
         if current is None and (key != "cuda" or target.macos):
             continue
-        for value in sorted(values, key=numbers):
-            if current is None or numbers(value) > numbers(current):
+        # In the order of the story, which begins with the newest release.
+        for value in values:
+            if numbers(value) > numbers(current or _OLDEST_NEW_DRIVER):
                 text = f'{key} = "{value}" @'
                 yield change(
                     key,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
-from lockgen.explain.deduction import Choice, Deduction, Link, Restriction
+from lockgen.explain.deduction import Choice, Deduction, Link, Restriction, package_of
 from lockgen.explain.story import Story, asker, refused, worded
 from lockgen.solver.candidates import Candidate
 from lockgen.solver.needs import CondaNeed, Need
@@ -126,7 +126,7 @@ def years_behind(project: Project, chosen: Candidate, newest: Candidate) -> int:
 
 def _bound(solution: Solution, holder: Holder, need: Need | CondaNeed) -> str:
     if holder is not None:
-        return f"{solution.describe(holder)} {worded(need)}"
+        return f"{solution.describe(holder)} {worded(need, brief=True)}"
     return need.why if isinstance(need.why, str) else f"{asker(need.why)} asks for {need}"
 
 
@@ -149,7 +149,7 @@ def _deduced(solution: Solution, choice: Choice, wanted: int) -> str:
     chosen: dict[Choice, int] = {node: 1 << rank for node, rank in solution.ranks.items()}
     chosen.update((name, 1 << deduction.builds(name).index(each)) for name, each in solution.conda.items())
     for other in list(deduction.required):
-        if not _is_same_package(other, choice) and other not in ("python", "pip"):
+        if package_of(other) != package_of(choice) and other not in ("python", "pip"):
             deduction.restrict(
                 Restriction(Link(other, _same_version(deduction, other, chosen[other]), False, None), assumed=True)
             )
@@ -157,13 +157,6 @@ def _deduced(solution: Solution, choice: Choice, wanted: int) -> str:
     if stuck is None:
         return "the versions of the other packages leave no room for it"
     return "; ".join(Story(deduction, brief=True).tell(stuck))
-
-
-def _is_same_package(first: Choice, second: Choice) -> bool:
-    def name(choice: Choice) -> str | None:
-        return choice if isinstance(choice, str) else choice.project.name if choice.project else None
-
-    return name(first) == name(second)
 
 
 def _same_version(deduction: Deduction, choice: Choice, chosen: int) -> int:

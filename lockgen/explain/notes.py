@@ -6,10 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from lockgen.explain.deduction import package_of
 from lockgen.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
+from lockgen.rules.model import Rule
 from lockgen.solver.candidates import NEEDS_COMPILER
+from lockgen.solver.needs import Need
 from lockgen.solver.ranking import ranks_in
 from lockgen.solver.solution import Solution
+from lockgen.sources.conda_package import CondaPackage
 from lockgen.sources.releases import upload_time
 
 
@@ -32,17 +36,30 @@ def merged(notes: Iterable[Note]) -> tuple[Note, ...]:
 def held_packages(solution: Solution, also: Iterable[str]) -> dict[str, HeldBack]:
     """The named packages, and those in `also`, that are below their newest release."""
     wanted = solution.request.wanted
-    names = sorted({*(entry.name for entry in wanted.python_entries), *also})
+    names = sorted({*_asked_for(solution), *also})
     found = [held_conda_package(solution, name) for name in sorted({each.name for each in wanted.conda_entries})]
     found += [held_distribution(solution, name) for name in names]
     return {each.name: each for each in found if each}
 
 
 def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
-    notes = [Note("warning" if each.years else "note", str(each)) for each in held.values()]
+    named = {*_asked_for(solution), *(entry.name for entry in solution.request.wanted.conda_entries)}
+    # Of the packages that nobody named, one that only follows another held package needs no line.
+    worth_a_line = (each for each in held.values() if each.name in named or not _follows(solution, each, held))
+    notes = [Note("warning" if each.years else "note", str(each)) for each in worth_a_line]
     notes += _on_files(solution)
     notes += (note for name in solution.chosen if name not in held for note in _on_missing_wheels(solution, name))
     return [replace(note, targets=(solution.request.target.name,)) for note in notes]
+
+
+def _asked_for(solution: Solution) -> set[str]:
+    return {need.name for need in solution.knowledge.roots if isinstance(need, Need) and not need.optional}
+
+
+def _follows(solution: Solution, one: HeldBack, held: dict[str, HeldBack]) -> bool:
+    holders = (holder for holder, need in solution.demands_on(one.name) if holder and isinstance(need.why, Rule))
+    names = (holder.name if isinstance(holder, CondaPackage) else package_of(holder) for holder in holders)
+    return any(name in held and held[name].version == one.version for name in names if name)
 
 
 def _on_files(solution: Solution) -> Iterator[Note]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterable
 
-from lockgen.explain.deduction import Cause, Choice, Deduction, Link, Restriction
+from lockgen.explain.deduction import Cause, Choice, Deduction, Link, Restriction, package_of
 from lockgen.rules.model import Rule
+from lockgen.solver.candidates import NEEDS_PYTHON
 from lockgen.solver.graph import Node
 from lockgen.solver.needs import AnyNeed, CondaNeed, Need, Refusal, Why
 from lockgen.solver.project import Project
@@ -29,14 +30,16 @@ def asker(why: Why) -> str:
     return f"rule {why.id}" if isinstance(why, Rule) else why or "lockgen"
 
 
-def worded(need: AnyNeed) -> str:
+def worded(need: AnyNeed, *, brief: bool = False) -> str:
     """A need as it follows a package's name."""
     optional = getattr(need, "optional", False)
     if isinstance(need, Need) and optional and str(need.specifier) == "<0":
         text = f"cannot go with {need.name}"
     else:
         text = f"{'works only with' if optional else 'needs'} {need}"
-    return f"{text} (rule {need.why.id}: {need.why.reason})" if isinstance(need.why, Rule) else text
+    if not isinstance(need.why, Rule):
+        return text
+    return f"{text} (rule {need.why.id}{'' if brief else f': {need.why.reason}'})"
 
 
 def refused(refusal: Refusal) -> str:
@@ -52,17 +55,20 @@ class Story:
         self._target = self._knowledge.request.target
         # Each line with how far it is from the main thread; the farthest go first when room is short.
         self._lines: dict[str, int] = {}
+        self._pairs: dict[Hashable, str] = {}
+        self._recurring: set[str] = set()
         self._told: set[Hashable] = set()
         # What a fix might change: rules involved, and settings with a value that would help.
         self.rules: dict[str, Rule] = {}
-        self.floors: dict[str, set[str]] = {}
+        self.floors: dict[str, list[str]] = {}
 
     def tell(self, stuck: Choice) -> list[str]:
         first = self._deduction.required[stuck]
         self._restriction(first, 0)
         self._dead(stuck, first.link.mask, 0, first.link.need, _CAUSES_AT_THE_TOP)
         kept = sorted(self._lines, key=lambda line: self._lines[line])[: _BRIEF_LINES if self._brief else _MOST_LINES]
-        return [line for line in self._lines if line in kept]
+        others = "; its other versions fail on that package too"
+        return [line + (others if line in self._recurring else "") for line in self._lines if line in kept]
 
     def _say(self, line: str, distance: int) -> None:
         self._lines[line] = min(distance, self._lines.get(line, distance))
@@ -83,39 +89,51 @@ class Story:
             if cause := self._deduction.causes.get((choice, rank)):
                 groups.setdefault(_kind_of(cause), []).append((rank, cause))
         # Builds for other Pythons are always there, and matter only when there is nothing else.
-        ordered = sorted(groups.values(), key=lambda group: _is_routine(choice, group[0][1]))
+        ordered = sorted(groups.values(), key=lambda group: _dullness(choice, group[0][1]))
         for at, group in enumerate(ordered[:most]):
             if at == 0 or not _is_routine(choice, group[0][1]):
                 self._group(choice, group, distance + at)
         if isinstance(choice, Node) and choice.project and not choice.extra:
-            lacks_binary = any(isinstance(cause, Refusal) and cause.no_binary for (_, cause), *_ in ordered[:1])
-            if lacks_binary and not self._has_conda(choice.project, mask):
+            lacks_binary = any(isinstance(cause, Refusal) and cause.no_binary for (_, cause), *_ in ordered)
+            if lacks_binary and not self._brief and not self._has_conda(choice.project, mask):
                 self._say(self._no_conda(choice.project, need), distance + 1)
 
     def _group(self, choice: Choice, group: list[tuple[int, Cause]], distance: int) -> None:
         cause = group[0][1]
-        label = self._label(choice, mask_of(rank for rank, _ in group))
         if isinstance(cause, Restriction):
             self._restriction(cause, distance)
         elif isinstance(cause, Refusal):
             self._note(cause.rule, cause.floor)
-            self._say(f"{label} {refused(cause)}{self._known_extras(choice, cause)}", distance)
+            alike = (
+                rank
+                for rank in ranks_in(self._deduction.ranks(choice))
+                if self._deduction.refusal(choice, rank) == cause
+            )
+            self._say(
+                f"{self._label(choice, mask_of(alike))} {refused(cause)}{self._known_extras(choice, cause)}", distance
+            )
         else:
-            links = [link for _, link in group if isinstance(link, Link)]
-            if label and cause.need and not self._is_tie(choice, group[0][0], cause):
-                if len({str(link.need) for link in links}) > 1:
-                    newest = self._label(choice, 1 << group[0][0])
-                    self._say(
-                        f"{newest} {worded(cause.need)}; its other versions fail on that package too",
-                        distance,
-                    )
-                else:
-                    self._say(f"{label} {worded(cause.need)}", distance)
+            links = [link for _, link in group if isinstance(link, Link) and link.target == cause.target]
+            same = mask_of(rank for rank, link in group if isinstance(link, Link) and link.need == cause.need)
+            if cause.need and not self._is_tie(choice, group[0][0], cause):
+                self._needs(choice, same, cause, distance, and_others=same.bit_count() < len(group))
             self._note(cause.need.why if cause.need else None)
             self._dead(cause.target, cause.mask, distance, cause.need)
             others = mask_of(rank for link in links for rank in ranks_in(link.mask)) & ~cause.mask
             if others:
                 self._dead(cause.target, others, distance + 1, cause.need)
+
+    def _needs(self, holder: Choice, ranks: int, link: Link, distance: int, *, and_others: bool = False) -> None:
+        """One line for each pair of packages, however many versions of the first stumble on the second."""
+        label = self._label(holder, ranks)
+        if label and link.need:
+            line = f"{label} {worded(link.need, brief=self._brief)}"
+            first = self._pairs.setdefault(
+                (package_of(holder), getattr(holder, "extra", ""), package_of(link.target)), line
+            )
+            self._say(first, distance)
+            if and_others or first != line:
+                self._recurring.add(first)
 
     def _restriction(self, restriction: Restriction, distance: int) -> None:
         if not self._is_new(restriction):
@@ -140,8 +158,8 @@ class Story:
             label = self._label(holder, restriction.holder_ranks)
             if link.need is None and isinstance(holder, str) and isinstance(link.target, Node) and link.target.project:
                 self._say(f"{label} provides {link.target.project.name}, which can have only one provider", distance)
-            elif label and link.need and not self._is_tie(holder, next(ranks_in(restriction.holder_ranks)), link):
-                self._say(f"{label} {worded(link.need)}", distance)
+            elif not self._is_tie(holder, next(ranks_in(restriction.holder_ranks)), link):
+                self._needs(holder, restriction.holder_ranks, link, distance)
             struck_out = self._deduction.required[holder].link.mask & ~restriction.holder_ranks
             if escapes := self._escapes(holder, struck_out, link):
                 self._dead(holder, escapes, distance + 1, None)
@@ -172,7 +190,7 @@ class Story:
         if isinstance(why, Rule):
             self.rules[why.id] = why
         if floor:
-            self.floors.setdefault(floor[0], set()).add(floor[1])
+            self.floors.setdefault(floor[0], []).append(floor[1])
 
     def _label(self, choice: Choice, mask: int) -> str:
         if isinstance(choice, str):
@@ -251,12 +269,16 @@ class Story:
 
 def _kind_of(cause: Cause) -> Hashable:
     if isinstance(cause, Link):
-        return cause.target
+        return (package_of(cause.target) or cause.target, isinstance(cause.target, Node) and cause.target.extra)
     return cause.text if isinstance(cause, Refusal) else cause
 
 
 def _is_routine(choice: Choice, cause: Cause) -> bool:
     return isinstance(choice, str) and isinstance(cause, Refusal) and (cause.no_binary or choice == "python")
+
+
+def _dullness(choice: Choice, cause: Cause) -> tuple[bool, bool]:
+    return _is_routine(choice, cause), isinstance(cause, Refusal) and cause.text.startswith(NEEDS_PYTHON)
 
 
 def _span(ascending: Iterable[str]) -> str:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+import shlex
 from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from lockgen.errors import CheckError
 from lockgen.lock.consistency import Contents, inconsistencies
 from lockgen.lock.model import Lock, LockedTarget
+from lockgen.lock.read import read_lock
 from lockgen.rules.load import shipped_rules
 from lockgen.spec.model import Spec, TargetSpec
 
@@ -34,6 +37,12 @@ def requested_of(wanted: TargetSpec) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The entries as a lock records them: requirements, and conda match specs."""
     python = {str(entry).replace(" ", "") for entry in wanted.python_entries}
     return tuple(sorted(python)), tuple(sorted(set(map(str, wanted.conda_entries))))
+
+
+def lock_of(spec: Spec) -> Lock:
+    if not spec.lock_path.exists():
+        raise CheckError(f"{spec.path} has no lock yet", hint=f"run: lockgen solve {shlex.quote(str(spec.path))}")
+    return read_lock(spec.lock_path)
 
 
 def staleness(spec: Spec, lock: Lock) -> list[str]:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from packaging.utils import canonicalize_name
+
 from lockgen.locations import file_name, is_url
 from lockgen.targets import Target
 
@@ -76,6 +78,11 @@ class LockedPackage:
     @property
     def distributions(self) -> Mapping[str, str]:
         return self.provides if self.manager == "conda" else {self.name: self.version}
+
+    @property
+    def names(self) -> set[str]:
+        """Every normalised name by which a user may mean this package."""
+        return {canonicalize_name(self.name), *self.distributions}
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from lockgen.sources.releases import Release, upload_time, wheel_build_number, w
 from lockgen.spec.model import Source
 from lockgen.targets import Target, numbers
 
+NEEDS_PYTHON = "needs Python"
 NEEDS_COMPILER = "its sdist needs a compiler"
 
 
@@ -96,7 +97,7 @@ def _nothing(release: Release, refusal: Refusal, sample: IndexFile | None) -> Ca
 
 
 def wrong_python(requires_python: str | None) -> Refusal:
-    return Refusal(f"needs Python {requires_python}")
+    return Refusal(f"{NEEDS_PYTHON} {requires_python}")
 
 
 def native_sdist(target: Target) -> Refusal:

@@ -8,7 +8,7 @@ from lockgen.solver.needs import Refusal
 from lockgen.solver.pythons import Pythons, is_too_new
 from lockgen.solver.request import Request
 from lockgen.sources.channels import Catalogue
-from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.sources.conda_package import CondaPackage
 from lockgen.sources.hub import Sources
 
 
@@ -27,7 +27,6 @@ class CondaPool:
         self._all: dict[str, list[CondaPackage]] = {}
         self._usable: dict[str, list[CondaPackage]] = {}
         self._needs: dict[str, set[str]] = {}
-        self._python_fits: dict[str, bool] = {}
 
     async def load(self, names: Iterable[str]) -> bool:
         """Add every build of these names, and whatever those may need. True if a name was new."""
@@ -55,12 +54,8 @@ class CondaPool:
         pythons = self._pythons
         if package.name == "python":
             return None if package in pythons.builds else Refusal(f"is not the spec's CPython {pythons.minor}")
-        for dependency in package.depends:
-            if dependency.startswith("python") and name_in(dependency) in ("python", "python_abi"):
-                if dependency not in self._python_fits:
-                    self._python_fits[dependency] = pythons.accept(dependency)
-                if not self._python_fits[dependency]:
-                    return Refusal(f"has no build for Python {pythons.minor}", no_binary=True)
+        if not pythons.can_run(package):
+            return Refusal(f"has no build for Python {pythons.minor}", no_binary=True)
         if is_too_new(package, self._request.spec.exclude_newer):
             return Refusal("is newer than exclude-newer")
         return None

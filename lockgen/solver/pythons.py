@@ -10,7 +10,7 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from lockgen.interpreter import marker_environment, minor_of, tag_ranks
-from lockgen.sources.conda_package import CondaPackage
+from lockgen.sources.conda_package import CondaPackage, name_in
 from lockgen.sources.hub import Sources
 from lockgen.sources.metadata import python_bound
 from lockgen.sources.releases import parse_version
@@ -58,6 +58,7 @@ class Pythons:
         self.tags = tag_ranks(target, minor)
         self.abis = {(tag.interpreter, tag.abi) for tag in self.tags}
         self._allowed: dict[str | None, frozenset[str]] = {}
+        self._accepted: dict[str, bool] = {}
         self._markers: dict[tuple[str, str], frozenset[str]] = {}
 
     def allowed_by(self, requires_python: str | None) -> frozenset[str]:
@@ -86,11 +87,20 @@ class Pythons:
             self._markers[text, extra] = found
         return self._markers[text, extra]
 
-    def accept(self, dependency: str) -> bool:
-        """Can a conda package with this `python` or `python_abi` dependency run on one of these?"""
-        if dependency.startswith("python_abi"):
-            return not _OTHER_ABI.search(dependency)
-        return any(package.matches(dependency) for package in self.builds)
+    def can_run(self, package: CondaPackage) -> bool:
+        """Do the conda package's `python` and `python_abi` dependencies allow one of these?"""
+        return all(self._accepts(each) for each in package.depends if each.startswith("python"))
+
+    def _accepts(self, dependency: str) -> bool:
+        if dependency not in self._accepted:
+            name = name_in(dependency)
+            if name == "python_abi":
+                minor = re.match(r"python_abi[ =]+(\d+\.\d+)", dependency)
+                accepted = (not minor or minor[1] == self.minor) and not _OTHER_ABI.search(dependency)
+            else:
+                accepted = name != "python" or any(package.matches(dependency) for package in self.builds)
+            self._accepted[dependency] = accepted
+        return self._accepted[dependency]
 
 
 def python_spec(versions: Iterable[str]) -> str:

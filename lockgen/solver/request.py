@@ -24,17 +24,13 @@ class Pins:
     @classmethod
     def of(cls, locked: LockedTarget | None, released: Collection[str] = ()) -> Pins:
         names = frozenset(map(canonicalize_name, released))
-        kept = [each for each in (locked.packages if locked else ()) if names.isdisjoint(names_of(each))]
+        kept = [each for each in (locked.packages if locked else ()) if names.isdisjoint(each.names)]
         freed = [each for each in (locked.packages if locked else ()) if each not in kept]
         return cls(
             {package.name: package for package in kept if package.manager == "conda"},
             {name: package for package in kept for name in package.distributions},
-            names.union(*map(names_of, freed)),
+            names.union(*(each.names for each in freed)),
         )
-
-
-def names_of(package: LockedPackage) -> set[str]:
-    return {canonicalize_name(package.name), *package.distributions}
 
 
 @dataclass(frozen=True)

@@ -83,9 +83,13 @@ class _Rounds:
             encoding = Encoding(graph)
             assignment = await encoding.solve(priorities.roots)
             if assignment is None:
-                if not (self._request.thorough and providers.presuming):
+                if not self._request.thorough:
                     return Conflict(graph, encoding)
-                providers.presuming = False
+                providers.presuming = not providers.presuming
+                if providers.presuming:
+                    # It is proven now, and with the presumptions back it is shorter to explain.
+                    graph = await self._graph()
+                    return Conflict(graph, Encoding(graph))
                 continue
             if not enforcing and await self._read_chosen(Solution(graph, assignment)):
                 continue

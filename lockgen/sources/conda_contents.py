@@ -29,7 +29,7 @@ _INFO_PATH = re.compile(
 
 
 def _name_and_version(stem: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(.+?)-(\d[^-]*)(?:-.*)?", stem)
+    match = re.fullmatch(r"(.+?)-(\d[^-]*)(?:-.*)?", stem) or re.fullmatch(r"(.+)-(.*)", stem)
     return (canonicalize_name(match[1]), match[2]) if match else (canonicalize_name(stem), "")
 
 

@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 from lockgen.errors import InputError
 from lockgen.lock.layout import LOCK_SUFFIX
 from lockgen.rules.model import Rule
-from lockgen.targets import Target, platforms_meant_by
+from lockgen.targets import DEFAULT_PLATFORMS, Target, platforms_meant_by
 from lockgen.toml.document import Origin
 from lockgen.wording import suggestion
 
@@ -76,6 +76,10 @@ class TargetSpec:
     env: Mapping[str, str] = field(default_factory=dict)
     checks: tuple[Check, ...] = ()
 
+    @property
+    def entries(self) -> tuple[PythonEntry | CondaEntry, ...]:
+        return (*self.python_entries, *self.conda_entries)
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -95,6 +99,12 @@ class Spec:
     align: bool = True
     rules: tuple[Rule, ...] = ()
     rules_off: tuple[str, ...] = ()
+
+    @classmethod
+    def default(cls) -> Spec:
+        """What an empty spec in the current folder would mean."""
+        targets = tuple(TargetSpec(Target.default(platform)) for platform in DEFAULT_PLATFORMS)
+        return cls(Path("the default spec"), "default", SpecifierSet(), Origin("the default spec"), targets)
 
     @property
     def folder(self) -> Path:

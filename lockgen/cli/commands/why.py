@@ -1,0 +1,57 @@
+"""Show who needs a locked package, what bounds it, and why it has its source."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import lockgen
+from lockgen.cli import output
+from lockgen.wording import listed
+
+if TYPE_CHECKING:
+    from lockgen.explain.why import Account, Reason
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("spec", metavar="SPEC", type=Path, help="a spec that has been solved")
+    parser.add_argument("package", metavar="PACKAGE", help="a distribution or a conda package")
+    parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from lockgen.explain.why import why
+    from lockgen.lock.freshness import lock_of, staleness
+
+    spec = lockgen.load_spec(arguments.spec)
+    lock = lock_of(spec)
+    accounts = why(spec, lock, arguments.package, spec.select(arguments.target))
+    if stale := staleness(spec, lock):
+        output.remark("warning", f"the lock no longer matches the spec: {stale[0]}")
+    if arguments.json:
+        output.show_json({"targets": {name: list(map(asdict, found)) for name, found in accounts.items()}})
+        return
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for target, found in accounts.items():
+        alike.setdefault(tuple(line for each in found for line in _lines(each)) or ("not locked",), []).append(target)
+    for lines, targets in alike.items():
+        output.show(f"{listed(targets)}:")
+        for line in lines:
+            output.show(f"  {line}")
+
+
+def _lines(account: Account) -> list[str]:
+    def bound(reason: Reason) -> str:
+        return f"{reason.requirement}, by {reason.by}" + (f" (rule {reason.rule})" if reason.rule else "")
+
+    needers = dict.fromkeys(each.by + (f" (rule {each.rule})" if each.rule else "") for each in account.needed_by)
+    return [
+        f"{account.name} {account.version} ({account.source})",
+        f"  source:    {account.source_reason}",
+        f"  chain:     {' -> '.join(account.chain)}",
+        *([f"  needed by: {', '.join(needers)}"] if needers else []),
+        *([f"  bound:     {bound(each)}" for each in account.bounded_by] or ["  bound:     none"]),
+    ]

@@ -1,0 +1,71 @@
+"""Who needs whom in a locked target."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lockgen.lock.model import LockedPackage, LockedTarget
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """A requirement that a locked package meets. With no holder, the spec or the target has it."""
+
+    holder: LockedPackage | None
+    package: LockedPackage
+    requirement: str
+    # It bounds the package without asking for it.
+    optional: bool = False
+    extra: str | None = None
+    rule: str | None = None
+
+    @property
+    def has_bound(self) -> bool:
+        return bool(re.search(r"[ <>=]", self.requirement))
+
+
+def leading_name(requirement: str) -> str:
+    """The name in a requirement or a match spec as a lock holds them."""
+    return re.split(r"[^\w.-]", requirement, maxsplit=1)[0]
+
+
+def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
+    conda = {each.name: each for each in locked.packages if each.manager == "conda"}
+    providers = {name: each for each in locked.packages for name in each.distributions}
+
+    def on(
+        packages: dict[str, LockedPackage],
+        holder: LockedPackage | None,
+        text: str,
+        optional: bool = False,
+        extra: str | None = None,
+        rule: str | None = None,
+    ) -> Iterator[Dependency]:
+        package = packages.get(leading_name(text))
+        if package and package is not holder:
+            yield Dependency(holder, package, text, optional, extra, rule)
+
+    for text in locked.requested:
+        yield from on(providers, None, text)
+    for text in locked.requested_conda:
+        yield from on(conda, None, text)
+    for bound in locked.rule_bounds:
+        yield from on(providers, None, bound.requirement, bound.optional, rule=bound.rule)
+    for holder in locked.packages:
+        added = [(extra, text) for extra, texts in holder.extras.items() for text in texts]
+        for name, bounds in holder.dependencies.items():
+            if holder.manager == "conda":
+                yield from on(conda, holder, f"{name} {bounds}".strip())
+                continue
+            text = name if bounds in ("", "*") else f"{name}{bounds}"
+            # A wheel's dependencies include those of its extras, which are better told by extra.
+            if all(re.sub(r"\[.*\]", "", each) != text for _, each in added):
+                yield from on(providers, holder, text)
+        for extra, text in added:
+            yield from on(providers, holder, text, extra=extra)
+        for text in holder.constrains:
+            yield from on(conda, holder, text, optional=True)
+        for bound in holder.rule_bounds:
+            yield from on(providers, holder, bound.requirement, bound.optional, rule=bound.rule)
