@@ -1,0 +1,81 @@
+# Solves the shipped environments once, then installs and verifies each lock on real hardware.
+name: environments
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  schedule:
+    # New releases break environments without any commit here.
+    - cron: "17 4 * * 1"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  solve:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    outputs:
+      environments: ${{ steps.list.outputs.environments }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Solve
+        run: |
+          for spec in environments/*.toml; do
+            python3 bootstrap.py solve "$spec"
+          done
+      - name: List the environments
+        id: list
+        run: |
+          names=$(basename -s .toml environments/*.toml | jq --raw-input . | jq --slurp --compact-output .)
+          echo "environments=$names" >> "$GITHUB_OUTPUT"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: locks
+          path: environments/*.conda-lock.yml
+          if-no-files-found: error
+
+  verify:
+    needs: solve
+    strategy:
+      fail-fast: false
+      matrix:
+        environment: ${{ fromJSON(needs.solve.outputs.environments) }}
+        # Apple Silicon, Linux on Arm, Linux on x86-64
+        runner: [macos-15, ubuntu-24.04-arm, ubuntu-24.04]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 45
+    env:
+      SPEC: environments/${{ matrix.environment }}.toml
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - uses: actions/download-artifact@v5
+        with:
+          name: locks
+          path: environments
+      - name: Make room for the CUDA libraries
+        if: matrix.runner == 'ubuntu-24.04'
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - name: Examine the runner
+        run: python3 bootstrap.py doctor "$SPEC"
+      - name: Install
+        run: python3 bootstrap.py install "$SPEC"
+      - name: Verify
+        # These runners have no GPU.
+        run: python3 bootstrap.py verify "$SPEC" --skip-gpu

@@ -1,0 +1,1 @@
+"""`conda lockgen`: a conda plugin that hands over to lockgen."""

@@ -1,0 +1,53 @@
+"""Finding lockgen, and becoming it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from importlib.metadata import PackageNotFoundError, distribution
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+_SYSTEM_FAULT = 3
+_HINT = "in a clone of lockgen, run `conda run -n base pip install ./conda-plugin`; or set LOCKGEN_EXE to a lockgen"
+
+
+def hand_over(arguments: Sequence[str]) -> int:
+    """Returns only on failure. Replacing the process passes on signals, the terminal and the exit code."""
+    command = _lockgen()
+    if command is None:
+        return _fail("lockgen is not on the PATH, and the clone that this plugin came from is gone or unknown")
+    sys.stdout.flush()
+    sys.stderr.flush()
+    try:
+        os.execvp(command[0], [*command, *arguments])
+    except OSError as error:
+        return _fail(f"{command[0]} cannot be run: {error.strerror}")
+
+
+def _lockgen() -> list[str] | None:
+    if chosen := os.environ.get("LOCKGEN_EXE"):
+        return [chosen]
+    if bootstrap := _bootstrap():
+        return [sys.executable, str(bootstrap)]
+    found = shutil.which("lockgen")
+    return [found] if found else None
+
+
+def _bootstrap() -> Path | None:
+    """The launcher in the clone, whose place the installer recorded (PEP 610)."""
+    try:
+        url = json.loads(distribution("conda-lockgen").read_text("direct_url.json") or "{}").get("url", "")
+    except (PackageNotFoundError, ValueError):
+        return None
+    clone = Path(unquote(urlsplit(url).path)).parent
+    is_clone = url.startswith("file:") and (clone / "bootstrap.py").is_file() and (clone / "lockgen").is_dir()
+    return clone / "bootstrap.py" if is_clone else None
+
+
+def _fail(message: str) -> int:
+    print(f"error: {message}\nhint: {_HINT}", file=sys.stderr)
+    return _SYSTEM_FAULT
