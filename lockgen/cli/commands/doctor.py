@@ -1,0 +1,65 @@
+"""Examine this machine, alone or against a lock, and give the fix for each finding."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lockgen.cli import output
+from lockgen.errors import CheckError, InputError
+from lockgen.wording import listed
+
+if TYPE_CHECKING:
+    from lockgen.host.survey import Installation, Survey
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="what to compare the machine with")
+    parser.add_argument("--target", metavar="T", help="compare with this target, not the one that suits the machine")
+    parser.add_argument("--json", action="store_true", help="print the probed values and the findings as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from lockgen.doctor.examination import examine
+    from lockgen.host.survey import survey_machine
+
+    if arguments.target and not arguments.path:
+        raise InputError("--target needs the spec or the lock that has that target")
+    survey = survey_machine(arguments.path.parent if arguments.path else Path.cwd())
+    examination = examine(survey, arguments.path, arguments.target)
+    if arguments.json:
+        output.show_json({"ok": examination.healthy, **asdict(examination), "machine": asdict(survey)})
+    else:
+        target = [("target", examination.target)] if examination.target else []
+        output.show_table(["what", "found"], [*_rows(survey), *target])
+        output.show()
+        for finding in examination.findings:
+            output.show(f"{finding.level}: {finding.text}")
+            output.show(f"  fix: {finding.fix}")
+        if not examination.findings:
+            output.show("no findings")
+    return 0 if examination.healthy else CheckError.exit_code
+
+
+def _rows(survey: Survey) -> list[tuple[str, str]]:
+    def joined(*parts: str | bool | None) -> str:
+        return ", ".join(part for part in parts if isinstance(part, str) and part) or "none found"
+
+    def described(found: Installation | None) -> str:
+        return joined(found.version, found.platform, found.path) if found else joined()
+
+    host, gpus = survey.host, dict.fromkeys(f"{gpu.name} (driver {gpu.driver})" for gpu in survey.gpus)
+    return [
+        ("platform", joined(host.platform, host.rosetta and "under Rosetta", survey.container and "in a container")),
+        (
+            "system",
+            joined(host.macos and f"macOS {host.macos}", host.glibc and f"glibc {host.glibc}", host.musl and "musl"),
+        ),
+        ("processor", joined(survey.processor.name, survey.processor.arm and "Arm", survey.processor.avx and "AVX")),
+        ("memory", f"{survey.memory / 2**30:.1f} GiB" if survey.memory else "unknown"),
+        ("NVIDIA GPU", joined(bool(gpus) and listed(gpus), host.cuda and f"CUDA {host.cuda}")),
+        ("python", described(survey.python)),
+        ("conda", described(survey.conda)),
+    ]

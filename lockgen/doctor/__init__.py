@@ -1,0 +1,1 @@
+"""Judging a survey of the machine, alone or against a lock. Nothing here probes."""

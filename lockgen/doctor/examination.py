@@ -1,0 +1,54 @@
+"""All findings about a machine, the gravest first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from lockgen.doctor.architecture import architecture_findings
+from lockgen.doctor.building import building_findings
+from lockgen.doctor.finding import Finding, Level
+from lockgen.doctor.gpu import gpu_findings
+from lockgen.errors import CheckError, Problem
+from lockgen.host.survey import Survey
+from lockgen.install.fitness import obstacles
+from lockgen.install.selection import open_lock, pick_target
+from lockgen.lock.model import LockedTarget
+
+
+@dataclass(frozen=True)
+class Examination:
+    # The name of the target that the machine was compared with.
+    target: str | None
+    findings: tuple[Finding, ...]
+
+    @property
+    def healthy(self) -> bool:
+        return all(each.level != "error" for each in self.findings)
+
+
+def examine(survey: Survey, path: Path | None = None, target: str | None = None) -> Examination:
+    """Judge the machine, and with `path` compare it with that spec's, lock's or pack's target."""
+    locked: LockedTarget | None = None
+    findings: list[Finding] = []
+    if path:
+        try:
+            locked = pick_target(open_lock(path), target, survey.host)
+            findings += _as_findings("unfit", obstacles(locked, survey.host))
+        except CheckError as error:
+            # A stale lock is one more finding, and no reason to keep quiet about the machine.
+            findings += _as_findings("lock", error.problems)
+    for judge in (architecture_findings, gpu_findings, building_findings):
+        findings += judge(survey, locked)
+    if folders := survey.variables.get("PYTHONPATH"):
+        text = f"PYTHONPATH puts {folders} before the packages of every environment"
+        findings.append(Finding("pythonpath", "note", text, "unset PYTHONPATH, unless it names only your own code"))
+    findings.sort(key=lambda each: get_args(Level).index(each.level))
+    return Examination(locked.target.name if locked else None, tuple(findings))
+
+
+def _as_findings(name: str, problems: Iterable[Problem]) -> Iterator[Finding]:
+    for problem in problems:
+        yield Finding(name, "error", "; ".join([problem.message, *problem.details]), "; ".join(problem.hints))

@@ -1,0 +1,120 @@
+"""Will the lock's CUDA run on this machine's GPU?"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from lockgen.doctor.finding import Finding
+from lockgen.host.nvidia import WHEEL_OF_LIBRARY
+from lockgen.host.survey import Survey
+from lockgen.lock.model import LockedTarget
+from lockgen.targets import numbers
+from lockgen.wording import listed
+
+# By CUDA's major version, from JAX's installation guide.
+_OLDEST_DRIVER = {12: "525", 13: "580"}
+_OLDEST_CAPABILITY = {12: "5.2", 13: "7.5"}
+
+
+def gpu_findings(survey: Survey, locked: LockedTarget | None) -> Iterator[Finding]:
+    if survey.gpu_error:
+        yield Finding(
+            "driver-broken",
+            "warning",
+            f"nvidia-smi finds no GPU: {survey.gpu_error}",
+            "after a driver update, reboot; in a cluster, ask for a GPU node",
+        )
+    if locked and locked.target.cuda:
+        yield from _driver(survey, locked, locked.target.cuda)
+        yield from _capability(survey, locked)
+        yield from _hidden(survey, locked)
+    elif locked and survey.host.cuda and locked.provider("jaxlib"):
+        yield Finding(
+            "gpu-unused",
+            "note",
+            f"this machine has an NVIDIA driver, but {locked.target.name} is locked for the CPU",
+            _relock(locked, survey.host.cuda),
+        )
+    yield from _shadowing(survey, locked)
+
+
+def _relock(locked: LockedTarget, cuda: str) -> str:
+    return f'set cuda = "{cuda}" under [targets.{locked.target.name}] in the spec, then run `lockgen solve` on it'
+
+
+def _locked_major(locked: LockedTarget) -> int | None:
+    """The CUDA of the locked packages, which may be older than the driver that the target names."""
+    for package in locked.packages:
+        is_runtime = re.fullmatch(r"nvidia-cuda-runtime(-cu\d+)?|cuda-version|cudatoolkit", package.name)
+        found = re.match(r"(\d+)", package.version) if is_runtime else None
+        if found := found or re.match(r"jax.*cuda(\d\d)", package.file_name):
+            return int(found[1])
+    return None
+
+
+def _driver(survey: Survey, locked: LockedTarget, wanted: str) -> Iterator[Finding]:
+    name, actual = locked.target.name, survey.host.cuda
+    if actual is None:
+        fix = "start the container with --gpus all" if survey.container else "install NVIDIA's driver"
+        yield Finding(
+            "no-driver",
+            "warning" if locked.target.promises_cuda else "note",
+            f"{name} is for CUDA {wanted}, and there is no NVIDIA driver here: it installs, but uses no GPU",
+            f"{fix}; on a login node or in an image build, verify with --skip-gpu",
+        )
+    elif numbers(actual) < numbers(wanted):
+        major = _locked_major(locked) or numbers(wanted)[0]
+        # Within one major version, CUDA runs on an older driver with some features missing.
+        fails = numbers(actual)[0] < major
+        oldest = f" to {_OLDEST_DRIVER[major]} or newer" if fails and major in _OLDEST_DRIVER else ""
+        yield Finding(
+            "driver-too-old",
+            "error" if fails else "warning",
+            f"{name} is locked for a driver with CUDA {wanted}, and this one has {actual}",
+            f"update the driver{oldest}; or {_relock(locked, actual)}",
+        )
+
+
+def _capability(survey: Survey, locked: LockedTarget) -> Iterator[Finding]:
+    major = _locked_major(locked) or 0
+    floor = _OLDEST_CAPABILITY.get(major)
+    for gpu in dict.fromkeys(survey.gpus):
+        if floor and gpu.compute_capability and numbers(gpu.compute_capability) < numbers(floor):
+            yield Finding(
+                "gpu-too-old",
+                "error",
+                f"{gpu.name} has compute capability {gpu.compute_capability}, and CUDA {major} needs {floor}",
+                _relock(locked, f"{major - 1}.8"),
+            )
+
+
+def _hidden(survey: Survey, locked: LockedTarget) -> Iterator[Finding]:
+    variables = {**survey.variables, **locked.env}
+    for name, hiding in (("CUDA_VISIBLE_DEVICES", ("", "-1")), ("JAX_PLATFORMS", ("cpu",))):
+        if variables.get(name) in hiding:
+            yield Finding("gpu-hidden", "warning", f'{name}="{variables[name]}" hides the GPU', f"unset {name}")
+
+
+def _shadowing(survey: Survey, locked: LockedTarget | None) -> Iterator[Finding]:
+    """The loader searches LD_LIBRARY_PATH before a wheel's own folders, and takes any file of the same soname."""
+    if locked and "LD_LIBRARY_PATH" in locked.env:
+        return
+    wheels = {
+        (re.sub(r"-cu\d+$", "", each.name), each.version.partition(".")[0])
+        for each in (locked.packages if locked else ())
+        if each.manager == "pip"
+    }
+
+    def shadows(soname: str) -> bool:
+        library, _, major = soname.partition(".so.")
+        return locked is None or (WHEEL_OF_LIBRARY[library], major) in wheels
+
+    for folder, sonames in survey.cuda_libraries.items():
+        if found := list(filter(shadows, sonames)):
+            yield Finding(
+                "cuda-shadowed",
+                "warning" if locked else "note",
+                f"{folder} is on LD_LIBRARY_PATH, so its {listed(found)} would load instead of the wheels' own",
+                'take it off LD_LIBRARY_PATH (`module unload cuda`), or set LD_LIBRARY_PATH = "" in the spec\'s [env]',
+            )
