@@ -24,7 +24,7 @@ def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
             *spec.channels,
             *sorted(f"{each.name} {each.channel}" for each in wanted.conda_entries if each.channel),
         ],
-        "indexes": list(spec.indexes),
+        "indexes": list(map(str, spec.indexes)),
         "find-links": list(spec.find_links),
         "exclude-newer": [str(spec.exclude_newer.timestamp())] if spec.exclude_newer else [],
         "rules": [*spec.rules_off, *sorted(rule.digest for rule in own_rules)],

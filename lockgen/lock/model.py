@@ -59,16 +59,26 @@ class LockedPackage:
     rule_bounds: tuple[RuleBound, ...] = ()
     # The distributions that this conda package supplies because the target has no wheel of them.
     stands_in_for: tuple[str, ...] = ()
+    # For a local project: installed in place, and a digest of the requirements that it declared.
+    editable: bool = False
+    declared: str | None = None
+    # For a conda package that is built where it is installed: what the build needs to know.
+    recipe: Mapping[str, str] = field(default_factory=dict)
+    # Such a package's PEP 508 requirements, which a wheel or a conda package may meet.
+    requires: tuple[str, ...] = ()
 
     @property
     def file_name(self) -> str:
         return file_name(self.url)
 
     @property
-    def kind(self) -> Literal["conda", "wheel", "sdist"]:
+    def kind(self) -> Literal["conda", "recipe", "wheel", "sdist", "git", "path"]:
+        """`path` is a project in a local folder."""
         if self.manager == "conda":
-            return "conda"
-        return "wheel" if self.file_name.endswith(".whl") else "sdist"
+            return "recipe" if self.recipe else "conda"
+        if self.url.startswith("git+"):
+            return "git"
+        return "path" if self.declared else "wheel" if self.file_name.endswith(".whl") else "sdist"
 
     @property
     def build(self) -> str:
@@ -110,10 +120,11 @@ class LockedTarget:
         return next((each for each in self.packages if distribution in each.distributions), None)
 
     @property
-    def has_local_files(self) -> bool:
+    def needs_lockgen(self) -> bool:
+        """It has a recipe or a relative path, which no other installer can handle."""
         urls = [package.url for package in self.packages]
         urls += [wheel.url for package in self.packages for wheel in package.build_requires]
-        return not all(map(is_url, urls))
+        return not all(map(is_url, urls)) or any(package.recipe for package in self.packages)
 
 
 @dataclass(frozen=True)

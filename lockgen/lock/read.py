@@ -45,7 +45,11 @@ def companions_of(path: Path) -> list[Path]:
 
 
 def _read_file(path: Path) -> tuple[Lock, list[Path]]:
-    text = read_text(path)
+    return parse_lock(read_text(path), path)
+
+
+def parse_lock(text: str, path: Path) -> tuple[Lock, list[Path]]:
+    """One file's text as a lock, and the files that hold its other targets."""
     if marker := re.search(r"^<<<<<<< ", text, re.MULTILINE):
         line = text.count("\n", 0, marker.start()) + 1
         raise InputError(f"{path}:{line}: the lock has an unresolved merge conflict", hint=_REMEDY)
@@ -178,6 +182,10 @@ def _package(entry: dict[str, Any], key: str, custom: dict[str, str]) -> tuple[s
         ),
         rule_bounds=_rule_bounds(details, details_key),
         stands_in_for=_strings(details.get("stands_in_for"), f"{details_key}.stands_in_for"),
+        editable=_expect(details.get("editable", False), bool, f"{details_key}.editable"),
+        declared=_expect(details.get("declared", ""), str, f"{details_key}.declared") or None,
+        recipe=_string_map(details.get("recipe"), f"{details_key}.recipe"),
+        requires=_strings(details.get("requires"), f"{details_key}.requires"),
     )
 
 

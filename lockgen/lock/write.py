@@ -24,6 +24,7 @@ from lockgen.lock.read import companions_of
 _PACKAGE_DETAILS = (
     *("provides", "constrains", "extras", "needs_extras", "requires_python"),
     *("build_requires", "rule_bounds", "stands_in_for"),
+    *("editable", "declared", "recipe", "requires"),
 )
 
 
@@ -108,13 +109,15 @@ def _header(lock: Lock, path: Path, targets: list[LockedTarget]) -> list[str]:
         f"Written by lockgen. To change it, edit the spec and run: lockgen solve {word(lock.source)}",
         "",
     ]
-    if any(each.has_local_files for each in targets):
+    if any(each.needs_lockgen for each in targets):
         return [
             *lines,
-            "This lock needs lockgen: mamba and conda-lock cannot install files that are named by relative path.",
+            "This lock needs lockgen: mamba and conda-lock can neither build a recipe nor follow a relative path.",
+            f"    lockgen install {file}",
         ]
     lines += [
         "Create the environment with any of:",
+        f"    lockgen install {file}",
         f"    mamba create -n {name} -f {file}",
         f"    micromamba create -n {name} -f {file}",
         f"    conda-lock install -n {name} {file}",
@@ -122,7 +125,7 @@ def _header(lock: Lock, path: Path, targets: list[LockedTarget]) -> list[str]:
         f"mamba installs nothing on a platform other than {', '.join(each.target.platform for each in targets)}.",
     ]
     if any(each.env for each in targets):
-        lines.append('Those tools do not set the variables under "env" below.')
+        lines.append('Only lockgen sets the variables under "env" below.')
     return lines
 
 
@@ -131,6 +134,8 @@ def _in_order(locked: LockedTarget) -> list[LockedPackage]:
 
 
 def _entry(package: LockedPackage, platform: str, category: str) -> dict[str, object]:
+    # As conda-lock writes a git source: the commit stands in for the hash, which mamba insists on.
+    commit = package.url.partition("#")[0].rpartition("@")[2] if package.kind == "git" else None
     return {
         "name": package.name,
         "version": package.version,
@@ -138,7 +143,8 @@ def _entry(package: LockedPackage, platform: str, category: str) -> dict[str, ob
         "platform": platform,
         "dependencies": dict(sorted(package.dependencies.items())),
         "url": package.url,
-        "hash": _filled({"md5": package.md5, "sha256": package.sha256}),
+        "hash": _filled({"md5": package.md5, "sha256": commit or package.sha256}),
+        **({"source": {"type": "url", "url": package.url}} if commit else {}),
         "category": category,
         "optional": category != "main",
     }

@@ -32,7 +32,7 @@ class Subject:
 
     name: str
     version: Version | None
-    source: Literal["conda", "pypi"]
+    source: Literal["conda", "pypi", "recipe"]
     build: str = ""
     compiled_wheel: bool = False
     released: datetime.datetime | None = None

@@ -33,7 +33,7 @@ class Need:
 
     def __str__(self) -> str:
         extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
-        origin = {"conda": " from conda", "pypi": " from an index", None: ""}[self.source]
+        origin = {"conda": " from conda", "pypi": " from an index", "recipe": " from a recipe", None: ""}[self.source]
         return f"{self.name}{extras} {self.specifier}".strip() + origin
 
 

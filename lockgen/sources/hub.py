@@ -78,7 +78,11 @@ class Sources:
             files += await self._blocking(self._listings.links, absolute_url(location, folder))
         # The first index that has the name wins, so that no other can pass off a newer release.
         for index in self._spec.indexes:
-            url = await self._blocking(default_index) if index == "pypi" else absolute_url(index, folder)
+            url = (
+                await self._blocking(default_index)
+                if index.location == "pypi"
+                else absolute_url(index.location, folder)
+            )
             if listed := await self._blocking(self._listings.project, url, name):
                 files += listed
                 break

@@ -1,64 +1,125 @@
-"""Reading the three dependency tables and the constraints."""
+"""Reading the dependency tables, the constraints and the overrides."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import cast
 
+from packaging.markers import Marker
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 
-from lockgen.spec.model import CondaEntry, PythonEntry, Source
+from lockgen.interpreter import marker_environment
+from lockgen.spec.model import MAIN_GROUP, OLDEST_PYTHON, CondaEntry, Index, PythonEntry, Source
+from lockgen.spec.places import DIRECT_KEYS, read_direct
+from lockgen.targets import PLATFORMS, Target
 from lockgen.toml.document import Value
 
 TABLES = ("dependencies", "conda-dependencies", "pypi-dependencies")
 
-_CONDA_KEYS = ("version", "build", "channel")
-_PYPI_KEYS = ("version", "extras")
+_CONDA_KEYS = ("version", "build", "channel", "marker")
+_PYPI_KEYS = ("version", "extras", "marker", "index", *DIRECT_KEYS)
 _ENTRY_KEYS = {*_CONDA_KEYS, *_PYPI_KEYS, "source"}
 _MISPLACED = {
     "build": "only an entry of [conda-dependencies] has a build",
     "channel": "only an entry of [conda-dependencies] has a channel",
     "extras": "name the package in [dependencies] or [pypi-dependencies] too, and give the extras there",
+    **dict.fromkeys(("branch", "tag", "rev"), 'did you mean "ref"?'),
     "source": "only an entry of [dependencies] has a source",
 }
+_GROUP_HINT = "a group's packages go in a table such as [groups.{}.dependencies]"
 # A key written below a table header belongs to that table, which is easy to miss.
-_TOP_LEVEL_KEYS = ("channels", "exclude-newer", "find-links", "indexes", "prefer", "align")
+_TOP_LEVEL_KEYS = ("channels", "exclude-newer", "find-links", "indexes", "prefer", "align", "exclude", "allow-build")
 
 
-def python_entries(scope: Value, *, per_target: bool) -> list[PythonEntry]:
-    either = _python_table(scope["dependencies"], (*_PYPI_KEYS, "source"))
-    index = _python_table(scope["pypi-dependencies"], _PYPI_KEYS)
-    return [
-        *(replace(entry, per_target=per_target) for entry in either),
-        *(replace(entry, per_target=per_target, index_first=True) for entry in index),
-    ]
+@dataclass(frozen=True)
+class Known:
+    """What an entry may refer to by name."""
+
+    channels: tuple[str, ...] = ()
+    indexes: tuple[Index, ...] = ()
 
 
-def constraints(table: Value) -> list[PythonEntry]:
-    return list(_python_table(table, ("version",)))
+def read_scope(scope: Value, known: Known, *, per_target: bool) -> tuple[list[PythonEntry], list[CondaEntry]]:
+    """The entries of the top level or of one target, with those of its groups."""
+    python: list[PythonEntry] = []
+    conda: list[CondaEntry] = []
+    groups = scope["groups"].table()
+    for name, table in groups.items():
+        table.allow_only(
+            TABLES, dict.fromkeys(table.raw if isinstance(table.raw, dict) else (), _GROUP_HINT.format(name))
+        )
+        if name == MAIN_GROUP or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
+            table.report(f"a group's name has only lower-case letters, digits, '_' and '-', and is not {MAIN_GROUP}")
+    for group, tables in [(MAIN_GROUP, scope), *sorted(groups.items())]:
+        either = _python_table(tables["dependencies"], (*_PYPI_KEYS, "source"), known)
+        index = (
+            replace(each, index_first=True) for each in _python_table(tables["pypi-dependencies"], _PYPI_KEYS, known)
+        )
+        python += [replace(each, per_target=per_target, group=group) for each in (*either, *index)]
+        conda += [
+            replace(each, per_target=per_target, group=group)
+            for each in _conda_table(tables["conda-dependencies"], known)
+        ]
+    return python, conda
 
 
-def conda_entries(scope: Value, channels: Collection[str], *, per_target: bool) -> list[CondaEntry]:
-    entries = []
-    for name, value in _named(scope["conda-dependencies"], _conda_name):
+def bounds(table: Value) -> tuple[PythonEntry, ...]:
+    """`[constraints]` or `[overrides]`."""
+    return tuple(sorted(_python_table(table, ("version",), Known()), key=str))
+
+
+def names(value: Value) -> frozenset[str]:
+    return frozenset(filter(None, (item.parsed(_python_name) for item in value.items())))
+
+
+def _conda_table(table: Value, known: Known) -> Iterator[CondaEntry]:
+    for name, value in _named(table, _conda_name):
         bound = _version_of(value, _CONDA_KEYS).parsed(
             _conda_bound, 'write a match spec such as "1.14.*", ">=1.14,<2" or "*"'
         )
         version, build = bound or ("*", None)
         build = value["build"].parsed(_build_pattern) or build
-        entries.append(CondaEntry(name, value.origin, version, build, value["channel"].choice(channels), per_target))
-    return entries
+        channel = value["channel"].choice(known.channels)
+        yield CondaEntry(name, value.origin, version, build, channel, marker=value["marker"].parsed(_marker))
 
 
-def _python_table(table: Value, keys: Collection[str]) -> Iterator[PythonEntry]:
+def _python_table(table: Value, keys: Collection[str], known: Known) -> Iterator[PythonEntry]:
+    indexes = {index.name or index.location: index for index in known.indexes}
     for name, value in _named(table, _python_name):
-        specifier = _specifier(_version_of(value, keys))
-        extras = (item.parsed(_python_name) for item in value["extras"].items())
-        source = value["source"].choice(("conda", "pypi")) if "source" in keys else None
-        yield PythonEntry(name, specifier, value.origin, frozenset(filter(None, extras)), cast("Source | None", source))
+        entry = PythonEntry(name, _specifier(_version_of(value, keys)), value.origin)
+        if "extras" not in keys:
+            yield entry
+            continue
+        source = value["source"].choice(("conda", "pypi", "recipe")) if "source" in keys else None
+        index = indexes.get(value["index"].choice(indexes) or "")
+        direct = read_direct(value)
+        if (direct and (index or source)) or (index and source == "conda"):
+            value.report("these keys name two different sources", "keep one of them")
+        yield replace(
+            entry,
+            extras=names(value["extras"]),
+            # Tying a package to an index or an address means that no conda namesake may stand in.
+            source=cast("Source | None", source or ("pypi" if index or direct else None)),
+            marker=value["marker"].parsed(_marker),
+            index=index,
+            direct=direct,
+        )
+
+
+def _marker(text: str) -> Marker:
+    """A marker that gives one answer for a whole minor version of Python, since the solve picks the patch."""
+    marker = Marker(text)
+    if re.search(r"\b(extras?|dependency_groups)\b", re.sub(r'"[^"]*"', "", str(marker))):
+        raise ValueError("a marker here cannot depend on an extra; use a group")
+    for platform, minor in product(PLATFORMS, range(OLDEST_PYTHON[1], 20)):
+        target = Target.default(platform)
+        if len({marker.evaluate(marker_environment(target, f"3.{minor}.{patch}")) for patch in (0, 99)}) > 1:
+            raise ValueError("a marker here cannot tell patch releases of Python apart; use python_version")
+    return marker
 
 
 def _named(table: Value, normalise: Callable[[str], str]) -> Iterator[tuple[str, Value]]:
@@ -93,8 +154,9 @@ def _undotted(table: Value) -> Iterator[tuple[str, Value]]:
 def _is_entry_key(key: str) -> bool:
     import difflib
 
-    other_tools = ("path", "git", "url", "editable", "index", "marker", "markers", "optional")
-    return key in other_tools or bool(difflib.get_close_matches(key.lower(), _ENTRY_KEYS, cutoff=0.8))
+    return key in ("branch", "tag", "rev", "optional") or bool(
+        difflib.get_close_matches(key.lower(), _ENTRY_KEYS, cutoff=0.8)
+    )
 
 
 def _name_hint(key: str) -> str | None:

@@ -5,24 +5,25 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from lockgen.errors import InputError
-from lockgen.locations import absolute_url, is_url, local_path, portable
 from lockgen.lock.layout import LOCK_SUFFIX
 from lockgen.rules.load import load_rules
 from lockgen.spec import entries
 from lockgen.spec.checks import read_checks
-from lockgen.spec.model import OLDEST_PYTHON, Spec, TargetSpec
+from lockgen.spec.model import OLDEST_PYTHON, PythonEntry, Spec, TargetSpec
+from lockgen.spec.places import read_indexes, read_locations
+from lockgen.spec.recipes import read_recipe_settings
 from lockgen.spec.target_tables import read_target
 from lockgen.targets import DEFAULT_PLATFORMS, Target
-from lockgen.toml.document import Document, Value
+from lockgen.toml.document import Document, Origin, Value
 from lockgen.toml.variables import read_variables
 
 _KEYS = (
     *("name", "python", "channels", "indexes", "find-links", "exclude-newer", "prefer", "align"),
+    *("groups", "overrides", "exclude", "allow-build", "recipes"),
     *("targets", "constraints", "env", "verify", "rules", *entries.TABLES),
 )
 _HINTS = {
@@ -41,33 +42,38 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
     root.allow_only(_KEYS, _HINTS)
     if not root["python"].given:
         root["python"].report("this key is required", 'add python = "3.11" above the first [table]')
-    channels = _locations(root["channels"], ("conda-forge",), names=r"\w[\w.-]*(/label/[\w.-]+)?")
+    channels = read_locations(root["channels"], ("conda-forge",), names=r"\w[\w.-]*(/label/[\w.-]+)?")
     if root["channels"].raw == []:
         root["channels"].report("Python itself comes from a channel, so one is needed")
+    indexes = read_indexes(root["indexes"])
     rules, rules_off = load_rules(root["rules"])
     spec = Spec(
         path=path,
         name=root["name"].parsed(_environment_name) or path.stem,
         python=root["python"].parsed(_python_range) or SpecifierSet(),
         python_origin=root["python"].origin,
-        targets=_targets(root, channels),
+        targets=_targets(root, entries.Known(channels, indexes)),
         channels=channels,
-        indexes=_locations(root["indexes"], ("pypi",), names="pypi"),
-        find_links=_locations(root["find-links"], (), names=""),
+        indexes=indexes,
+        find_links=read_locations(root["find-links"], (), names=""),
         exclude_newer=root["exclude-newer"].moment(),
-        constraints=tuple(sorted(entries.constraints(root["constraints"]), key=str)),
+        constraints=entries.bounds(root["constraints"]),
+        overrides=entries.bounds(root["overrides"]),
+        exclude=entries.names(root["exclude"]),
+        allow_build=entries.names(root["allow-build"]),
+        recipes=read_recipe_settings(root["recipes"]),
         prefer="pypi" if root["prefer"].choice(("conda", "pypi")) == "pypi" else "conda",
         align=root["align"].flag(True),
         rules=rules,
         rules_off=rules_off,
     )
+    _report_contradictions(root, spec)
     document.raise_problems()
     return spec
 
 
-def _targets(root: Value, channels: tuple[str, ...]) -> tuple[TargetSpec, ...]:
-    python = entries.python_entries(root, per_target=False)
-    conda = entries.conda_entries(root, channels, per_target=False)
+def _targets(root: Value, known: entries.Known) -> tuple[TargetSpec, ...]:
+    python, conda = entries.read_scope(root, known, per_target=False)
     env = read_variables(root["env"])
     checks = read_checks(root["verify"])
     if isinstance(root["targets"].raw, list):
@@ -79,8 +85,7 @@ def _targets(root: Value, channels: tuple[str, ...]) -> tuple[TargetSpec, ...]:
     ]
     specs = []
     for target, table in found:
-        own_python = entries.python_entries(table, per_target=True)
-        own_conda = entries.conda_entries(table, channels, per_target=True)
+        own_python, own_conda = entries.read_scope(table, known, per_target=True)
         own_env = read_variables(table["env"])
         own_checks = read_checks(table["verify"])
         if target:
@@ -94,6 +99,22 @@ def _targets(root: Value, channels: tuple[str, ...]) -> tuple[TargetSpec, ...]:
                 )
             )
     return tuple(sorted(specs, key=lambda each: each.target.name))
+
+
+def _report_contradictions(root: Value, spec: Spec) -> None:
+    reported: set[Origin] = set()
+    for wanted in spec.targets:
+        first: dict[tuple[str, str], PythonEntry] = {}
+        for entry in wanted.python_entries:
+            if entry.name in spec.exclude and entry.origin not in reported:
+                reported.add(entry.origin)
+                root["exclude"].report(f"{entry.name} is excluded here, but line {entry.origin.line} asks for it")
+            for key in ("direct", "index"):
+                other = first.setdefault((entry.name, key), entry) if getattr(entry, key) else entry
+                differs = getattr(other, key) != getattr(entry, key) and not (entry.marker or other.marker)
+                if differs and entry.origin not in reported:
+                    reported.add(entry.origin)
+                    root.document.report_at(entry.origin, f"line {other.origin.line} takes {entry.name} from elsewhere")
 
 
 def _environment_name(text: str) -> str:
@@ -115,32 +136,3 @@ def _python_range(text: str) -> SpecifierSet:
     if not any(allowed.contains(version) for version in supported):
         raise ValueError(f'"{text}" allows no Python from 3.8 on, which is the oldest that lockgen locks')
     return allowed
-
-
-def _locations(value: Value, default: tuple[str, ...], *, names: str) -> tuple[str, ...]:
-    if not value.given:
-        return default
-    folder = value.document.path.parent
-    found = (item.parsed(lambda text: _location(text, folder, names)) for item in value.items())
-    return tuple(dict.fromkeys(filter(None, found)))
-
-
-def _location(text: str, folder: Path, names: str) -> str:
-    """A name that matches `names`, a URL, or a path relative to the spec in its `./` form."""
-    if not text or not text.isprintable():
-        raise ValueError("expected a name, a URL or a folder")
-    # A folder beside the spec wins over a name only if it is a channel, so a stray folder changes nothing.
-    if re.fullmatch(names, text) and not (folder / text / "noarch").is_dir():
-        return text
-    if is_url(text) and not text.startswith("file:"):
-        parts = urlsplit(text)
-        if "@" in parts.netloc or parts.path.startswith("/t/"):
-            raise ValueError("this URL holds a credential, which would be committed: move it to ~/.netrc")
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError(f'"{text}" is not an http or https URL')
-        return text
-    url = absolute_url(os.path.expanduser(text), folder)  # noqa: PTH111
-    path = local_path(url)
-    if path is None or not path.exists():
-        raise ValueError(f'"{text}" does not exist (paths are relative to the spec)')
-    return portable(url, folder)

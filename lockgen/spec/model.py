@@ -4,22 +4,52 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from lockgen.errors import InputError
+from lockgen.interpreter import marker_environment
 from lockgen.lock.layout import LOCK_SUFFIX
 from lockgen.rules.model import Rule
+from lockgen.spec.recipes import RecipeSettings
 from lockgen.targets import DEFAULT_PLATFORMS, Target, platforms_meant_by
 from lockgen.toml.document import Origin
 from lockgen.wording import suggestion
 
-Source = Literal["conda", "pypi"]
+Source = Literal["conda", "pypi", "recipe"]
+
+MAIN_GROUP = "main"
 
 OLDEST_PYTHON = (3, 8)
+
+
+@dataclass(frozen=True)
+class Index:
+    """A package index. An `explicit` one serves only the entries that name it."""
+
+    location: str
+    name: str | None = None
+    explicit: bool = False
+
+    def __str__(self) -> str:
+        return self.location + (" explicit" if self.explicit else "")
+
+
+@dataclass(frozen=True)
+class Direct:
+    """A source other than an index: a git repository, the URL of a file, or a path relative to the spec."""
+
+    kind: Literal["git", "url", "path"]
+    location: str
+    ref: str | None = None
+    subdirectory: str | None = None
+    editable: bool = False
+    # The project's requirements, where the spec declares them because its own are dynamic.
+    requires: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +63,10 @@ class PythonEntry:
     source: Source | None = None
     index_first: bool = False
     per_target: bool = False
+    group: str = MAIN_GROUP
+    marker: Marker | None = None
+    index: Index | None = None
+    direct: Direct | None = None
 
     def __str__(self) -> str:
         extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
@@ -49,6 +83,8 @@ class CondaEntry:
     build: str | None = None
     channel: str | None = None
     per_target: bool = False
+    group: str = MAIN_GROUP
+    marker: Marker | None = None
 
     def __str__(self) -> str:
         """The entry as a match spec."""
@@ -80,6 +116,18 @@ class TargetSpec:
     def entries(self) -> tuple[PythonEntry | CondaEntry, ...]:
         return (*self.python_entries, *self.conda_entries)
 
+    def for_python(self, minor: str) -> TargetSpec:
+        """Without the entries whose markers exclude this target and Python."""
+
+        def applies(entry: PythonEntry | CondaEntry) -> bool:
+            return entry.marker is None or entry.marker.evaluate(marker_environment(self.target, f"{minor}.0"))
+
+        return replace(
+            self,
+            python_entries=tuple(filter(applies, self.python_entries)),
+            conda_entries=tuple(filter(applies, self.conda_entries)),
+        )
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -91,10 +139,14 @@ class Spec:
     python_origin: Origin
     targets: tuple[TargetSpec, ...]
     channels: tuple[str, ...] = ("conda-forge",)
-    indexes: tuple[str, ...] = ("pypi",)
+    indexes: tuple[Index, ...] = (Index("pypi"),)
     find_links: tuple[str, ...] = ()
     exclude_newer: datetime.datetime | None = None
     constraints: tuple[PythonEntry, ...] = ()
+    overrides: tuple[PythonEntry, ...] = ()
+    exclude: frozenset[str] = frozenset()
+    allow_build: frozenset[str] = frozenset()
+    recipes: RecipeSettings = field(default_factory=RecipeSettings)
     prefer: Source = "conda"
     align: bool = True
     rules: tuple[Rule, ...] = ()

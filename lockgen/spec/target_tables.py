@@ -10,7 +10,7 @@ from lockgen.targets import PLATFORMS, Target, numbers, platforms_meant_by
 from lockgen.toml.document import Value
 from lockgen.wording import listed, suggestion
 
-_KEYS = ("platform", "glibc", "macos", "cuda", "metal", "require-gpu", "env", "verify", *TABLES)
+_KEYS = ("platform", "glibc", "macos", "cuda", "metal", "require-gpu", "env", "verify", "groups", *TABLES)
 _SYSTEMS_WITH = {"glibc": ("Linux",), "macos": ("Darwin",), "cuda": ("Linux", "Windows")}
 
 

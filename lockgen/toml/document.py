@@ -68,6 +68,9 @@ class Document:
         problem = Problem(f"{origin}: {dotted}: {message}", hints=(hint,) if hint else ())
         self._problems.append((origin.line or 0, problem))
 
+    def report_at(self, origin: Origin, message: str) -> None:
+        self._problems.append((origin.line or 0, Problem(f"{origin}: {message}")))
+
     def including(self, path: Path, read: Callable[[Path], T]) -> T | None:
         """Read another file, and gather its problems after this one's."""
         try:
