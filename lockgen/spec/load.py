@@ -32,12 +32,15 @@ _HINTS = {
 }
 
 
-def load_spec(path: str | os.PathLike[str]) -> Spec:
-    """Read a spec, or raise an InputError that lists everything wrong with it."""
+def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
+    """Read a spec, or raise an InputError that lists everything wrong with it.
+
+    With `text`, that is read as though it were the file at `path`.
+    """
     path = Path(path)
     if path.name.endswith(LOCK_SUFFIX):
         raise InputError(f"{path} is a lock, not a spec", hint="name the .toml file beside it")
-    document = Document(path)
+    document = Document(path, text)
     root = document.root
     root.allow_only(_KEYS, _HINTS)
     if not root["python"].given:

@@ -43,9 +43,9 @@ class Origin:
 class Document:
     """A parsed file, and the problems found in it so far."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: str | None = None) -> None:
         self.path = path
-        text = read_text(path)
+        text = read_text(path) if text is None else text.removeprefix("\ufeff").replace("\r\n", "\n")
         try:
             # Decimal keeps the zero of `3.10`, so that a message can quote it.
             data = tomllib.loads(text, parse_float=Decimal)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import lockgen
 from lockgen.cli import output
-from lockgen.wording import counted, listed
 
 if TYPE_CHECKING:
-    from lockgen import Lock, Resolution, Spec
+    from lockgen import Lock, Spec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,12 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="release one locked version (repeatable)",
     )
+    parser.add_argument("--dry-run", action="store_true", help="show the result and write nothing")
     parser.add_argument("--offline", action="store_true", help="use only the cache")
     parser.add_argument("--refresh", action="store_true", help="fetch index listings again, however recent")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from lockgen.cli.report import report_solve
+
     spec = lockgen.load_spec(arguments.spec)
     previous = _previous(spec, replacing=arguments.upgrade and not arguments.target)
     with output.progress() as progress:
@@ -47,8 +48,8 @@ def run(arguments: argparse.Namespace) -> None:
             refresh=arguments.refresh,
             progress=progress,
         )
-    files = lockgen.write_lock(resolution.lock, spec.lock_path)
-    report(resolution, files, changed=resolution.lock != previous, as_json=arguments.json)
+    files = [] if arguments.dry_run else lockgen.write_lock(resolution.lock, spec.lock_path)
+    report_solve(spec, resolution, previous, files, as_json=arguments.json)
 
 
 def _previous(spec: Spec, *, replacing: bool) -> Lock | None:
@@ -60,34 +61,3 @@ def _previous(spec: Spec, *, replacing: bool) -> Lock | None:
         if replacing and not isinstance(error, NewerFormatError):
             return None
         raise
-
-
-def report(resolution: Resolution, files: list[Path], *, changed: bool, as_json: bool) -> None:
-    from lockgen.lock.summary import named_versions, summary
-
-    lock = resolution.lock
-    if as_json:
-        output.show_json(
-            {
-                "files": [str(file) for file in files],
-                "changed": changed,
-                "targets": {each.target.name: summary(each) for each in lock.targets},
-                "notes": [asdict(note) for note in resolution.notes],
-                "rules": [asdict(rule) for rule in resolution.rules],
-            }
-        )
-    else:
-        columns = [named_versions(each) for each in lock.targets]
-        names = sorted({name for column in columns for name in column}, key=lambda name: (name != "python", name))
-        rows = [[name, *(" ".join(column.get(name, "-")) for column in columns)] for name in names]
-        totals = ["(all)", *(counted(len(each.packages), "package") for each in lock.targets)]
-        output.show_table(["package", *(each.target.name for each in lock.targets)], [*rows, totals])
-
-    def scope(targets: tuple[str, ...]) -> str:
-        return f"[{', '.join(targets)}] " if 0 < len(targets) < len(lock.targets) else ""
-
-    for rule in resolution.rules:
-        output.remark("rule", f"{scope(rule.targets)}{rule.id}: {rule.reason}")
-    for note in resolution.notes:
-        output.remark(note.level, f"{scope(note.targets)}{note.text}")
-    output.remark("wrote" if changed else "unchanged", listed(map(str, files)))

@@ -1,0 +1,54 @@
+"""Showing the result of a solve."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lockgen.cli import output
+from lockgen.lock.summary import named_versions, summary
+from lockgen.wording import counted, listed
+
+if TYPE_CHECKING:
+    from lockgen import Lock, Resolution, Spec
+
+
+def report_solve(
+    spec: Spec, resolution: Resolution, previous: Lock | None, files: list[Path], *, as_json: bool
+) -> None:
+    """`files` are those that were written; none in a dry run."""
+    lock = resolution.lock
+    changed = lock != previous
+    if as_json:
+        output.show_json(
+            {
+                "files": [str(file) for file in files],
+                "changed": changed,
+                "targets": {each.target.name: summary(each) for each in lock.targets},
+                "notes": [asdict(note) for note in resolution.notes],
+                "rules": [asdict(rule) for rule in resolution.rules],
+            }
+        )
+    else:
+        _show_named(lock)
+
+    def scope(targets: tuple[str, ...]) -> str:
+        return f"[{', '.join(targets)}] " if 0 < len(targets) < len(lock.targets) else ""
+
+    for rule in resolution.rules:
+        output.remark("rule", f"{scope(rule.targets)}{rule.id}: {rule.reason}")
+    for note in resolution.notes:
+        output.remark(note.level, f"{scope(note.targets)}{note.text}")
+    if files:
+        output.remark("wrote" if changed else "unchanged", listed(map(str, files)))
+    else:
+        output.remark("dry run", f"{spec.lock_path} would {'change' if changed else 'stay as it is'}")
+
+
+def _show_named(lock: Lock) -> None:
+    columns = [named_versions(each) for each in lock.targets]
+    names = sorted({name for column in columns for name in column}, key=lambda name: (name != "python", name))
+    rows = [[name, *(" ".join(column.get(name, "-")) for column in columns)] for name in names]
+    totals = ["(all)", *(counted(len(each.packages), "package") for each in lock.targets)]
+    output.show_table(["package", *(each.target.name for each in lock.targets)], [*rows, totals])
