@@ -1,0 +1,143 @@
+"""Reading both sides of a lock that git could not merge.
+
+Git merges lines, not entries, so a side may hold an entry that is cut short or made of two packages.
+Each entry is judged alone, and those that contradict themselves are left out.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
+
+from lockgen.errors import InputError
+from lockgen.files import read_text
+from lockgen.lock import layout
+from lockgen.lock.model import Lock, LockedPackage, LockedTarget
+from lockgen.lock.read import parse_lock, read_lock
+
+_MARKER = re.compile(r"^(<{7,}|\|{7,}|={7,}|>{7,})(?: .*)?$", re.MULTILINE)
+_OURS, _THEIRS = "<", "="
+
+
+def read_sides(path: str | os.PathLike[str]) -> list[Lock]:
+    """The lock alone; or ours and then theirs, if one of its files has conflict markers.
+
+    Both sides have what git did merge. They are pins to prefer: neither need be complete or consistent.
+    """
+    path = Path(path)
+    text = read_text(path)
+    if not _MARKER.search(text):
+        companions = parse_lock(text, path)[1]
+        if not any(_MARKER.search(read_text(file)) for file in companions):
+            return [read_lock(path)]
+    return [_whole_side(path, side) for side in (_OURS, _THEIRS)]
+
+
+def _whole_side(path: Path, side: str) -> Lock:
+    lock, companions = _salvaged(_side_of(read_text(path), side), path)
+    targets = list(lock.targets)
+    # The other side may have deleted a target, and its file with it.
+    for file in filter(Path.exists, companions):
+        targets += _salvaged(_side_of(read_text(file), side), file)[0].targets
+    return replace(lock, targets=tuple(sorted(targets, key=lambda each: each.target.name)))
+
+
+def _side_of(text: str, side: str) -> str:
+    # The part that we are in, for each open conflict. A criss-cross merge nests one in the base's part.
+    parts: list[str] = []
+    kept = []
+    for line in text.split("\n"):
+        if not _MARKER.match(line):
+            if all(part == side for part in parts):
+                kept.append(line)
+        elif line[0] == _OURS:
+            parts.append(_OURS)
+        else:
+            parts[-1:] = [] if line[0] == ">" else [line[0]]
+    return "\n".join(kept)
+
+
+def _salvaged(text: str, path: Path) -> tuple[Lock, list[Path]]:
+    head, *rest = re.split(r"^package:.*\n", text, maxsplit=1, flags=re.MULTILINE)
+    metadata = _mapping(_mapping(_loaded(head)).get("metadata"))
+    custom = _mapping(metadata.get("custom_metadata"))
+    shared = {key: custom[key] for key in (layout.FORMAT_KEY, layout.NAME_KEY, layout.COMPANIONS_KEY) if key in custom}
+
+    def parsed(platforms: list[str], entries: list[object], *keys: str, **more: object) -> tuple[Lock, list[Path]]:
+        details = {**shared, **{key: custom[key] for key in keys if key in custom}}
+        document = {
+            "version": "1",
+            "metadata": {**more, "platforms": platforms, "custom_metadata": details},
+            "package": entries,
+        }
+        return parse_lock(json.dumps(document, ensure_ascii=False), path)
+
+    lock, companions = parsed([], [], channels=metadata.get("channels"), sources=metadata.get("sources"))
+    targets: dict[str, LockedTarget] = {}
+    packages: dict[str, dict[tuple[str, str], LockedPackage]] = {}
+    for entry in _entries("".join(rest)):
+        platform, manager, name = (str(entry.get(key)) for key in ("platform", "manager", "name"))
+        with contextlib.suppress(InputError):
+            keys = layout.target_key(platform), layout.package_key(platform, manager, name)
+            for locked in parsed([platform], [entry], *keys)[0].targets:
+                targets[platform] = locked
+                if _is_its_own_file(locked.packages[0], platform):
+                    _add(packages.setdefault(platform, {}), locked.packages[0])
+    found = (
+        replace(targets[platform], packages=tuple(kept[key] for key in sorted(kept)))
+        for platform, kept in packages.items()
+    )
+    return replace(lock, targets=tuple(found)), companions
+
+
+def _loaded(text: str) -> object:
+    try:
+        return yaml.load(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    except yaml.YAMLError:
+        return None
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _entries(text: str) -> Iterator[dict[str, Any]]:
+    for chunk in re.split(r"^(?= *- name:)", text, flags=re.MULTILINE):
+        lines = textwrap.dedent(chunk).replace("- ", "  ", 1).split("\n")
+        keys = [line.partition(":")[0] if re.match(r"  \w+:", line) else None for line in lines]
+        # From a key that comes again, the lines are those of a package that has lost its head.
+        end = next((at for at, key in enumerate(keys) if key and key in keys[:at]), len(lines))
+        if entry := _mapping(_loaded("\n".join(lines[:end]))):
+            yield entry
+
+
+def _is_its_own_file(package: LockedPackage, platform: str) -> bool:
+    if package.kind == "conda":
+        stem = package.file_name.rpartition("-")[0]
+        return stem == f"{package.name}-{package.version}" and package.url.split("/")[-2:-1] in ([platform], ["noarch"])
+    if package.kind not in ("wheel", "sdist"):
+        return True
+    parse = parse_wheel_filename if package.kind == "wheel" else parse_sdist_filename
+    try:
+        return parse(package.file_name)[:2] == (canonicalize_name(package.name), Version(package.version))
+    except ValueError:
+        # The name of an archive at a plain URL says nothing either way.
+        return package.kind == "sdist" and not package.file_name.endswith((".conda", ".tar.bz2"))
+
+
+def _add(kept: dict[tuple[str, str], LockedPackage], package: LockedPackage) -> None:
+    first = kept.setdefault((package.manager, package.name), package)
+    if first.url == package.url:
+        categories = tuple(sorted({*first.categories, *package.categories}))
+        kept[package.manager, package.name] = replace(first, categories=categories)
