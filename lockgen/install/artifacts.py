@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 from types import TracebackType
 
@@ -15,7 +15,7 @@ from lockgen.install.progress import Progress, silent
 from lockgen.install.sdists import SdistBuilder
 from lockgen.install.selection import OpenedLock
 from lockgen.install.store import Store, WantedFile, digest_of
-from lockgen.install.wheels import wheel_claims
+from lockgen.install.wheels import unpack_ahead, wheel_claims
 from lockgen.locations import without_credentials
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.http import Http
@@ -28,7 +28,7 @@ class _Abandoned(Exception):
 
 
 class Artifacts:
-    """A `foreign` target is one whose programs cannot run here."""
+    """A `foreign` target is one whose programs cannot run here. Wheels are left zipped unless `to_install`."""
 
     def __init__(
         self,
@@ -36,9 +36,11 @@ class Artifacts:
         locked: LockedTarget,
         *,
         foreign: bool = False,
+        to_install: bool = True,
         offline: bool = False,
         progress: Progress = silent,
     ) -> None:
+        self._locked, self._to_install = locked, to_install
         self._site = site_packages_of(locked)
         self._pack = opened.pack
         self._progress = progress
@@ -83,11 +85,11 @@ class Artifacts:
 
     def _fetch(self, files: Sequence[tuple[LockedPackage, WantedFile]]) -> None:
         received = dict.fromkeys((file.digest for _, file in files), 0)
-        done = 0
+        done: list[LockedPackage] = []
 
         def report() -> None:
             megabytes = sum(received.values()) / 1e6
-            self._progress("fetching packages", done, len(files), f"{megabytes:,.0f} MB" if megabytes >= 1 else "")
+            self._progress("fetching packages", len(done), len(files), f"{megabytes:,.0f} MB" if megabytes >= 1 else "")
 
         def counter(file: WantedFile) -> Callable[[int], None]:
             def count(size: int) -> None:
@@ -99,25 +101,34 @@ class Artifacts:
 
             return count
 
-        def fetch(package: LockedPackage, file: WantedFile) -> None:
+        def fetch(package: LockedPackage, file: WantedFile) -> Artifact:
             path = self._store.get(file, counter(file))
-            self._add(package, path, file.sha256 or digest_of(path))
+            artifact = self._add(package, path, file.sha256 or digest_of(path))
+            done.append(package)
+            report()
+            return artifact
 
+        if not files:
+            return
+        report()
         pool = ThreadPoolExecutor(_WORKERS)
         try:
-            for future in as_completed([pool.submit(fetch, *each) for each in files]):
-                future.result()
-                done += 1
-                report()
+            waiting = {pool.submit(fetch, *each) for each in files}
+            while waiting:
+                arrived, waiting = wait(waiting, return_when=FIRST_COMPLETED)
+                artifacts = [each.result() for each in arrived]
+                if self._to_install:
+                    unpack_ahead((each for each in artifacts if each.package.manager == "pip"), self._locked)
         finally:
             # Waiting for a stalled download would hold up an error or Ctrl-C.
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _add(self, package: LockedPackage, file: Path, sha256: str) -> None:
-        if file.name.endswith((".conda", ".tar.bz2")):
+    def _add(self, package: LockedPackage, file: Path, sha256: str) -> Artifact:
+        if file.name.endswith((".conda", ".tar.bz2")) and package.manager == "conda":
             claims = unpack(package, file, self._site)
         elif package.manager == "pip" and self._site:
             claims = wheel_claims(file, self._site)
         else:
             raise InputError(f"{file.name} is locked as a conda package, but is not named like one")
         self._ready[key_of(package)] = Artifact(package, file, sha256, claims)
+        return self._ready[key_of(package)]

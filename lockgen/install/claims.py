@@ -15,9 +15,10 @@ from lockgen.lock.model import LockedPackage, LockedTarget
 
 
 class Claim(NamedTuple):
-    """What a file will hold; unknown for one that is written at install time, such as an entry point."""
+    """What a file will hold, as far as that is known before it is installed."""
 
-    sha256: str | None = None
+    # Its hash, or the function that an entry point calls.
+    content: str | None = None
     size: int | None = None
 
 
@@ -54,6 +55,12 @@ def member_path(path: str, archive: Path) -> str:
     if not stays_inside(path):
         raise InputError(f'{archive.name} holds "{path}", which would land outside the environment')
     return os.path.normpath(path)
+
+
+def entry_point_claim(line: str, archive: Path) -> tuple[str, Claim]:
+    """The script that "name = module:function" stands for."""
+    name, _, function = line.partition("=")
+    return f"bin/{member_path(name.strip(), archive)}", Claim(function.replace(" ", ""))
 
 
 def size_of(folder: Path, path: str) -> int | None:

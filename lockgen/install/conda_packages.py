@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from lockgen.errors import CheckError, InputError, Problem, SystemFault
 from lockgen.files import write_atomically
-from lockgen.install.claims import Artifact, Claim, member_path, size_of
+from lockgen.install.claims import Artifact, Claim, entry_point_claim, member_path, size_of
 from lockgen.install.progress import Progress
 from lockgen.install.store import cache_entry
 from lockgen.locations import absolute_url, without_credentials
@@ -112,8 +112,7 @@ def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]]
         parts = ((path.partition("/"), claim) for path, claim in files.items())
         files = {places.get(top, top) + slash + rest: claim for (top, slash, rest), claim in parts}
         link = json.loads((info / "link.json").read_bytes()) if (info / "link.json").exists() else {}
-        for entry_point in link.get("noarch", {}).get("entry_points") or ():
-            files["bin/" + member_path(entry_point.partition("=")[0].strip(), archive)] = Claim()
+        files.update(entry_point_claim(line, archive) for line in link.get("noarch", {}).get("entry_points") or ())
     return {**files, member_path(_record_path(index), archive): Claim()}
 
 

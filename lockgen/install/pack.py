@@ -42,7 +42,7 @@ def write_pack(
     if not path.parent.is_dir():
         raise InputError(f"{path} cannot be written: there is no folder {path.parent}")
     foreign = bool(obstacles(locked, host))
-    with Artifacts(opened, locked, foreign=foreign, offline=offline, progress=progress) as artifacts:
+    with Artifacts(opened, locked, foreign=foreign, to_install=False, offline=offline, progress=progress) as artifacts:
         files = artifacts.prepare(locked.packages)
     partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:

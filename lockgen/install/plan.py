@@ -79,7 +79,7 @@ def shared_files(artifacts: Iterable[Artifact]) -> dict[str, list[Artifact]]:
 
 
 def differs(path: str, claimants: Iterable[Artifact]) -> bool:
-    contents = {each.claims[path].sha256 for each in claimants}
+    contents = {each.claims[path].content for each in claimants}
     return None in contents or len(contents) > 1
 
 

@@ -38,7 +38,7 @@ def run_uv(
         errors="replace",
         # setuptools calls pip for what `setup_requires` lacks.
         env={**environment, "UV_PYTHON_DOWNLOADS": "never", "PIP_NO_INDEX": "1", **(variables or {})},
-        cwd=cache,
+        cwd=cache.parent,  # Away from the project, whose .python-version or .venv uv would heed.
         pass_fds=tuple(holding),
     )
     if done.returncode:

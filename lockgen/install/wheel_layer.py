@@ -22,8 +22,8 @@ class WheelLayer:
         self, locked: LockedTarget, prefix: Path, shared: Mapping[str, list[Artifact]], *, foreign: bool, lock: int
     ) -> None:
         self._prefix, self._shared, self._lock = prefix, shared, lock
-        site = prefix / (site_packages_of(locked) or "")
-        self._destination = into_foreign(site, locked) if foreign else into_python(prefix / "bin/python")
+        self._site = prefix / (site_packages_of(locked) or "")
+        self._destination = into_foreign(self._site, locked) if foreign else into_python(prefix / "bin/python")
 
     def install(self, wheels: Sequence[Artifact], progress: Progress) -> None:
         done = 0
@@ -38,6 +38,8 @@ class WheelLayer:
                     if path := self._wrong_file(each):
                         raise SystemFault(f"{self._prefix / path} is not as {each.file.name} has it")
             done += len(batch)
+        for folder in (self._prefix, self._site):
+            (folder / ".lock").unlink(missing_ok=True)  # uv's; ours covers it.
         progress(_STAGE, done, len(wheels))
 
     def _batches(self, wheels: Sequence[Artifact]) -> Iterator[list[Artifact]]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import csv
 import re
 import sys
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Sequence
@@ -13,10 +15,11 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from lockgen.errors import InputError, Problem
-from lockgen.install.claims import Claim, member_path
+from lockgen.errors import CheckError, InputError, Problem
+from lockgen.install.claims import Artifact, Claim, entry_point_claim, member_path
 from lockgen.install.uv import run_uv
 from lockgen.lock.model import LockedTarget
+from lockgen.net.cache import cache_dir
 
 
 def wheel_claims(wheel: Path, site: str) -> dict[str, Claim]:
@@ -42,7 +45,7 @@ def wheel_claims(wheel: Path, site: str) -> dict[str, Claim]:
         # The installer rewrites the first line of a script, and the RECORD.
         is_copied = place == site and path != records[0]
         claims[f"{place}/{rest}".removeprefix("./")] = Claim(hashes.get(path), size if is_copied else None)
-    return {**claims, **{f"bin/{member_path(script, wheel)}": Claim() for script in scripts}}
+    return {**claims, **dict(entry_point_claim(line, wheel) for line in scripts)}
 
 
 def _hashes(record: str) -> dict[str, str]:
@@ -51,13 +54,13 @@ def _hashes(record: str) -> dict[str, str]:
 
 
 def _scripts(entry_points: str) -> list[str]:
-    names, section = [], ""
+    lines, section = [], ""
     for line in map(str.strip, entry_points.splitlines()):
         if line.startswith("["):
             section = line
         elif "=" in line and not line.startswith(("#", ";")) and section in ("[console_scripts]", "[gui_scripts]"):
-            names.append(line.partition("=")[0].strip())
-    return names
+            lines.append(line)
+    return lines
 
 
 def into_python(python: Path) -> list[str]:
@@ -96,6 +99,23 @@ def install_wheels(
             variables={"MACOSX_DEPLOYMENT_TARGET": "99.0"},
             holding=holding,
         )
+
+
+def unpack_ahead(wheels: Iterable[Artifact], locked: LockedTarget) -> None:
+    """Get new wheels into uv's cache, by installing them into a scratch folder.
+
+    Unpacking then overlaps with other downloads, and a full disk shows before the prefix is touched.
+    """
+    fresh = {each.file.with_name(".uv-has-it"): (each.file, each.sha256) for each in wheels}
+    fresh = {marker: wheel for marker, wheel in fresh.items() if not marker.exists()}
+    if not fresh:
+        return
+    failure = Problem(f"wheels cannot be unpacked in {cache_dir()}")
+    # Whether a wheel fits is for the target's own Python to say, later.
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=cache_dir()) as scratch, contextlib.suppress(CheckError):
+        install_wheels(fresh.values(), into_foreign(Path(scratch), locked), failure)
+        for marker in fresh:
+            marker.touch()
 
 
 def forget_unpacked(names: Iterable[str]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 from dataclasses import asdict
 
 from lockgen.cli import installing, output
@@ -17,6 +18,9 @@ def run(arguments: argparse.Namespace) -> None:
     environment = installing.chosen_environment(arguments)
     changes = installing.install(environment, offline=arguments.offline)
     if not arguments.json:
+        if changes.written:
+            place = shlex.quote(arguments.name or str(environment.prefix))
+            output.remark("hint", f"use it with `lockgen run`, or `conda activate {place}`")
         output.show(str(environment.prefix))
         return
     output.show_json(

@@ -16,9 +16,8 @@ _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "lockgen run [options] SPEC_OR_LOCK -- COMMAND [ARGUMENT ...]"
     installing.add_environment_options(parser)
-    parser.add_argument(
-        "words", metavar="COMMAND", nargs="+", help="the program and its arguments; no shell reads them"
-    )
+    # Unlike "+", this keeps a "--" among the command's own arguments.
+    parser.add_argument("words", metavar="COMMAND", nargs=argparse.PARSER, help="a program and its arguments")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,10 +32,11 @@ def run(arguments: argparse.Namespace) -> int:
     sys.stderr.flush()
     # Python ignores these, and the command would inherit that.
     former = {number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGPIPE, signal.SIGXFSZ)}
-    program = arguments.words[0]
+    words = arguments.words[1:] if arguments.words[0] == "--" and arguments.words[1:] else arguments.words
+    program = words[0]
     try:
         # The command takes over this process, so signals and the exit code are its own.
-        os.execvpe(program, arguments.words, variables)
+        os.execvpe(program, words, variables)
     except (FileNotFoundError, ValueError):
         output.remark("error", f'there is no program "{program}" in {environment.prefix} or on PATH')
         return _NOT_FOUND
