@@ -1,0 +1,78 @@
+"""Prove that an environment is what its lock says, and that it runs."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from lockgen.cli import installing, output
+from lockgen.cli.bars import bars
+from lockgen.errors import CheckError, Problem
+from lockgen.wording import counted
+
+if TYPE_CHECKING:
+    from lockgen.verify.verification import Verification
+
+_MOST_DETAILS = 20
+_MODES = {"native": "", "emulated": " under qemu", "static": " statically"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    installing.add_environment_options(parser)
+    parser.epilog = "A --target of another platform is laid out in a scratch folder and checked without being run."
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--emulate", action="store_true", help="run a linux-aarch64 target under qemu, fetching that")
+    how.add_argument("--static", action="store_true", help="run nothing in the environment")
+    parser.add_argument("--skip-gpu", action="store_true", help="keep JAX on the CPU, and do not require a GPU")
+    parser.add_argument(
+        "--timeout", metavar="S", type=seconds, default=900, help="seconds allowed for each command (default: 900)"
+    )
+    parser.add_argument("--json", action="store_true", help="print every result as JSON")
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from dataclasses import fields
+
+    from lockgen.verify.verification import Options, verify
+
+    options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
+    verification = verify(
+        arguments.source,
+        options,
+        fetching=bars,
+        announce=lambda text: print(output.plain(text), file=sys.stderr, flush=True),
+    )
+    if arguments.json:
+        output.show_json({"ok": verification.passed, **asdict(verification)})
+    else:
+        rows = [(each.check, each.status, each.summary) for each in verification.results]
+        output.show_table(["check", "result", "summary"], rows)
+    sys.stdout.flush()
+    _explain(verification)
+    return 0 if verification.passed else CheckError.exit_code
+
+
+def _explain(verification: Verification) -> None:
+    for result in verification.results:
+        details = result.details[:_MOST_DETAILS]
+        if more := len(result.details) - len(details):
+            details += (f"and {more} more, which --json lists",)
+        if result.status == "failed":
+            output.show_problems([Problem(f"{result.check}: {result.summary}", details, result.hints)])
+        elif result.status == "warning":
+            for line in details:
+                output.remark("warning", line)
+    what = verification.target + _MODES[verification.mode]
+    if failed := sum(each.status == "failed" for each in verification.results):
+        output.remark("not verified", f"{what}: {counted(failed, 'check')} failed")
+    else:
+        output.remark("verified", what)

@@ -1,0 +1,74 @@
+"""Checks that Python starts, and that each package that the spec names can be imported."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from lockgen.interpreter import minor_of
+from lockgen.lock.model import LockedTarget
+from lockgen.verify.inventory import Distribution, Inventory
+from lockgen.verify.result import Result
+from lockgen.verify.runner import Runner
+from lockgen.wording import listed
+
+_MARK = "lockgen-answer: "
+_DESCRIBE = f"import platform, ssl; print('{_MARK}' + platform.python_version(), platform.machine())"
+_IMPORT = f"import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)\nprint('{_MARK}done')"
+# Careless wheels install these at the top level.
+_STRAYS = {"benchmarks", "build", "conftest", "doc", "docs", "examples", "scripts", "setup", "test", "tests", "tools"}
+
+
+def check_python(locked: LockedTarget, runner: Runner, repair: str) -> Result:
+    outcome = runner.python(_DESCRIBE)
+    version, _, machine = (outcome.answer(_MARK) or "unknown unknown").partition(" ")
+    if outcome.failure is None and (minor_of(version), machine) != (
+        minor_of(locked.python or ""),
+        locked.target.machine,
+    ):
+        summary = f"is {version} on {machine}, but {locked.python} on {locked.target.machine} is locked"
+        return Result("python", "failed", summary, hints=(repair,))
+    return outcome.result("python", f"{version} on {machine}", [repair])
+
+
+def named_distributions(locked: LockedTarget, inventory: Inventory) -> list[Distribution]:
+    """Those that the spec names; or, in another tool's lock, those that nothing else depends on."""
+    names = {re.split(r"[^\w-]", text)[0] for text in locked.requested}
+    conda_names = {text.split(" ")[0] for text in locked.requested_conda}
+    if not locked.target.glibc and not locked.target.macos:
+        needed = {name for package in locked.packages for name in package.dependencies}
+        names = conda_names = {package.name for package in locked.packages} - needed
+    return [
+        each
+        for each in inventory.distributions
+        if each.name in names or (each.owner.manager == "conda" and each.owner.name in conda_names)
+    ]
+
+
+def check_import(distribution: Distribution, runner: Runner) -> Result:
+    check, start = f"import {distribution.name}", distribution.site + "/"
+    modules = modules_in(
+        distribution.name, (path.removeprefix(start) for path in distribution.owner.files if path.startswith(start))
+    )
+    if not modules:
+        return Result(check, "skipped", "it lists no Python module")
+    outcome = runner.python(_IMPORT, *modules)
+    if outcome.failure is None and outcome.answer(_MARK) is None:
+        return Result(check, "failed", "ended the interpreter while it was being imported")
+    return outcome.result(check, listed(modules))
+
+
+def modules_in(distribution: str, paths: Iterable[str]) -> list[str]:
+    """The outermost modules among these files. Importing a namespace package proves nothing, so go inside those."""
+    found = set()
+    for path in paths:
+        if match := re.fullmatch(r"([\w/]+?)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.so)", path):
+            found.add(tuple(match[1].split("/")))
+    outermost = [parts for parts in found if not any(parts[:length] in found for length in range(1, len(parts)))]
+    names = sorted(".".join(parts) for parts in outermost if all(map(str.isidentifier, parts)))
+    namesake = [name for name in names if re.sub(r"[_.]", "-", name.lower()) == distribution]
+    # A bundled library, as opposed to an extension module, has a name like libfoo.so.
+    public = [
+        name for name in names if not re.search(r"(^|\.)_|\.lib\w+$", name) and _STRAYS.isdisjoint(name.split("."))
+    ]
+    return namesake or public or [name for name in names if re.fullmatch(r"_[^_.]\w*", name)]

@@ -1,0 +1,148 @@
+"""Verifying a target: in its environment on this machine, or laid out in a scratch folder if it is another's."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from lockgen.errors import CheckError
+from lockgen.host.probe import Host, probe_host
+from lockgen.install.activation import activated_environment
+from lockgen.install.environment import Environment, choose_environment
+from lockgen.install.guard import is_environment
+from lockgen.install.progress import Progress, silent
+from lockgen.install.selection import open_lock, pick_target, resolve_prefix, with_groups
+from lockgen.install.sync import lay_out
+from lockgen.net.cache import cache_dir
+from lockgen.verify.checklist import Checklist
+from lockgen.verify.emulator import fetch_emulator, require_emulable
+from lockgen.verify.inventory import take_inventory
+from lockgen.verify.result import Result
+from lockgen.verify.runner import Runner
+
+Mode = Literal["native", "emulated", "static"]
+
+# From the caller's shell, these could stand in for a missing package or switch off a check's assertions.
+_MISLEADING = ("PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONINSPECT")
+_SETTINGS = {
+    "PYTHONNOUSERSITE": "1",
+    "PYTHONFAULTHANDLER": "1",
+    "PYTHONUNBUFFERED": "1",
+    # Or JAX takes most of a GPU's memory, which someone else may be using.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    prefix: Path | None = None
+    name: str | None = None
+    target: str | None = None
+    groups: Collection[str] | None = None
+    static: bool = False
+    emulate: bool = False
+    skip_gpu: bool = False
+    offline: bool = False
+    # In seconds, for each command.
+    timeout: float = 900
+
+
+@dataclass(frozen=True)
+class Verification:
+    target: str
+    mode: Mode
+    # None for a scratch folder.
+    prefix: str | None
+    results: tuple[Result, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(each.status != "failed" for each in self.results)
+
+
+def verify(
+    path: Path,
+    options: Options,
+    *,
+    fetching: Callable[[], contextlib.AbstractContextManager[Progress]] = lambda: contextlib.nullcontext(silent),
+    announce: Callable[[str], None] = lambda text: None,
+) -> Verification:
+    """A failed check is part of the result. Only what stops all checking is raised."""
+    host = probe_host()
+    environment = _environment(path, options, host)
+    locked = environment.locked
+    foreign = locked.target.platform != host.platform
+    mode: Mode = "emulated" if options.emulate else "static" if foreign or options.static else "native"
+    scratch = foreign and options.prefix is None and options.name is None
+    emulator = None
+    with contextlib.ExitStack() as stack:
+        if options.emulate:
+            require_emulable(locked.target, host)
+            with fetching() as progress:
+                emulator = fetch_emulator(locked.target, host, offline=options.offline, progress=progress)
+        if scratch:
+            environment = replace(environment, prefix=stack.enter_context(_scratch_prefix()))
+            with fetching() as progress:
+                lay_out(environment.opened, locked, environment.prefix, offline=options.offline, progress=progress)
+        prefix, install = environment.prefix, _install_command(path, options)
+        if not is_environment(prefix):
+            raise CheckError(f"there is no environment in {prefix}", hint=f"run `{install}`")
+        announce(f"reading the environment of {locked.target.name}")
+        repair = "a package is faulty as published: bound it to another version" if scratch else f"run `{install}`"
+        checklist = Checklist(environment, take_inventory(prefix), repair)
+        results = list(checklist.static())
+        if mode == "static":
+            results.append(Result("running", "skipped", "nothing was imported or run"))
+        else:
+            variables = _variables(environment, skip_gpu=options.skip_gpu, foreign=foreign)
+            if emulator:
+                runner = emulator.runner(locked, prefix, variables, options.timeout)
+            else:
+                runner = Runner(prefix, variables, options.timeout)
+            results += checklist.running(runner, host, skip_gpu=options.skip_gpu, announce=announce)
+    return Verification(locked.target.name, mode, None if scratch else str(prefix), tuple(results))
+
+
+def _environment(path: Path, options: Options, host: Host) -> Environment:
+    if options.target:
+        opened = open_lock(path)
+        locked = pick_target(opened, options.target)
+        if locked.target.platform != host.platform:
+            prefix = resolve_prefix(opened, options.prefix, options.name)
+            return Environment(opened, with_groups(opened, locked, options.groups), prefix, options.groups, ())
+    return choose_environment(
+        path,
+        prefix=options.prefix,
+        name=options.name,
+        target=options.target,
+        groups=options.groups,
+        as_installed=True,
+        host=host,
+    )
+
+
+@contextlib.contextmanager
+def _scratch_prefix() -> Iterator[Path]:
+    """In the cache, so that files are linked and not copied."""
+    parent = cache_dir() / "scratch"
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder).resolve()
+
+
+def _install_command(path: Path, options: Options) -> str:
+    given = {"--prefix": options.prefix, "--name": options.name, "--target": options.target}
+    words = [word for flag, value in given.items() if value for word in (flag, str(value))]
+    return shlex.join(["lockgen", "install", f"./{path}" if str(path).startswith("-") else str(path), *words])
+
+
+def _variables(environment: Environment, *, skip_gpu: bool, foreign: bool) -> dict[str, str]:
+    base = {**_SETTINGS, **{name: value for name, value in os.environ.items() if name not in _MISLEADING}}
+    variables = activated_environment(environment.prefix, environment.locked.env, base, run_scripts=not foreign)
+    return {**variables, "JAX_PLATFORMS": "cpu"} if skip_gpu else variables
