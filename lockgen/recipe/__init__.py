@@ -1,0 +1,1 @@
+"""Finding, generating and rendering recipes. Nothing here runs a package's code."""

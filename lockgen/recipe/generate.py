@@ -1,0 +1,129 @@
+"""Writing a v1 recipe from what an sdist shows. Its text is untrusted: each value is checked or stripped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from lockgen.interpreter import marker_environment
+from lockgen.recipe.hints import hints
+from lockgen.recipe.requirements import conda_name, conda_spec
+from lockgen.recipe.survey import Survey
+from lockgen.recipe.written import RECIPE_FILE
+from lockgen.sources.metadata import parse_requirement
+from lockgen.targets import PLATFORMS, Target
+
+_TEST_FILE = "check_imports.py"
+_PLATFORMS = [name for name, platform in PLATFORMS.items() if platform.system != "Windows"]
+_MINORS = range(8, 21)
+_HEADER = """\
+# lockgen supplies version, sdist_url and sdist_sha256, and takes the bounds of run requirements from the sdist.
+# Add native libraries to `host`: they are locked, and the build uses the locked ones.
+"""
+
+Item = str | dict[str, str]
+
+
+def generate(name: str, version: str, survey: Survey) -> dict[str, str]:
+    """The recipe's files by name."""
+    native = survey.metadata.native
+    languages = {"c", *survey.languages} if native else set()
+    tools = list(map(parse_requirement, survey.metadata.build_requires))
+    named = {canonicalize_name(each.name) for each in tools}
+    if "cython" in languages and "cython" not in named:
+        tools.append(Requirement("cython"))
+    programs = named.intersection(hints().tools["programs"]).union(*(hints().programs.get(each, ()) for each in named))
+    libraries = [hints().headers[each] for each in survey.headers if native and each in hints().headers]
+    libraries += hints().projects.get(name, ())
+    compilers = [f"${{{{ compiler('{each}') }}}}" for each in ("c", "cxx", "fortran", "rust") if each in languages]
+    module = name.replace("-", "_")
+    check = f"python {_TEST_FILE} {name}{' --compiled' if native else ''}"
+    recipe = {
+        "schema_version": 1,
+        "package": {"name": conda_name(name), "version": "${{ version }}"},
+        "source": {"url": "${{ sdist_url }}", "sha256": "${{ sdist_sha256 }}"},
+        "build": {"script": ["${{ PYTHON }} -m pip install . --no-deps --no-build-isolation -vv"]},
+        "requirements": {
+            "build": [*compilers, *(["${{ stdlib('c') }}"] if native else []), *sorted(programs)],
+            "host": _unique(["python", "pip", *_host_tools(tools, programs), *sorted(libraries)]),
+            "run": _unique(["python", *_run_requirements(survey.metadata.requires)]),
+        },
+        "tests": [
+            *([{"python": {"imports": [module], "pip_check": False}}] if module in survey.packages else []),
+            {"script": [check], "files": {"recipe": [_TEST_FILE]}},
+        ],
+        "about": _about(survey),
+        "extra": {"lockgen": {"distribution": name, "versions": _series(Version(version))}},
+    }
+    sections = (yaml.safe_dump({key: value}, sort_keys=False, width=120) for key, value in recipe.items() if value)
+    test = Path(__file__).with_name(_TEST_FILE).read_text(encoding="utf-8")
+    return {RECIPE_FILE: _HEADER + "\n".join(sections), _TEST_FILE: test}
+
+
+def completed(survey: Survey, *, compiled: bool) -> Survey:
+    """`compiled`: the release has wheels for each platform, whatever its sdist looks like."""
+    return replace(survey, metadata=replace(survey.metadata, native=survey.metadata.native or compiled))
+
+
+def _host_tools(tools: list[Requirement], programs: set[str]) -> Iterable[Item]:
+    for tool in tools:
+        name = canonicalize_name(tool.name)
+        # NumPy's bounds are for making a wheel that suits many NumPys; this build is for the locked one.
+        if name in ("numpy", "oldest-supported-numpy"):
+            yield "numpy"
+        elif name not in programs:
+            yield from _conditional(conda_spec(tool), tool.marker)
+
+
+def _run_requirements(texts: Iterable[str]) -> Iterable[Item]:
+    for requirement in map(parse_requirement, texts):
+        yield from _conditional(conda_name(requirement.name), requirement.marker)
+
+
+def _conditional(spec: str, marker: Marker | None) -> list[Item]:
+    """The marker as a recipe's selector, found by trying it on every platform and Python."""
+    if marker is None:
+        return [spec]
+    by_minors: dict[tuple[int, ...], list[str]] = {}
+    for platform in _PLATFORMS:
+        environments = {minor: marker_environment(Target.default(platform), f"3.{minor}.0") for minor in _MINORS}
+        if minors := tuple(minor for minor, each in environments.items() if marker.evaluate({**each, "extra": ""})):
+            by_minors.setdefault(minors, []).append(platform)
+    items: list[Item] = []
+    for minors, platforms in by_minors.items():
+        bounds = [f">=3.{minors[0]}"] * (minors[0] != _MINORS[0]) + [f"<3.{minors[-1] + 1}"] * (
+            minors[-1] != _MINORS[-1]
+        )
+        bounds += [f"!=3.{minor}" for minor in range(minors[0], minors[-1]) if minor not in minors]
+        parts = [f"target_platform in {platforms}"] * (platforms != _PLATFORMS)
+        parts += [f"match(python, '{','.join(bounds)}')"] * bool(bounds)
+        items.append({"if": " and ".join(parts), "then": spec} if parts else spec)
+    return items
+
+
+def _unique(items: list[Item]) -> list[Item]:
+    return [item for at, item in enumerate(items) if item not in items[:at]]
+
+
+def _about(survey: Survey) -> dict[str, object]:
+    try:
+        licence = str(canonicalize_license_expression(survey.licence))
+    except InvalidLicenseExpression:
+        words = "-".join(re.findall(r"[A-Za-z0-9.]+", survey.licence)[:5])
+        licence = f"LicenseRef-{words}" if words not in ("", "UNKNOWN") else ""
+    summary = re.sub(r"[^\w .,:;()/+'-]", "", survey.summary)[:200].strip()
+    about = {"summary": summary, "license": licence, "license_file": list(survey.licence_files)}
+    return {key: value for key, value in about.items() if value}
+
+
+def _series(version: Version) -> str:
+    return f"=={f'{version.epoch}!' if version.epoch else ''}{version.major}.{version.minor}.*"

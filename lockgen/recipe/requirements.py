@@ -1,0 +1,114 @@
+"""Sorting a recipe's requirements into what is locked, and what only the build needs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from lockgen.recipe.hints import hints
+from lockgen.recipe.render import Rendered
+from lockgen.sources.conda_names import likely_names
+from lockgen.sources.metadata import Metadata, parse_requirement
+from lockgen.targets import Target
+
+# By system and compiler, what its output needs at run time. The first bounds the compiler's version.
+RUNTIMES = {
+    "Linux": {
+        "gcc": ("libgcc",),
+        "gxx": ("libstdcxx", "libgcc"),
+        "gfortran": ("libgfortran5", "libgfortran", "libgcc"),
+    },
+    "Darwin": {"clangxx": ("libcxx",), "gfortran": ("libgfortran5", "libgfortran")},
+}
+
+
+@dataclass(frozen=True)
+class Needs:
+    # Match specs that the lock must meet with conda packages.
+    conda: tuple[str, ...]
+    # What the recipe asks of distributions, beyond their own metadata.
+    python: tuple[str, ...]
+    # The names whose locked versions go into the build.
+    against: tuple[str, ...]
+
+
+def spec_name(spec: str) -> str:
+    return re.split(r"[^\w.-]", spec.rpartition("::")[2], maxsplit=1)[0].lower()
+
+
+def conda_name(distribution: str) -> str:
+    return _conda_names(canonicalize_name(distribution))[0]
+
+
+def _conda_names(distribution: str) -> tuple[str, ...]:
+    """A distribution has an alias where its own name means something else to conda."""
+    return likely_names(distribution)[1:] or (distribution,)
+
+
+def distribution_meant(spec: str, distributions: Iterable[str]) -> str | None:
+    """Which of these distributions a match spec names, if any."""
+    name = canonicalize_name(spec_name(spec))
+    return next((each for each in distributions if name in _conda_names(each)), None)
+
+
+def conda_spec(requirement: Requirement) -> str:
+    bounds = []
+    for each in sorted(requirement.specifier, key=str):
+        # `===` may be followed by any text.
+        if re.fullmatch(r"[\w.!+*]+", each.version):
+            operator = "" if each.operator == "==" and each.version.endswith("*") else each.operator[:2]
+            bounds.append(operator + each.version)
+    return f"{conda_name(requirement.name)} {','.join(bounds)}".strip()
+
+
+def runtimes_of(spec: str, target: Target) -> tuple[str, ...]:
+    """Empty unless this build requirement is a compiler with a runtime."""
+    return RUNTIMES[target.system].get(spec_name(spec).removesuffix(f"_{target.platform}"), ())
+
+
+def is_python_tool(spec: str, build_requires: Iterable[str]) -> bool:
+    return bool(distribution_meant(spec, [*hints().tools["python"], *names_in(build_requires)]))
+
+
+def names_in(requirements: Iterable[str]) -> list[str]:
+    return [canonicalize_name(parse_requirement(text).name) for text in requirements]
+
+
+def needs_of(rendered: Rendered, metadata: Collection[Metadata], target: Target, own: Collection[str]) -> Needs:
+    """`own` are the distributions that the project has recipes for, which no channel need have."""
+    required = [*names_in(text for each in metadata for text in each.requires if "extra" not in _marker(text)), *own]
+    build_requires = [text for each in metadata for text in each.build_requires]
+    conda = [name for spec in rendered.build for name in runtimes_of(spec, target)]
+    against, python = ["python", *conda], []
+    run = [each for each in rendered.run if isinstance(each, str)]
+    for spec, in_host in [*((each, True) for each in rendered.host), *((each, False) for each in run)]:
+        name = spec_name(spec)
+        distribution = distribution_meant(spec, required)
+        # The build needs the very NumPy that is locked, and takes its packages from channels.
+        if distribution and not (in_host and name == "numpy"):
+            if not in_host or distribution in own:
+                python.append(f"{distribution}{_pep_440(spec)}")
+            if in_host and not is_python_tool(spec, ()):
+                against.append(name)
+        elif not in_host or name == "numpy" or not is_python_tool(spec, build_requires):
+            conda += [spec] if spec != "python" else []
+            against += [name] if in_host else []
+    return Needs(tuple(sorted(set(conda))), tuple(sorted(set(python))), tuple(sorted(set(against))))
+
+
+def _marker(requirement: str) -> str:
+    return requirement.partition(";")[2]
+
+
+def _pep_440(spec: str) -> str:
+    """The spec's version bound, where PEP 440 can say it."""
+    bound = [*spec.split(), ""][1]
+    try:
+        return str(SpecifierSet(f"=={bound}" if bound[:1].isdigit() else bound))
+    except InvalidSpecifier:
+        return ""

@@ -1,0 +1,63 @@
+"""The files of a recipe or of a local source: the same set is hashed for the lock and copied for the build."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+from lockgen.errors import InputError
+from lockgen.lock.layout import LOCK_SUFFIX
+from lockgen.recipe.git import run_git
+
+_SKIPPED = {".git", ".lockgen", "__pycache__", ".DS_Store"}
+
+
+def files_of(path: Path) -> dict[str, Path]:
+    """By relative name. A git checkout leaves out what git ignores; a single file has the empty name."""
+    if path.is_file():
+        return {"": path}
+    if not path.is_dir():
+        raise InputError(f"{path} does not exist, but a recipe needs it")
+    if (path / ".git").exists():
+        listing = run_git(["-C", str(path), "ls-files", "-z", "--cached", "--others", "--exclude-standard"], str(path))
+        names = listing.split("\0")[:-1]
+    else:
+        names = os.listdir(path)  # noqa: PTH208
+    files = {}
+    for name in sorted(names):
+        child = path / name
+        # A lock cannot hold a digest of itself.
+        if not _SKIPPED.isdisjoint(name.split("/")) or name.endswith(LOCK_SUFFIX):
+            continue
+        if child.is_symlink() or child.is_file():
+            files[name] = child
+        elif child.is_dir():
+            files.update((f"{name.rstrip('/')}/{inner}", file) for inner, file in files_of(child).items())
+    return files
+
+
+def tree_digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    for name, file in sorted(files_of(path).items()):
+        if _is_inner_link(file, path):
+            contents = b"link " + os.fsencode(file.readlink())
+        else:
+            with file.open("rb") as opened:
+                contents = hashlib.file_digest(opened, "sha256").digest()
+        digest.update(os.fsencode(name) + b"\0" + contents + b"\0")
+    return digest.hexdigest()
+
+
+def copy_tree(path: Path, destination: Path) -> None:
+    for name, file in files_of(path).items():
+        (destination / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, destination / name, follow_symlinks=not _is_inner_link(file, path))
+
+
+def _is_inner_link(file: Path, root: Path) -> bool:
+    """A link to a file outside the tree counts as that file, since the link would break in a copy."""
+    return file.is_symlink() and (
+        not file.is_file() or (file != root and file.resolve().is_relative_to(root.resolve()))
+    )

@@ -1,0 +1,71 @@
+# h5py against conda-forge's HDF5. lockgen supplies version, sdist_url and sdist_sha256.
+schema_version: 1
+
+package:
+  name: h5py
+  version: ${{ version }}
+
+source:
+  url: ${{ sdist_url }}
+  sha256: ${{ sdist_sha256 }}
+
+build:
+  script:
+    - export HDF5_DIR="$PREFIX" H5PY_SETUP_REQUIRES=0
+    # h5py learns these by loading the library, which a cross-build cannot do.
+    - if: build_platform != target_platform
+      then: |
+        has() { grep -c "^#define $1 1" "$PREFIX/include/H5pubconf.h" || true; }
+        HDF5_VERSION=$(sed -n 's/^#define H5_PACKAGE_VERSION "\([0-9]*\.[0-9]*\.[0-9]*\).*/\1/p' "$PREFIX/include/H5pubconf.h")
+        export HDF5_VERSION H5PY_ROS3=$(has H5_HAVE_ROS3_VFD) H5PY_DIRECT_VFD=$(has H5_HAVE_DIRECT)
+    # GCC 14 made errors of these warnings, which older releases have.
+    - if: linux and match(version, "<3.12")
+      then: export CFLAGS="$CFLAGS -Wno-error=incompatible-pointer-types -Wno-error=int-conversion"
+    - ${{ PYTHON }} -m pip install . --no-deps --no-build-isolation -vv
+
+requirements:
+  build:
+    - ${{ compiler('c') }}
+    - ${{ stdlib('c') }}
+    - pkg-config
+  host:
+    - python
+    - pip
+    - packaging
+    - pkgconfig
+    - setuptools >=61
+    - if: match(version, "<3.10")
+      then: cython >=0.29.15,<1
+    - if: match(version, ">=3.10,<3.14")
+      then: cython >=0.29.31,<3.2
+    - if: match(version, ">=3.14")
+      then: cython >=3,<4
+    - if: match(version, "<3.11")
+      then: numpy <2
+      else: numpy
+    - if: match(version, "<3.8")
+      then: hdf5 >=1.10,<1.13 nompi*
+    - if: match(version, ">=3.8,<3.16")
+      then: hdf5 >=1.12,<2 nompi*
+    - if: match(version, ">=3.16")
+      then: hdf5 >=1.12 nompi*
+  run:
+    - python
+    - numpy
+
+tests:
+  - python:
+      imports: [h5py, h5py.h5z]
+      pip_check: false
+  - script: [python round_trip.py]
+    files:
+      recipe: [round_trip.py]
+
+about:
+  summary: Read and write HDF5 files from Python
+  license: BSD-3-Clause
+  license_file: LICENSE
+
+extra:
+  lockgen:
+    versions: ">=3.6,<4"

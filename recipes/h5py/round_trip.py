@@ -1,0 +1,11 @@
+import h5py
+import numpy as np
+
+assert h5py.version.hdf5_built_version_tuple == h5py.version.hdf5_version_tuple, h5py.version.info
+data = np.arange(4096.0).reshape(64, 64)
+for compression in ("gzip", "lzf"):
+    with h5py.File("round-trip.h5", "w") as file:
+        file.create_dataset("data", data=data, compression=compression)
+    with h5py.File("round-trip.h5") as file:
+        assert file["data"].compression == compression
+        np.testing.assert_array_equal(file["data"], data)
