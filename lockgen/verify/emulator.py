@@ -90,7 +90,7 @@ def fetch_emulator(target: Target, host: Host, *, offline: bool, progress: Progr
         write_lock(lock, path)
     prefix = folder / "env"
     sync(OpenedLock(lock, path), lock.targets[0], prefix, offline=offline, progress=progress)
-    return Emulator(prefix / "bin" / "qemu-aarch64", prefix / "aarch64-conda-linux-gnu" / "sysroot")
+    return Emulator(prefix / "bin" / _QEMU, prefix / "aarch64-conda-linux-gnu" / "sysroot")
 
 
 async def _packages(here: Target, glibc: str, *, offline: bool) -> tuple[LockedPackage, ...]:
@@ -111,7 +111,7 @@ async def _packages(here: Target, glibc: str, *, offline: bool) -> tuple[LockedP
         try:
             records = await rattler.solve(
                 [_CHANNEL],
-                [_QEMU, f"{_SYSROOT} =={oldest}"],
+                [f"{_QEMU} >=10.2", f"{_SYSROOT} =={oldest}"],
                 gateway=channels.gateway,
                 platforms=[rattler.Subdir(HOST), rattler.Subdir("noarch")],
                 virtual_packages=virtual,
