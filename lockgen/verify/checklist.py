@@ -35,7 +35,7 @@ class Checklist:
         yield check_packages(locked, self.inventory, self.repair)
         yield check_files(self.inventory, self.repair)
         yield check_binaries(locked.target, self.inventory)
-        yield check_requirements(locked, self.inventory)
+        yield check_requirements(locked, self.inventory, self.environment.opened.spec)
 
     def _finished(self) -> Result:
         prefix = self.environment.prefix

@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion
 from lockgen.interpreter import marker_environment
 from lockgen.lock.consistency import inconsistencies
 from lockgen.lock.model import Lock, LockedTarget
+from lockgen.spec.model import Spec
 from lockgen.verify.inventory import Distribution, Inventory
 from lockgen.verify.result import Result, judged
 from lockgen.wording import counted
@@ -22,7 +23,7 @@ def check_lock(lock: Lock, locked: LockedTarget) -> Result:
     return judged("lock", "closed, with every file for this target", inconsistencies(locked), hint=_SOLVE_AGAIN)
 
 
-def check_requirements(locked: LockedTarget, inventory: Inventory) -> Result:
+def check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec | None) -> Result:
     """What `pip check` does, for any platform."""
     if locked.python is None:
         return Result("requirements", "skipped", "the lock has no Python")
@@ -47,9 +48,18 @@ def check_requirements(locked: LockedTarget, inventory: Inventory) -> Result:
             # A conda package's own version and dependencies count, whatever its Python metadata says.
             if any(each and each.owner.manager == "conda" for each in (distribution, found)):
                 doubts.append(f"{unmet}; conda's record decides here, but `pip check` will complain")
+            elif _is_waived(canonicalize_name(requirement.name), locked, spec):
+                doubts.append(f"{unmet}; the spec's overrides or exclude allow that")
             else:
                 faults.append(unmet)
     return judged("requirements", f"met for {counted(len(present), 'distribution')}", faults, doubts, hint=_SOLVE_AGAIN)
+
+
+def _is_waived(name: str, locked: LockedTarget, spec: Spec | None) -> bool:
+    if spec is None:
+        # A lock tells that there were such settings, but not for which packages.
+        return "overrides" in locked.inputs or "exclude" in locked.inputs
+    return name in spec.exclude or any(each.name == name for each in spec.overrides)
 
 
 def _satisfies(distribution: Distribution, requirement: Requirement) -> bool:

@@ -27,7 +27,10 @@ def check_packages(locked: LockedTarget, inventory: Inventory, repair: str) -> R
 
 
 def _differences(package: Installed, expected: LockedPackage) -> Iterator[str]:
-    if package.manager == "pip":
+    if expected.kind == "path":
+        return  # A local project's version moves on with its source.
+    # What is built on this machine has no build string or hash that the lock could know.
+    if expected.kind != "conda":
         if canonicalize_version(package.version) != canonicalize_version(expected.version):
             yield f"{package} is installed, but {expected.version} is locked"
     elif (package.version, package.build) != (expected.version, expected.build):

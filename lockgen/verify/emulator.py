@@ -22,7 +22,7 @@ from lockgen.lock.write import write_lock
 from lockgen.net.cache import cache_dir
 from lockgen.targets import DEFAULT_GLIBC, Target, numbers
 from lockgen.verify.headers import DamagedBinary, read_slices
-from lockgen.verify.runner import Runner
+from lockgen.verify.runner import NotRunnable, Runner
 
 HOST, GUEST = "linux-64", "linux-aarch64"
 
@@ -48,6 +48,9 @@ class Emulator:
                 return [str(self.qemu), program, *command[1:]]
             if program and _is_python_script(Path(program)):
                 return [str(self.qemu), str(prefix / "bin" / "python"), program, *command[1:]]
+            if program:
+                # A shell here would pass over the environment's programs, and find this machine's instead.
+                raise NotRunnable(f"{command[0]} is neither a {GUEST} program nor a Python script")
             return command
 
         own = {"PATH": path, "QEMU_LD_PREFIX": str(self.sysroot), "QEMU_EXECVE": str(self.qemu)}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lockgen.spec.model import Check
 from lockgen.verify.result import Result
-from lockgen.verify.runner import Runner
+from lockgen.verify.runner import NotRunnable, Runner
 
 # Plain `python -c` keeps no source, which tracebacks want, and which chex, numba and TensorFlow read through inspect.
 _WITH_SOURCE = """
@@ -24,4 +24,8 @@ def run_check(check: Check, runner: Runner, spec_folder: Path) -> Result:
     name, command = f"verify.{check.name}", check.command
     if len(command) == 3 and command[:2] == ("python", "-c"):
         command = ("python", "-c", _WITH_SOURCE, f"<{name}>", command[2])
-    return runner.run(command, spec_folder).result(name, "exited with 0", [f"this check is at {check.origin}"])
+    try:
+        outcome = runner.run(command, spec_folder)
+    except NotRunnable as reason:
+        return Result(name, "skipped", str(reason))
+    return outcome.result(name, "exited with 0", [f"this check is at {check.origin}"])

@@ -19,12 +19,17 @@ _SHOWN_LINES = 20
 _KNOWN_CAUSES = {
     r"SIGILL|AVX instructions": "this processor lacks an instruction that the package uses: run `lockgen doctor`",
     r"SIGKILL": "the system may have run out of memory: run `lockgen doctor`",
+    r"Invalid ELF image": "under qemu, a check cannot start this machine's programs: verify on an Arm machine",
     r"did not finish": "if it is only slow, raise --timeout",
     r"_ARRAY_API not found|numpy\.dtype size changed": 'a package was built for NumPy 1: add numpy = "<2" to the spec',
     r"GLIBC_[\d.]+' not found": "a package needs a newer glibc than its label says: bound it to an older version",
     r"ModuleNotFoundError: No module named '(\w+)'": 'if "{0}" is not locked, add the package that has it to the spec',
     r"(lib[\w.+-]+): cannot open shared": "add the conda package that has {0} to [conda-dependencies]",
 }
+
+
+class NotRunnable(Exception):
+    """Running this command here would prove nothing about the environment."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,10 @@ class Runner:
     launch: Callable[[Sequence[str], Path], Sequence[str]] = lambda command, folder: command
 
     def python(self, code: str, *arguments: str) -> Outcome:
-        return self.run([str(self.prefix / "bin" / "python"), "-c", code, *arguments])
+        try:
+            return self.run([str(self.prefix / "bin" / "python"), "-c", code, *arguments])
+        except NotRunnable as reason:
+            return Outcome(str(reason))
 
     def run(self, command: Sequence[str], folder: Path | None = None) -> Outcome:
         """With no folder it runs in an empty one, where no file can pass for a module."""
@@ -73,7 +81,8 @@ class Runner:
                     start_new_session=True,
                 )
             except (OSError, ValueError) as error:
-                return Outcome(f"{command[0]} cannot be started: {getattr(error, 'strerror', error)}")
+                program = getattr(error, "filename", None) or command[0]
+                return Outcome(f"{program} cannot be started: {getattr(error, 'strerror', error)}")
             try:
                 failure = _failure(process.wait(self.timeout))
             except subprocess.TimeoutExpired:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -19,12 +18,12 @@ from lockgen.install.guard import is_environment
 from lockgen.install.progress import Progress, silent
 from lockgen.install.selection import open_lock, pick_target, resolve_prefix, with_groups
 from lockgen.install.sync import lay_out
-from lockgen.net.cache import cache_dir
 from lockgen.verify.checklist import Checklist
 from lockgen.verify.emulator import fetch_emulator, require_emulable
 from lockgen.verify.inventory import take_inventory
 from lockgen.verify.result import Result
 from lockgen.verify.runner import Runner
+from lockgen.verify.scratch import scratch_prefix
 
 Mode = Literal["native", "emulated", "static"]
 
@@ -87,7 +86,7 @@ def verify(
             with fetching() as progress:
                 emulator = fetch_emulator(locked.target, host, offline=options.offline, progress=progress)
         if scratch:
-            environment = replace(environment, prefix=stack.enter_context(_scratch_prefix()))
+            environment = replace(environment, prefix=stack.enter_context(scratch_prefix()))
             with fetching() as progress:
                 lay_out(environment.opened, locked, environment.prefix, offline=options.offline, progress=progress)
         prefix, install = environment.prefix, _install_command(path, options)
@@ -125,15 +124,6 @@ def _environment(path: Path, options: Options, host: Host) -> Environment:
         as_installed=True,
         host=host,
     )
-
-
-@contextlib.contextmanager
-def _scratch_prefix() -> Iterator[Path]:
-    """In the cache, so that files are linked and not copied."""
-    parent = cache_dir() / "scratch"
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=parent) as folder:
-        yield Path(folder).resolve()
 
 
 def _install_command(path: Path, options: Options) -> str:

@@ -62,6 +62,7 @@ def test_a_foreign_target_is_checked_without_running_or_leaving_anything(project
         "fast/b.so": universal(INTEL, ARM),
         "fast/linux/c.so": elf("linux-64"),
     }
+    (project.root / "cache/scratch/left-by-a-kill/conda-meta").mkdir(parents=True)
     report = foreign(project, OTHER_MAC, files)
     assert (report.code, report.data["mode"], report.data["prefix"]) == (0, "static", None)
     assert report.text("binaries") == f"2 for {OTHER_MAC}" and report.with_status("skipped") == ["running"]

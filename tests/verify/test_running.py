@@ -1,4 +1,6 @@
-import fcntl
+import os
+import subprocess
+import sys
 
 import pytest
 from support.runnable import HOST_PLATFORM
@@ -61,15 +63,27 @@ has-source = { python = "import inspect; assert 'marker' in inspect.getsource(la
     assert not (project.project / "made").exists()
 
 
-def test_a_hanging_check_is_ended_with_its_children(project):
-    project.conda("tool 1.0")
-    hang = (
-        "import fcntl, os, time; file = open('held', 'w'); fcntl.flock(file, fcntl.LOCK_EX); os.fork(); time.sleep(600)"
-    )
-    project.install(f'[verify]\nhangs = {{ python = "{hang}" }}\n')
-    assert "did not finish in 3 s" in project.verify("--timeout", "3").text("verify.hangs")
-    with (project.project / "held").open() as file:
-        fcntl.flock(file, fcntl.LOCK_EX)  # Would wait for a child that is still alive.
+@pytest.mark.parametrize("ending", ["timeout", "signal"])
+def test_a_hanging_check_is_ended_with_its_children(project, ending):
+    project.install('[verify]\nhangs = { command = ["sh", "-c", "(echo started; sleep 600) > pipe & wait"] }\n')
+    os.mkfifo(project.project / "pipe")
+    command = [
+        sys.executable,
+        "-m",
+        "lockgen",
+        "verify",
+        "env.toml",
+        "--timeout",
+        "4" if ending == "timeout" else "600",
+    ]
+    process = subprocess.Popen(command, cwd=project.project, stdout=subprocess.PIPE, text=True)
+    with (project.project / "pipe").open() as pipe:
+        assert pipe.readline() == "started\n"
+        if ending == "signal":
+            process.terminate()
+        assert pipe.read() == ""  # The end comes only when no child holds the pipe.
+    assert ("did not finish in 4 s" in process.communicate()[0]) == (ending == "timeout")
+    assert process.returncode == (1 if ending == "timeout" else 130)
 
 
 def test_a_python_that_does_not_start(project):

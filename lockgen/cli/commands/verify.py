@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 import math
+import signal
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING
 
 from lockgen.cli import installing, output
@@ -40,17 +41,18 @@ def seconds(text: str) -> float:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dataclasses import fields
-
     from lockgen.verify.verification import Options, verify
 
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
-    verification = verify(
-        arguments.source,
-        options,
-        fetching=bars,
-        announce=lambda text: print(output.plain(text), file=sys.stderr, flush=True),
-    )
+    # A check runs in a session of its own, so it would outlive us unless these unwind the way Ctrl-C does.
+    endings = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) == signal.SIG_DFL]
+    for number in endings:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        verification = verify(arguments.source, options, fetching=bars, announce=_announce)
+    finally:
+        for number in endings:
+            signal.signal(number, signal.SIG_DFL)
     if arguments.json:
         output.show_json({"ok": verification.passed, **asdict(verification)})
     else:
@@ -59,6 +61,10 @@ def run(arguments: argparse.Namespace) -> int:
     sys.stdout.flush()
     _explain(verification)
     return 0 if verification.passed else CheckError.exit_code
+
+
+def _announce(text: str) -> None:
+    print(output.plain(text), file=sys.stderr, flush=True)
 
 
 def _explain(verification: Verification) -> None:

@@ -1,0 +1,39 @@
+"""A folder for a prefix that is needed only for one run."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from lockgen.net.cache import cache_dir
+
+
+@contextlib.contextmanager
+def scratch_prefix() -> Iterator[Path]:
+    """In the cache, so that files are linked and not copied. Those that killed runs left behind are deleted."""
+    parent = cache_dir() / "scratch"
+    parent.mkdir(parents=True, exist_ok=True)
+    # Only filled ones: an empty one may be about to be locked by its maker.
+    for mark in list(parent.glob("*/conda-meta")):
+        with contextlib.suppress(OSError), _held(mark.parent, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            shutil.rmtree(mark.parent)
+    with (
+        tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder,
+        _held(Path(folder), fcntl.LOCK_SH),
+    ):
+        yield Path(folder).resolve()
+
+
+@contextlib.contextmanager
+def _held(folder: Path, how: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)
