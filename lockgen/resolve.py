@@ -20,9 +20,10 @@ from lockgen.lock.freshness import target_staleness
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.rules.on_lock import findings
 from lockgen.solver.alignment import Alignment, named_packages, spread
+from lockgen.solver.history import History
 from lockgen.solver.locking import locked_target
 from lockgen.solver.pythons import minors_of, python_builds
-from lockgen.solver.request import Pins, Request
+from lockgen.solver.request import Request
 from lockgen.solver.rounds import Conflict, NoPython, solve_target
 from lockgen.solver.solution import Solution
 from lockgen.sources.hub import Sources
@@ -50,7 +51,7 @@ class Resolution:
 def solve(
     spec: Spec,
     *,
-    previous: Lock | None = None,
+    previous: Lock | Sequence[Lock] | None = None,
     targets: Collection[str] = (),
     upgrade: bool = False,
     upgrade_packages: Collection[str] = (),
@@ -60,17 +61,20 @@ def solve(
 ) -> Resolution:
     """Solve a spec, and write nothing. The `previous` lock's pins are preferred unless they are upgraded.
 
+    `previous` may be several locks, such as the sides of a merge.
     With `targets`, the other targets keep what they have in `previous`.
     Raises NoSolutionError, InputError or SystemFault.
     """
     chosen = spec.select(targets)
-    _check_upgrade_names(spec, previous, upgrade_packages)
+    locks = [previous] if isinstance(previous, Lock) else list(previous or ())
+    _check_upgrade_names(spec, locks, upgrade_packages)
+    history = History(() if upgrade else locks, upgrade_packages)
 
     async def run() -> Resolution:
         status = _Status(progress)
         fresh = refresh or upgrade or bool(upgrade_packages)
         async with Sources(spec, offline=offline, refresh=fresh, on_fetch=status.count) as sources:
-            return await _Resolver(sources, spec, chosen, previous, upgrade, upgrade_packages, status).run()
+            return await _Resolver(sources, spec, chosen, _kept(spec, chosen, locks), history, status).run()
 
     try:
         asyncio.get_running_loop()
@@ -83,13 +87,19 @@ def solve(
         return thread.submit(asyncio.run, run()).result()
 
 
-def _check_upgrade_names(spec: Spec, previous: Lock | None, names: Collection[str]) -> None:
-    if previous is None:
-        return
-    known = {name for each in previous.targets for package in each.packages for name in package.names}
-    known.update(
-        wheel.name for each in previous.targets for package in each.packages for wheel in package.build_requires
-    )
+def _kept(spec: Spec, chosen: Sequence[TargetSpec], locks: list[Lock]) -> list[LockedTarget]:
+    """The entries of the targets that this run leaves alone."""
+    others = [each.target.name for each in spec.targets if each not in chosen]
+    if others and len(locks) > 1:
+        raise InputError(
+            f"{spec.lock_path} has a merge conflict, and mending it takes every target", hint="omit --target"
+        )
+    return [each for lock in locks if lock.by_lockgen for each in lock.targets if each.target.name in others]
+
+
+def _check_upgrade_names(spec: Spec, locks: list[Lock], names: Collection[str]) -> None:
+    packages = [package for lock in locks for each in lock.targets for package in each.packages]
+    known = {name for package in packages for name in (*package.names, *(each.name for each in package.build_requires))}
     for wanted in spec.targets:
         known.update(entry.name for entry in wanted.python_entries)
         known.update(canonicalize_name(entry.name) for entry in wanted.conda_entries)
@@ -122,19 +132,17 @@ class _Resolver:
         sources: Sources,
         spec: Spec,
         targets: Sequence[TargetSpec],
-        previous: Lock | None,
-        upgrade: bool,
-        released: Collection[str],
+        kept: list[LockedTarget],
+        history: History,
         status: _Status,
     ) -> None:
         self._sources = sources
         self._spec = spec
         self._targets = targets
         self._status = status
-        earlier = {each.target.name: each for each in previous.targets} if previous else {}
-        self._pins = {} if upgrade else {name: Pins.of(each, released) for name, each in earlier.items()}
-        others = (each.target.name for each in spec.targets if each not in targets)
-        self._kept = [earlier[name] for name in others if name in earlier and previous and previous.by_lockgen]
+        self._kept = kept
+        self._history = history
+        self._pins = {each.target.name: history.pins(each.target) for each in targets}
 
     async def run(self) -> Resolution:
         self._status.stage("reading the channels")
@@ -145,6 +153,7 @@ class _Resolver:
             results = await self._solve(self._spec, self._targets, minor, thorough=True)
             solutions = {each.request.target.name: each for each in results if isinstance(each, Solution)}
             if len(solutions) == len(results):
+                solutions = {name: await self._with_second_choice(each) for name, each in solutions.items()}
                 if self._spec.align:
                     solutions = await Alignment(self._spec, solutions, self._kept).run()
                 return await self._resolution(solutions, [each for each, _ in attempts])
@@ -153,12 +162,15 @@ class _Resolver:
         minor, results = max(attempts, key=lambda attempt: sum(isinstance(each, Solution) for each in attempt[1]))
         raise NoSolutionError(await self._problems(minor, results, [each for each in minors if each != minor]))
 
+    async def _with_second_choice(self, solution: Solution) -> Solution:
+        pins = self._history.second_choice(solution)
+        again = pins and await solve_target(self._sources, replace(solution.request, pins=pins, thorough=False))
+        return again if isinstance(again, Solution) else solution
+
     async def _solve(
         self, spec: Spec, targets: Sequence[TargetSpec], minor: str, *, thorough: bool
     ) -> list[Solution | Conflict | NoPython]:
-        requests = (
-            Request(spec, each, minor, self._pins.get(each.target.name, Pins()), thorough=thorough) for each in targets
-        )
+        requests = (Request(spec, each, minor, self._pins[each.target.name], thorough=thorough) for each in targets)
         return await asyncio.gather(*(solve_target(self._sources, request) for request in requests))
 
     async def _available(self, spec: Spec) -> list[set[str]]:

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockgen.cli import output
+from lockgen.cli.changes import as_json as changes_as_json
+from lockgen.cli.changes import show_changes
+from lockgen.lock.changes import changes
 from lockgen.lock.summary import named_versions, summary
 from lockgen.wording import counted, listed
 
@@ -20,11 +23,13 @@ def report_solve(
     """`files` are those that were written; none in a dry run."""
     lock = resolution.lock
     changed = lock != previous
+    moved = changes(previous, lock) if previous else []
     if as_json:
         output.show_json(
             {
                 "files": [str(file) for file in files],
                 "changed": changed,
+                "changes": changes_as_json(moved),
                 "targets": {each.target.name: summary(each) for each in lock.targets},
                 "notes": [asdict(note) for note in resolution.notes],
                 "rules": [asdict(rule) for rule in resolution.rules],
@@ -32,6 +37,9 @@ def report_solve(
         )
     else:
         _show_named(lock)
+        if moved:
+            output.show()
+            show_changes(moved)
 
     def scope(targets: tuple[str, ...]) -> str:
         return f"[{', '.join(targets)}] " if 0 < len(targets) < len(lock.targets) else ""

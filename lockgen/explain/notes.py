@@ -48,6 +48,7 @@ def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
     worth_a_line = (each for each in held.values() if each.name in named or not _follows(solution, each, held))
     notes = [Note("warning" if each.years else "note", str(each)) for each in worth_a_line]
     notes += _on_files(solution)
+    notes += _on_ignored_metadata(solution)
     notes += (note for name in solution.chosen if name not in held for note in _on_missing_wheels(solution, name))
     return [replace(note, targets=(solution.request.target.name,)) for note in notes]
 
@@ -69,7 +70,7 @@ def _on_files(solution: Solution) -> Iterator[Note]:
         if candidate.file and candidate.is_yanked:
             reason = f": {candidate.file.yanked}" if candidate.file.yanked else ""
             yield Note("warning", f"{label} was yanked from its index{reason}")
-        if candidate.file and upload_time(candidate.file) is None:
+        if candidate.file and upload_time(candidate.file) is None and not solution.knowledge.projects[name].direct:
             undated.append(name)
         metadata = solution.knowledge.projects[name].metadata.get(candidate)
         for extra in solution.extras.get(name, ()):
@@ -78,6 +79,26 @@ def _on_files(solution: Solution) -> Iterator[Note]:
     if undated and solution.request.spec.exclude_newer:
         shown = ", ".join(undated[:5]) + (" and others" if len(undated) > 5 else "")
         yield Note("warning", f"exclude-newer cannot be checked for {shown}: the index gives no upload times")
+
+
+def _on_ignored_metadata(solution: Solution) -> Iterator[Note]:
+    """Where an override or an exclusion goes against a package's word, `pip check` will say so too."""
+    spec, knowledge = solution.request.spec, solution.knowledge
+    for name, candidate in sorted(solution.chosen.items()) if spec.overrides or spec.exclude else ():
+        metadata = knowledge.projects[name].metadata.get(candidate)
+        texts = metadata.requires if metadata and candidate.kind != "conda" else ()
+        for need in filter(None, map(knowledge.reader.requirement, texts)):
+            version = solution.version_of(need.name)
+            if need.name in spec.exclude and version is None:
+                yield Note("note", f"{name} needs {need}, which is excluded; pip check will report that")
+            elif (
+                version
+                and knowledge.reader.overrides(need.name)
+                and not need.specifier.contains(version, prereleases=True)
+            ):
+                yield Note(
+                    "note", f"{name} needs {need}, but an override gives it {version}; pip check will report that"
+                )
 
 
 def _on_missing_wheels(solution: Solution, name: str) -> Iterator[Note]:

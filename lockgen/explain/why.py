@@ -98,6 +98,10 @@ def _chain(spec: Spec, wanted: TargetSpec, edges: list[Dependency], package: Loc
 def _source_reason(spec: Spec, wanted: TargetSpec, incoming: list[Dependency], package: LockedPackage) -> str:
     entries = [each for each in wanted.python_entries if each.name in package.distributions]
     either = entries and not any(each.index_first for each in entries)
+    if tied := next((each for each in entries if each.direct or each.index), None):
+        return f"{tied.origin} names where it comes from"
+    if package.kind == "recipe" and not any(each.source for each in entries):
+        return f"{wanted.target.platform} has neither a wheel nor a conda package that fits, so it is built there"
     if insisting := next((each for each in entries if each.source), None):
         return f'{insisting.origin} insists on source = "{insisting.source}"'
     if package.kind == "sdist":

@@ -10,7 +10,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import InvalidVersion, Version
 
 from lockgen.interpreter import minor_of, tag_ranks
-from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.lock.model import UNKNOWN_VERSION, LockedPackage, LockedTarget
 
 
 def inconsistencies(locked: LockedTarget) -> list[str]:
@@ -30,7 +30,7 @@ def inconsistencies(locked: LockedTarget) -> list[str]:
                 found += contents.unmet_conda(f"{name} {text}".strip(), who)
             else:
                 found += contents.unmet(name if text in ("", "*") else f"{name}{text}", who)
-        for text in package.needs_extras:
+        for text in (*package.requires, *package.needs_extras):
             found += contents.unmet(text, who)
         for text in package.constrains:
             found += contents.unmet_conda(text, who, optional=True)
@@ -64,7 +64,8 @@ class Contents:
         if provider is None:
             return [] if optional else [f"{who} needs {text}, which is not locked"]
         version = provider.distributions[name]
-        if not _allows(requirement.specifier, version):
+        unknown = version == UNKNOWN_VERSION and provider.kind in ("git", "path")
+        if not unknown and not _allows(requirement.specifier, version):
             return [f"{who} needs {text}, but {name} {version} is locked"]
         extras = (f"{name}[{canonicalize_name(extra)}]" for extra in sorted(requirement.extras))
         return [f"{who} needs {extra}, which is not locked" for extra in extras if extra not in self._extras]
@@ -107,7 +108,9 @@ def _two_providers(locked: LockedTarget) -> Iterator[str]:
 
 def _wrong_file(package: LockedPackage, locked: LockedTarget) -> Iterator[str]:
     platform, python = locked.target.platform, locked.python
-    if not package.sha256 or (package.manager == "conda" and not package.md5):
+    if package.kind == "recipe":
+        return
+    if package.kind not in ("git", "path") and not (package.sha256 and (package.md5 or package.manager == "pip")):
         yield f"{package.file_name} lacks a hash"
     if package.manager == "conda":
         if not package.file_name.startswith(f"{package.name}-{package.version}-"):

@@ -9,16 +9,18 @@ from dataclasses import replace
 from packaging.requirements import InvalidRequirement, Requirement
 
 from lockgen.errors import CheckError
+from lockgen.interpreter import minor_of
 from lockgen.lock.consistency import Contents, inconsistencies
-from lockgen.lock.model import Lock, LockedTarget
+from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import read_lock
 from lockgen.rules.load import shipped_rules
-from lockgen.spec.model import Spec, TargetSpec
+from lockgen.spec.model import MAIN_GROUP, PythonEntry, Spec, TargetSpec
 
 
 def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
     """The settings whose effect cannot be read off the locked packages, each as a short digest."""
     own_rules = [rule for rule in spec.rules if rule not in shipped_rules()]
+    grouped = any(each.group != MAIN_GROUP for each in wanted.entries)
     settings = {
         "channels": [
             *spec.channels,
@@ -28,6 +30,12 @@ def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
         "find-links": list(spec.find_links),
         "exclude-newer": [str(spec.exclude_newer.timestamp())] if spec.exclude_newer else [],
         "rules": [*spec.rules_off, *sorted(rule.digest for rule in own_rules)],
+        "overrides": [str(each) for each in spec.overrides],
+        "exclude": sorted(spec.exclude),
+        "groups": sorted(f"{each.group} {each.name}" for each in wanted.entries) if grouped else [],
+        "sources": sorted(
+            {f"{each.name} {each.direct or each.index}" for each in wanted.python_entries if each.direct or each.index}
+        ),
         "env": sorted(f"{name}={value}" for name, value in wanted.env.items()),
     }
     return {key: hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12] for key, parts in settings.items() if parts}
@@ -63,6 +71,7 @@ def staleness(spec: Spec, lock: Lock) -> list[str]:
 
 
 def target_staleness(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> list[str]:
+    wanted = wanted.for_python(minor_of(locked.python or "3.0"))
     before = vars(locked.target)
     reasons = [
         f"{key.replace('_', '-')} is {_shown(value)} in the spec, but {_shown(before[key])} in the lock"
@@ -80,17 +89,25 @@ def target_staleness(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> li
     contents = Contents(locked)
     for entry in wanted.python_entries:
         reasons += contents.unmet(str(entry), str(entry.origin))
-        provider = locked.provider(entry.name)
-        if provider and entry.source and entry.source != ("conda" if provider.manager == "conda" else "pypi"):
-            reasons.append(
-                f'{entry.origin} needs {entry.name} from "{entry.source}", but {provider.file_name} is locked'
-            )
+        if provider := locked.provider(entry.name):
+            reasons += _wrong_source(spec, entry, provider)
     for constraint in spec.constraints:
         reasons += contents.unmet(str(constraint), str(constraint.origin), optional=True)
     for conda_entry in wanted.conda_entries:
         reasons += contents.unmet_conda(str(conda_entry), str(conda_entry.origin))
     reasons += [f"{name} is locked, but the spec no longer names it" for name in _dropped(wanted, locked)]
     return reasons + inconsistencies(replace(locked, requested=(), requested_conda=()))
+
+
+def _wrong_source(spec: Spec, entry: PythonEntry, provider: LockedPackage) -> list[str]:
+    if entry.source not in (None, provider.source):
+        return [f'{entry.origin} needs {entry.name} from "{entry.source}", but {provider.file_name} is locked']
+    if entry.direct and entry.direct.kind == "path":
+        from lockgen.sources.source_tree import declared_digest
+
+        if declared_digest(spec.folder / entry.direct.location, entry.direct.requires) != provider.declared:
+            return [f"the requirements of the project in {entry.direct.location} changed"]
+    return []
 
 
 def _dropped(wanted: TargetSpec, locked: LockedTarget) -> list[str]:

@@ -65,6 +65,8 @@ def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
                 yield from on(providers, holder, text)
         for extra, text in added:
             yield from on(providers, holder, text, extra=extra)
+        for text in holder.requires:
+            yield from on(providers, holder, text)
         for text in holder.constrains:
             yield from on(conda, holder, text, optional=True)
         for bound in holder.rule_bounds:

@@ -13,6 +13,9 @@ from lockgen.targets import Target
 
 Manager = Literal["conda", "pip"]
 
+# The version of a project from git or a folder that computes its own. It meets every bound.
+UNKNOWN_VERSION = "0"
+
 
 @dataclass(frozen=True)
 class BuildRequirement:
@@ -79,6 +82,11 @@ class LockedPackage:
         if self.url.startswith("git+"):
             return "git"
         return "path" if self.declared else "wheel" if self.file_name.endswith(".whl") else "sdist"
+
+    @property
+    def source(self) -> Literal["conda", "pypi", "recipe"]:
+        """The kind as a spec's `source` names it."""
+        return "pypi" if self.manager == "pip" else "recipe" if self.recipe else "conda"
 
     @property
     def build(self) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import os
 import threading
@@ -10,9 +9,11 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
 
 from lockgen.errors import InputError, SystemFault
 from lockgen.locations import local_path, without_credentials
+from lockgen.net.access import Access, denied_hint
 
 if TYPE_CHECKING:
     import httpx
@@ -59,6 +60,7 @@ class Http:
         self.offline = offline
         self._retries = retries()
         self._timeout = number_setting("LOCKGEN_HTTP_TIMEOUT", 60)
+        self.access = Access()
         self._lock = threading.Lock()
         self._client: httpx.Client | None = None
         self._closed = threading.Event()
@@ -109,17 +111,23 @@ class Http:
             raise not_cached(shown)
         import httpx
 
+        fetched = self.access.through_mirror(url)
+        host = urlsplit(fetched).hostname or ""
         for attempt in range(self._retries + 1):
             wait = _FIRST_WAIT * 2**attempt
+            # httpx drops this header when a redirect leaves the origin.
+            secret = self.access.authorization(host)
+            sent = {**(headers or {}), **({"Authorization": secret} if secret else {})}
             try:
-                with self._connect().stream("GET", url, headers=headers) as response:
+                with self._connect().stream("GET", fetched, headers=sent) as response:
                     if response.status_code == 200 or response.status_code in also:
                         return consume(response)
                     cause = f"HTTP {response.status_code} {response.reason_phrase}".strip()
+                    denied = response.status_code in (401, 403)
+                    if denied and not secret and self.access.ask_keyring(host):
+                        return self.stream(url, consume, headers, also)
                     if response.status_code not in _TRANSIENT:
-                        denied = response.status_code in (401, 403)
-                        hint = "if it needs a password, put that in ~/.netrc" if denied else None
-                        raise SystemFault(f"cannot fetch {shown}: {cause}", hint=hint)
+                        raise SystemFault(f"cannot fetch {shown}: {cause}", hint=denied_hint(host) if denied else None)
                     wait = max(wait, _retry_after(response.headers.get("retry-after", "")))
             except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects) as error:
                 raise SystemFault(f"cannot fetch {shown}: {error}") from error
@@ -132,7 +140,7 @@ class Http:
                 break
         raise SystemFault(
             f"cannot fetch {shown}: {cause}",
-            hint="check the network and HTTPS_PROXY, or use --offline to work from the cache",
+            hint="check the network, HTTPS_PROXY and LOCKGEN_MIRRORS, or use --offline to work from the cache",
         )
 
     def _connect(self) -> httpx.Client:
@@ -143,14 +151,10 @@ class Http:
 
 
 def _new_client(timeout: int) -> httpx.Client:
-    import netrc
     import ssl
 
     import httpx
 
-    auth = None
-    with contextlib.suppress(OSError, netrc.NetrcParseError):
-        auth = httpx.NetRCAuth(os.environ.get("NETRC"))
     bundle = certificate_file()
     try:
         verify = ssl.create_default_context(cafile=bundle) if bundle else True
@@ -158,7 +162,6 @@ def _new_client(timeout: int) -> httpx.Client:
         raise InputError(f"the certificate file {bundle} cannot be used: {error.strerror}") from error
     try:
         return httpx.Client(
-            auth=auth,
             verify=verify,
             follow_redirects=True,
             timeout=httpx.Timeout(timeout, pool=None),

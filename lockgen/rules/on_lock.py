@@ -55,7 +55,7 @@ def _subjects(package: LockedPackage) -> Iterator[Subject]:
         yield Subject(
             name,
             parse_version(version),
-            "conda" if package.manager == "conda" else "pypi",
+            package.source,
             build=package.build if package.manager == "conda" else "",
             compiled_wheel=package.kind == "wheel" and not package.file_name.endswith("-any.whl"),
             needs=frozenset(package.dependencies),

@@ -9,10 +9,13 @@ from typing import Literal
 
 from packaging.version import Version
 
+from lockgen.lock.model import UNKNOWN_VERSION
 from lockgen.solver.needs import Refusal
 from lockgen.solver.pythons import Pythons
+from lockgen.sources.direct import DirectSource
+from lockgen.sources.metadata import Metadata
 from lockgen.sources.pages import IndexFile
-from lockgen.sources.releases import Release, upload_time, wheel_build_number, wheel_tags
+from lockgen.sources.releases import Release, parse_version, upload_time, wheel_build_number, wheel_tags
 from lockgen.spec.model import Source
 from lockgen.targets import Target, numbers
 
@@ -24,11 +27,12 @@ NEEDS_COMPILER = "its sdist needs a compiler"
 class Candidate:
     """Compares by identity.
 
+    `tree` is a project in a folder or from git.
     `nothing` is a release that the target cannot use, kept so that a failure can say why.
     `some-conda` stands for the conda packages that have not been looked at yet.
     """
 
-    kind: Literal["wheel", "sdist", "conda", "some-conda", "nothing"]
+    kind: Literal["wheel", "sdist", "tree", "recipe", "conda", "some-conda", "nothing"]
     version: Version | None
     file: IndexFile | None = None
     conda_name: str = ""
@@ -39,6 +43,8 @@ class Candidate:
 
     @property
     def source(self) -> Source:
+        if self.kind == "recipe":
+            return "recipe"
         return "conda" if self.kind in ("conda", "some-conda") else "pypi"
 
     @property
@@ -90,6 +96,14 @@ def index_candidate(
     if not any(pythons.allowed_by(file.requires_python) for file in [*wheels, *sdists]):
         return _nothing(release, wrong_python(sample.requires_python), sample)
     return _nothing(release, _no_wheel(wheels, pythons, NEEDS_COMPILER if sdists else "no sdist"), sample)
+
+
+def direct_candidate(source: DirectSource, metadata: Metadata, pythons: Pythons) -> Candidate:
+    version = parse_version(metadata.version) or Version(UNKNOWN_VERSION)
+    if source.tree:
+        return Candidate("tree", version, source.file, version_unknown=str(version) == UNKNOWN_VERSION)
+    wheels, sdists = ([source.file], []) if source.file.is_wheel else ([], [source.file])
+    return index_candidate(Release(version, wheels, sdists), pythons, None)
 
 
 def _nothing(release: Release, refusal: Refusal, sample: IndexFile | None) -> Candidate:

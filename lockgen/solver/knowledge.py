@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
 from lockgen.rules.book import RuleBook
 from lockgen.rules.model import Subject
-from lockgen.solver.candidates import SOME_CONDA, Candidate, index_candidate
+from lockgen.solver.candidates import SOME_CONDA, Candidate, direct_candidate, index_candidate
 from lockgen.solver.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms, need_for
 from lockgen.solver.pool import CondaPool
 from lockgen.solver.project import Project
@@ -24,10 +25,11 @@ from lockgen.solver.request import Request
 from lockgen.solver.terms import TermsReader
 from lockgen.sources.channels import Catalogue
 from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.sources.direct import DirectSource
 from lockgen.sources.hub import Sources
 from lockgen.sources.metadata import Metadata
 from lockgen.sources.releases import parse_version
-from lockgen.spec.model import Source
+from lockgen.spec.model import Index, PythonEntry, Source
 
 # How many unusable releases in a row the look-ahead reads before it leaves the rest to the solver.
 _LOOK_AHEAD_TRIES = 3
@@ -42,7 +44,7 @@ class Knowledge:
         self.pythons = pythons
         self.pool = CondaPool(sources, request, catalogue, pythons)
         self.providers = Providers(sources, self.pool)
-        self.reader = TermsReader(RuleBook(request.spec.rules, request.wanted), pythons)
+        self.reader = TermsReader(RuleBook(request.spec.rules, request.wanted), pythons, request.spec)
         self.projects: dict[str, Project] = {}
         # By distribution: the conda package and version that conda would choose by itself.
         self.supplied: dict[str, tuple[str, str]] = {}
@@ -76,22 +78,51 @@ class Knowledge:
 
     async def project(self, name: str) -> Project:
         if name not in self.projects:
-            listed = await self._listed(name)
-            if name not in self.projects:
-                self.projects[name] = Project(name, listed, self.reader)
-                self.rank(self.projects[name])
+            entries = [entry for entry in self.request.wanted.python_entries if entry.name == name]
+            direct = next((entry for entry in entries if entry.direct), None)
+            if direct:
+                project = await self._direct_project(direct)
+            else:
+                project = Project(
+                    name,
+                    await self._listed(name, next(filter(None, (each.index for each in entries)), None)),
+                    self.reader,
+                )
+            if self.projects.setdefault(name, project) is project:
+                self.rank(project)
         return self.projects[name]
 
-    async def _listed(self, name: str) -> list[Candidate]:
+    async def _direct_project(self, entry: PythonEntry) -> Project:
+        pinned = self.request.pins.distributions.get(entry.name)
+        pin = (pinned.url, pinned.declared) if pinned and pinned.kind == "git" and pinned.declared else None
+        source = await self.sources.direct(entry, pin)
+        metadata = await self._with_build(entry.name, source.metadata, source)
+        if entry.direct and entry.direct.kind == "path":
+            metadata = replace(metadata, version=source.metadata.version)  # A computed one changes with each commit.
+        candidate = direct_candidate(source, metadata, self.pythons)
+        project = Project(entry.name, [candidate], self.reader)
+        project.direct = source
+        project.metadata[candidate] = metadata
+        return project
+
+    async def _with_build(self, name: str, metadata: Metadata, source: DirectSource) -> Metadata:
+        """What `allow-build` changes: dynamic metadata is built, and a project of the user's own may compile."""
+        if name not in self.request.spec.allow_build:
+            return metadata
+        if metadata.dynamic and (source.tree or not metadata.native):
+            metadata = await self.sources.built_metadata(name, metadata, source)
+        return replace(metadata, native=False) if source.tree else metadata
+
+    async def _listed(self, name: str, index: Index | None) -> list[Candidate]:
         pinned = self.request.pins.distributions.get(name)
         pinned_file = pinned.file_name if pinned else None
         pythons, cutoff = self.pythons, self.request.spec.exclude_newer
 
         async def choose_files() -> list[Candidate]:
-            releases = await self.sources.releases(name)
+            releases = await self.sources.releases(name, index)
             return [index_candidate(release, pythons, cutoff, pinned_file) for release in releases]
 
-        key = ("candidates", name, pythons.target, pythons.versions, cutoff, pinned_file)
+        key = ("candidates", name, index, pythons.target, pythons.versions, cutoff, pinned_file)
         return await self.sources.once(key, choose_files)
 
     def rank(self, project: Project) -> None:
@@ -108,7 +139,7 @@ class Knowledge:
             tie=self.tie(name),
             pinned=self.request.pins.distributions.get(name),
             supplied=self.supplied.get(name),
-            prereleases=any(map(asks_for_prerelease, self.root_needs(name))),
+            prereleases=any(map(asks_for_prerelease, [*self.root_needs(name), *self.reader.overrides(name)])),
             doubtful=frozenset(each for each in self.providers.names(name) if self.providers.is_doubtful(name, each)),
         )
         project.rank(conda, preference)
@@ -142,7 +173,9 @@ class Knowledge:
                 project.metadata[candidate] = await self._conda_metadata(project, candidate)
             else:
                 assert candidate.file
-                project.metadata[candidate] = await self.sources.metadata(candidate.file)
+                metadata = await self.sources.metadata(candidate.file)
+                source = DirectSource(candidate.file, metadata)
+                project.metadata[candidate] = await self._with_build(project.name, metadata, source)
         await self.explore(need for extra in ("", *extras) for need in project.terms(candidate, extra).needs)
 
     async def _conda_metadata(self, project: Project, candidate: Candidate) -> Metadata:

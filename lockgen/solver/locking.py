@@ -21,6 +21,7 @@ from lockgen.lock.model import LockedPackage, LockedTarget, RuleBound
 from lockgen.rules.model import Rule
 from lockgen.rules.on_lock import findings
 from lockgen.solver.graph import Node
+from lockgen.solver.groups import groups_of
 from lockgen.solver.needs import Need
 from lockgen.solver.solution import Holder, Solution
 from lockgen.solver.terms import subject_of
@@ -30,10 +31,16 @@ from lockgen.sources.metadata import parse_requirement, python_bound
 
 async def locked_target(solution: Solution) -> LockedTarget:
     request = solution.request
-    packages = await asyncio.gather(
-        *(_conda_package(solution, solution.conda[name]) for name in sorted(solution.conda)),
-        *(_pip_package(solution, name) for name in sorted(solution.chosen) if solution.chosen[name].source == "pypi"),
+    names = sorted(name for name, candidate in solution.chosen.items() if candidate.source == "pypi")
+    conda = [solution.conda[name] for name in sorted(solution.conda)]
+    groups = groups_of(solution)
+    files = await asyncio.gather(
+        *(_conda_package(solution, each) for each in conda), *(_pip_package(solution, each) for each in names)
     )
+    keys: list[CondaPackage | str] = [*conda, *names]
+    packages = [
+        replace(file, categories=groups.get(key, file.categories)) for key, file in zip(keys, files, strict=True)
+    ]
     requested, requested_conda = requested_of(request.wanted)
     locked = LockedTarget(
         request.target,
@@ -108,19 +115,24 @@ async def _pip_package(solution: Solution, name: str) -> LockedPackage:
     own = _active(solution, name, "")
     extras = _extras(solution, name)
     bounds: dict[str, SpecifierSet] = {}
-    for each in [*own, *(parse_requirement(text) for added in extras.values() for text in added)]:
-        other = canonicalize_name(each.name)
-        if other != name:
-            bounds[other] = bounds.get(other, SpecifierSet()) & each.specifier
+    for each in [*own, *(need for extra in solution.extras.get(name, ()) for need in _active(solution, name, extra))]:
+        if each.name != name:
+            bounds[each.name] = bounds.get(each.name, SpecifierSet()) & each.specifier
     return LockedPackage(
         name,
         str(candidate.version),
         "pip",
-        portable(candidate.file.url, folder),
-        await solution.knowledge.sources.sha256(candidate.file),
+        candidate.file.url if candidate.file.url.startswith("git+") else portable(candidate.file.url, folder),
+        None if candidate.kind == "tree" else await solution.knowledge.sources.sha256(candidate.file),
+        editable=any(
+            each.direct.editable for each in solution.request.wanted.python_entries if each.name == name and each.direct
+        ),
+        declared=direct.declared if (direct := solution.knowledge.projects[name].direct) else None,
         dependencies={other: str(bound) or "*" for other, bound in sorted(bounds.items())},
         extras=extras,
-        needs_extras=tuple(sorted({_plain(each, bound=False) for each in own if each.extras})),
+        needs_extras=tuple(
+            sorted({replace(each, specifier=SpecifierSet()).requirement for each in own if each.extras})
+        ),
         requires_python=str(python_bound(metadata.requires_python)) or None,
         build_requires=tuple(
             replace(wheel, url=portable(wheel.url, folder)) for wheel in solution.build_requirements.get(candidate, ())
@@ -129,7 +141,7 @@ async def _pip_package(solution: Solution, name: str) -> LockedPackage:
     )
 
 
-def _active(solution: Solution, name: str, extra: str) -> list[Requirement]:
+def _active(solution: Solution, name: str, extra: str) -> list[Need]:
     """The requirements that hold on the chosen Python: the package's own, or those that one extra adds."""
     candidate = solution.chosen[name]
     rules = solution.knowledge.reader.book.matching(subject_of(name, candidate), extra or None)
@@ -141,21 +153,21 @@ def _active(solution: Solution, name: str, extra: str) -> list[Requirement]:
         return requirement.marker is None or requirement.marker.evaluate({**environment, "extra": extra})
 
     requirements = map(parse_requirement, solution.knowledge.projects[name].metadata[candidate].requires)
-    return [each for each in requirements if holds(each, extra) and not (extra and holds(each, ""))]
+    spec = solution.request.spec
+    overrides = {entry.name: entry.specifier for entry in spec.overrides}
+    return [
+        Need(other, overrides.get(other, each.specifier), frozenset(map(canonicalize_name, each.extras)))
+        for each in requirements
+        if holds(each, extra) and not (extra and holds(each, ""))
+        if (other := canonicalize_name(each.name)) not in spec.exclude
+    ]
 
 
 def _extras(solution: Solution, name: str) -> dict[str, tuple[str, ...]]:
     return {
-        f"{name}[{extra}]": tuple(sorted(set(map(_plain, _active(solution, name, extra)))))
+        f"{name}[{extra}]": tuple(sorted({each.requirement for each in _active(solution, name, extra)}))
         for extra in solution.extras.get(name, ())
     }
-
-
-def _plain(requirement: Requirement, *, bound: bool = True) -> str:
-    extras = frozenset(map(canonicalize_name, requirement.extras))
-    return Need(
-        canonicalize_name(requirement.name), requirement.specifier if bound else SpecifierSet(), extras
-    ).requirement
 
 
 def _nodes(solution: Solution, name: str) -> list[Node]:

@@ -7,6 +7,7 @@ from lockgen.solver.needs import Refusal, Terms
 from lockgen.solver.ranking import Preference, Ranking, in_order
 from lockgen.solver.terms import TermsReader
 from lockgen.sources.conda_package import CondaPackage
+from lockgen.sources.direct import DirectSource
 from lockgen.sources.metadata import Metadata
 
 
@@ -14,6 +15,7 @@ class Project:
     def __init__(self, name: str, listed: list[Candidate], reader: TermsReader) -> None:
         self.name = name
         self.listed = listed
+        self.direct: DirectSource | None = None
         self.builds: dict[Candidate, list[CondaPackage]] = {}
         self.preference = Preference()
         self.ranking = Ranking([])
@@ -44,4 +46,4 @@ class Project:
         return self._terms[key]
 
     def is_unread(self, candidate: Candidate) -> bool:
-        return candidate.kind in ("wheel", "sdist") and candidate not in self.metadata
+        return candidate.kind in ("wheel", "sdist", "tree") and candidate not in self.metadata

@@ -50,7 +50,7 @@ def is_pinned(candidate: Candidate, pinned: LockedPackage | None) -> bool:
         return False
     if pinned.manager == "conda":
         return (candidate.conda_name, candidate.conda_version) == (pinned.name, pinned.version)
-    return candidate.kind in ("wheel", "sdist") and candidate.version == parse_version(pinned.version)
+    return candidate.kind in ("wheel", "sdist", "tree") and candidate.version == parse_version(pinned.version)
 
 
 def in_order(candidates: list[Candidate], preference: Preference) -> list[Candidate]:

@@ -35,7 +35,7 @@ def ban_unjustified(project: Project, chosen: Candidate, active: Sequence[Need],
         allowed &= ranking.mask(need)
     if chosen.is_yanked and not any(map(_pins_exactly, active)):
         refusal, justifies, alike = _YANKED, _pins_exactly, ranking.select(lambda each: each.is_yanked)
-    elif chosen.is_prerelease and not any(map(asks_for_prerelease, active)) and _has_final(project, allowed):
+    elif chosen.is_prerelease and not any(map(asks_for_prerelease, active)) and _has_final(project, chosen, allowed):
         refusal, justifies = _UNASKED, asks_for_prerelease
         alike = allowed & ranking.select(lambda each: each.is_prerelease and each.source == "pypi")
     else:
@@ -49,9 +49,11 @@ def ban_unjustified(project: Project, chosen: Candidate, active: Sequence[Need],
     return True
 
 
-def _has_final(project: Project, allowed: int) -> bool:
+def _has_final(project: Project, chosen: Candidate, allowed: int) -> bool:
+    """A usable final release, or any later one: an early pre-release is often only there to hold the name."""
     candidates = (project.ranking.candidates[rank] for rank in ranks_in(allowed))
     return any(
-        each.version and not each.is_prerelease and not each.is_yanked and not project.terms(each).refusal
+        not project.terms(each).refusal or (chosen.version and each.version > chosen.version)
         for each in candidates
+        if each.version and not each.is_prerelease and not each.is_yanked
     )

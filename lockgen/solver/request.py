@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from packaging.utils import canonicalize_name
 
-from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.lock.model import LockedPackage
 from lockgen.solver.needs import AnyNeed
 from lockgen.spec.model import Spec, TargetSpec
 from lockgen.targets import Target
@@ -22,14 +22,14 @@ class Pins:
     released: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, locked: LockedTarget | None, released: Collection[str] = ()) -> Pins:
+    def of(cls, packages: Sequence[LockedPackage], released: Collection[str] = ()) -> Pins:
+        """Where two packages have one name, the later wins."""
         names = frozenset(map(canonicalize_name, released))
-        kept = [each for each in (locked.packages if locked else ()) if names.isdisjoint(each.names)]
-        freed = [each for each in (locked.packages if locked else ()) if each not in kept]
+        kept = [each for each in packages if names.isdisjoint(each.names)]
         return cls(
-            {package.name: package for package in kept if package.manager == "conda"},
+            {package.name: package for package in kept if package.kind == "conda"},
             {name: package for package in kept for name in package.distributions},
-            names.union(*(each.names for each in freed)),
+            names.union(*(each.names for each in packages if not names.isdisjoint(each.names))),
         )
 
 

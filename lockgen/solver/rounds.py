@@ -8,10 +8,9 @@ from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from packaging.specifiers import SpecifierSet
-
 from lockgen.interpreter import minor_of
-from lockgen.lock.model import BuildRequirement, LockedPackage
+from lockgen.lock.model import BuildRequirement
+from lockgen.solver.build_environment import build_environment
 from lockgen.solver.candidates import SOME_CONDA, Candidate
 from lockgen.solver.encoding import Encoding, solve_conda_alone
 from lockgen.solver.graph import Graph, MissingFacts
@@ -22,11 +21,10 @@ from lockgen.solver.project import Project
 from lockgen.solver.pythons import Pythons, python_builds
 from lockgen.solver.ranking import is_pinned, ranks_in
 from lockgen.solver.reluctance import ban_unjustified
-from lockgen.solver.request import Pins, Request
+from lockgen.solver.request import Request
 from lockgen.solver.solution import Solution
 from lockgen.sources.conda_package import CondaPackage, name_in
 from lockgen.sources.hub import Sources
-from lockgen.spec.model import TargetSpec
 
 _LARGEST_BATCH = 256
 # An sdist has to be downloaded whole.
@@ -47,6 +45,7 @@ class NoPython:
 
 
 async def solve_target(sources: Sources, request: Request) -> Solution | Conflict | NoPython:
+    request = replace(request, wanted=request.wanted.for_python(request.python_minor))
     builds = [
         package
         for package in await python_builds(sources, request.spec, request.target)
@@ -220,7 +219,8 @@ class _Rounds:
                 solution.graph.known_needs.get(name, []),
             )
             for name, candidate in solution.chosen.items()
-            if candidate.source == "pypi"
+            if candidate.source != "conda"
+            and not self._knowledge.projects[name].direct
             and (candidate.is_yanked or candidate.is_prerelease)
             and not is_pinned(candidate, pins.get(name))
         ]
@@ -253,13 +253,13 @@ class _Rounds:
 
     async def _lock_build_requirements(self, solution: Solution) -> bool:
         """Solve each chosen sdist's build environment, and ban an sdist that has none."""
-        sdists = [(name, each) for name, each in solution.chosen.items() if each.kind == "sdist"]
+        sdists = [(name, each) for name, each in solution.chosen.items() if each.kind in ("sdist", "tree")]
         results = await asyncio.gather(*(self._build_environment(solution, *each) for each in sdists))
         for (name, candidate), result in zip(sdists, results, strict=True):
             project = self._knowledge.projects[name]
             if result is None:
                 wanted = ", ".join(project.metadata[candidate].build_requires)
-                text = f"has only an sdist, and what builds it cannot be had as wheels: {wanted}"
+                text = f"has no wheel, and what builds it cannot be had as wheels: {wanted}"
                 project.bans[candidate] = Refusal(text, no_binary=True)
             else:
                 self._build_requirements[candidate] = result
@@ -272,32 +272,8 @@ class _Rounds:
         needs = knowledge.reader.build_requirements(knowledge.projects[name].metadata[candidate])
         if needs is None:
             return None
-        earlier = self._request.pins.distributions.get(name)
-        pinned = {
-            each.name: LockedPackage(each.name, each.version, "pip", each.url, each.sha256)
-            for each in (earlier.build_requires if earlier else ())
-            if each.name not in self._request.pins.released
-        }
         python = solution.conda["python"].version
-        request = Request(
-            replace(self._request.spec, constraints=(), python=SpecifierSet()),
-            TargetSpec(replace(self._request.target, metal=False, require_gpu=False)),
-            self._request.python_minor,
-            Pins(distributions=pinned),
-            imposed=tuple(replace(need, pythons=None) for need in needs if python in (need.pythons or [python])),
-            build_python=python,
-            thorough=False,
-        )
-        result = await solve_target(knowledge.sources, request)
-        if not isinstance(result, Solution):
-            return None
-        return tuple(
-            [
-                BuildRequirement(each, str(wheel.version), wheel.file.url, await knowledge.sources.sha256(wheel.file))
-                for each, wheel in sorted(result.chosen.items())
-                if wheel.file
-            ]
-        )
+        return await build_environment(solve_target, knowledge.sources, self._request, name, needs, python)
 
 
 def _wants_conda(solution: Solution, project: Project) -> bool:

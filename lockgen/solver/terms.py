@@ -11,10 +11,11 @@ from packaging.utils import canonicalize_name
 from lockgen.rules.book import RuleBook
 from lockgen.rules.model import Rule, RuleRequirement, Subject
 from lockgen.solver.candidates import Candidate, native_sdist, wrong_python
-from lockgen.solver.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms
+from lockgen.solver.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms, need_for
 from lockgen.solver.pythons import Pythons, python_spec
 from lockgen.sources.metadata import Metadata, parse_requirement
 from lockgen.sources.releases import is_pure_wheel, parse_version, upload_time
+from lockgen.spec.model import Spec
 
 
 class _Unusable(Exception):
@@ -22,9 +23,12 @@ class _Unusable(Exception):
 
 
 class TermsReader:
-    def __init__(self, book: RuleBook, pythons: Pythons) -> None:
+    def __init__(self, book: RuleBook, pythons: Pythons, spec: Spec) -> None:
         self.book = book
         self._pythons = pythons
+        self._spec = spec
+        entries = (entry for wanted in spec.targets for entry in wanted.python_entries)
+        self._named_directly = {entry.name for entry in entries if entry.direct} | spec.exclude
         self._needs: dict[tuple[str, str], Need | None] = {}
 
     def of_file(self, name: str, candidate: Candidate, metadata: Metadata | None) -> Terms:
@@ -65,7 +69,14 @@ class TermsReader:
 
     def requirements(self, metadata: Metadata, extra: str = "") -> list[Need]:
         """The package's own requirements on this target, or those that an extra adds."""
-        return [need for text in metadata.requires if (need := self.requirement(text, extra))]
+        needs = (need for text in metadata.requires if (need := self.requirement(text, extra)))
+        return [self._overridden(need) for need in needs if need.name not in self._spec.exclude]
+
+    def overrides(self, name: str) -> list[Need]:
+        return [need_for(entry) for entry in self._spec.overrides if entry.name == name]
+
+    def _overridden(self, need: Need) -> Need:
+        return next((replace(need, specifier=each.specifier) for each in self.overrides(need.name)), need)
 
     def build_requirements(self, metadata: Metadata) -> list[Need] | None:
         try:
@@ -89,8 +100,8 @@ class TermsReader:
             raise _Unusable(f'has a marker that cannot be evaluated: "{text[:80]}"') from None
         if not where:
             return None
-        if requirement.url:
-            raise _Unusable(f"needs {requirement.name} from a URL of its own choosing")
+        if requirement.url and canonicalize_name(requirement.name) not in self._named_directly:
+            raise _Unusable(f"needs {requirement.name} from a URL, which the spec must name too")
         return Need(
             canonicalize_name(requirement.name),
             requirement.specifier,
@@ -113,8 +124,12 @@ class TermsReader:
         return ruled if ruled.refusal else Terms((*needs, *declared, *ruled.needs))
 
     def _defect(self, name: str, candidate: Candidate, metadata: Metadata) -> Refusal | None:
+        if metadata.native and candidate.kind == "tree":
+            return Refusal("needs a compiler; if every machine has one, name it in allow-build")
         if metadata.native:
             return native_sdist(self._pythons.target)
+        if metadata.dynamic and candidate.kind == "tree":
+            return Refusal(f"{metadata.defect}; or give its entry a `requires` list")
         if metadata.defect:
             return Refusal(metadata.defect, no_binary=candidate.kind == "sdist")
         own = parse_version(metadata.version)
@@ -130,7 +145,8 @@ class TermsReader:
                 if version or "{version}" not in each.template:
                     need = self.requirement(each.template.replace("{version}", version or ""))
                     assert need
-                    yield replace(need, optional=optional, source=each.source, why=rule)
+                    if optional or need.name not in self._spec.exclude:
+                        yield replace(need, optional=optional, source=each.source, why=rule)
 
         yield from filled(rule.require)
         yield from filled(rule.constrain, optional=True)
@@ -144,7 +160,7 @@ class TermsReader:
             for need in self.requirements(metadata, rule.floor_from_extra):
                 for clause in need.specifier:
                     if clause.operator == "==" and (floor := parse_version(clause.version)):
-                        yield Need(need.name, SpecifierSet(f">={floor.public}"), why=rule)
+                        yield self._overridden(Need(need.name, SpecifierSet(f">={floor.public}"), why=rule))
 
 
 def missing_extra(extra: str) -> str:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import asyncio
+import re
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 from rattler import Channel, Client, Gateway, SourceConfig, Subdir
 from rattler.exceptions import GatewayError, InvalidChannelError
-from rattler.networking.middleware import AuthenticationMiddleware, RetryMiddleware
+from rattler.networking.middleware import AddHeadersMiddleware, MirrorMiddleware, RetryMiddleware
 
 from lockgen.errors import InputError, SystemFault
 from lockgen.locations import absolute_url, is_url, local_path
+from lockgen.net.access import Access, denied_hint
 from lockgen.net.cache import Bucket, cache_dir
 from lockgen.net.http import not_cached, number_setting, retries
 from lockgen.sources.conda_package import CondaPackage
@@ -43,19 +47,29 @@ class Catalogue:
 
 
 class Channels:
-    def __init__(self, channels: Sequence[str], folder: Path, *, offline: bool) -> None:
+    def __init__(self, channels: Sequence[str], folder: Path, *, offline: bool, access: Access | None = None) -> None:
         self.urls = {channel: channel_url(channel, folder) for channel in channels}
         self._offline = offline
+        self._access = access or Access()
         self._seen = Bucket("subdirs-v1")
         self._packages: dict[str, CondaPackage] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._folder = self._cache_folder()
+        self.gateway = self._new_gateway()
+
+    def _new_gateway(self) -> Gateway:
+        def headers(host: str, path: str) -> dict[str, str] | None:
+            secret = self._access.authorization(host)
+            return {"Authorization": secret} if secret else None
+
+        mirrors = {public: [mirror] for public, mirror in self._access.mirrors.items()}
         client = Client(
-            [RetryMiddleware(retries()), AuthenticationMiddleware()],
+            [RetryMiddleware(retries()), MirrorMiddleware(mirrors), AddHeadersMiddleware(headers)],
             user_agent="lockgen",
             timeout=10 * number_setting("LOCKGEN_HTTP_TIMEOUT", 60),  # For a whole repodata file.
         )
-        config = SourceConfig(cache_action="force-cache-only" if offline else "cache-or-fetch")
-        self.gateway = Gateway(cache_dir=self._cache_folder(), default_config=config, client=client)
+        config = SourceConfig(cache_action="force-cache-only" if self._offline else "cache-or-fetch")
+        return Gateway(cache_dir=self._folder, default_config=config, client=client)
 
     def _cache_folder(self) -> Path:
         folder = cache_dir() / "repodata"
@@ -84,10 +98,19 @@ class Channels:
                 raise not_cached(f"the channel {key}")
             if not was_filled:
                 return set()
+        host = urlsplit(self._access.through_mirror(url)).hostname or ""
+        had_secret = self._access.authorization(host)
         try:
             found = await self.gateway.names([Channel(url)], [Subdir(subdir)], channel_relations="disabled")
         except GatewayError as error:
-            raise self._fault(key, error) from error
+            if not re.search(r"\b40[13] (Unauthorized|Forbidden)", str(error)):
+                raise self._fault(key, error) from error
+            if had_secret or not await asyncio.to_thread(self._access.ask_keyring, host):
+                raise SystemFault(
+                    f"cannot read the channel {key}: access was denied", hint=denied_hint(host)
+                ) from error
+            self.gateway = self._new_gateway()
+            return await self.names(url, subdir)
         if self._offline and not folder and not found:
             raise not_cached(f"the channel {key}")
         if was_filled != bool(found):

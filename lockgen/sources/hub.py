@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import tempfile
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from lockgen.locations import absolute_url
+from lockgen.net.cache import Bucket
 from lockgen.net.http import CONNECTIONS, Http
 from lockgen.sources.channels import Catalogue, Channels
 from lockgen.sources.conda_contents import CondaContents
 from lockgen.sources.conda_package import CondaPackage
+from lockgen.sources.direct import DirectSource, read_direct
 from lockgen.sources.index_files import IndexFiles
 from lockgen.sources.listings import Listings, default_index
 from lockgen.sources.metadata import Metadata
 from lockgen.sources.pages import IndexFile
 from lockgen.sources.releases import Release, group_releases
-from lockgen.spec.model import Spec
+from lockgen.spec.model import Index, PythonEntry, Spec
 
 T = TypeVar("T")
 
@@ -39,7 +43,8 @@ class Sources:
         self._contents = CondaContents(self._http)
         self._threads = ThreadPoolExecutor(CONNECTIONS)
         self._tasks: dict[Hashable, asyncio.Future[Any]] = {}
-        self.channels = Channels(spec.channels, spec.folder, offline=offline)
+        self.channels = Channels(spec.channels, spec.folder, offline=offline, access=self._http.access)
+        self._built = Bucket("built-metadata-v1")
 
     async def __aenter__(self) -> Self:
         return self
@@ -68,25 +73,62 @@ class Sources:
 
         return self.once((function, arguments), run)
 
-    async def releases(self, name: str) -> list[Release]:
-        return await self.once(("releases", name), lambda: self._releases(name))
+    async def releases(self, name: str, index: Index | None = None) -> list[Release]:
+        """From the given index alone, or else from find-links and the first index that has the name."""
+        return await self.once(("releases", name, index), lambda: self._releases(name, index))
 
-    async def _releases(self, name: str) -> list[Release]:
-        folder = self._spec.folder
+    async def _releases(self, name: str, only: Index | None) -> list[Release]:
         files: list[IndexFile] = []
-        for location in self._spec.find_links:
-            files += await self._blocking(self._listings.links, absolute_url(location, folder))
+        for location in () if only else self._spec.find_links:
+            files += await self._blocking(self._listings.links, absolute_url(location, self._spec.folder))
         # The first index that has the name wins, so that no other can pass off a newer release.
-        for index in self._spec.indexes:
-            url = (
-                await self._blocking(default_index)
-                if index.location == "pypi"
-                else absolute_url(index.location, folder)
-            )
-            if listed := await self._blocking(self._listings.project, url, name):
+        for index in [only] if only else self._open_indexes():
+            listed = await self._blocking(self._listings.project, await self._blocking(self._index_url, index), name)
+            if listed is not None:
                 files += listed
                 break
         return group_releases(name, files)
+
+    def _open_indexes(self) -> list[Index]:
+        return [index for index in self._spec.indexes if not index.explicit]
+
+    def _index_url(self, index: Index) -> str:
+        return default_index() if index.location == "pypi" else absolute_url(index.location, self._spec.folder)
+
+    async def direct(self, entry: PythonEntry, pin: tuple[str, str] | None) -> DirectSource:
+        return await self._blocking(self._read_direct, entry, pin)
+
+    def _read_direct(self, entry: PythonEntry, pin: tuple[str, str] | None) -> DirectSource:
+        return read_direct(entry, self._spec.folder, self._http, self._files, pin)
+
+    async def built_metadata(self, name: str, static: Metadata, source: DirectSource) -> Metadata:
+        return await self._blocking(self._build_metadata, name, static, source)
+
+    def _build_metadata(self, name: str, static: Metadata, source: DirectSource) -> Metadata:
+        from lockgen.sources.built_metadata import build_metadata
+
+        file = source.file
+        key = f"{file.url} {source.declared or self._files.sha256(file)}"
+        if cached := self._built.get(key):
+            return Metadata.from_json(cached)
+        indexes = [
+            self._http.access.through_mirror(self._index_url(each).rstrip("/") + "/") for each in self._open_indexes()
+        ]
+        options = (
+            [*(f"--index={url}" for url in indexes[:-1]), f"--default-index={indexes[-1]}"]
+            if indexes
+            else ["--no-index"]
+        )
+        options += [f"--find-links={absolute_url(each, self._spec.folder)}" for each in self._spec.find_links]
+        options += ["--offline"] if self._http.offline else []
+        with tempfile.TemporaryDirectory() as scratch:
+            path = source.tree or Path(scratch, "source" + "".join(Path(file.name).suffixes[-2:]))
+            if source.tree is None:
+                with path.open("w+b") as sdist:
+                    self._http.download(file.url, sdist, file.sha256)
+            metadata = build_metadata(name, static, path, options)
+        self._built.put(key, metadata.to_json())
+        return metadata
 
     async def metadata(self, file: IndexFile) -> Metadata:
         return await self._blocking(self._files.metadata, file)

@@ -21,7 +21,7 @@ from lockgen.sources.sdist import read_sdist
 class IndexFiles:
     def __init__(self, http: Http) -> None:
         self._http = http
-        self._metadata = Bucket("metadata-v1")
+        self._metadata = Bucket("metadata-v2")
         self._hashes = Bucket("hashes-v1")
         self._stamps = Bucket("stamps-v1")
 
@@ -83,13 +83,13 @@ class IndexFiles:
 
     def _from_archive(self, file: IndexFile) -> Metadata:
         if file.is_wheel:
-            return read_archive(self._http, file.url, file.size, file.sha256, _read_wheel)
+            return read_archive(self._http, file.url, file.size, file.sha256, read_wheel)
         return read_archive(
             self._http, file.url, file.size, file.sha256, lambda data: read_sdist(data, file.name), whole=True
         )
 
 
-def _read_wheel(file: IO[bytes]) -> Metadata:
+def read_wheel(file: IO[bytes]) -> Metadata:
     with zipfile.ZipFile(file) as wheel:
         names = [name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
         if len(names) != 1:

@@ -49,6 +49,12 @@ class Listings:
         except (OSError, ValueError) as error:
             raise SystemFault(f"{path} cannot be listed: {error}") from error
 
+    def _public(self, page: str, files: list[IndexFile]) -> list[IndexFile]:
+        access = self._http.access
+        if not access.mirrors and not any("@" in file.url for file in files):
+            return files
+        return [file._replace(url=access.public(without_credentials(file.url), page)) for file in files]
+
     def _remote(self, url: str) -> list[IndexFile] | None:
         entry = self._cache.get(url)
         if entry is None and self._http.offline:
@@ -62,7 +68,7 @@ class Listings:
             if reply.status != 304:
                 found = reply.status == 200
                 entry = {
-                    "files": _parse(url, reply) if found else None,
+                    "files": self._public(url, _parse(url, reply)) if found else None,
                     "etag": found and reply.headers.get("etag"),
                 }
             entry = {**entry, "fetched": time.time(), "lifetime": _lifetime(reply)}

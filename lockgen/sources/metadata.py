@@ -24,6 +24,8 @@ class Metadata:
     requires_python: str | None = None
     build_requires: tuple[str, ...] = ()
     native: bool = False
+    # Its requirements are unknown until its code is run.
+    dynamic: bool = False
     # Why the file cannot be locked, worded to follow the package's name.
     defect: str | None = None
 

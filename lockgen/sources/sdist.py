@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ast
+import configparser
+import contextlib
 import re
 import tarfile
 import tomllib
+import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -23,6 +27,8 @@ from lockgen.sources.metadata import (
     requirements_from_egg_info,
     with_markers,
 )
+
+DYNAMIC = "has requirements that are unknown until its code is run, which only allow-build permits"
 
 # What PEP 517 prescribes for a project that names no build system.
 _LEGACY_BUILD_REQUIRES = ("setuptools>=40.8.0", "wheel")
@@ -42,6 +48,11 @@ def read_sdist(file: IO[bytes], file_name: str) -> Metadata:
         paths.append(path)
         if _WANTED.fullmatch(str(path)):
             contents[str(path)] = member.read(LARGEST_METADATA)
+    return read_project(paths, contents)
+
+
+def read_project(paths: Iterable[PurePosixPath], contents: dict[str, bytes]) -> Metadata:
+    """From the names of a project's files, and the contents of those that describe it."""
     try:
         pyproject = tomllib.loads(contents.get("pyproject.toml", b"").decode("utf-8-sig"))
         metadata = _requirements(contents, pyproject)
@@ -53,7 +64,7 @@ def read_sdist(file: IO[bytes], file_name: str) -> Metadata:
             defect=metadata.defect or requirements_defect([*metadata.requires, *build_requires]),
         )
     except (ValueError, TypeError, AttributeError, RecursionError):
-        return Metadata(defect="has only an sdist, whose pyproject.toml is not valid")
+        return Metadata(defect="has a pyproject.toml that is not valid")
 
 
 def _members(file: IO[bytes], file_name: str) -> Iterator[tuple[str, IO[bytes]]]:
@@ -77,6 +88,13 @@ def _requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Meta
     if version >= (2, 2) and "requires-dist" not in map(str.lower, fields.get("dynamic", ())):
         return metadata
     project = pyproject.get("project")
+    config = _setup_cfg(contents)
+    own = project or (config["metadata"] if config.has_section("metadata") else {})
+    metadata = replace(
+        metadata,
+        name=metadata.name or canonicalize_name(own.get("name", "")),
+        version=metadata.version or str(own.get("version", "")),
+    )
     if project and not {"dependencies", "optional-dependencies"} & set(project.get("dynamic", ())):
         optional = project.get("optional-dependencies", {})
         requires = [str(text) for text in project.get("dependencies", ())]
@@ -94,11 +112,20 @@ def _requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Meta
             text = contents.get(f"{folder}/requires.txt", b"").decode("utf-8", "replace")
             egg_requires, extras = requirements_from_egg_info(text)
             return replace(metadata, requires=egg_requires or metadata.requires, extras=extras, defect=None)
+    listed = config.get("options", "install_requires", fallback="file:")
+    if "file:" not in listed and not project and b"require" not in contents.get("setup.py", b""):
+        optional = config["options.extras_require"] if config.has_section("options.extras_require") else {}
+        requires = _lines(listed)
+        requires += [
+            with_markers(text, [f'extra == "{extra}"']) for extra in optional for text in _lines(optional[extra])
+        ]
+        python = config.get("options", "python_requires", fallback=None)
+        return replace(metadata, requires=tuple(requires), extras=extras_of(optional, ()), requires_python=python)
     if metadata.requires and "setup.py" not in contents:
         return metadata
     if metadata.name and "poetry" in pyproject.get("tool", {}) and version >= (2, 1):
         return metadata  # Poetry writes all of a project's requirements into PKG-INFO.
-    return replace(metadata, defect="has only an sdist, whose requirements are unknown until its code is run")
+    return replace(metadata, dynamic=True, defect=DYNAMIC)
 
 
 def _build_requires(contents: dict[str, bytes], pyproject: dict[str, Any]) -> tuple[str, ...]:
@@ -106,23 +133,27 @@ def _build_requires(contents: dict[str, bytes], pyproject: dict[str, Any]) -> tu
     return tuple(dict.fromkeys([*map(str, declared), *_setup_requires(contents)]))
 
 
+def _setup_cfg(contents: dict[str, bytes]) -> configparser.ConfigParser:
+    config = configparser.ConfigParser(interpolation=None, strict=False)
+    with contextlib.suppress(configparser.Error):
+        config.read_string(contents.get("setup.cfg", b"").decode("utf-8-sig", "replace"))
+    return config
+
+
+def _lines(text: str) -> list[str]:
+    return list(filter(None, (line.partition("#")[0].strip() for line in text.splitlines())))
+
+
 def _setup_requires(contents: dict[str, bytes]) -> Iterator[str]:
     """setuptools asks for `setup_requires` at build time; a literal list can be locked beforehand."""
-    import ast
-    import configparser
-    import warnings
-
+    yield from _lines(_setup_cfg(contents).get("options", "setup_requires", fallback=""))
+    if b"setup_requires" not in contents.get("setup.py", b""):
+        return
     try:
-        config = configparser.ConfigParser(interpolation=None, strict=False)
-        config.read_string(contents.get("setup.cfg", b"").decode("utf-8", "replace"))
-        lines = config.get("options", "setup_requires", fallback="").splitlines()
-        yield from filter(None, (line.partition("#")[0].strip() for line in lines))
-        if b"setup_requires" not in contents.get("setup.py", b""):
-            return
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(contents["setup.py"])
-    except (configparser.Error, SyntaxError, ValueError):
+    except (SyntaxError, ValueError):
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.keyword) and node.arg == "setup_requires":
@@ -131,7 +162,7 @@ def _setup_requires(contents: dict[str, bytes]) -> Iterator[str]:
                     yield item.value
 
 
-def _is_native(paths: list[PurePosixPath], contents: dict[str, bytes], pyproject: dict[str, Any]) -> bool:
+def _is_native(paths: Iterable[PurePosixPath], contents: dict[str, bytes], pyproject: dict[str, Any]) -> bool:
     backend = str(pyproject.get("build-system", {}).get("build-backend", ""))
     settings = b"\n".join(contents.get(name, b"") for name in ("setup.py", "setup.cfg", "pyproject.toml"))
     if backend.startswith(_COMPILING_BACKENDS) or _DECLARES_EXTENSION.search(settings):

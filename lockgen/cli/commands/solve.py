@@ -36,11 +36,11 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.cli.report import report_solve
 
     spec = lockgen.load_spec(arguments.spec)
-    previous = _previous(spec, replacing=arguments.upgrade and not arguments.target)
+    sides = _earlier_locks(spec, replacing=arguments.upgrade and not arguments.target)
     with output.progress() as progress:
         resolution = lockgen.solve(
             spec,
-            previous=previous,
+            previous=sides,
             targets=arguments.target,
             upgrade=arguments.upgrade,
             upgrade_packages=arguments.upgrade_package,
@@ -48,16 +48,19 @@ def run(arguments: argparse.Namespace) -> None:
             refresh=arguments.refresh,
             progress=progress,
         )
+    if len(sides) > 1:
+        output.remark("note", "the lock had a merge conflict; both sides' versions were kept where they fit")
     files = [] if arguments.dry_run else lockgen.write_lock(resolution.lock, spec.lock_path)
-    report_solve(spec, resolution, previous, files, as_json=arguments.json)
+    report_solve(spec, resolution, next(iter(sides), None), files, as_json=arguments.json)
 
 
-def _previous(spec: Spec, *, replacing: bool) -> Lock | None:
+def _earlier_locks(spec: Spec, *, replacing: bool) -> list[Lock]:
+    from lockgen.lock.conflicts import read_sides
     from lockgen.lock.read import NewerFormatError
 
     try:
-        return lockgen.read_lock(spec.lock_path) if spec.lock_path.exists() else None
+        return read_sides(spec.lock_path) if spec.lock_path.exists() else []
     except lockgen.InputError as error:
         if replacing and not isinstance(error, NewerFormatError):
-            return None
+            return []
         raise

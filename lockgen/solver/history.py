@@ -1,0 +1,59 @@
+"""The pins that earlier locks give a target: one lock's, conda-lock's, or both sides' of a merge."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from packaging.utils import canonicalize_name
+
+from lockgen.lock.model import Lock, LockedPackage
+from lockgen.solver.request import Pins
+from lockgen.solver.solution import Solution
+from lockgen.sources.releases import parse_version
+from lockgen.targets import Target
+
+
+class History:
+    def __init__(self, locks: Sequence[Lock], released: Collection[str]) -> None:
+        self._locks = locks
+        self._released = released
+
+    def _packages(self, target: Target) -> list[LockedPackage]:
+        """Oldest first, so that where the sides of a merge differ, the upgrade wins."""
+        found = []
+        for lock in self._locks:
+            # A renamed target keeps its pins, and a new one starts from its platform's.
+            alike = (each for each in lock.targets if each.target.platform == target.platform)
+            if locked := lock.target(target.name) or next(alike, None):
+                found += [each if lock.by_lockgen else _with_guessed_provides(each) for each in locked.packages]
+        return sorted(found, key=_age) if len(self._locks) > 1 else found
+
+    def pins(self, target: Target) -> Pins:
+        return Pins.of(self._packages(target), self._released)
+
+    def second_choice(self, solution: Solution) -> Pins | None:
+        """The pins again, with the other side's wherever the first choice did not hold. None if that is no change."""
+        pins = solution.request.pins
+
+        def has_held(package: LockedPackage) -> bool:
+            if package.kind == "conda":
+                return package.name in solution.conda and solution.conda[package.name].version == package.version
+            return str(solution.version_of(package.name)) == package.version
+
+        failed = [each for each in (*pins.conda.values(), *pins.distributions.values()) if not has_held(each)]
+        packages = self._packages(solution.request.target)
+        others = Pins.of([*failed, *(each for each in packages if each not in failed)], self._released)
+        return None if others == pins else others
+
+
+def _age(package: LockedPackage) -> tuple[bool, object]:
+    version = parse_version(package.version)
+    return (True, version) if version else (False, package.version)
+
+
+def _with_guessed_provides(package: LockedPackage) -> LockedPackage:
+    """conda-lock does not record it. A wrong guess is only a pin that nothing matches."""
+    if package.manager == "conda" and "python" in package.dependencies:
+        return replace(package, provides={canonicalize_name(package.name): package.version})
+    return package
