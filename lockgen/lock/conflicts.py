@@ -1,7 +1,8 @@
 """Reading both sides of a lock that git could not merge.
 
-Git merges lines, not entries, so a side may hold an entry that is cut short or made of two packages.
-Each entry is judged alone, and those that contradict themselves are left out.
+Git merges lines, not entries, so between the markers an entry may be cut short or made of two packages.
+While the merge lasts, git's index has both files whole, and those are read instead. After that each entry
+is judged alone, and those that contradict themselves are left out. A hash may then still be another file's.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from lockgen.files import read_text
 from lockgen.lock import layout
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import parse_lock, read_lock
+from lockgen.lock.revisions import merge_stages
 
 _MARKER = re.compile(r"^(<{7,}|\|{7,}|={7,}|>{7,})(?: .*)?$", re.MULTILINE)
 _OURS, _THEIRS = "<", "="
@@ -33,7 +35,7 @@ _OURS, _THEIRS = "<", "="
 def read_sides(path: str | os.PathLike[str]) -> list[Lock]:
     """The lock alone; or ours and then theirs, if one of its files has conflict markers.
 
-    Both sides have what git did merge. They are pins to prefer: neither need be complete or consistent.
+    Both sides have the moves that only one made. They are pins to prefer: neither need be consistent.
     """
     path = Path(path)
     text = read_text(path)
@@ -41,16 +43,45 @@ def read_sides(path: str | os.PathLike[str]) -> list[Lock]:
         companions = parse_lock(text, path)[1]
         if not any(_MARKER.search(read_text(file)) for file in companions):
             return [read_lock(path)]
-    return [_whole_side(path, side) for side in (_OURS, _THEIRS)]
+    sides = []
+    for at, (lock, companions) in enumerate(_file_sides(path)):
+        # The other side may have deleted a target, and its file with it.
+        others = [each for file in companions if file.exists() for each in _file_sides(file)[at][0].targets]
+        sides.append(replace(lock, targets=tuple(sorted([*lock.targets, *others], key=lambda each: each.target.name))))
+    return sides
 
 
-def _whole_side(path: Path, side: str) -> Lock:
-    lock, companions = _salvaged(_side_of(read_text(path), side), path)
-    targets = list(lock.targets)
-    # The other side may have deleted a target, and its file with it.
-    for file in filter(Path.exists, companions):
-        targets += _salvaged(_side_of(read_text(file), side), file)[0].targets
-    return replace(lock, targets=tuple(sorted(targets, key=lambda each: each.target.name)))
+def _file_sides(file: Path) -> list[tuple[Lock, list[Path]]]:
+    text = read_text(file)
+    base, ours, theirs = merge_stages(file) if _MARKER.search(text) else (None, None, None)
+    if ours and theirs:
+        with contextlib.suppress(InputError):
+            # The base of a criss-cross merge has markers of its own.
+            before = parse_lock(base, file)[0] if base and not _MARKER.search(base) else None
+            (one, its_files), (other, other_files) = parse_lock(ours, file), parse_lock(theirs, file)
+            return [(_caught_up(one, other, before), its_files), (_caught_up(other, one, before), other_files)]
+    return [_salvaged(_side_of(text, side), file) for side in (_OURS, _THEIRS)]
+
+
+def _caught_up(own: Lock, other: Lock, base: Lock | None) -> Lock:
+    """With the other side's pin wherever only that side moved it, lest a merge undo an upgrade."""
+    before, theirs = _by_key(base), _by_key(other)
+
+    def current(target: str, package: LockedPackage) -> LockedPackage:
+        key = target, package.manager, package.name
+        was, moved = before.get(key), theirs.get(key)
+        return moved if was and moved and package.url == was.url != moved.url else package
+
+    targets = (
+        replace(each, packages=tuple(current(each.target.name, package) for package in each.packages))
+        for each in own.targets
+    )
+    return replace(own, targets=tuple(targets))
+
+
+def _by_key(lock: Lock | None) -> dict[tuple[str, str, str], LockedPackage]:
+    targets = lock.targets if lock else ()
+    return {(locked.target.name, each.manager, each.name): each for locked in targets for each in locked.packages}
 
 
 def _side_of(text: str, side: str) -> str:

@@ -1,0 +1,82 @@
+"""Locks as git has them: at a revision, or on one side of a merge."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+from lockgen.errors import InputError, Problem, SystemFault
+from lockgen.lock.layout import LOCK_SUFFIX
+from lockgen.lock.model import Lock
+from lockgen.lock.read import parse_lock
+
+
+def lock_at(path: Path, revision: str) -> Lock | None:
+    """None if the revision has no such file."""
+    _require_repository(path.parent)
+    # A revision must not pass for an option.
+    found = None if revision.startswith("-") else _git(path.parent, "rev-parse", "--verify", f"{revision}^{{tree}}")
+    if found is None or found.returncode:
+        hint = "a first commit is needed" if revision == "HEAD" else "fetch it first if this clone is shallow"
+        raise InputError(f'git has no revision "{revision}"', hint=hint)
+    tree = found.stdout.decode().strip()
+
+    def parsed(file: Path) -> tuple[Lock, list[Path]] | None:
+        text = _text(file, tree)
+        try:
+            return None if text is None else parse_lock(text, file)
+        except InputError as error:
+            raise InputError(Problem(f"at {revision}, {each.message}") for each in error.problems) from error
+
+    if not (main := parsed(path)):
+        return None
+    lock, companions = main
+    targets = list(lock.targets)
+    for file in companions:
+        if not (companion := parsed(file)):
+            raise InputError(f"at {revision}, {path} names {file.name}, which was not committed")
+        targets += companion[0].targets
+    return replace(lock, targets=tuple(sorted(targets, key=lambda each: each.target.name)))
+
+
+def merge_stages(file: Path) -> tuple[str | None, ...]:
+    """The base, ours and theirs of a file that is unmerged in git's index; None for each that is not there."""
+    try:
+        return tuple(_text(file, f":{stage}") for stage in (1, 2, 3))
+    except SystemFault:
+        return None, None, None
+
+
+def locked_specs(folder: Path) -> list[Path]:
+    """The specs below a folder that have a lock beside them in git's index."""
+    _require_repository(folder)
+    names = os.fsdecode(_git(folder, "ls-files", "-z", "--", f"*{LOCK_SUFFIX}").stdout).split("\0")
+    specs = {folder / f"{name.removesuffix(LOCK_SUFFIX)}.toml" for name in names if name}
+    return sorted(filter(Path.is_file, specs))
+
+
+def _require_repository(folder: Path) -> None:
+    done = _git(folder, "rev-parse", "--git-dir")
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").splitlines()
+        raise InputError([Problem(f"git finds no repository at {folder.resolve()}", tuple(said))])
+
+
+def _text(file: Path, source: str) -> str | None:
+    real = file.resolve()  # Of a symbolic link, git holds only where it points.
+    done = _git(real.parent, "cat-file", "blob", f"{source}:./{real.name}")
+    return None if done.returncode else done.stdout.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    # Inside a hook git sets GIT_DIR alone, which would make `folder` pass for the top of the work tree.
+    hidden = None if "GIT_WORK_TREE" in os.environ else "GIT_DIR"
+    variables = {name: value for name, value in os.environ.items() if name != hidden}
+    try:
+        return subprocess.run(
+            ["git", "-C", folder, *arguments], env=variables, stdin=subprocess.DEVNULL, capture_output=True
+        )
+    except OSError as error:
+        raise SystemFault(f"git cannot be run: {error.strerror}", hint="install git") from error
