@@ -1,0 +1,117 @@
+"""A CycloneDX 1.6 bill of materials. It has no timestamp, so the same lock gives the same bytes."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from lockgen.export.addresses import checkout_of, url_of
+from lockgen.export.model import MARK, Export, Subject
+from lockgen.locations import is_url
+from lockgen.lock.graph import dependencies
+from lockgen.lock.model import LockedPackage
+
+FILE = "bom.cdx.json"
+
+_ROOT = "environment"
+
+
+def export_cyclonedx(subject: Subject) -> Export:
+    locked = subject.locked
+    cannot = ["a lock records neither licences nor suppliers, nor the libraries that a wheel bundles"]
+    if not subject.lock.by_lockgen:
+        cannot.append("this lock says neither what was asked for nor what its conda packages provide")
+    if subject.of_kind("recipe", "git", "path"):
+        cannot.append("what is built from a recipe, a repository or a folder has no hash")
+    needs: dict[str, set[str]] = {_ROOT: set(), **{_reference(each): set() for each in locked.packages}}
+    for each in dependencies(locked):
+        if not each.optional:
+            needs[_reference(each.holder) if each.holder else _ROOT].add(_reference(each.package))
+    document = {
+        "version": 1,
+        "metadata": {
+            "lifecycles": [{"phase": "pre-build"}],
+            "tools": {"components": [{"type": "application", "name": "lockgen"}]},
+            "component": {"type": "application", "bom-ref": _ROOT, "name": subject.lock.name, "description": MARK},
+            "properties": [
+                _property("target", locked.target.name),
+                _property("platform", locked.target.platform),
+                *(_property("limit", text) for text in cannot),
+            ],
+        },
+        "components": [*(_component(subject, each) for each in locked.packages), *_build_tools(subject)],
+        "dependencies": [{"ref": holder, "dependsOn": sorted(needed)} for holder, needed in needs.items()],
+    }
+    serial = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(document)).urn
+    document = {"bomFormat": "CycloneDX", "specVersion": "1.6", "serialNumber": serial, **document}
+    return Export({FILE: json.dumps(document, indent=2) + "\n"}, limits=cannot)
+
+
+def _reference(package: LockedPackage) -> str:
+    return f"{package.manager}:{package.name}"
+
+
+def _property(name: str, value: str) -> dict[str, str]:
+    return {"name": f"lockgen:{name}", "value": value}
+
+
+def _library(kind: str, name: str, version: str, qualifiers: Mapping[str, str] | None = None) -> dict[str, Any]:
+    query = "&".join(f"{key}={quote(value, safe=':/')}" for key, value in sorted((qualifiers or {}).items()))
+    purl = f"pkg:{kind}/{quote(name, safe='')}@{quote(version, safe='')}" + (f"?{query}" if query else "")
+    return {"type": "library", "name": name, "version": version, "purl": purl}
+
+
+def _address(subject: Subject, location: str) -> str:
+    return url_of(location, subject.folder) if is_url(location) else quote(location)
+
+
+def _file(subject: Subject, location: str, hashes: Mapping[str, str | None]) -> dict[str, Any]:
+    return {
+        "hashes": [{"alg": name, "content": digest} for name, digest in hashes.items() if digest],
+        "externalReferences": [{"type": "distribution", "url": _address(subject, location)}],
+    }
+
+
+def _component(subject: Subject, package: LockedPackage) -> dict[str, Any]:
+    # Without a registry's package URL, a scanner cannot take a local project for its public namesake.
+    component: dict[str, Any] = {"type": "library", "name": package.name, "version": package.version}
+    if package.kind == "conda":
+        channel, subdir, _ = ["", "", *_address(subject, package.url).rsplit("/", 2)][-3:]
+        extension = "conda" if package.file_name.endswith(".conda") else "tar.bz2"
+        qualifiers = {
+            "build": package.build,
+            "channel": channel.rpartition("/")[2],
+            "subdir": subdir,
+            "type": extension,
+        }
+        component = _library("conda", package.name, package.version, qualifiers)
+    elif package.kind in ("wheel", "sdist"):
+        component = _library("pypi", package.name, package.version, {"file_name": package.file_name})
+    elif package.kind == "git":
+        checkout = checkout_of(package, subject.folder)
+        repository = package.url.removeprefix("git+").partition("#")[0].rpartition("@")[0]
+        component["externalReferences"] = [{"type": "vcs", "url": _address(subject, repository)}]
+        component["pedigree"] = {"commits": [{"uid": checkout.commit}]}
+    if "purl" in component:
+        component |= _file(subject, package.url, {"SHA-256": package.sha256, "MD5": package.md5})
+    # Advisories are filed under PyPI names, which a scanner would otherwise miss inside a conda package.
+    if package.provides:
+        component["components"] = [_library("pypi", *each) for each in sorted(package.provides.items())]
+    groups = (_property("group", group) for group in package.categories)
+    return {"bom-ref": _reference(package), **component, "properties": [_property("source", package.kind), *groups]}
+
+
+def _build_tools(subject: Subject) -> list[dict[str, Any]]:
+    wheels = {wheel.url: wheel for package in subject.locked.packages for wheel in package.build_requires}
+    return [
+        {
+            **_library("pypi", wheel.name, wheel.version),
+            "scope": "excluded",
+            **_file(subject, url, {"SHA-256": wheel.sha256}),
+            "properties": [_property("source", "build requirement")],
+        }
+        for url, wheel in sorted(wheels.items())
+    ]

@@ -1,0 +1,64 @@
+"""A Dockerfile that installs the explicit export on micromamba's image."""
+
+from __future__ import annotations
+
+import re
+
+from lockgen.errors import InputError
+from lockgen.export import limits
+from lockgen.export.addresses import is_local
+from lockgen.export.explicit import EXPLICIT, explicit_files, pip_commands
+from lockgen.export.model import Export, Subject, as_lines, header
+from lockgen.wording import listed
+
+FILE = "Dockerfile"
+
+_PLATFORMS = {"linux-64": "linux/amd64", "linux-aarch64": "linux/arm64"}
+_IMAGE = "mambaorg/micromamba:2"
+_INSIDE = "/tmp/lock/"
+
+
+def export_dockerfile(subject: Subject) -> Export:
+    locked, target = subject.locked, subject.locked.target
+    if target.platform not in _PLATFORMS:
+        linux = [each.target.name for each in subject.lock.targets if each.target.platform in _PLATFORMS]
+        hint = f"pass --target {listed(linux, 'or')}" if linux else "add [targets.linux-64] to the spec, and solve"
+        raise InputError(f"a container runs Linux, but {target.name} does not", hint=hint)
+    missing = {
+        each.name: "it is a local path, outside the build's context" for each in locked.packages if is_local(each)
+    }
+    missing |= limits.recipes(subject)
+    packages = [each for each in locked.packages if each.kind != "recipe" and not is_local(each)]
+    variables = {name: value for name, value in locked.env.items() if value.isprintable()}
+    cannot = [
+        "the base image is named by a tag that moves; pin it with --build-arg BASE_IMAGE=NAME@sha256:DIGEST",
+        *limits.variables(locked.env.keys() - variables.keys()),
+        *limits.builds(packages),
+    ]
+    if target.cuda:
+        cannot.append(f"the image holds no GPU driver: the host needs one for CUDA {target.cuda}")
+    commands = ["docker build --tag IMAGE .", f"docker run --rm -it {'--gpus all ' if target.cuda else ''}IMAGE"]
+    comment = header(subject, commands, cannot, missing)
+    files = explicit_files(subject, packages, comment)
+    lines = [f"ARG BASE_IMAGE={_IMAGE}", f"FROM --platform={_PLATFORMS[target.platform]} ${{BASE_IMAGE}}"]
+    if any(each.kind == "git" for each in packages) and not locked.conda_package("git"):
+        install_git = "apt-get update && apt-get install --yes --no-install-recommends git ca-certificates"
+        lines += ["USER root", f"RUN {install_git} && rm -rf /var/lib/apt/lists/*", "USER $MAMBA_USER"]
+    # conda's packages have a layer of their own, which a change of the wheels leaves cached.
+    lines += [
+        _copy([EXPLICIT]),
+        f"RUN micromamba install --yes --name base --file {_INSIDE}{EXPLICIT} && micromamba clean --all --yes",
+    ]
+    if installs := pip_commands(packages, _INSIDE):
+        lines.append(_copy([name for name, text in files.items() if text and name != EXPLICIT]))
+        lines += [f"RUN micromamba run --name base {command} --no-cache-dir" for command in installs]
+    lines += [f"ENV {name}={_quoted(value)}" for name, value in variables.items()]
+    return Export({FILE: comment + as_lines(lines), **files}, commands, cannot, missing)
+
+
+def _copy(names: list[str]) -> str:
+    return f"COPY --chown=$MAMBA_USER:$MAMBA_USER {' '.join(names)} {_INSIDE}"
+
+
+def _quoted(value: str) -> str:
+    return '"' + re.sub(r'[\\"$]', r"\\\g<0>", value) + '"'

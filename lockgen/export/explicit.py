@@ -1,0 +1,83 @@
+"""An `@EXPLICIT` file (CEP 23) and its requirements: conda and mamba ignore wheels in the first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lockgen.export import limits
+from lockgen.export.addresses import url_of
+from lockgen.export.model import Export, Subject, as_lines, header
+from lockgen.export.requirements import conda_distributions, is_hashed, requirement
+from lockgen.lock.model import LockedPackage
+
+EXPLICIT, HASHED, UNHASHED = "explicit.txt", "requirements.txt", "requirements-unhashed.txt"
+
+
+def export_explicit(subject: Subject) -> Export:
+    packages = subject.of_kind("conda", "wheel", "sdist", "git", "path")
+    commands = [
+        f"conda create --name ENV --file {EXPLICIT}",
+        *(f"conda run --name ENV {command}" for command in pip_commands(packages)),
+    ]
+    cannot = [
+        *limits.variables(subject.locked.env),
+        *limits.builds(packages),
+        *limits.local_files(packages),
+        *limits.system(subject),
+    ]
+    if unhashed := _unhashed(packages):
+        names = limits.named(each.name for each in unhashed)
+        cannot.append(f"pip can check no hash for what is in {UNHASHED}, and pip-sync would remove it: {names}")
+    if not subject.lock.by_lockgen:
+        cannot.append("this lock does not say what its conda packages provide, so pip-sync would remove them")
+    missing = limits.recipes(subject)
+    return Export(
+        explicit_files(subject, packages, header(subject, commands, cannot, missing)), commands, cannot, missing
+    )
+
+
+def pip_commands(packages: Sequence[LockedPackage], folder: str = "") -> list[str]:
+    options = {
+        f"--require-hashes -r {folder}{HASHED}": any(map(is_hashed, packages)),
+        f"-r {folder}{UNHASHED}": _unhashed(packages),
+    }
+    return [f"python -m pip install --no-deps {text}" for text, needed in options.items() if needed]
+
+
+def explicit_files(subject: Subject, packages: Sequence[LockedPackage], comment: str) -> dict[str, str | None]:
+    conda = _dependencies_first([each for each in packages if each.manager == "conda"])
+    urls = (f"{url_of(each.url, subject.folder)}#{each.sha256 or each.md5 or ''}".rstrip("#") for each in conda)
+    hashed = [requirement(subject, each, hashed=True) for each in packages if is_hashed(each)]
+    if provided := conda_distributions(subject):
+        # With no version, because a conda package's own metadata may spell it differently.
+        hashed += ["", f"# Installed by {EXPLICIT}, and named here only so that a sync does not remove them."]
+        hashed += ["--no-index"] if all(each.kind in ("conda", "wheel") for each in packages) else []
+        hashed += provided
+    unhashed = [requirement(subject, each, hashed=False) for each in _unhashed(packages)]
+    return {
+        EXPLICIT: comment + as_lines([f"# platform: {subject.locked.target.platform}", "@EXPLICIT", *urls]),
+        HASHED: comment + as_lines(hashed),
+        UNHASHED: comment + as_lines(unhashed) if unhashed else None,
+    }
+
+
+def _unhashed(packages: Sequence[LockedPackage]) -> list[LockedPackage]:
+    """One hash in a file makes pip demand one for every line, so these need a file of their own."""
+    return [each for each in packages if each.manager == "pip" and not is_hashed(each)]
+
+
+def _dependencies_first(packages: Sequence[LockedPackage]) -> list[LockedPackage]:
+    """An explicit file is linked in its own order. Python goes first, which breaks its cycle with pip."""
+    waiting = {each.name: each for each in packages}
+    ordered: list[LockedPackage] = []
+
+    def visit(name: str) -> None:
+        if package := waiting.pop(name, None):
+            for other in sorted(package.dependencies):
+                if (name, other) != ("python", "pip"):
+                    visit(other)
+            ordered.append(package)
+
+    for name in ["python", *sorted(waiting)]:
+        visit(name)
+    return ordered
