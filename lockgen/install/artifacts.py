@@ -16,11 +16,11 @@ from lockgen.install.sdists import SdistBuilder
 from lockgen.install.selection import OpenedLock
 from lockgen.install.store import Store, WantedFile, digest_of
 from lockgen.install.wheels import unpack_ahead, wheel_claims
-from lockgen.locations import without_credentials
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.http import Http
 
 _WORKERS = 12
+_NOT_INSTALLABLE = {"git": "git", "path": "a local folder", "recipe": "a recipe"}
 
 
 class _Abandoned(Exception):
@@ -46,7 +46,9 @@ class Artifacts:
         self._progress = progress
         self._http = Http(offline=offline)
         self._store = Store(self._http, opened.folder, opened.pack)
-        self._builder = SdistBuilder(locked, self._store, self.prepare, foreign=foreign)
+        self._builder = SdistBuilder(
+            locked, self._store, self.prepare, foreign=foreign, requirements_known=opened.lock.by_lockgen
+        )
         self._ready: dict[str, Artifact] = {}
         self._closed = threading.Event()
 
@@ -71,10 +73,10 @@ class Artifacts:
 
     def _ready_made(self, package: LockedPackage) -> WantedFile | None:
         """The file to install as it is, or None if one must be built."""
-        if package.url.startswith(("git+", "hg+", "svn+", "bzr+")):
+        if source := _NOT_INSTALLABLE.get(package.kind):
             raise InputError(
-                f"{package.name} comes from {without_credentials(package.url)}, which is not a file with a hash",
-                hint="lock a wheel or an sdist of it instead",
+                f"{package.name} comes from {source}, which lockgen cannot install",
+                hint="lock a conda package, a wheel or an sdist of it instead",
             )
         if package.manager == "pip" and self._site is None:
             raise CheckError(f"{package.name} needs Python, which is not locked")

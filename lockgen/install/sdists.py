@@ -24,7 +24,10 @@ _EPOCH = "315532800"
 
 
 class SdistBuilder:
-    """For a `foreign` target the host's Python builds, which is right only for a pure wheel."""
+    """For a `foreign` target the host's Python builds, which is right only for a pure wheel.
+
+    Only lockgen's locks have their build `requirements_known`. For others, the lock's own packages stand in.
+    """
 
     def __init__(
         self,
@@ -33,14 +36,18 @@ class SdistBuilder:
         artifacts: Callable[[Sequence[LockedPackage]], list[Artifact]],
         *,
         foreign: bool,
+        requirements_known: bool,
     ) -> None:
         self._locked, self._store, self._artifacts, self._foreign = locked, store, artifacts, foreign
+        self._requirements_known = requirements_known
 
     def wheel(self, package: LockedPackage) -> tuple[Path, str]:
         """The built file and its SHA-256."""
         source = WantedFile(package.url, package.sha256, package.md5)
         inputs = [source.digest, self._locked.target.platform, site_packages_of(self._locked), self._foreign]
-        inputs += [each.sha256 for each in package.build_requires or self._own_packages(package)]
+        inputs += [
+            each.sha256 for each in (package.build_requires if self._requirements_known else self._own_packages())
+        ]
         entry = cache_dir() / "built-v1" / hashlib.sha256(repr(inputs).encode()).hexdigest()
         with cache_entry(entry):
             # The folder is named after the wheel's hash, so a damaged wheel is noticed and built again.
@@ -59,7 +66,7 @@ class SdistBuilder:
 
     def _build(self, package: LockedPackage, sdist: Path, work: Path) -> Path:
         hints: tuple[str, ...] = ()
-        if not package.build_requires:
+        if not self._requirements_known:
             hints = ("the lock names no build requirements for it; `lockgen solve` writes a lock that does",)
         elif self._foreign:
             hints = (f"it was built with this machine's Python; try on {self._locked.target.platform}",)
@@ -86,10 +93,10 @@ class SdistBuilder:
         python = Path(sys.executable)
         if not self._foreign:
             python = work / "conda/bin/python"
-            own = self._artifacts(self._own_packages(package))
+            own = self._artifacts(self._own_packages())
             conda = [each for each in own if each.package.manager == "conda"]
             link(conda, work / "conda", self._locked.target.platform, work, foreign=False, progress=silent)
-            if not package.build_requires:
+            if not self._requirements_known:
                 wheels = [(each.file, each.sha256) for each in own if each.package.manager == "pip"]
                 install_wheels(wheels, into_python(python), failure)
                 return python
@@ -99,10 +106,10 @@ class SdistBuilder:
         install_wheels(wheels, into_python(python), failure)
         return python
 
-    def _own_packages(self, package: LockedPackage) -> list[LockedPackage]:
-        """Python and what it needs. With no build requirements, as in conda-lock's locks, all that is ready-made."""
-        if not package.build_requires:
-            return [each for each in self._locked.packages if each.kind != "sdist"]
+    def _own_packages(self) -> list[LockedPackage]:
+        """Python and what it needs. Where build requirements are unknown, all that is ready-made."""
+        if not self._requirements_known:
+            return [each for each in self._locked.packages if each.kind in ("conda", "wheel")]
         names, found = ["python"], {}
         while names:
             if (each := self._locked.conda_package(names.pop())) and each.name not in found:

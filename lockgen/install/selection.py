@@ -18,14 +18,13 @@ from lockgen.lock.freshness import target_staleness
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.lock.read import read_lock
 from lockgen.spec.load import load_spec
-from lockgen.spec.model import Spec
+from lockgen.spec.model import MAIN_GROUP, Spec
 from lockgen.targets import numbers
 from lockgen.wording import listed, suggestion
 
 if TYPE_CHECKING:
     from lockgen.host.probe import Host
 
-MAIN_GROUP = "main"
 PROJECT_FOLDER = ".lockgen"
 
 _MOST_REASONS = 10

@@ -86,12 +86,8 @@ def as_another_tools(world, edit):
 def test_groups_are_the_categories_of_the_lock(world):
     for name in ("base", "tester", "writer"):
         world.pypi(f"{name} 1.0")
-    lock(world, '[dependencies]\nbase = "*"\ntester = "*"\nwriter = "*"\n')
-
-    def edit(packages, entries):
-        packages["tester"]["category"], packages["writer"]["category"] = "test", "docs"
-
-    as_another_tools(world, edit)
+    tables = {"dependencies": "base", "groups.test.dependencies": "tester", "groups.docs.dependencies": "writer"}
+    lock(world, "".join(f'[{table}]\n{name} = "*"\n' for table, name in tables.items()))
     source = world.lock_path
     assert names(install(world, "--no-groups", source=source)["added"]) == ["base", "pip", "python"]
     assert names(install(world, "--group", "test", source=source)["added"]) == ["tester"]
@@ -172,3 +168,12 @@ def test_what_is_not_ours_to_take_is_refused(world, tmp_path, monkeypatch):
         outcome = world.run("install", "env.toml", *arguments)
         assert outcome.code == 2 and said in outcome.err
     assert sorted(folder.rglob("*")) == before
+
+
+def test_a_source_that_is_not_a_file_is_refused(world, prefix):
+    world.pypi("beta 1.0")
+    lock(world, '[dependencies]\nbeta = "*"\n')
+    as_another_tools(world, lambda packages, entries: packages["beta"].update(url=f"git+{world.server.url}/beta@abc"))
+    outcome = world.run("install", world.lock_path)
+    assert outcome.code == 2 and "beta comes from git" in outcome.err
+    assert not prefix.exists()

@@ -131,7 +131,7 @@ def test_a_stranger_is_removed_but_its_record_cannot_reach_outside(both, site, t
     (site / "stranger-1.dist-info").mkdir()
     rows = ["stranger.py", "link/precious", f"{outside}/precious", f"{'../' * 30}{outside}/precious"]
     (site / "stranger-1.dist-info/RECORD").write_text("".join(f"{row},,\n" for row in rows))
-    assert names(install(both)["removed"]) == ["stranger"]
+    assert "note: removed stranger\n" in both.run("install", "env.toml").err
     assert not list(site.glob("stranger*"))
     assert (outside / "precious").exists()
 
