@@ -27,7 +27,7 @@ def check_binaries(target: Target, inventory: Inventory) -> Result:
     system, floor = ("macOS", target.macos) if target.macos else ("glibc", target.glibc)
     faults, doubts, fitting = [], [], 0
     for package in inventory.packages:
-        wrong, demands = [], []
+        wrong, demands, elsewhere, before = [], [], [], fitting
         for path in filter(_LOADED.search, package.files):
             file = inventory.prefix / path
             # A missing file is another check's to report.
@@ -42,10 +42,14 @@ def check_binaries(target: Target, inventory: Inventory) -> Result:
                 fitting += 1
                 if floor and own.floor and own.floor > numbers(floor):
                     demands.append((own.floor, path))
-            elif slices and not _meant_for_elsewhere(path, target):
+            elif slices and _meant_for_elsewhere(path, target):
+                elsewhere.append(path)
+            elif slices:
                 wrong.append(f"{path} is for {listed(each.platform for each in slices)}")
         if wrong:
             faults.append(f"{package}: {wrong[0]}" + (f", and {len(wrong) - 1} more are wrong" if wrong[1:] else ""))
+        elif elsewhere and fitting == before:
+            doubts.append(f"{package} has binaries only for other platforms, such as {elsewhere[0]}")
         if demands:
             needed, path = max(demands)
             doubts.append(

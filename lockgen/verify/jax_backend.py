@@ -11,7 +11,7 @@ from lockgen.verify.runner import Runner
 
 _MARK = "lockgen-answer: "
 _WRONG_BACKEND = "lockgen-backend: "
-# For every JAX from 0.3 on. Its argument is the promised backend, or empty.
+# It has to run on old JAX and on Python 3.8. Its argument is the promised backend, or empty.
 _PROGRAM = f"""
 import sys
 import jax

@@ -88,3 +88,8 @@ def test_a_mislabelled_wheel_fails(project, target, name, data, said):
 def test_a_binary_above_the_targets_floor_warns(project):
     report = foreign(project, OTHER_MAC, {"fast/a.so": mach_o(CPUS[OTHER_MAC], macos=14)})
     assert report.code == 0 and "is built for macOS 14.0, above the target's 13.0" in report.err
+
+
+def test_helpers_for_other_platforms_alone_warn(project):
+    report = foreign(project, OTHER_MAC, {"fast/linux/a.so": elf("linux-64")})
+    assert report.code == 0 and "fast 1.0 has binaries only for other platforms" in report.err
