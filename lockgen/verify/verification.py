@@ -89,7 +89,7 @@ def verify(
             environment = replace(environment, prefix=stack.enter_context(scratch_prefix()))
             with fetching() as progress:
                 lay_out(environment.opened, locked, environment.prefix, offline=options.offline, progress=progress)
-        prefix, install = environment.prefix, _install_command(path, options)
+        prefix, install = environment.prefix, _install_command(path, options, environment.groups)
         if not is_environment(prefix):
             raise CheckError(f"there is no environment in {prefix}", hint=f"run `{install}`")
         announce(f"reading the environment of {locked.target.name}")
@@ -126,9 +126,11 @@ def _environment(path: Path, options: Options, host: Host) -> Environment:
     )
 
 
-def _install_command(path: Path, options: Options) -> str:
+def _install_command(path: Path, options: Options, groups: Collection[str] | None) -> str:
     given = {"--prefix": options.prefix, "--name": options.name, "--target": options.target}
     words = [word for flag, value in given.items() if value for word in (flag, str(value))]
+    if groups is not None:
+        words += [word for group in sorted(groups) for word in ("--group", group)] or ["--no-groups"]
     return shlex.join(["lockgen", "install", f"./{path}" if str(path).startswith("-") else str(path), *words])
 
 

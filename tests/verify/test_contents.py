@@ -106,3 +106,28 @@ def test_what_stops_all_checking(project):
     assert project.verify("--target", "nowhere").code == 2
     assert project.verify("--emulate").code == 2
     assert project.run("verify", "env.toml", "--timeout", "nan").code == 2
+
+
+def test_the_groups_that_were_installed_are_expected(project):
+    project.pypi("app 1.0")
+    project.pypi("linter 1.0")
+    project.install(SPEC + '[groups.dev.dependencies]\nlinter = "*"\n', "--no-groups")
+    report = project.verify()
+    assert report.code == 0 and "import linter" not in report.results
+    assert "linter-1.0-py3-none-any.whl is locked, but not installed" in project.verify("--group", "dev").text(
+        "packages"
+    )
+    assert "hint: run `lockgen install env.toml --group dev`" in project.verify("--static", "--group", "dev").err
+    (project.prefix / SITE_PACKAGES / "app/__init__.py").unlink()
+    assert "hint: run `lockgen install env.toml --no-groups`" in project.verify("--static").err
+
+
+def test_what_the_spec_overrides_only_warns_also_from_a_pack(project):
+    project.pypi("part 2.0")
+    project.pypi("app 1.0", requires=["part<2", "unwanted"])
+    project.install('exclude = ["unwanted"]\n' + SPEC + '[overrides]\npart = "==2.0"\n')
+    assert project.run("pack", "env.toml", "--output", "env.zip").code == 0
+    for path in ("env.toml", "env.zip"):
+        report = project.verify("--static", path=path)
+        assert (report.code, report.with_status("warning")) == (0, ["requirements"]), report.err
+        assert report.text("requirements").count("overrides or exclude allow that") == 2
