@@ -1,0 +1,45 @@
+"""Start a new spec, and solve it."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import lockgen
+from lockgen.cli import editing
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "spec", metavar="SPEC", type=Path, nargs="?", default=Path("environment.toml"), help="default: %(default)s"
+    )
+    parser.add_argument("--name", metavar="N", help="the environment's name (default: the file's stem)")
+    editing.add_new_spec_options(parser)
+    parser.add_argument(
+        "--cuda", metavar="V", help='for this platform, or else linux-64: the "CUDA Version" that nvidia-smi prints'
+    )
+    parser.add_argument(
+        "--channel", metavar="C", action="append", default=[], help="in place of conda-forge (repeatable)"
+    )
+    parser.add_argument("--index", metavar="URL", action="append", default=[], help="in place of PyPI (repeatable)")
+    editing.add_solve_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from lockgen.editing.saving import claim
+    from lockgen.editing.starter import starter
+    from lockgen.explain.notes import Note
+    from lockgen.host.probe import probe_host
+
+    over = claim(arguments.spec, force=arguments.force)
+    text, remarks = starter(
+        probe_host(),
+        name=arguments.name,
+        python=arguments.python,
+        platforms=arguments.platform,
+        cuda=arguments.cuda,
+        channels=arguments.channel,
+        indexes=arguments.index,
+    )
+    spec = lockgen.load_spec(arguments.spec, text=text)
+    editing.solve_and_save(spec, text.encode(), over, None, [Note("note", each) for each in remarks], arguments)

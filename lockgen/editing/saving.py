@@ -1,0 +1,45 @@
+"""Writing a spec together with its lock."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from lockgen.errors import InputError
+from lockgen.files import write_atomically
+from lockgen.lock.layout import LOCK_SUFFIX
+from lockgen.lock.model import Lock
+from lockgen.lock.read import companions_of
+from lockgen.lock.write import render_lock
+from lockgen.spec.model import Spec
+
+
+def claim(path: Path, *, force: bool) -> bytes | None:
+    """Check that a new spec may go here, and return what it will replace."""
+    if path.suffix != ".toml" or path.name in ("pyproject.toml", "pixi.toml"):
+        raise InputError(f"{path} cannot be a spec", hint="give it a name of its own that ends in .toml")
+    if not path.parent.is_dir():
+        raise InputError(f"the folder {path.parent} does not exist")
+    for taken in (path, path.with_name(path.stem + LOCK_SUFFIX)):
+        if taken.exists() and not force:
+            raise InputError(f"{taken} exists already", hint="choose another name for the spec, or pass --force")
+    return contents(path)
+
+
+def contents(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
+def save(spec: Spec, data: bytes, lock: Lock | None, *, over: bytes | None) -> list[Path]:
+    """Write all or nothing, provided that the spec still holds `over`. Returns the lock's files."""
+    if contents(spec.path) != over:
+        raise InputError(f"{spec.path} changed during the solve, so nothing was written", hint="run the command again")
+    locks = {path: text.encode() for path, text in render_lock(lock, spec.lock_path).items()} if lock else {}
+    former: list[Path] = []
+    with contextlib.suppress(InputError):
+        former = companions_of(spec.lock_path) if lock else []
+    # The spec goes first: a kill between two renames then leaves a stale lock, which `solve` mends.
+    write_atomically({path: new for path, new in {spec.path: data, **locks}.items() if contents(path) != new})
+    for path in set(former) - locks.keys():
+        path.unlink(missing_ok=True)
+    return sorted(locks, key=lambda path: path != spec.lock_path)
