@@ -1,0 +1,17 @@
+"""Print the JSON Schema of a spec, for editors."""
+
+from __future__ import annotations
+
+import argparse
+
+from lockgen.cli import output
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = 'Save it, and put "#:schema ./FILE" on the first line of the spec.'
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from lockgen.spec.schema import spec_schema
+
+    output.show_json(spec_schema())
