@@ -148,19 +148,32 @@ class _Resolver:
         self._status.stage("reading the channels")
         minors = await self._minors()
         attempts: list[tuple[str, list[Solution | Conflict | NoPython]]] = []
+        compiling: dict[str, Solution] | None = None
         for minor in minors:
             self._status.stage(f"solving {listed(each.target.name for each in self._targets)} for Python {minor}")
             results = await self._solve(self._spec, self._targets, minor, thorough=True)
             solutions = {each.request.target.name: each for each in results if isinstance(each, Solution)}
             if len(solutions) == len(results):
-                solutions = {name: await self._with_second_choice(each) for name, each in solutions.items()}
-                if self._spec.align:
-                    solutions = await Alignment(self._spec, solutions, self._kept).run()
-                return await self._resolution(solutions, [each for each, _ in attempts])
+                # An older Python with binaries beats a newer one that needs compiling, unless that one is locked.
+                if minor in self._pinned_minors() or not any(each.fallbacks for each in solutions.values()):
+                    return await self._finish(solutions, minors)
+                compiling = compiling or solutions
             attempts.append((minor, results))
+        if compiling:
+            return await self._finish(compiling, minors)
         # Of several Pythons, the one on which the most targets solve has the most useful story.
         minor, results = max(attempts, key=lambda attempt: sum(isinstance(each, Solution) for each in attempt[1]))
         raise NoSolutionError(await self._problems(minor, results, [each for each in minors if each != minor]))
+
+    async def _finish(self, solutions: dict[str, Solution], minors: list[str]) -> Resolution:
+        solutions = {name: await self._with_second_choice(each) for name, each in solutions.items()}
+        if self._spec.align:
+            solutions = await Alignment(self._spec, solutions, self._kept).run()
+        minor = next(iter(solutions.values())).request.python_minor
+        return await self._resolution(solutions, minors[: minors.index(minor)])
+
+    def _pinned_minors(self) -> set[str]:
+        return {minor_of(pins.conda["python"].version) for pins in self._pins.values() if "python" in pins.conda}
 
     async def _with_second_choice(self, solution: Solution) -> Solution:
         pins = self._history.second_choice(solution)
@@ -194,7 +207,7 @@ class _Resolver:
             message = f"{spec.python_origin}: the channels have no Python {spec.python} for {where}"
             raise NoSolutionError([Problem(message, details, await self._hints(others[-1], []) if others else ())])
         kept = {minor_of(each.python) for each in self._kept if each.python} & common
-        pinned = {minor_of(pins.conda["python"].version) for pins in self._pins.values() if "python" in pins.conda}
+        pinned = self._pinned_minors()
         return sorted(kept or common, key=lambda minor: (minor in pinned, numbers(minor)), reverse=True)
 
     async def _problems(
@@ -253,7 +266,11 @@ class _Resolver:
         everything = {**{each.target.name: each for each in self._kept}, **locked}
         aligned = [each.name for each in named_packages(spec) if not each.conda]
         held = {name: held_packages(solution, aligned) for name, solution in solutions.items()}
-        notes = [Note("note", f"Python {listed(failed_minors)} did not solve on every target")] if failed_minors else []
+        notes = (
+            [Note("note", f"Python {listed(failed_minors)} did not solve on every target, or only by compiling")]
+            if failed_minors
+            else []
+        )
         effects: dict[tuple[str, str], list[str]] = {}
         for name, solution in solutions.items():
             found = list(findings(solution.knowledge.reader.book, locked[name]))

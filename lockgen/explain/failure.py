@@ -26,6 +26,8 @@ class Failure:
     entries: tuple[PythonEntry | CondaEntry, ...] = ()
     rules: tuple[Rule, ...] = ()
     floors: Mapping[str, list[str]] = field(default_factory=dict)
+    # Recipes that the spec has not opted in to, with their notices.
+    dormant: Mapping[str, str] = field(default_factory=dict)
     # The conda entries that provide the distribution of their own name, on this target or another.
     same_on_index: frozenset[str] = frozenset()
 
@@ -45,7 +47,15 @@ async def explain_conflict(conflict: Conflict) -> Failure:
         lines = story.tell(stuck)
     name = graph.knowledge.request.target.name
     asked = (f"conda's {need}" if isinstance(need, CondaNeed) else str(need) for need in core if need.why)
-    return Failure(name, tuple(lines), tuple(dict.fromkeys(asked)), entries, tuple(story.rules.values()), story.floors)
+    return Failure(
+        name,
+        tuple(lines),
+        tuple(dict.fromkeys(asked)),
+        entries,
+        tuple(story.rules.values()),
+        story.floors,
+        story.dormant,
+    )
 
 
 async def _core(conflict: Conflict) -> list[AnyNeed]:

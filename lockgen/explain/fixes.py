@@ -18,7 +18,7 @@ from lockgen.spec.model import CondaEntry, PythonEntry, Spec, TargetSpec
 from lockgen.targets import numbers
 from lockgen.wording import listed
 
-_MOST_HINTS = 3
+_MOST_HINTS = 4
 _OTHER_PYTHONS = 4
 # For a target that has no CUDA yet, only what is newer than this is suggested.
 _OLDEST_NEW_DRIVER = "11.99"
@@ -66,6 +66,8 @@ async def find_fixes(spec: Spec, python: str, minors: list[str], failures: list[
         if solutions:
             where = listed(change.only) if change.only else "every target"
             hints[change.kind] = f"{change.text} solves on {where}{_chosen(change.shows, solutions)}"
+            if built := sorted({name for each in solutions for name in each.fallbacks}):
+                hints[change.kind] += f", by building {listed(built)}"
     return list(hints.values())
 
 
@@ -90,6 +92,9 @@ def _changes(
             rules = tuple(each for each in spec.rules if each is not rule)
             yield _Change(rule.id, f'[rules] off = ["{rule.id}"]', replace(spec, rules=rules), python)
     yield from _python_changes(spec, python, minors)
+    for name, notice in failure.dormant.items():
+        text = f'allow-build = ["{name}"]' + (f" ({notice.rstrip('.')})" if notice else "")
+        yield _Change("build", text, replace(spec, allow_build=spec.allow_build | {name}), python, (failure.target,))
     if spec.exclude_newer:
         yield _Change("exclude-newer", "removing exclude-newer", replace(spec, exclude_newer=None), python)
     # Leaving a package out is the last resort.

@@ -44,6 +44,8 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
         return None
     newest = _newest(project, newer)
     usable = newer & ~mask_of(node.refusals)
+    if chosen.kind != "recipe":
+        usable &= ~ranking.select(lambda each: each.kind == "recipe")
     best = ranking.select(lambda each: each.version == _newest(project, usable or newer).version) & (usable or newer)
     demands = solution.demands_on(name)
     own_pin = next((need for holder, need in demands if holder is None and not ranking.mask(need) & newer), None)
@@ -51,7 +53,7 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
         return HeldBack(name, str(chosen.version), str(newest.version), _bound(solution, None, own_pin))
     # Packages' bounds first: a bound that only aligns targets says the least.
     blocking = [(holder, need) for holder, need in demands if not ranking.mask(need) & best]
-    if not usable:
+    if not usable and ranking.rank[newest] in node.refusals:
         reason = f"{newest.version} {refused(node.refusals[ranking.rank[newest]])}"
     elif blocking:
         reason = _bound(solution, *min(blocking, key=lambda each: isinstance(each[1].why, str)))

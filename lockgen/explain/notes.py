@@ -8,6 +8,8 @@ from typing import Literal
 
 from lockgen.explain.deduction import package_of
 from lockgen.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
+from lockgen.recipe.freshness import described
+from lockgen.recipe.pinned import PinnedRecipe
 from lockgen.rules.model import Rule
 from lockgen.solver.candidates import NEEDS_COMPILER
 from lockgen.solver.needs import Need
@@ -49,6 +51,7 @@ def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
     notes = [Note("warning" if each.years else "note", str(each)) for each in worth_a_line]
     notes += _on_files(solution)
     notes += _on_ignored_metadata(solution)
+    notes += (_on_build(solution, name) for name in solution.built)
     notes += (note for name in solution.chosen if name not in held for note in _on_missing_wheels(solution, name))
     return [replace(note, targets=(solution.request.target.name,)) for note in notes]
 
@@ -74,11 +77,22 @@ def _on_files(solution: Solution) -> Iterator[Note]:
             undated.append(name)
         metadata = solution.knowledge.projects[name].metadata.get(candidate)
         for extra in solution.extras.get(name, ()):
-            if metadata and extra not in metadata.extras and candidate.kind != "conda":
+            if metadata and extra not in metadata.extras and candidate.source == "pypi":
                 yield Note("warning", f'{label} has no extra "{extra}", which another package asks for')
     if undated and solution.request.spec.exclude_newer:
         shown = ", ".join(undated[:5]) + (" and others" if len(undated) > 5 else "")
         yield Note("warning", f"exclude-newer cannot be checked for {shown}: the index gives no upload times")
+
+
+def _on_build(solution: Solution, name: str) -> Note:
+    project, candidate = solution.knowledge.projects[name], solution.chosen[name]
+    written = project.buildable.written
+    origin = described(PinnedRecipe.of(project.buildable.offers[candidate].package).origin)
+    text = f"{name} {candidate.version} will be built when it is installed, from {origin}"
+    if name in solution.fallbacks:
+        text += ": no wheel or conda package fits"
+    notice = written.notice if written and written.covers(str(candidate.version)) else ""
+    return Note("warning" if notice else "note", f"{text}. {notice}" if notice else text)
 
 
 def _on_ignored_metadata(solution: Solution) -> Iterator[Note]:

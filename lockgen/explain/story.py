@@ -21,6 +21,7 @@ _MOST_LINES = 11
 _BRIEF_LINES = 3
 _CAUSES_AT_THE_TOP = 4
 _CAUSES_BELOW = 3
+_OWNERS = {frozenset(["conda"]): "conda's ", frozenset(["recipe"]): "a build of "}
 _SETTINGS = {"__glibc": "glibc", "__osx": "macos", "__cuda": "cuda"}
 
 
@@ -58,8 +59,9 @@ class Story:
         self._pairs: dict[Hashable, str] = {}
         self._recurring: set[str] = set()
         self._told: set[Hashable] = set()
-        # What a fix might change: rules involved, and settings with a value that would help.
+        # What a fix might change: rules involved, opt-in recipes with their notices, and settings with a value that would help.
         self.rules: dict[str, Rule] = {}
+        self.dormant: dict[str, str] = {}
         self.floors: dict[str, list[str]] = {}
 
     def tell(self, stuck: Choice) -> list[str]:
@@ -94,6 +96,8 @@ class Story:
             if at == 0 or not _is_routine(choice, group[0][1]):
                 self._group(choice, group, distance + at)
         if isinstance(choice, Node) and choice.project and not choice.extra:
+            if choice.project.buildable.dormant and (recipe := choice.project.buildable.written):
+                self.dormant[recipe.name] = recipe.notice
             lacks_binary = any(isinstance(cause, Refusal) and cause.no_binary for (_, cause), *_ in ordered)
             if lacks_binary and not self._brief and not self._has_conda(choice.project, mask):
                 self._say(self._no_conda(choice.project, need), distance + 1)
@@ -202,7 +206,7 @@ class Story:
             return ""
         candidates = [choice.project.ranking.candidates[rank] for rank in ranks_in(mask)]
         name = choice.project.name + (f"[{choice.extra}]" if choice.extra else "")
-        owner = "conda's " if all(each.source == "conda" for each in candidates) else ""
+        owner = _OWNERS.get(frozenset(each.source for each in candidates), "")
         return f"{owner}{name} {_span(map(str, sorted(each.version for each in candidates if each.version)))}".strip()
 
     def _known_extras(self, choice: Choice, refusal: Refusal) -> str:
@@ -234,6 +238,10 @@ class Story:
             return f"no index or channel has {project.name}" + (f"; {near}" if near else "")
         if not isinstance(need, Need):
             return f"no candidate of {project.name} fits"
+        if need.source == "recipe":
+            return f"no release of {project.name} {need.specifier} has an sdist or a recipe to build from".replace(
+                "  ", " "
+            )
         if need.source == "conda":
             return self._no_conda(project, need)
         for clause in need.specifier:

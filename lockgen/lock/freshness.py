@@ -91,6 +91,11 @@ def target_staleness(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> li
         reasons += contents.unmet(str(entry), str(entry.origin))
         if provider := locked.provider(entry.name):
             reasons += _wrong_source(spec, entry, provider)
+    for package in locked.packages:
+        if package.recipe:
+            from lockgen.recipe.freshness import recipe_staleness
+
+            reasons += recipe_staleness(spec, package)
     for constraint in spec.constraints:
         reasons += contents.unmet(str(constraint), str(constraint.origin), optional=True)
     for conda_entry in wanted.conda_entries:

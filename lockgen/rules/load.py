@@ -93,7 +93,9 @@ def _rule(table: Value) -> Rule:
         package=PackageMatch(
             names=_patterns(table["package"]),
             versions=table["versions"].parsed(SpecifierSet) or SpecifierSet(),
-            source=table["source"].choice(("conda", "pypi")),
+            sources=tuple(
+                filter(None, (each.choice(("conda", "pypi", "recipe")) for each in table["source"].one_or_more()))
+            ),
             build=table["build"].text(),
             local=table["local"].text(),
             compiled_wheel=table["compiled-wheel"].flag(False),

@@ -43,7 +43,7 @@ class Subject:
 class PackageMatch:
     names: tuple[str, ...] = ()
     versions: SpecifierSet = _ANY
-    source: str | None = None
+    sources: tuple[str, ...] = ()
     build: str | None = None
     local: str | None = None
     compiled_wheel: bool = False
@@ -54,7 +54,7 @@ class PackageMatch:
         """All but the name, which the rule book looks up."""
         version, released = subject.version, subject.released
         return (
-            self.source in (None, subject.source)
+            (not self.sources or subject.source in self.sources)
             and (subject.compiled_wheel or not self.compiled_wheel)
             and (self.needs is None or self.needs in subject.needs)
             and (self.released_before is None or (released is not None and released < self.released_before))

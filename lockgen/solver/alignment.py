@@ -147,7 +147,8 @@ class Alignment:
         before = self.solutions[target]
         after = await _try(before, replace(before.request, imposed=(*before.request.imposed, need)))
         moves_a_pin = after and any(each.is_pinned_in(before) and not each.is_pinned_in(after) for each in self._named)
-        return None if moves_a_pin else after
+        compiles_more = after and not set(after.built) <= set(before.built)
+        return None if moves_a_pin or compiles_more else after
 
     async def _has_own_cap(self, target: str, named: Named) -> bool:
         """Would the target get a newer version without Metal, its driver's age and its own entries?"""

@@ -20,6 +20,7 @@ from lockgen.solver.project import Project
 from lockgen.solver.providers import Providers
 from lockgen.solver.pythons import Pythons
 from lockgen.solver.ranking import Preference, ranks_in
+from lockgen.solver.recipes import buildable
 from lockgen.solver.reluctance import asks_for_prerelease
 from lockgen.solver.request import Request
 from lockgen.solver.terms import TermsReader
@@ -48,6 +49,8 @@ class Knowledge:
         self.projects: dict[str, Project] = {}
         # By distribution: the conda package and version that conda would choose by itself.
         self.supplied: dict[str, tuple[str, str]] = {}
+        # Set once binaries alone have failed: every recipe is then on offer.
+        self.last_resort = False
         self._explored: set[Need] = set()
         self._conda_terms: dict[tuple[CondaPackage, str, Candidate], Terms] = {}
 
@@ -88,6 +91,7 @@ class Knowledge:
                     await self._listed(name, next(filter(None, (each.index for each in entries)), None)),
                     self.reader,
                 )
+                project.buildable = await buildable(self.sources, self.request, name, project.listed)
             if self.projects.setdefault(name, project) is project:
                 self.rank(project)
         return self.projects[name]
@@ -142,7 +146,24 @@ class Knowledge:
             prereleases=any(map(asks_for_prerelease, [*self.root_needs(name), *self.reader.overrides(name)])),
             doubtful=frozenset(each for each in self.providers.names(name) if self.providers.is_doubtful(name, each)),
         )
-        project.rank(conda, preference)
+        project.rank(conda, preference, compiling=self._may_compile(project, conda))
+
+    def _may_compile(self, project: Project, conda: Iterable[Candidate]) -> bool:
+        """While a distribution has any binary, a newer dependent is not worth compiling it for."""
+        buildable = project.buildable
+        if not buildable.releases:
+            return False
+        pinned = self.request.pins.distributions.get(project.name)
+        if self.last_resort or buildable.insisted or buildable.main != project.name or (pinned and pinned.recipe):
+            return True
+        bounds = [need.specifier for need in self.root_needs(project.name)]
+        return not any(
+            each.version
+            and not (each.is_prerelease or each.is_yanked)
+            and all(bound.contains(each.version) for bound in bounds)
+            for each in (*project.listed, *conda)
+            if each.kind in ("wheel", "conda")
+        )
 
     async def explore(self, needs: Iterable[AnyNeed]) -> None:
         """Read the likeliest candidate of each need, and of its needs in turn, so that few rounds are needed."""
@@ -157,7 +178,7 @@ class Knowledge:
         tries = 0
         for rank in ranks_in(project.ranking.mask(need) & self.root_mask(project)):
             candidate = project.ranking.candidates[rank]
-            if candidate.source == "conda":
+            if candidate.source != "pypi":
                 return
             # Judged without its metadata, which another branch of the walk may or may not have read yet.
             if candidate in project.bans or self.reader.of_file(need.name, candidate, None).refusal:
@@ -171,12 +192,24 @@ class Knowledge:
         if candidate not in project.metadata:
             if candidate.kind == "conda":
                 project.metadata[candidate] = await self._conda_metadata(project, candidate)
+            elif candidate.kind == "recipe":
+                project.metadata[candidate] = await self._recipe_metadata(project, candidate)
             else:
                 assert candidate.file
                 metadata = await self.sources.metadata(candidate.file)
                 source = DirectSource(candidate.file, metadata)
                 project.metadata[candidate] = await self._with_build(project.name, metadata, source)
         await self.explore(need for extra in ("", *extras) for need in project.terms(candidate, extra).needs)
+
+    async def _recipe_metadata(self, project: Project, candidate: Candidate) -> Metadata:
+        buildable = project.buildable
+        release = buildable.releases[candidate]
+        offer = await self.sources.recipe_offer(buildable.main, release, self.request.target, self.pythons.minor)
+        if isinstance(offer, str):
+            project.bans[candidate] = Refusal(offer)
+            return Metadata()
+        buildable.offers[candidate] = offer
+        return offer.metadata[project.name]
 
     async def _conda_metadata(self, project: Project, candidate: Candidate) -> Metadata:
         package = next(each for each in project.builds[candidate] if each in self.providers.read)

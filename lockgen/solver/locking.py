@@ -37,14 +37,15 @@ async def locked_target(solution: Solution) -> LockedTarget:
     files = await asyncio.gather(
         *(_conda_package(solution, each) for each in conda), *(_pip_package(solution, each) for each in names)
     )
-    keys: list[CondaPackage | str] = [*conda, *names]
+    files += [_recipe_package(solution, name) for name in solution.built]
+    keys: list[CondaPackage | str] = [*conda, *names, *solution.built]
     packages = [
         replace(file, categories=groups.get(key, file.categories)) for key, file in zip(keys, files, strict=True)
     ]
     requested, requested_conda = requested_of(request.wanted)
     locked = LockedTarget(
         request.target,
-        tuple(packages),
+        tuple(sorted(packages, key=lambda package: (package.manager, package.name))),
         requested=requested,
         requested_conda=requested_conda,
         inputs=inputs_of(request.spec, request.wanted),
@@ -79,10 +80,24 @@ async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPac
     )
 
 
+def _recipe_package(solution: Solution, name: str) -> LockedPackage:
+    offer = solution.knowledge.projects[name].buildable.offers[solution.chosen[name]]
+    needs = (need for each in offer.metadata for need in _active(solution, each, ""))
+    return replace(
+        offer.package,
+        dependencies=merged_conda_bounds(["python", *offer.conda_depends]),
+        requires=tuple(sorted({need.requirement for need in needs if need.name not in offer.metadata})),
+        extras={key: added for each in offer.metadata for key, added in _extras(solution, each).items()},
+        rule_bounds=_rule_bounds(solution, [node for each in offer.metadata for node in _nodes(solution, each)]),
+    )
+
+
 def _lacks_wheel(solution: Solution, name: str) -> bool:
     """Only for what no conda package needs: there the index's offer decided the source."""
     chosen = solution.chosen[name]
-    if any(chosen.conda_name in package.needs for package in solution.conda.values()):
+    named = any(entry.name == chosen.conda_name for entry in solution.request.wanted.conda_entries)
+    asked_for = any(not need.optional for _, need in solution.demands_on(name))
+    if named or not asked_for or any(chosen.conda_name in package.needs for package in solution.conda.values()):
         return False
     listed = solution.knowledge.projects[name].listed
     return not any(each.kind == "wheel" and each.version == chosen.version for each in listed)

@@ -48,6 +48,8 @@ class Preference:
 def is_pinned(candidate: Candidate, pinned: LockedPackage | None) -> bool:
     if pinned is None:
         return False
+    if pinned.kind == "recipe":
+        return candidate.kind == "recipe" and candidate.version == parse_version(pinned.version)
     if pinned.manager == "conda":
         return (candidate.conda_name, candidate.conda_version) == (pinned.name, pinned.version)
     return candidate.kind in ("wheel", "sdist", "tree") and candidate.version == parse_version(pinned.version)
@@ -64,6 +66,8 @@ def in_order(candidates: list[Candidate], preference: Preference) -> list[Candid
         if is_pinned(candidate, preference.pinned):
             return 2
         if candidate.is_yanked or (candidate.is_prerelease and not preference.prereleases):
+            return 8
+        if candidate.kind == "recipe":
             return 7
         if candidate is SOME_CONDA:
             return 6

@@ -82,14 +82,12 @@ class _Rounds:
             encoding = Encoding(graph)
             assignment = await encoding.solve(priorities.roots)
             if assignment is None:
-                if not self._request.thorough:
-                    return Conflict(graph, encoding)
-                providers.presuming = not providers.presuming
-                if providers.presuming:
-                    # It is proven now, and with the presumptions back it is shorter to explain.
-                    graph = await self._graph()
-                    return Conflict(graph, Encoding(graph))
-                continue
+                if self._widen():
+                    continue
+                # It is proven now, and with the presumptions back it is shorter to explain.
+                providers.presuming = True
+                graph = await self._graph()
+                return Conflict(graph, Encoding(graph))
             if not enforcing and await self._read_chosen(Solution(graph, assignment)):
                 continue
             enforcing = True
@@ -104,12 +102,23 @@ class _Rounds:
                 solution.build_requirements = self._build_requirements
                 return solution
 
+    def _widen(self) -> bool:
+        """After a failure, stop presuming what unread conda builds provide, and then allow every recipe."""
+        knowledge = self._knowledge
+        if self._request.thorough and knowledge.providers.presuming:
+            knowledge.providers.presuming = False
+            return True
+        if not knowledge.last_resort and any(each.buildable.releases for each in knowledge.projects.values()):
+            knowledge.last_resort = knowledge.providers.presuming = True
+            return True
+        return False
+
     async def _begin(self) -> None:
         knowledge = self._knowledge
         if not self._request.build_python:
             conda = [need.spec for need in self._roots if isinstance(need, CondaNeed) and not need.optional]
             pinned = {
-                name: each.name for name, each in self._request.pins.distributions.items() if each.manager == "conda"
+                name: each.name for name, each in self._request.pins.distributions.items() if each.kind == "conda"
             }
             named = [
                 need.name for need in python_needs(self._roots) if knowledge.tie(need.name) or need.source == "conda"
@@ -189,7 +198,7 @@ class _Rounds:
             or (project.is_unread(each) and not (project.terms(each).refusal or each.is_yanked or each.is_prerelease))
         )
         batch = list(islice(unread, self._batch_size(project)))
-        sdists = [each for each in batch if each.kind == "sdist"]
+        sdists = [each for each in batch if each.kind != "wheel"]
         return [each for each in batch if each not in sdists[_SDISTS_IN_A_BATCH:]]
 
     def _conda_batch(self, package: CondaPackage) -> list[CondaPackage]:
@@ -279,7 +288,7 @@ class _Rounds:
 def _wants_conda(solution: Solution, project: Project) -> bool:
     """Is the index's offer poor enough that conda's should be looked at?"""
     chosen = solution.chosen[project.name]
-    if chosen is SOME_CONDA or chosen.kind == "sdist" or chosen.is_yanked or chosen.is_prerelease:
+    if chosen is SOME_CONDA or chosen.kind in ("sdist", "recipe") or chosen.is_yanked or chosen.is_prerelease:
         return True
     better = solution.allowed(project.name) & ((1 << project.ranking.rank[chosen]) - 1)
     refusals = (project.terms(project.ranking.candidates[rank]).refusal for rank in ranks_in(better))

@@ -87,6 +87,17 @@ class Solution:
             mask &= ranking.mask(need)
         return mask
 
+    @cached_property
+    def built(self) -> list[str]:
+        """The distributions that name a recipe to be built."""
+        recipes = (name for name, candidate in self.chosen.items() if candidate.kind == "recipe")
+        return sorted(name for name in recipes if self.knowledge.projects[name].buildable.main == name)
+
+    @property
+    def fallbacks(self) -> list[str]:
+        """Those of them that the spec did not insist on."""
+        return [name for name in self.built if not self.knowledge.projects[name].buildable.insisted]
+
     def conda_providers(self, name: str) -> list[CondaPackage]:
         return [package for package in self.conda.values() if name in self.knowledge.providers.read.get(package, ())]
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from lockgen.recipe.shelf import RecipeOffer
 from lockgen.rules.book import RuleBook
 from lockgen.rules.model import Rule, RuleRequirement, Subject
 from lockgen.solver.candidates import Candidate, native_sdist, wrong_python
@@ -47,6 +48,23 @@ class TermsReader:
             if pythons != self._pythons.versions:
                 needs.append(CondaNeed(python_spec(pythons)))
         return self._terms(name, candidate, metadata, "", needs)
+
+    def of_recipe(self, name: str, candidate: Candidate, offer: RecipeOffer | None) -> Terms:
+        if offer is None:
+            return Terms()
+        metadata = offer.metadata[name]
+        pythons = self._pythons.allowed_by(metadata.requires_python)
+        if not pythons:
+            return Terms(refusal=wrong_python(metadata.requires_python))
+        same_version = SpecifierSet(f">={candidate.version},<={candidate.version}")
+        needs: list[AnyNeed] = [
+            *map(CondaNeed, offer.conda_depends),
+            *([CondaNeed(python_spec(pythons))] if pythons != self._pythons.versions else []),
+            # The built package takes its name in the environment, and brings all that it provides.
+            CondaNeed(f"{offer.package.name} <0.0a0", optional=True),
+            *(Need(other, same_version, source="recipe") for other in offer.metadata if other != name),
+        ]
+        return self._terms(name, candidate, metadata, "", needs, offer.variant)
 
     def of_extra(
         self, name: str, candidate: Candidate, metadata: Metadata | None, extra: str, *, strict: bool
@@ -110,11 +128,17 @@ class TermsReader:
         )
 
     def _terms(
-        self, name: str, candidate: Candidate, metadata: Metadata | None, extra: str, needs: list[AnyNeed]
+        self,
+        name: str,
+        candidate: Candidate,
+        metadata: Metadata | None,
+        extra: str,
+        needs: list[AnyNeed],
+        build: str = "",
     ) -> Terms:
         try:
             declared = self.requirements(metadata, extra) if metadata else []
-            subject = subject_of(name, candidate, frozenset(need.name for need in declared))
+            subject = replace(subject_of(name, candidate, frozenset(need.name for need in declared)), build=build)
             rules = self.book.matching(subject, extra or None)
             ruled = self.of_rules(rules, subject, metadata)
         except _Unusable as error:

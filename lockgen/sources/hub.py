@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 from lockgen.locations import absolute_url
 from lockgen.net.cache import Bucket
 from lockgen.net.http import CONNECTIONS, Http
+from lockgen.recipe.shelf import RecipeOffer, Shelf, WrittenRecipe
 from lockgen.sources.channels import Catalogue, Channels
 from lockgen.sources.conda_contents import CondaContents
 from lockgen.sources.conda_package import CondaPackage
@@ -22,6 +23,7 @@ from lockgen.sources.metadata import Metadata
 from lockgen.sources.pages import IndexFile
 from lockgen.sources.releases import Release, group_releases
 from lockgen.spec.model import Index, PythonEntry, Spec
+from lockgen.targets import Target
 
 T = TypeVar("T")
 
@@ -40,6 +42,7 @@ class Sources:
         self._http = Http(offline=offline)
         self._listings = Listings(self._http, refresh=refresh)
         self._files = IndexFiles(self._http)
+        self._shelf = Shelf(spec, self._http, self._files)
         self._contents = CondaContents(self._http)
         self._threads = ThreadPoolExecutor(CONNECTIONS)
         self._tasks: dict[Hashable, asyncio.Future[Any]] = {}
@@ -129,6 +132,15 @@ class Sources:
             metadata = build_metadata(name, static, path, options)
         self._built.put(key, metadata.to_json())
         return metadata
+
+    def written_recipe(self, distribution: str) -> WrittenRecipe | None:
+        return self._shelf.written(distribution)
+
+    async def recipe_offer(self, name: str, release: Release, target: Target, python_minor: str) -> RecipeOffer | str:
+        def offer() -> RecipeOffer | str:
+            return self._shelf.offer(name, release, target, python_minor)
+
+        return await self.once(("offer", name, release.version, target, python_minor), lambda: self._blocking(offer))
 
     async def metadata(self, file: IndexFile) -> Metadata:
         return await self._blocking(self._files.metadata, file)
