@@ -51,10 +51,9 @@ def _chosen(arguments: argparse.Namespace) -> list[Path]:
 
 def _check(path: Path) -> None:
     from lockgen.lock.freshness import lock_of, staleness
+    from lockgen.lock.hand_edits import hand_edits
     from lockgen.lock.read import NewerFormatError
 
-    if path.suffix in (".yml", ".yaml"):
-        raise InputError(f"{path} is not a spec", hint="name the TOML file; its lock is found beside it")
     spec = lockgen.load_spec(path)
     try:
         lock = lock_of(spec)
@@ -63,6 +62,6 @@ def _check(path: Path) -> None:
     except InputError as error:
         # Here a damaged lock is the finding, not bad input.
         raise CheckError(error.problems) from error
-    if reasons := staleness(spec, lock):
+    if reasons := staleness(spec, lock) or hand_edits(spec, lock):
         hint = f"run `lockgen solve {shlex.quote(f'./{path}' if str(path).startswith('-') else str(path))}`"
         raise CheckError([Problem(f"{spec.lock_path} no longer satisfies {path}", tuple(reasons), (hint,))])
