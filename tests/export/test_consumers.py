@@ -6,7 +6,9 @@ import tomllib
 import pytest
 from packaging.pylock import Pylock
 from rattler.explicit_environment import ExplicitEnvironmentSpec
-from support.installs import lock, python_says
+from support.installs import BACKEND, lock, python_says
+from support.packages import core_metadata
+from support.repository import Repository
 from support.runnable import HOST_PLATFORM
 from uv import find_uv_bin
 
@@ -73,3 +75,22 @@ def test_a_wheel_in_an_oddly_named_folder(mixed, tool, name, file):
     lock(mixed, "find-links = ['./my wheels ${HOME} ;x']\n[pypi-dependencies]\nnear = '*'\n")
     tool(find_uv_bin(), "pip", "install", "-r", exported(mixed, name) / file, "--python", mixed.prefix / "bin/python")
     assert python_says(mixed.prefix, "import near; print(near.__version__)") == "3.0"
+
+
+@pytest.mark.parametrize(("name", "file"), [("explicit", "requirements-unhashed.txt"), ("pylock", "pylock.toml")])
+def test_a_commit_and_a_folder(mixed, tool, name, file):
+    for folder in (mixed.root / "upstream/forked", mixed.project / "mine"):
+        folder.mkdir(parents=True)
+        backend = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+        (folder / "pyproject.toml").write_text(f"{backend}[project]\nname = '{folder.name}'\nversion = '1.0'\n")
+        (folder / "PKG-INFO").write_text(core_metadata(folder.name, "1.0"))
+        (folder / "TAG").write_text("py3-none-any")
+        (folder / "backend.py").write_text(BACKEND)
+    upstream = Repository(mixed.root / "upstream")
+    upstream.commit()
+    forked = f"forked = {{ git = '{upstream.folder.as_uri()}', subdirectory = 'forked' }}"
+    lock(mixed, f"[pypi-dependencies]\nmine = {{ path = './mine' }}\n{forked}\n")
+    (upstream.folder / "forked/TAG").write_text("fail")
+    upstream.commit("Break the build after the locked commit")
+    tool(find_uv_bin(), "pip", "install", "-r", exported(mixed, name) / file, "--python", mixed.prefix / "bin/python")
+    assert python_says(mixed.prefix, "import forked, mine; print('both')") == "both"
