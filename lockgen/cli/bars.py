@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from lockgen.cli.output import _is_terminal, plain
+from lockgen.cli.output import is_terminal, plain
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Display
@@ -38,7 +38,7 @@ class _Reporter:
         with self._mutex:
             if self._closed:
                 return
-            if _is_terminal(sys.stderr):
+            if is_terminal(sys.stderr):
                 self._draw(stage, done, total, detail)
             elif stage not in self._printed:
                 self._printed.add(stage)

@@ -20,12 +20,12 @@ def plain(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
-def _is_terminal(stream: TextIO) -> bool:
+def is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def _styled(text: str, code: str, stream: TextIO) -> str:
-    return f"\x1b[{code}m{text}\x1b[0m" if _is_terminal(stream) and not os.environ.get("NO_COLOR") else text
+    return f"\x1b[{code}m{text}\x1b[0m" if is_terminal(stream) and not os.environ.get("NO_COLOR") else text
 
 
 def remark(label: str, text: str) -> None:
@@ -60,7 +60,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     """A spinner on a terminal. Elsewhere, one line for each stage, without the counts in brackets."""
-    if _is_terminal(sys.stderr):
+    if is_terminal(sys.stderr):
         from rich.console import Console
         from rich.text import Text
 

@@ -59,7 +59,7 @@ class Story:
         self._pairs: dict[Hashable, str] = {}
         self._recurring: set[str] = set()
         self._told: set[Hashable] = set()
-        # What a fix might change: rules involved, opt-in recipes with their notices, and settings with a value that would help.
+        # What a fix might change: rules, opt-in recipes (with their notices), and the target's settings.
         self.rules: dict[str, Rule] = {}
         self.dormant: dict[str, str] = {}
         self.floors: dict[str, list[str]] = {}

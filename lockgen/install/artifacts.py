@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 
@@ -12,15 +13,17 @@ from lockgen.errors import CheckError, InputError
 from lockgen.install.claims import Artifact, key_of, site_packages_of
 from lockgen.install.conda_packages import unpack
 from lockgen.install.progress import Progress, silent
+from lockgen.install.projects import project_source
 from lockgen.install.sdists import SdistBuilder
 from lockgen.install.selection import OpenedLock
+from lockgen.install.state import identity_of
 from lockgen.install.store import Store, WantedFile, digest_of
 from lockgen.install.wheels import unpack_ahead, wheel_claims
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.http import Http
 
 _WORKERS = 12
-_NOT_INSTALLABLE = {"git": "git", "path": "a local folder", "recipe": "a recipe"}
+_NOT_INSTALLABLE = {"recipe": "a recipe"}
 
 
 class _Abandoned(Exception):
@@ -42,7 +45,7 @@ class Artifacts:
     ) -> None:
         self._locked, self._to_install = locked, to_install
         self._site = site_packages_of(locked)
-        self._pack = opened.pack
+        self._pack, self._folder = opened.pack, opened.folder
         self._progress = progress
         self._http = Http(offline=offline)
         self._store = Store(self._http, opened.folder, opened.pack)
@@ -67,9 +70,16 @@ class Artifacts:
         sources = [each for each in missing if files[key_of(each)] is None]
         for done, package in enumerate(sources):
             self._progress("building wheels", done, len(sources), package.name)
-            self._add(package, *self._builder.wheel(package))
+            # A pack is for another machine, where this one's folder will not be.
+            editable = package.editable and self._to_install
+            self._add(package, *self._builder.wheel(package, partial(self._source, package), editable=editable))
             self._progress("building wheels", done + 1, len(sources))
         return [self._ready[key_of(each)] for each in packages]
+
+    def _source(self, package: LockedPackage, work: Path) -> Path:
+        if package.kind == "sdist":
+            return self._store.get(WantedFile(package.url, package.sha256, package.md5))
+        return project_source(package, self._folder, self._http, work)
 
     def _ready_made(self, package: LockedPackage) -> WantedFile | None:
         """The file to install as it is, or None if one must be built."""
@@ -80,10 +90,11 @@ class Artifacts:
             )
         if package.manager == "pip" and self._site is None:
             raise CheckError(f"{package.name} needs Python, which is not locked")
-        locked = WantedFile(package.url, package.sha256, package.md5)
-        if self._pack and (built := self._pack.built.get(locked.digest)):
+        if self._pack and (built := self._pack.built.get(identity_of(package))):
             return WantedFile(built.file_name, built.sha256)
-        return None if package.kind == "sdist" else locked
+        if package.kind in ("sdist", "git", "path"):
+            return None
+        return WantedFile(package.url, package.sha256, package.md5)
 
     def _fetch(self, files: Sequence[tuple[LockedPackage, WantedFile]]) -> None:
         received = dict.fromkeys((file.digest for _, file in files), 0)

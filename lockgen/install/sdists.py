@@ -1,4 +1,4 @@
-"""Building an sdist's wheel with the locked build requirements and nothing else."""
+"""Building the wheel of an sdist or a project, with the locked build requirements and nothing else."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from lockgen.errors import CheckError, Problem
 from lockgen.install.claims import Artifact, site_packages_of
 from lockgen.install.conda_packages import link
 from lockgen.install.progress import silent
+from lockgen.install.projects import build_editable
+from lockgen.install.state import identity_of
 from lockgen.install.store import Store, WantedFile, cache_entry, digest_of
 from lockgen.install.uv import run_uv
 from lockgen.install.wheels import install_wheels, into_python
@@ -41,10 +43,15 @@ class SdistBuilder:
         self._locked, self._store, self._artifacts, self._foreign = locked, store, artifacts, foreign
         self._requirements_known = requirements_known
 
-    def wheel(self, package: LockedPackage) -> tuple[Path, str]:
-        """The built file and its SHA-256."""
-        source = WantedFile(package.url, package.sha256, package.md5)
-        inputs = [source.digest, self._locked.target.platform, site_packages_of(self._locked), self._foreign]
+    def wheel(self, package: LockedPackage, source: Callable[[Path], Path], *, editable: bool) -> tuple[Path, str]:
+        """The built file and its SHA-256. `source` is given a scratch folder, and returns an sdist or a project."""
+        inputs = [
+            identity_of(package),
+            self._locked.target.platform,
+            site_packages_of(self._locked),
+            self._foreign,
+            editable,
+        ]
         inputs += [
             each.sha256 for each in (package.build_requires if self._requirements_known else self._own_packages())
         ]
@@ -57,14 +64,14 @@ class SdistBuilder:
             work = entry / "work"
             shutil.rmtree(work, ignore_errors=True)
             try:
-                built = self._build(package, self._store.get(source), work)
+                built = self._build(package, source(work), work, editable)
                 digest = digest_of(built)
                 (entry / digest).mkdir(exist_ok=True)
                 return built.replace(entry / digest / built.name), digest
             finally:
                 shutil.rmtree(work, ignore_errors=True)
 
-    def _build(self, package: LockedPackage, sdist: Path, work: Path) -> Path:
+    def _build(self, package: LockedPackage, sdist: Path, work: Path, editable: bool) -> Path:
         hints: tuple[str, ...] = ()
         if not self._requirements_known:
             hints = ("the lock names no build requirements for it; `lockgen solve` writes a lock that does",)
@@ -78,7 +85,10 @@ class SdistBuilder:
             "PYTHONNOUSERSITE": "1",
         }
         options = ["--wheel", "--no-build-isolation", "--no-index", f"--out-dir={work / 'out'}", *into_python(python)]
-        run_uv(["build", *options, sdist], failure, variables=variables)
+        if editable:
+            build_editable(sdist, python, work / "out", variables, failure)
+        else:
+            run_uv(["build", *options, sdist], failure, variables=variables)
         (wheel,) = (work / "out").glob("*.whl")
         if self._foreign and not wheel.name.endswith("-none-any.whl"):
             platform = self._locked.target.platform

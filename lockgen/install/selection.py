@@ -14,6 +14,7 @@ from lockgen.errors import CheckError, InputError, Problem
 from lockgen.install.conda_roots import named_prefix
 from lockgen.install.fitness import obstacles
 from lockgen.install.pack_file import Pack, is_pack, read_pack
+from lockgen.install.projects import with_local_state
 from lockgen.lock.freshness import target_staleness
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.lock.read import read_lock
@@ -63,7 +64,7 @@ def open_lock(path: str | os.PathLike[str]) -> OpenedLock:
         lock = read_lock(path)
     if spec and (reasons := _stale_targets(spec, lock)):
         raise _stale(path, spec, reasons)
-    return OpenedLock(lock, path, spec)
+    return OpenedLock(with_local_state(lock, path.parent), path, spec)
 
 
 def _stale_targets(spec: Spec, lock: Lock) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ from lockgen.errors import CheckError, Problem
 from lockgen.net.cache import cache_dir
 from lockgen.sources.index_files import read_wheel
 from lockgen.sources.metadata import Metadata
-from lockgen.sources.source_tree import NOT_SOURCE, is_environment
+from lockgen.sources.source_tree import copy_of
 
 _LINES_SHOWN = 12
 
@@ -42,17 +41,3 @@ def build_metadata(name: str, static: Metadata, source: Path, uv_options: Sequen
             return replace(
                 read_wheel(file), build_requires=static.build_requires, native=not built.name.endswith("-any.whl")
             )
-
-
-def copy_of(folder: Path, destination: Path) -> Path:
-    """A copy to build in, since a build leaves files behind."""
-
-    def ignored(parent: str, names: list[str]) -> list[str]:
-        at_top = Path(parent) == folder
-        return [
-            name
-            for name in names
-            if (at_top and name in NOT_SOURCE) or name.endswith(".egg-info") or is_environment(Path(parent, name))
-        ]
-
-    return Path(shutil.copytree(folder, destination, symlinks=True, ignore=ignored))

@@ -170,10 +170,10 @@ def test_what_is_not_ours_to_take_is_refused(world, tmp_path, monkeypatch):
     assert sorted(folder.rglob("*")) == before
 
 
-def test_a_source_that_is_not_a_file_is_refused(world, prefix):
+def test_a_git_source_without_a_commit_is_refused(world, prefix):
     world.pypi("beta 1.0")
     lock(world, '[dependencies]\nbeta = "*"\n')
     as_another_tools(world, lambda packages, entries: packages["beta"].update(url=f"git+{world.server.url}/beta@abc"))
     outcome = world.run("install", world.lock_path)
-    assert outcome.code == 2 and "beta comes from git" in outcome.err
+    assert outcome.code == 2 and "is not a git source with a full commit" in outcome.err
     assert not prefix.exists()

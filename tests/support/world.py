@@ -16,6 +16,7 @@ from lockgen.targets import PLATFORMS
 from support.packages import conda_archive, core_metadata, tar_of, wheel_archive
 from support.server import Server
 
+DYNAMIC_SETUP = "raise SystemExit('this ran')\nsetup(install_requires=compute())\n"
 TAGS = {
     "linux-64": "cp311-cp311-manylinux_2_17_x86_64",
     "linux-aarch64": "cp311-cp311-manylinux_2_17_aarch64",
@@ -209,7 +210,7 @@ def _sdist_members(kind, name, version, requires, extras, python, build_requires
             members["setup.py"] = "setup(ext_modules=[Extension('fast', ['fast.c'])])\n"
             members["fast.c"] = "int answer;\n"
         return members
-    members = {"PKG-INFO": core_metadata(name, version, spec_version="1.1"), "setup.py": "raise SystemExit('ran')\n"}
+    members = {"PKG-INFO": core_metadata(name, version, spec_version="1.1"), "setup.py": DYNAMIC_SETUP}
     if kind == "egg-info":
         members[f"{name}.egg-info/PKG-INFO"] = members["PKG-INFO"]
         members[f"{name}.egg-info/requires.txt"] = "\n".join(requires)
