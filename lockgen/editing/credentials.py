@@ -17,6 +17,11 @@ def sounds_secret(name: str) -> bool:
     return bool(re.search(_SECRET_WORDS, name.lower().replace("tokenizer", "")))
 
 
+def is_in(value: str) -> bool:
+    """A value holds a credential in a URL, or in a setting such as `password=...`."""
+    return scrubbed(value) != value or any(map(sounds_secret, re.findall(r"([\w-]+)\s*[=:]", value)))
+
+
 def scrubbed(text: str) -> str:
     """Every URL without its user and password, its conda token, and a query that signs it."""
     return _URL.sub(lambda url: url["scheme"] + _scrubbed_url(url["scheme"], url["rest"]), text)
@@ -34,4 +39,4 @@ def _scrubbed_url(scheme: str, rest: str) -> str:
         # What follows the colon is no port, so it is a password with a slash in it.
         rest = rest.partition("@")[2]
     rest = re.sub(r"^([^/]+)/t/[^/]+(?=/)", r"\1", rest)
-    return re.sub(r"\?[^#;\"']*", lambda query: "" if sounds_secret(query[0]) else query[0], rest)
+    return re.sub(r"\?(?:(?!::)[^#;\"'])*", lambda query: "" if sounds_secret(query[0]) else query[0], rest)

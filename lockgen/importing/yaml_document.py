@@ -1,0 +1,107 @@
+"""A YAML file behind the interface of a TOML document, with the selector of each line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import yaml
+
+from lockgen.errors import InputError
+from lockgen.importing.conditions import ALWAYS, Condition, selector_condition
+from lockgen.toml.document import Document, Value
+from lockgen.toml.positions import KeyPath
+
+_SELECTOR = re.compile(r"\s#\s*\[([^\[\]]+|[^\[\]]*\[[^\[\]]*\][^\[\]]*)\]")
+# Aliases can make a small file stand for an enormous one.
+_MOST_VALUES = 100_000
+# A mapping may have a key once for each selector. The later ones get this and a number after their name.
+_AGAIN = "\0"
+
+
+class YamlDocument(Document):
+    """Every scalar is a string, so `3.10` keeps its zero. `source_lines` maps the text's lines to the file's."""
+
+    def __init__(self, path: Path, text: str, source_lines: Mapping[int, int] | None = None) -> None:
+        super().__init__(path, "")
+        self._source_lines = source_lines or {}
+        self._text_lines = [_with_plain_spaces(line) for line in text.split("\n")]
+        self._selectors: dict[KeyPath, str] = {}
+        try:
+            documents = yaml.compose_all("\n".join(self._text_lines), Loader=yaml.BaseLoader)
+            nodes = [node for node in documents if node.value]
+            if nodes[1:]:
+                raise InputError(f"{path}:{self._line(nodes[1].start_mark.line)}: a second YAML document starts here")
+            self.root = Value(self, (), self._data(nodes[0], ()) if nodes else {})
+        except yaml.YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            place = f"{path}:{self._line(mark.line)}" if mark else path
+            cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be parsed")
+            raise InputError(f"{place}: not valid YAML: {cause}") from None
+        except RecursionError:
+            raise InputError(f"{path}: not valid YAML: values are nested too deeply") from None
+        if not isinstance(self.root.raw, dict):
+            raise InputError(f"{path}: expected YAML with keys such as dependencies")
+
+    def condition(self, value: Value) -> tuple[Condition, str | None]:
+        """What the selectors on this value and on those around it say, and one that was not understood."""
+        condition, unknown = ALWAYS, None
+        for length in range(1, len(value.key) + 1):
+            if selector := self._selectors.get(value.key[:length]):
+                own = selector_condition(selector)
+                condition, unknown = (condition & own, unknown) if own else (condition, selector)
+        return condition, unknown
+
+    def report(self, key: KeyPath, message: str, hint: str | None) -> None:
+        plain = tuple(_name(part) if isinstance(part, str) else part for part in key)
+        self._lines[plain] = self._lines.get(key, 1)
+        super().report(plain, message, hint)
+
+    def _line(self, index: int) -> int:
+        return self._source_lines.get(index + 1, index + 1)
+
+    def _data(self, node: yaml.Node, key: KeyPath) -> object:
+        if len(self._lines) > _MOST_VALUES:
+            raise InputError(f"{self.path}: its aliases expand to more than {_MOST_VALUES} values")
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.style is None and node.value in ("", "~", "null") else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self._placed(item, item, (*key, at)) for at, item in enumerate(node.value)]
+        data: dict[str, object] = {}
+        for name, item in node.value:
+            unique = f"{name.value}{_AGAIN}{len(data)}" if str(name.value) in data else str(name.value)
+            data[unique] = self._placed(name, item, (*key, unique))
+        return data
+
+    def _placed(self, start: yaml.Node, node: yaml.Node, key: KeyPath) -> object:
+        index = start.start_mark.line
+        self._lines[key] = self._line(index)
+        if selector := _SELECTOR.search(self._text_lines[index]):
+            self._selectors[key] = selector[1]
+        return self._data(node, key)
+
+
+def pairs(mapping: Value) -> list[tuple[str, Value]]:
+    """The keys of a mapping with their values, repeated keys included."""
+    return [(_name(key), value) for key, value in mapping.table().items()]
+
+
+def under(mapping: Value, *path: str) -> list[Value]:
+    """Every value at this path, in whatever case its keys were typed."""
+    values = [mapping]
+    for name in path:
+        values = [inner for each in values for key, inner in pairs(each) if key.lower() == name]
+    return values
+
+
+def _name(key: str) -> str:
+    return key.partition(_AGAIN)[0]
+
+
+def _with_plain_spaces(line: str) -> str:
+    """Editors and web pages leave tabs and non-breaking spaces, which YAML refuses outside quotes."""
+    start = re.match(r"[^\"']*", line)
+    assert start
+    rest = re.sub(r"(?<=[\"'])[ \t\xa0]+(?=#|$)", " ", line[start.end() :])
+    return start[0].replace("\xa0", " ").expandtabs(4) + rest
