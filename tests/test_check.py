@@ -132,7 +132,7 @@ TAMPERING = {
         lambda found: found[1] + found[1].replace("plotter", "shared"),
         "shared is provided twice",
     ),
-    "a conflict": ("- name: dep", "<<<<<<< ours\n- name: dep", r"yml:\d+: the lock has an unresolved merge conflict"),
+    "a conflict": ("- name: dep", "<<<<<<< ours\n- name: dep", r"yml:\d+: .* conflict\nhint: .*both sides"),
     "cut short": ("  url: .*", "", "url is missing"),
     "emptied": (".*", "", "not a valid lock"),
     "another tool's": ("  custom_metadata:.*?(?=package:\n)", "", "not written by lockgen"),

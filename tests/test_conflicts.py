@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from support.repository import Repository
 
-from lockgen import InputError, Lock, LockedPackage, LockedTarget, Target, write_lock
+from lockgen import InputError, Lock, LockedPackage, LockedTarget, Target, read_lock, write_lock
 from lockgen.lock.conflicts import read_sides
 from lockgen.lock.read import NewerFormatError
 from lockgen.lock.write import render_lock
@@ -160,7 +160,7 @@ def test_markers_alone_invent_no_pin_and_lose_few(path, style):
 def test_during_a_merge_no_new_pin_is_lost_or_mixed(path, seed):
     base, ours, theirs = random_branches(seed)
     merge_in_repository(path, base, ours, theirs)
-    assert "<<<<<<<" in path.read_text()
+    assert len(read_sides(path)) == 2
     assert pins(ours, theirs) - pins(base) <= pins(*read_sides(path)) <= pins(ours, theirs)
 
 
@@ -172,3 +172,12 @@ def test_an_upgrade_by_one_side_is_on_both_until_and_after_the_markers_are_stage
     assert read_sides(path) == expected
     repository.commit("Commit the markers by mistake")
     assert read_sides(path) == expected
+
+
+def test_a_merge_without_markers_that_locks_a_package_twice(path):
+    write_lock(lock_with({"c1": "1.0", "w1": "2.0"}, TARGETS[:1]), path)
+    other = render_lock(lock_with({"w1": "3.0"}, TARGETS[:1]), path)[path].partition("package:\n")[2]
+    path.write_text(path.read_text() + other)
+    with pytest.raises(InputError, match="locked twice"):
+        read_lock(path)
+    assert read_sides(path) == [lock_with({"c1": "1.0", "w1": version}, TARGETS[:1]) for version in ("2.0", "3.0")]

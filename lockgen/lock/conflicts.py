@@ -33,16 +33,26 @@ _OURS, _THEIRS = "<", "="
 
 
 def read_sides(path: str | os.PathLike[str]) -> list[Lock]:
-    """The lock alone; or ours and then theirs, if one of its files has conflict markers.
+    """The lock alone; or ours and then theirs, if a merge left conflict markers or a package twice.
 
     Both sides have the moves that only one made. They are pins to prefer: neither need be consistent.
     """
     path = Path(path)
-    text = read_text(path)
-    if not _MARKER.search(text):
-        companions = parse_lock(text, path)[1]
-        if not any(_MARKER.search(read_text(file)) for file in companions):
-            return [read_lock(path)]
+    try:
+        return [read_lock(path)]
+    except InputError:
+        sides = _sides(path)
+        # With no markers, the sides differ where both branches added a package and git kept the two entries.
+        if sides[0] != sides[1] or any(_MARKER.search(read_text(file)) for file in _files(path)):
+            return sides
+        raise
+
+
+def _files(path: Path) -> set[Path]:
+    return {path, *(file for _, companions in _file_sides(path) for file in companions if file.exists())}
+
+
+def _sides(path: Path) -> list[Lock]:
     sides = []
     for at, (lock, companions) in enumerate(_file_sides(path)):
         # The other side may have deleted a target, and its file with it.
@@ -60,7 +70,7 @@ def _file_sides(file: Path) -> list[tuple[Lock, list[Path]]]:
             before = parse_lock(base, file)[0] if base and not _MARKER.search(base) else None
             (one, its_files), (other, other_files) = parse_lock(ours, file), parse_lock(theirs, file)
             return [(_caught_up(one, other, before), its_files), (_caught_up(other, one, before), other_files)]
-    return [_salvaged(_side_of(text, side), file) for side in (_OURS, _THEIRS)]
+    return [_salvaged(_side_of(text, side), file, last_wins=side == _THEIRS) for side in (_OURS, _THEIRS)]
 
 
 def _caught_up(own: Lock, other: Lock, base: Lock | None) -> Lock:
@@ -99,7 +109,7 @@ def _side_of(text: str, side: str) -> str:
     return "\n".join(kept)
 
 
-def _salvaged(text: str, path: Path) -> tuple[Lock, list[Path]]:
+def _salvaged(text: str, path: Path, *, last_wins: bool) -> tuple[Lock, list[Path]]:
     head, *rest = re.split(r"^package:.*\n", text, maxsplit=1, flags=re.MULTILINE)
     metadata = _mapping(_mapping(_loaded(head)).get("metadata"))
     custom = _mapping(metadata.get("custom_metadata"))
@@ -114,10 +124,11 @@ def _salvaged(text: str, path: Path) -> tuple[Lock, list[Path]]:
         }
         return parse_lock(json.dumps(document, ensure_ascii=False), path)
 
-    lock, companions = parsed([], [], channels=metadata.get("channels"), sources=metadata.get("sources"))
+    lock, companions = parsed([], [], **{key: metadata.get(key) or [] for key in ("channels", "sources")})
     targets: dict[str, LockedTarget] = {}
     packages: dict[str, dict[tuple[str, str], LockedPackage]] = {}
-    for entry in _entries("".join(rest)):
+    entries = list(_entries("".join(rest)))
+    for entry in reversed(entries) if last_wins else entries:
         platform, manager, name = (str(entry.get(key)) for key in ("platform", "manager", "name"))
         with contextlib.suppress(InputError):
             keys = layout.target_key(platform), layout.package_key(platform, manager, name)

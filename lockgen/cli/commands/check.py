@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import lockgen
@@ -55,13 +55,23 @@ def _check(path: Path) -> None:
     from lockgen.lock.read import NewerFormatError
 
     spec = lockgen.load_spec(path)
+    solve = f"run `lockgen solve {shlex.quote(f'./{path}' if str(path).startswith('-') else str(path))}`"
     try:
         lock = lock_of(spec)
     except NewerFormatError:
         raise
     except InputError as error:
         # Here a damaged lock is the finding, not bad input.
-        raise CheckError(error.problems) from error
+        mend = (f"{solve}, which keeps both sides' versions where they fit",) if _is_mendable(spec.lock_path) else ()
+        raise CheckError(replace(each, hints=mend or each.hints) for each in error.problems) from error
     if reasons := staleness(spec, lock) or hand_edits(spec, lock):
-        hint = f"run `lockgen solve {shlex.quote(f'./{path}' if str(path).startswith('-') else str(path))}`"
-        raise CheckError([Problem(f"{spec.lock_path} no longer satisfies {path}", tuple(reasons), (hint,))])
+        raise CheckError([Problem(f"{spec.lock_path} no longer satisfies {path}", tuple(reasons), (solve,))])
+
+
+def _is_mendable(lock_path: Path) -> bool:
+    from lockgen.lock.conflicts import read_sides
+
+    try:
+        return len(read_sides(lock_path)) > 1
+    except InputError:
+        return False
