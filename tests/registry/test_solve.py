@@ -1,0 +1,110 @@
+"""Solves on the public registries, judged by the stock installers and by running what was locked."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.installs import finish, start
+from support.runnable import HOST_PLATFORM
+
+import lockgen
+
+pytestmark = pytest.mark.registry
+
+ENVIRONMENTS = Path(__file__).parents[2] / "environments"
+HOST = f'python = "3.11"\n[targets.{HOST_PLATFORM}]\n'
+GRADIENT = "import jax; assert jax.jit(jax.grad(lambda x: x * x))(3.0) == 6.0"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    yield tmp_path
+    shutil.rmtree(tmp_path)
+
+
+def succeed(folder, *arguments, **options):
+    done = finish(start(folder, *arguments, **options))
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def solved(folder, spec, name="env", **options):
+    (folder / f"{name}.toml").write_text(spec)
+    succeed(folder, "solve", f"{name}.toml", **options)
+    return lockgen.read_lock(folder / f"{name}.conda-lock.yml")
+
+
+def training_step(name):
+    return next(each for each in lockgen.load_spec(ENVIRONMENTS / f"{name}.toml").targets[0].checks).command[1:]
+
+
+def stock_install(folder, installer):
+    """Install env.conda-lock.yml without lockgen, and return the environment's Python."""
+    solved(folder, f'{HOST}[conda-dependencies]\nmicromamba = "*"', "tools")
+    succeed(folder, "install", "tools.toml", "--prefix", "tools")
+    micromamba, prefix = folder / "tools/bin/micromamba", folder / "stock"
+    commands = {
+        "micromamba": [micromamba, "create", "--yes", "--prefix", prefix, "--file"],
+        "conda-lock": [sys.executable, "-m", "conda_lock", "install", "--conda", micromamba, "--prefix", prefix],
+    }
+    variables = {**os.environ, "MAMBA_ROOT_PREFIX": str(folder / "mamba"), "PIP_NO_CACHE_DIR": "1"}
+    subprocess.run([*commands[installer], "env.conda-lock.yml"], cwd=folder, env=variables, check=True)
+    subprocess.run([prefix / "bin/python", "-m", "pip", "check"], check=True)
+    return prefix / "bin/python"
+
+
+@pytest.mark.parametrize("name", ["trax", "chex", "objax", "h5py"])
+def test_a_shipped_environment_locks_for_three_targets(folder, name):
+    spec = (ENVIRONMENTS / f"{name}.toml").read_text()
+    lock = solved(folder, spec)
+    assert [each.target.name for each in lock.targets] == ["linux-64", "linux-aarch64", "osx-arm64"]
+    assert len({each.provider(name).distributions[name] for each in lock.targets}) == 1
+    if name == "trax":
+        assert all({"conda", "wheel"} <= {package.kind for package in each.packages} for each in lock.targets)
+        solved(folder, spec, env={**os.environ, "LOCKGEN_CACHE_DIR": str(folder / "empty")}, name="again")
+        first, second = ((folder / f"{each}.conda-lock.yml").read_text() for each in ("env", "again"))
+        assert second.replace("again.", "env.").replace(" again", " env") == first
+
+
+def test_tensorflows_wheel_steers_condas_numpy(folder):
+    spec = '[conda-dependencies]\nnumpy = "*"\n[pypi-dependencies]\ntensorflow = "==2.15.1"'
+    (locked,) = solved(folder, f'python = "3.11"\n[targets.linux-64]\n{spec}').targets
+    assert [(each.kind, each.version[:4]) for each in locked.packages if each.name == "numpy"] == [("conda", "1.26")]
+
+
+@pytest.mark.parametrize("cuda", ["12.4", "13.0"])
+def test_plain_jax_is_one_version_everywhere_and_fits_the_driver(folder, cuda):
+    targets = f'[targets.osx-arm64]\n[targets.linux-aarch64]\n[targets.linux-64]\ncuda = "{cuda}"'
+    lock = solved(folder, f'python = "3.11"\n{targets}\n[dependencies]\njax = "*"')
+    (version,) = {each.provider("jax").distributions["jax"] for each in lock.targets}
+    plugins = {
+        (each.target.name, name, found)
+        for each in lock.targets
+        for package in each.packages
+        for name, found in package.distributions.items()
+        if name.endswith("-plugin")
+    }
+    assert plugins == {("linux-64", f"jax-cuda{cuda[:2]}-plugin", version)}
+
+
+@pytest.mark.parametrize("installer", ["micromamba", "conda-lock"])
+def test_a_stock_installer_recreates_a_mixed_lock(folder, installer):
+    solved(folder, f'{HOST}[conda-dependencies]\npyyaml = "*"\n[pypi-dependencies]\nyamllint = "*"\npromise = "==2.3"')
+    subprocess.run([stock_install(folder, installer), "-c", "import promise, yaml, yamllint"], check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("installer", ["micromamba", "conda-lock"])
+def test_trax_trains_in_an_environment_from_a_stock_installer(folder, installer):
+    solved(folder, (ENVIRONMENTS / "trax.toml").read_text().replace('cuda = "12.4"', ""))
+    subprocess.run([stock_install(folder, installer), *training_step("trax")], check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "bound"), [("objax", "*"), ("jax", "==0.4.23"), ("trax", "*")])
+def test_a_spec_with_one_name_runs(folder, name, bound):
+    solved(folder, f'python = "3.11"\n[dependencies]\n{name} = "{bound}"')
+    succeed(folder, "run", "env.toml", "--", "python", *(("-c", GRADIENT) if name == "jax" else training_step(name)))
