@@ -5,12 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from lockgen.errors import CheckError, InputError
-from lockgen.install.claims import Artifact, key_of, site_packages_of
+from lockgen.install.claims import Artifact, site_packages_of
 from lockgen.install.conda_packages import unpack
 from lockgen.install.progress import Progress, silent
 from lockgen.install.projects import project_source
@@ -22,12 +23,19 @@ from lockgen.install.wheels import unpack_ahead, wheel_claims
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.http import Http
 
+if TYPE_CHECKING:
+    from lockgen.build.builder import RecipeBuilder
+
 _WORKERS = 12
-_NOT_INSTALLABLE = {"recipe": "a recipe"}
 
 
 class _Abandoned(Exception):
     """Another download failed, or the user interrupted."""
+
+
+def _file_key(package: LockedPackage) -> tuple[str, str]:
+    """A recipe's tests may ask for another version of a locked package."""
+    return package.name, identity_of(package)
 
 
 class Artifacts:
@@ -46,13 +54,13 @@ class Artifacts:
         self._locked, self._to_install = locked, to_install
         self._site = site_packages_of(locked)
         self._pack, self._folder = opened.pack, opened.folder
-        self._progress = progress
+        self._opened, self._progress = opened, progress
         self._http = Http(offline=offline)
         self._store = Store(self._http, opened.folder, opened.pack)
         self._builder = SdistBuilder(
             locked, self._store, self.prepare, foreign=foreign, requirements_known=opened.lock.by_lockgen
         )
-        self._ready: dict[str, Artifact] = {}
+        self._ready: dict[tuple[str, str], Artifact] = {}
         self._closed = threading.Event()
 
     def __enter__(self) -> Artifacts:
@@ -62,19 +70,31 @@ class Artifacts:
         self._closed.set()
         self._http.close()
 
+    @cached_property
+    def recipes(self) -> RecipeBuilder:
+        from lockgen.build.builder import RecipeBuilder
+
+        return RecipeBuilder(
+            self._opened, self._locked, self._store, self.prepare, offline=self._http.offline, progress=self._progress
+        )
+
     def prepare(self, packages: Sequence[LockedPackage]) -> list[Artifact]:
         """Fetch, check, unpack and build. No prefix is touched."""
-        missing = [each for each in packages if key_of(each) not in self._ready]
-        files = {key_of(each): self._ready_made(each) for each in missing}
-        self._fetch([(each, file) for each in missing if (file := files[key_of(each)])])
-        sources = [each for each in missing if files[key_of(each)] is None]
+        missing = [each for each in packages if _file_key(each) not in self._ready]
+        files = {_file_key(each): self._ready_made(each) for each in missing}
+        self._fetch([(each, file) for each in missing if (file := files[_file_key(each)])])
+        sources = [each for each in missing if files[_file_key(each)] is None]
+        for package in (each for each in sources if each.recipe):
+            built = self.recipes.package(package)
+            self._add(package, built.file, built.sha256)
+        sources = [each for each in sources if not each.recipe]
         for done, package in enumerate(sources):
             self._progress("building wheels", done, len(sources), package.name)
             # A pack is for another machine, where this one's folder will not be.
             editable = package.editable and self._to_install
             self._add(package, *self._builder.wheel(package, partial(self._source, package), editable=editable))
             self._progress("building wheels", done + 1, len(sources))
-        return [self._ready[key_of(each)] for each in packages]
+        return [self._ready[_file_key(each)] for each in packages]
 
     def _source(self, package: LockedPackage, work: Path) -> Path:
         if package.kind == "sdist":
@@ -83,16 +103,11 @@ class Artifacts:
 
     def _ready_made(self, package: LockedPackage) -> WantedFile | None:
         """The file to install as it is, or None if one must be built."""
-        if source := _NOT_INSTALLABLE.get(package.kind):
-            raise InputError(
-                f"{package.name} comes from {source}, which lockgen cannot install",
-                hint="lock a conda package, a wheel or an sdist of it instead",
-            )
         if package.manager == "pip" and self._site is None:
             raise CheckError(f"{package.name} needs Python, which is not locked")
         if self._pack and (built := self._pack.built.get(identity_of(package))):
             return WantedFile(built.file_name, built.sha256)
-        if package.kind in ("sdist", "git", "path"):
+        if package.kind in ("sdist", "git", "path", "recipe"):
             return None
         return WantedFile(package.url, package.sha256, package.md5)
 
@@ -143,5 +158,5 @@ class Artifacts:
             claims = wheel_claims(file, self._site)
         else:
             raise InputError(f"{file.name} is locked as a conda package, but is not named like one")
-        self._ready[key_of(package)] = Artifact(package, file, sha256, claims)
-        return self._ready[key_of(package)]
+        self._ready[_file_key(package)] = Artifact(package, file, sha256, claims)
+        return self._ready[_file_key(package)]

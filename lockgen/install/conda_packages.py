@@ -27,7 +27,7 @@ _STAGE = "linking conda packages"
 
 def unpack(package: LockedPackage, archive: Path, site: str | None) -> dict[str, Claim]:
     """Unpack the archive beside itself unless that is done, and say what it will put where."""
-    folder = _unpacked(archive)
+    folder = unpacked_folder(archive)
     with cache_entry(archive.parent):
         try:
             entries = _entries(folder, archive)
@@ -44,7 +44,7 @@ def unpack(package: LockedPackage, archive: Path, site: str | None) -> dict[str,
         raise _not_a_package(archive, f"its info folder is malformed ({error})") from error
 
 
-def _unpacked(archive: Path) -> Path:
+def unpacked_folder(archive: Path) -> Path:
     return archive.with_name(".unpacked")
 
 
@@ -100,7 +100,7 @@ def _is_intact(folder: Path, entry: dict[str, Any]) -> bool:
 
 
 def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]], site: str | None) -> dict[str, Claim]:
-    info = _unpacked(archive) / "info"
+    info = unpacked_folder(archive) / "info"
     index = json.loads((info / "index.json").read_bytes())
     if (index["name"].lower(), index["build"]) != (package.name.lower(), package.build):
         raise CheckError(f"the lock calls {archive.name} {package.name}, but it holds {index['name']} {index['build']}")
@@ -162,7 +162,7 @@ def _offer(artifact: Artifact, cache: Path) -> RepoDataRecord:
     """Show rattler the unpacked folder. Given a hash, it would trust only a folder that it unpacked itself."""
     from rattler import PackageRecord, RepoDataRecord
 
-    unpacked = _unpacked(artifact.file)
+    unpacked = unpacked_folder(artifact.file)
     record = PackageRecord.from_index_json(unpacked / "info/index.json", artifact.file.stat().st_size)
     (cache / f"{record.name.normalized}-{record.version}-{record.build}").symlink_to(unpacked)
     return RepoDataRecord(record, artifact.file.name, artifact.file.as_uri(), artifact.file.parent.as_uri())
@@ -170,14 +170,15 @@ def _offer(artifact: Artifact, cache: Path) -> RepoDataRecord:
 
 def _complete_record(artifact: Artifact, prefix: Path, folder: Path) -> None:
     """Make the record say what conda's would: the package's origin, its hashes, and the channel's dependencies."""
-    package, unpacked = artifact.package, _unpacked(artifact.file)
+    package, unpacked = artifact.package, unpacked_folder(artifact.file)
     path = prefix / _record_path(json.loads((unpacked / "info/index.json").read_bytes()))
     record = json.loads(path.read_bytes())
     url = without_credentials(absolute_url(package.url, folder))
     record.update(
         url=url,
         channel=url.rsplit("/", 2)[0],
-        sha256=artifact.sha256,
+        # A recipe's package is known by its build's key, since two builds of it differ.
+        sha256=package.sha256 if package.recipe else artifact.sha256,
         depends=[f"{name} {bound}".strip() for name, bound in package.dependencies.items()],
         extracted_package_dir=str(unpacked),
         package_tarball_full_path=str(artifact.file),

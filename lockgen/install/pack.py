@@ -71,7 +71,7 @@ def _write(file: IO[bytes], lock: Lock, artifacts: list[Artifact], progress: Pro
     built = {
         identity_of(each.package): pack_file.BuiltFile(each.file.name, each.sha256)
         for each in artifacts
-        if each.file.name != each.package.file_name
+        if each.package.recipe or each.file.name != each.package.file_name
     }
     # Packages are compressed already. A ZipInfo has a fixed date, so the same inputs give the same bytes.
     with zipfile.ZipFile(file, "w") as archive:

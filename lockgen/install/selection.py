@@ -64,7 +64,15 @@ def open_lock(path: str | os.PathLike[str]) -> OpenedLock:
         lock = read_lock(path)
     if spec and (reasons := _stale_targets(spec, lock)):
         raise _stale(path, spec, reasons)
-    return OpenedLock(with_local_state(lock, path.parent), path, spec)
+    return OpenedLock(_keyed(with_local_state(lock, path.parent)), path, spec)
+
+
+def _keyed(lock: Lock) -> Lock:
+    if not any(package.recipe for locked in lock.targets for package in locked.packages):
+        return lock
+    from lockgen.build.keys import with_build_keys
+
+    return with_build_keys(lock)
 
 
 def _stale_targets(spec: Spec, lock: Lock) -> list[str]:

@@ -51,7 +51,7 @@ def generate(name: str, version: str, survey: Survey) -> dict[str, str]:
         "schema_version": 1,
         "package": {"name": conda_name(name), "version": "${{ version }}"},
         "source": {"url": "${{ sdist_url }}", "sha256": "${{ sdist_sha256 }}"},
-        "build": {"script": ["${{ PYTHON }} -m pip install . --no-deps --no-build-isolation -vv"]},
+        "build": {"script": ["${{ PYTHON }} -m pip install . --no-deps --no-build-isolation -v"]},
         "requirements": {
             "build": [*compilers, *(["${{ stdlib('c') }}"] if native else []), *sorted(programs)],
             "host": _unique(["python", "pip", *_host_tools(tools, programs), *sorted(libraries)]),

@@ -31,6 +31,8 @@ class PinnedRecipe:
     # The host requirements and compiler runtimes that the build takes from the lock.
     against: tuple[str, ...]
     cuda: str | None = None
+    # A generated recipe needs compilers; the release's wheels may say so where its sdist does not.
+    compiled: bool = False
     sdist: str | None = None
     sdist_sha256: str | None = None
     # By position among the recipe's sources: an archive's SHA-256, or a commit.
@@ -47,6 +49,7 @@ class PinnedRecipe:
             "checkout": self.options.checkouts.items(),
         }
         fields = {**single, "sdist_sha256": self.sdist_sha256, "against": " ".join(self.against)}
+        fields["compiled"] = "true" if self.compiled else ""
         fields.update((f"{kind}.{key}", value) for kind, items in groups.items() for key, value in items)
         return {key: value for key, value in sorted(fields.items()) if value}
 
@@ -75,6 +78,7 @@ class PinnedRecipe:
             digest=text("digest", "[0-9a-f]{64}"),
             against=tuple(text("against", r"[\w. -]+").split()),
             cuda=text("cuda", "[0-9]{1,3}") if "cuda" in package.recipe else None,
+            compiled="compiled" in package.recipe,
             sdist=text("sdist") if has_sdist else None,
             sdist_sha256=text("sdist_sha256", "[0-9a-f]{64}") if has_sdist else None,
             pins=group("pin", "[0-9]{1,4}", "[0-9a-f]{40}|[0-9a-f]{64}"),

@@ -36,7 +36,7 @@ __all__ = ["RecipeOffer", "Shelf", "WrittenRecipe"]
 class RecipeOffer:
     # By provided distribution. Any source may meet these requirements.
     metadata: dict[str, Metadata]
-    # Match specs that must be in the lock: native libraries, compiler runtimes, and the NumPy to build against.
+    # Match specs that must be in the lock: native libraries and compiler runtimes.
     conda_depends: tuple[str, ...]
     variant: str
     package: LockedPackage
@@ -107,7 +107,9 @@ class Shelf:
         pinned = self._pinned(name, recipe, rendered, needs.against)
         if sdist:
             url = portable(sdist.url, self._spec.folder)
-            pinned = replace(pinned, sdist=url, sdist_sha256=self._files.sha256(sdist))
+            pinned = replace(
+                pinned, sdist=url, sdist_sha256=self._files.sha256(sdist), compiled=main.native and not recipe
+            )
         variant = f"cuda{setting.cuda}" if setting.cuda else "cpu"
         package = _package(rendered.name, setting, variant, replace(pinned, cuda=setting.cuda), list(metadata))
         return RecipeOffer(metadata, needs.conda, variant, package)

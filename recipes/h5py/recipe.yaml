@@ -21,7 +21,10 @@ build:
     # GCC 14 made errors of these warnings, which older releases have.
     - if: linux and match(version, "<3.12")
       then: export CFLAGS="$CFLAGS -Wno-error=incompatible-pointer-types -Wno-error=int-conversion"
-    - ${{ PYTHON }} -m pip install . --no-deps --no-build-isolation -vv
+    # Newer NumPys have these flags only under their longer names.
+    - if: match(version, ">=3.11,<3.13")
+      then: sed -i.old -E 's/NPY_(WRITEABLE|C_CONTIGUOUS|OWNDATA)/NPY_ARRAY_\1/g' h5py/_conv.pyx
+    - ${{ PYTHON }} -m pip install . --no-deps --no-build-isolation -v
 
 requirements:
   build:

@@ -1,0 +1,192 @@
+"""From a locked recipe to a checked and tested conda package in the cache."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from lockgen.build import cache, inspection, testing
+from lockgen.build.activation import activation_package
+from lockgen.build.cache import Built
+from lockgen.build.channel import write_channel
+from lockgen.build.credentials import channel_options
+from lockgen.build.inputs import beside_host, built_against, needed_by
+from lockgen.build.jobs import job_limit
+from lockgen.build.log import BuildLog
+from lockgen.build.pins import Requirements
+from lockgen.build.places import can_build, elsewhere
+from lockgen.build.solving import solve_specs
+from lockgen.build.staging import Staging
+from lockgen.build.workshop import Workshop
+from lockgen.errors import CheckError, Problem, SystemFault
+from lockgen.host.probe import Host, probe_host
+from lockgen.install.claims import Artifact, site_packages_of
+from lockgen.install.conda_packages import unpack, unpacked_folder
+from lockgen.install.progress import Progress
+from lockgen.install.selection import OpenedLock
+from lockgen.install.store import Store, digest_of
+from lockgen.install.wheels import install_wheels, into_foreign
+from lockgen.locations import local_path
+from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.net.cache import cache_dir
+from lockgen.recipe.written import GIGABYTES_PER_JOB
+from lockgen.sources.channels import channel_url
+from lockgen.targets import Target, numbers
+from lockgen.verify.emulator import fetch_emulator
+from lockgen.wording import counted
+
+
+class RecipeBuilder:
+    """The lock must have been through `with_build_keys`. `prepare` comes back here for the recipes that one needs."""
+
+    def __init__(
+        self,
+        opened: OpenedLock,
+        locked: LockedTarget,
+        store: Store,
+        prepare: Callable[[Sequence[LockedPackage]], list[Artifact]],
+        *,
+        offline: bool,
+        progress: Progress,
+    ) -> None:
+        self._opened, self._locked, self._store, self._prepare = opened, locked, store, prepare
+        self._offline, self._progress = offline, progress
+        self._under_way: set[str] = set()
+
+    def package(self, package: LockedPackage) -> Built:
+        built = cache.find(package) or self._make(package)
+        inspection.require_satisfied(built, package, self._locked)
+        return built
+
+    def _make(self, package: LockedPackage) -> Built:
+        locked, host = self._locked, probe_host()
+        if not can_build(locked, host):
+            raise elsewhere(package, locked, host)
+        staging = Staging.of(package, locked, self._opened.folder)
+        if staging.skips(host.platform):
+            raise elsewhere(package, locked, host, crosses=False)
+        if self._offline and not all(map(local_path, self._channels())):
+            raise SystemFault(
+                f"{package.name} {package.version} is not built yet, and its toolchain must be fetched",
+                hint="run once without --offline",
+            )
+        if package.name in self._under_way:
+            raise CheckError(f"{package.name} cannot be built: its recipe and another each need the other to build")
+        self._under_way.add(package.name)
+        try:
+            inputs = [self.package(each) for each in built_against(package, locked).values() if each.recipe]
+            # Of two recipes that need each other only to run, the first is tested without the second.
+            needed = [each for each in needed_by(package, locked) if each.name not in self._under_way]
+            others = self._prepare(needed)
+            with cache.exclusively(package):
+                return cache.find(package) or self._build(staging, inputs, others, host)
+        finally:
+            self._under_way.remove(package.name)
+
+    def _channels(self) -> list[str]:
+        return [channel_url(each, self._opened.folder) for each in self._opened.lock.channels]
+
+    def _build(self, staging: Staging, inputs: list[Built], others: list[Artifact], host: Host) -> Built:
+        package, locked = staging.package, self._locked
+        jobs = job_limit(staging.written.gigabytes_per_job if staging.written else GIGABYTES_PER_JOB)
+        stage = f"building {package.name} {package.version} for {locked.target.name} with {counted(jobs, 'job')}"
+        if staging.written and staging.written.notice:
+            self._progress(f"{package.name}: {staging.written.notice}", 1, 1)
+        log = BuildLog(cache.log_path(package), lambda detail: self._progress(stage, 0, 1, detail))
+        with contextlib.closing(log.file), Workshop() as workshop:
+            if host.platform == locked.target.platform:
+                self._unpack_wheels(package, workshop.folder / "wheels")
+            log.begin("fetching the toolchain and running the recipe")
+            file = self._compile(staging, inputs, workshop, log, host, jobs)
+            artifact = Artifact(package, file, digest_of(file), unpack(package, file, site_packages_of(locked)))
+            built = inspection.describe(artifact, unpacked_folder(file), locked)
+            inspection.require_satisfied(built, package, locked)
+            self._test(artifact, others, workshop, log, host)
+            details = {"built_on": host.platform, "jobs": jobs, **inspection.toolchain(unpacked_folder(file))}
+            built = cache.keep(package, built, details)
+        self._progress(stage, 1, 1)
+        return built
+
+    def _unpack_wheels(self, package: LockedPackage, folder: Path) -> None:
+        """The build imports them from here: activation.sh puts the folder on Python's path."""
+        if wheels := self._prepare([each for each in beside_host(package, self._locked) if each.manager == "pip"]):
+            failure = Problem(f"the wheels that {package.name} is built against cannot be unpacked")
+            install_wheels([(each.file, each.sha256) for each in wheels], into_foreign(folder, self._locked), failure)
+
+    def _compile(
+        self, staging: Staging, inputs: list[Built], workshop: Workshop, log: BuildLog, host: Host, jobs: int
+    ) -> Path:
+        package, target, work = staging.package, self._locked.target, workshop.folder
+        own = [("noarch", activation_package(work)), *((each.subdir, each.file) for each in inputs)]
+        write_channel(work / "channel", own)
+        channels, credentials = channel_options(self._channels(), work)
+        recipe, requirements = staging.write(work, self._store, host.platform)
+        options = {
+            "recipes": [str(recipe)],
+            "output_dir": str(work / "out"),
+            "build_platform": host.platform,
+            "target_platform": target.platform,
+            "channel": [(work / "channel").as_uri(), *channels],
+            "auth_file": str(credentials),
+            "variant_overrides": staging.setting.variants,
+            "ignore_recipe_variants": True,
+            "package_format": "conda",
+            "no_build_id": True,
+            "keep_build": True,
+            "test": "skip",
+        }
+        glibc = max(filter(None, (host.glibc, target.glibc)), key=numbers, default="")
+        variables = {
+            **os.environ,
+            "CPU_COUNT": str(jobs),
+            "RATTLER_CACHE_DIR": str(cache_dir() / "toolchains"),
+            "CONDA_OVERRIDE_CUDA": target.cuda or "",
+            **({"CONDA_OVERRIDE_GLIBC": glibc} if glibc else {}),
+        }
+        script_log = work / "out/bld" / f"rattler-build_{package.name}" / "work/conda_build.log"
+        with (work / "said").open("w+b") as said:
+            command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), json.dumps(options)]
+            status = workshop.run(command, work, variables, said, lambda: log.follow(script_log))
+            log.follow(script_log)
+            said.seek(0)
+            # Without its pointers to a folder that will be gone.
+            words = said.read().partition(b"  Work directory:")[0].rstrip()
+        log.file.write(words + b"\n")
+        if b"Failed to resolve dependencies" in words:
+            self._explain_unsolved(requirements, work / "channel", log, host)
+        file = next((work / "out").glob(f"*/{package.file_name}"), None)
+        if status or file is None:
+            raise log.failure(f"{package.name} {package.version} cannot be built for {target.name}", status)
+        return file
+
+    def _explain_unsolved(self, requirements: Requirements, channel: Path, log: BuildLog, host: Host) -> None:
+        """The library does not say which requirement it could not meet."""
+        here = Target(host.platform, host.platform, glibc=host.glibc, macos=host.macos)
+        for specs, target in ((requirements.build, here), (requirements.host, self._locked.target)):
+            if isinstance(account := solve_specs(specs, target, [channel.as_uri(), *self._channels()]), str):
+                log.file.write(f"for {target.platform}: {account}\n".encode())
+
+    def _test(self, built: Artifact, others: list[Artifact], workshop: Workshop, log: BuildLog, host: Host) -> None:
+        package, locked, prefix = built.package, self._locked, workshop.folder / "test"
+        cross = host.platform != locked.target.platform
+        tests = testing.tests_of(unpacked_folder(built.file))
+        if specs := [spec for test in tests for spec in test.requirements]:
+            present = [package, *(each.package for each in others)]
+            others = [*others, *self._prepare(testing.extra_packages(specs, present, locked, self._channels()))]
+        testing.assemble([*others, built], prefix, locked, foreign=cross)
+        inspection.require_own_architecture(prefix, package, locked)
+        emulator = None
+        if cross and tests:
+            emulator = fetch_emulator(locked.target, host, offline=self._offline, progress=self._progress)
+        variables = testing.variables_for(prefix, locked, emulator)
+        (empty := workshop.folder / "empty").mkdir()
+        for test in tests:
+            log.begin(f"{test.name}{' under qemu' if cross else ''}")
+            folder = prefix / test.folder if test.folder and (prefix / test.folder).is_dir() else empty
+            # Through env, so that a missing program is a failed test.
+            if status := workshop.run(["env", *test.command], folder, {**variables, **dict(test.variables)}, log.file):
+                raise log.failure(f"{package.name} {package.version} was built, but failed its {test.name}", status)

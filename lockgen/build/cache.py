@@ -1,0 +1,75 @@
+"""Finished builds, by key. A build has its folder only once it is whole, checked and tested."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockgen.install.store import cache_entry, digest_of
+from lockgen.lock.model import LockedPackage
+from lockgen.net.cache import cache_dir
+
+_RECORD = "build.json"
+
+
+@dataclass(frozen=True)
+class Built:
+    file: Path
+    sha256: str
+    # "noarch", or the platform.
+    subdir: str
+    # As the built package declares them: match specs, and PEP 508 requirements.
+    depends: tuple[str, ...]
+    requires: tuple[str, ...]
+
+    @property
+    def record(self) -> Path:
+        """The JSON file that also lists the toolchain."""
+        return self.file.with_name(_RECORD)
+
+
+def _folder(package: LockedPackage) -> Path:
+    return cache_dir() / "builds-v1" / str(package.sha256)
+
+
+def log_path(package: LockedPackage) -> Path:
+    return cache_dir() / "logs" / f"{package.name}-{str(package.sha256)[:10]}.log"
+
+
+@contextlib.contextmanager
+def exclusively(package: LockedPackage) -> Iterator[None]:
+    """Another process that wants the same build waits, and then finds it."""
+    with cache_entry(cache_dir() / "build-locks" / str(package.sha256)):
+        yield
+
+
+def find(package: LockedPackage) -> Built | None:
+    """A damaged build is a missing one."""
+    folder = _folder(package)
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads((folder / _RECORD).read_bytes())
+        file = folder / package.file_name
+        if digest_of(file) == record["sha256"]:
+            return Built(file, record["sha256"], record["subdir"], tuple(record["depends"]), tuple(record["requires"]))
+    return None
+
+
+def keep(package: LockedPackage, built: Built, details: Mapping[str, object]) -> Built:
+    folder = _folder(package)
+    partial = folder.with_name(f".{folder.name}")
+    record = {key: value for key, value in vars(built).items() if key != "file"}
+    try:
+        for old in (partial, folder):
+            shutil.rmtree(old, ignore_errors=True)
+        partial.mkdir(parents=True)
+        # Not the file's mode: rattler-build lets only its owner read it.
+        shutil.copyfile(built.file, partial / package.file_name)
+        (partial / _RECORD).write_text(json.dumps({**record, **details}, indent=2) + "\n", encoding="utf-8")
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return Built(folder / package.file_name, built.sha256, built.subdir, built.depends, built.requires)

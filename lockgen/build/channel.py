@@ -1,0 +1,37 @@
+"""Folders that conda can use as a channel."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from lockgen.errors import InputError, SystemFault
+
+
+def write_channel(folder: Path, packages: Iterable[tuple[str, Path]]) -> None:
+    """Add each file to its subdirectory, and index all that the folder holds.
+
+    A file that is there already stays, since locks may pin its hash; its name holds its build's key.
+    """
+    from rattler.index import index_fs
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is not a folder, so it cannot be a channel")
+    (folder / "noarch").mkdir(parents=True, exist_ok=True)
+    for subdir, file in packages:
+        path = folder / subdir / file.name
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            partial = path.with_name(f".{os.urandom(6).hex()}.tmp")
+            try:
+                shutil.copyfile(file, partial)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+    try:
+        asyncio.run(index_fs(folder.resolve(), write_zst=True, write_shards=False))
+    except Exception as error:  # rattler's errors have no common base.
+        raise SystemFault(f"{folder} cannot be indexed: {' '.join(str(error).split())}") from error

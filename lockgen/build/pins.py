@@ -1,0 +1,94 @@
+"""A recipe's requirements, bound to what the lock has."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from lockgen.build.inputs import beside_host, built_against
+from lockgen.interpreter import minor_of
+from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.recipe.render import Rendered
+from lockgen.recipe.requirements import conda_spec, runtimes_of, spec_name
+from lockgen.sources.metadata import parse_requirement
+
+_SYSTEM_FLOORS = ("sysroot_", "macosx_deployment_target_")
+
+
+@dataclass(frozen=True)
+class Requirements:
+    build: list[str]
+    host: list[str]
+    run: list[str]
+
+
+def pinned_requirements(
+    rendered: Rendered, package: LockedPackage, locked: LockedTarget, *, cross: bool
+) -> Requirements:
+    against = built_against(package, locked)
+    python = f"python {minor_of(locked.python or '')}.*"
+    names = dict.fromkeys(["python", *map(spec_name, rendered.host)])
+    wheels = {name: each for name, each in against.items() if each.manager == "pip"}
+    host = [_exactly(name, against[name]) for name in names if name in against and name not in wheels]
+    host += [_exactly(each.name, each) for each in beside_host(package, locked) if each.kind == "conda"]
+    tools = [spec for spec in rendered.host if spec_name(spec) not in against]
+    build = _toolchain(rendered.build, locked)
+    if cross:
+        # The host's Python cannot run here, so what it would import goes with the build platform's.
+        imported = (name for name in names if name in against and against[name].distributions)
+        build += [python, *tools, *(f"{name} <={against[name].version}" for name in imported)]
+    else:
+        host += tools
+    run = [python, *(_run_spec(each, against) for each in rendered.run if each != "python")]
+    # A wheel has no run exports to say which of its versions the result suits.
+    for name, wheel in wheels.items():
+        version = Version(wheel.version)
+        run.append(f"{name} >={version.major}.{version.minor},<{version.major + 1}")
+    # In a channel, the package's conda dependencies must stand in for its Requires-Dist.
+    others = (each for each in map(parse_requirement, package.requires))
+    run += [conda_spec(each) for each in others if canonicalize_name(each.name) not in package.provides]
+    bounded = {spec_name(spec) for spec in run if " " in spec}
+    return Requirements(build, list(dict.fromkeys(host)), [spec for spec in dict.fromkeys(run) if spec not in bounded])
+
+
+def _exactly(name: str, package: LockedPackage) -> str:
+    if package.manager == "conda":
+        return f"{package.name} =={package.version} {package.build}"
+    return f"{name} =={package.version}"
+
+
+def _toolchain(specs: tuple[str, ...], locked: LockedTarget) -> list[str]:
+    """No compiler newer than its locked runtime, and no C library newer than the target's."""
+    target = locked.target
+    pinned = [spec for spec in specs if not spec_name(spec).startswith(_SYSTEM_FLOORS)]
+    for spec in specs:
+        if runtime := locked.conda_package(next(iter(runtimes_of(spec, target)), "")):
+            pinned.append(f"{spec_name(spec)} <={'.'.join(runtime.version.split('.')[:3])}")
+    if any(spec_name(spec).endswith(f"_{target.platform}") for spec in specs):
+        stdlib = _SYSTEM_FLOORS[bool(target.macos)]
+        pinned.append(f"{stdlib}{target.platform} <={target.macos or target.glibc}")
+    return pinned
+
+
+def _run_spec(requirement: str | dict[str, Any], against: dict[str, LockedPackage]) -> str:
+    """`pin_compatible` is worked out here, since the version that it pins is the locked one."""
+    if isinstance(requirement, str):
+        return requirement
+    pin = next(iter(requirement.values()))
+    name = str(pin["name"])
+    if name not in against:
+        return name
+    if pin.get("exact"):
+        return _exactly(name, against[name])
+    parts = against[name].version.split(".")
+    lower, upper = str(pin.get("lower_bound") or ""), str(pin.get("upper_bound") or "")
+    if lower.startswith("x"):
+        lower = ".".join(parts[: lower.count("x")])
+    if upper.startswith("x"):
+        *head, last = parts[: upper.count("x")]
+        upper = ".".join([*head, str(int(re.sub(r"\D.*", "", last) or 0) + 1)]) + ".0a0"
+    return f"{name} {','.join([f'>={lower}'] * bool(lower) + [f'<{upper}'] * bool(upper))}".strip()

@@ -1,0 +1,105 @@
+"""Running a recipe's tests among the locked packages, wheels included, which rattler-build's own tests cannot do."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lockgen.build.solving import solve_specs
+from lockgen.errors import CheckError, Problem
+from lockgen.install.activation import activated_environment
+from lockgen.install.claims import Artifact
+from lockgen.install.conda_packages import link
+from lockgen.install.plan import shared_files
+from lockgen.install.progress import silent
+from lockgen.install.wheel_layer import WheelLayer
+from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.verify.emulator import Emulator
+from lockgen.verify.runner import NotRunnable
+
+_IMPORT = "import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)"
+
+
+@dataclass(frozen=True)
+class Test:
+    name: str
+    command: tuple[str, ...]
+    # Relative to the prefix, where the package keeps the test's files.
+    folder: str | None = None
+    variables: tuple[tuple[str, str], ...] = ()
+    requirements: tuple[str, ...] = ()
+
+
+def tests_of(unpacked: Path) -> list[Test]:
+    """rattler-build has checked `package_contents` already, and lockgen's own check stands in for `pip_check`."""
+    path = unpacked / "info/tests/tests.yaml"
+    listed = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader) if path.exists() else None
+    return [test for at, each in enumerate(listed or (), start=1) for test in _tests(f"test {at}", each)]
+
+
+def _tests(name: str, entry: dict[str, Any]) -> Iterator[Test]:
+    if "python" in entry:
+        yield Test(name, ("python", "-c", _IMPORT, *entry["python"].get("imports", ())))
+    elif "script" in entry:
+        script = entry["script"] if isinstance(entry["script"], dict) else {"content": entry["script"]}
+        content, interpreter = script.get("content", ""), script.get("interpreter", "bash")
+        text = "\n".join(content) if isinstance(content, list) else content
+        needs = entry.get("requirements", {})
+        yield Test(
+            name,
+            ("bash", "-e", "-c", text) if interpreter == "bash" else (interpreter, "-c", text),
+            script.get("cwd"),
+            tuple(script.get("env", {}).items()),
+            (*needs.get("run", ()), *needs.get("build", ())),
+        )
+
+
+def extra_packages(
+    specs: Sequence[str], present: Sequence[LockedPackage], locked: LockedTarget, channels: Sequence[str]
+) -> list[LockedPackage]:
+    """The conda packages that the tests ask for, solved around those that are there."""
+    pins = [f"{each.name} =={each.version} {each.build}" for each in present if each.kind == "conda"]
+    records = solve_specs([*specs, *pins], locked.target, channels)
+    if isinstance(records, str):
+        raise CheckError([Problem("the requirements of a recipe's tests cannot be met", tuple(records.splitlines()))])
+    taken = {name for each in present for name in (each.name, *each.names)}
+    return [
+        LockedPackage(
+            each.name.normalized, str(each.version), "conda", each.url, each.sha256.hex() if each.sha256 else None
+        )
+        for each in records
+        if each.name.normalized not in taken
+    ]
+
+
+def assemble(artifacts: Sequence[Artifact], prefix: Path, locked: LockedTarget, *, foreign: bool) -> None:
+    conda = [each for each in artifacts if each.package.manager == "conda"]
+    link(conda, prefix, locked.target.platform, prefix.parent, foreign=foreign, progress=silent)
+    if wheels := [each for each in artifacts if each.package.manager == "pip"]:
+        with prefix.with_suffix(".lock").open("w") as lock:
+            layer = WheelLayer(locked, prefix, shared_files(artifacts), foreign=foreign, lock=lock.fileno())
+            layer.install(wheels, silent)
+
+
+def variables_for(prefix: Path, locked: LockedTarget, emulator: Emulator | None) -> dict[str, str]:
+    base = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    base.update(PYTHONNOUSERSITE="1", PREFIX=str(prefix), PYTHON="python")
+    variables = activated_environment(prefix, locked.env, base, run_scripts=emulator is None)
+    if emulator is None:
+        return variables
+    # The tests' shell is this machine's, so each of the prefix's programs needs a script that starts qemu.
+    runner, shims = emulator.runner(locked, prefix, variables, timeout=0), prefix.with_name("shims")
+    shims.mkdir()
+    for program in (prefix / "bin").iterdir():
+        with contextlib.suppress(NotRunnable):
+            command = runner.launch([str(program)], prefix)
+            (shims / program.name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+            (shims / program.name).chmod(0o755)
+    return {**runner.variables, "PATH": f"{shims}{os.pathsep}{runner.variables['PATH']}"}
