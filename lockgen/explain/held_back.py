@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+from packaging.version import Version
 
 from lockgen.explain.deduction import Choice, Deduction, Link, Restriction, package_of
 from lockgen.explain.story import Story, asker, refused, worded
@@ -42,19 +45,21 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
     newer = newer_ranks(project, chosen)
     if not newer:
         return None
-    newest = _newest(project, newer)
+    newest = max(_versions(project, newer))
     usable = newer & ~mask_of(node.refusals)
     if chosen.kind != "recipe":
         usable &= ~ranking.select(lambda each: each.kind == "recipe")
-    best = ranking.select(lambda each: each.version == _newest(project, usable or newer).version) & (usable or newer)
+    # With no usable release above, the next one up says best what is in the way.
+    wanted = (max if usable else min)(_versions(project, usable or newer))
+    best = ranking.select(lambda each: each.version == wanted) & (usable or newer)
     demands = solution.demands_on(name)
     own_pin = next((need for holder, need in demands if holder is None and not ranking.mask(need) & newer), None)
     if own_pin and not isinstance(own_pin.why, str):
-        return HeldBack(name, str(chosen.version), str(newest.version), _bound(solution, None, own_pin))
+        return HeldBack(name, str(chosen.version), str(newest), _bound(solution, None, own_pin))
     # Packages' bounds first: a bound that only aligns targets says the least.
     blocking = [(holder, need) for holder, need in demands if not ranking.mask(need) & best]
-    if not usable and ranking.rank[newest] in node.refusals:
-        reason = f"{newest.version} {refused(node.refusals[ranking.rank[newest]])}"
+    if not usable and (refusal := node.refusals.get(next(ranks_in(best)))):
+        reason = f"{wanted} {refused(refusal)}"
     elif blocking:
         reason = _bound(solution, *min(blocking, key=lambda each: isinstance(each[1].why, str)))
     elif is_pinned(chosen, solution.request.pins.distributions.get(name)):
@@ -63,7 +68,7 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
         reason = _needed_from_conda(solution, chosen.conda_name)
     else:
         reason = _deduced(solution, node, best)
-    return HeldBack(name, str(chosen.version), str(newest.version), reason, years_behind(project, chosen, newest))
+    return HeldBack(name, str(chosen.version), str(newest), reason, _years_behind(project, chosen.version, newest))
 
 
 def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
@@ -113,15 +118,13 @@ def newer_ranks(project: Project, chosen: Candidate) -> int:
     )
 
 
-def _newest(project: Project, mask: int) -> Candidate:
-    candidates = [project.ranking.candidates[rank] for rank in ranks_in(mask)]
-    top = max(each.version for each in candidates if each.version)
-    return next(each for each in candidates if each.version == top)
+def _versions(project: Project, mask: int) -> Iterator[Version]:
+    return filter(None, (project.ranking.candidates[rank].version for rank in ranks_in(mask)))
 
 
-def years_behind(project: Project, chosen: Candidate, newest: Candidate) -> int:
+def _years_behind(project: Project, chosen: Version, newest: Version) -> int:
     times = {each.version: upload_time(each.file) for each in project.listed if each.file}
-    old, new = times.get(chosen.version), times.get(newest.version)
+    old, new = times.get(chosen), times.get(newest)
     years = (new - old).days // 365 if old and new else 0
     return years if years >= _YEARS_THAT_ALARM else 0
 

@@ -11,6 +11,7 @@ from support.installs import finish, start
 from support.runnable import HOST_PLATFORM
 
 import lockgen
+from lockgen.net.http import certificate_file
 
 pytestmark = pytest.mark.registry
 
@@ -51,6 +52,8 @@ def stock_install(folder, installer):
         "conda-lock": [sys.executable, "-m", "conda_lock", "install", "--conda", micromamba, "--prefix", prefix],
     }
     variables = {**os.environ, "MAMBA_ROOT_PREFIX": str(folder / "mamba"), "PIP_NO_CACHE_DIR": "1"}
+    if bundle := certificate_file():
+        variables["MAMBA_SSL_VERIFY"] = bundle  # Inside an environment, micromamba looks only at that one's.
     subprocess.run([*commands[installer], "env.conda-lock.yml"], cwd=folder, env=variables, check=True)
     subprocess.run([prefix / "bin/python", "-m", "pip", "check"], check=True)
     return prefix / "bin/python"
