@@ -20,7 +20,7 @@ class Processor:
 
 
 def system_text(path: str | Path) -> str:
-    """A file of the kernel's, or nothing if this system lacks it."""
+    """A file's text, or nothing if this system lacks it."""
     try:
         return Path(path).read_text(errors="replace")
     except OSError:

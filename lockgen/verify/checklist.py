@@ -63,7 +63,7 @@ class Checklist:
                 return
             for distribution in named_distributions(locked, self.inventory):
                 announce(f"importing {distribution.name}")
-                yield check_import(distribution, runner)
+                yield check_import(distribution, locked, runner)
             if locked.provider("jax") or locked.conda_package("jax"):
                 announce("running JAX")
                 yield from check_jax(locked, runner, host, skip_gpu=skip_gpu)

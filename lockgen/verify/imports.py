@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
+from lockgen.host.resources import system_text
 from lockgen.interpreter import minor_of
 from lockgen.lock.model import LockedTarget
 from lockgen.verify.inventory import Distribution, Inventory
@@ -45,17 +47,34 @@ def named_distributions(locked: LockedTarget, inventory: Inventory) -> list[Dist
     ]
 
 
-def check_import(distribution: Distribution, runner: Runner) -> Result:
+def check_import(distribution: Distribution, locked: LockedTarget, runner: Runner) -> Result:
     check, start = f"import {distribution.name}", distribution.site + "/"
-    modules = modules_in(
-        distribution.name, (path.removeprefix(start) for path in distribution.owner.files if path.startswith(start))
-    )
+    paths = [path.removeprefix(start) for path in distribution.owner.files if path.startswith(start)]
+    provider = locked.provider(distribution.name)
+    # From a pack, an editable project is installed whole.
+    if provider and provider.editable and any(path.endswith(".pth") for path in paths):
+        paths = _editable_sources(distribution.name, runner.prefix / distribution.site, paths)
+    modules = modules_in(distribution.name, paths)
     if not modules:
         return Result(check, "skipped", "it lists no Python module")
     outcome = runner.python(_IMPORT, *modules)
     if outcome.failure is None and outcome.answer(_MARK) is None:
         return Result(check, "failed", "ended the interpreter while it was being imported")
     return outcome.result(check, listed(modules))
+
+
+def _editable_sources(name: str, site: Path, paths: Iterable[str]) -> list[str]:
+    """An editable project's files only point at its modules: by name, or through a folder in a .pth file."""
+    found = []
+    for path in paths:
+        if path.endswith(".dist-info/top_level.txt"):
+            found += [f"{module}.py" for module in system_text(site / path).split()]
+        elif path.endswith(".pth"):
+            for folder in (Path(line) for line in system_text(site / path).splitlines() if line.startswith("/")):
+                # Packages only: a loose file in a project's root is more likely a script.
+                found += [f"{each.parent.name}/__init__.py" for each in folder.glob("*/__init__.py")]
+    # Failing those, its own name: a project whose source is gone must not pass.
+    return found if modules_in(name, found) else [f"{name.replace('-', '_')}.py"]
 
 
 def modules_in(distribution: str, paths: Iterable[str]) -> list[str]:

@@ -92,3 +92,28 @@ command = ["sh", "-c", "python -V"]
     others, summaries = project.verify("--target", "linux-aarch64", "--emulate")
     assert others == {"verify.shell": "skipped"}
     assert summaries["python"].endswith("on aarch64") and summaries["jax"].endswith("ran a jitted gradient on cpu")
+
+
+@pytest.mark.parametrize(
+    ("requires", "backend", "more"),
+    [
+        ('"setuptools"', "setuptools.build_meta", ""),
+        ('"hatchling", "editables"', "hatchling.build", '[tool.hatch.build.targets.wheel]\npackages = ["core"]\n'),
+    ],
+    ids=["setuptools", "hatchling"],
+)
+def test_an_editable_project_is_imported_from_its_folder(project, requires, backend, more):
+    source = project.folder / "mine"
+    (source / "core").mkdir(parents=True)
+    (source / "core/__init__.py").touch()
+    (source / "noxfile.py").write_text("raise SystemExit(1)")
+    build = f'[build-system]\nrequires = [{requires}]\nbuild-backend = "{backend}"\n'
+    (source / "pyproject.toml").write_text(f'{build}[project]\nname = "mine"\nversion = "1"\n{more}')
+    entry = '[pypi-dependencies]\nmine = { path = "mine", editable = true }\n'
+    (project.folder / "env.toml").write_text(f'python = "3.11"\n[targets.{HOST_PLATFORM}]\n{entry}')
+    project.succeed("solve", "env.toml")
+    project.succeed("install", "env.toml")
+    others, summaries = project.verify()
+    assert (others, summaries["import mine"]) == ({}, "core")
+    (source / "core/__init__.py").write_text("import undeclared")
+    assert project.verify()[0].get("import mine") == "failed"
