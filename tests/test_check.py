@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from support.installs import lock
 from support.repository import Repository
 from support.world import World
 
@@ -215,9 +216,27 @@ def test_all_finds_the_specs_whose_locks_are_in_git(solved):
     assert {each["spec"]: each["ok"] for each in report["specs"]} == {"env.toml": True, "sub föld/env.toml": False}
 
 
-def test_neither_the_solver_nor_a_network_library_is_imported(solved):
+def imported_by_check(world):
     command = [sys.executable, "-X", "importtime", "-m", "lockgen", "check", "env.toml"]
-    done = subprocess.run(command, cwd=solved.project, capture_output=True, text=True)
-    imported = set(re.findall(r"^import time:.*\| +(\S+)$", done.stderr, re.MULTILINE))
-    assert done.returncode == 0 and "lockgen.lock.consistency" in imported
+    done = subprocess.run(command, cwd=world.project, capture_output=True, text=True)
+    assert done.returncode == 0
+    return set(re.findall(r"^import time:.*\| +(\S+)$", done.stderr, re.MULTILINE))
+
+
+def test_neither_the_solver_nor_a_network_library_is_imported(solved):
+    imported = imported_by_check(solved)
+    assert "lockgen.lock.consistency" in imported
     assert imported.isdisjoint({"httpx", "pypi_simple", "rich", "rattler_build", "lockgen.solver", "lockgen.resolve"})
+
+
+def test_a_pass_is_remembered_until_any_of_its_files_changes(world):
+    world.pypi("app 1.0")
+    lock(world, '[dependencies]\napp = "*"\n[targets.linux-64]\n[targets.second]\nplatform = "linux-64"\n')
+    assert world.run("check", "env.toml").code == 0
+    assert imported_by_check(world).isdisjoint({"yaml", "rattler", "packaging"})
+    for name in ("env.toml", "env.conda-lock.yml", "env.second.conda-lock.yml"):
+        file = world.project / name
+        before = file.read_text()
+        file.write_text(before.replace("app", "apq"))
+        assert [world.run("check", "env.toml").code for _ in range(2)] == [1, 1]
+        file.write_text(before)

@@ -19,11 +19,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from lockgen.lock.verdicts import Verdict
+
     results = []
     code = 0
     for path in _chosen(arguments):
         try:
-            _check(path)
+            if not (verdict := Verdict(path)).passed_before:
+                verdict.remember_pass(*_check(path))
         except LockgenError as error:
             output.show_problems(error.problems)
             code = max(code, error.exit_code)
@@ -49,7 +52,7 @@ def _chosen(arguments: argparse.Namespace) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-def _check(path: Path) -> None:
+def _check(path: Path) -> tuple[lockgen.Spec, lockgen.Lock]:
     from lockgen.lock.freshness import lock_of, staleness
     from lockgen.lock.hand_edits import hand_edits
     from lockgen.lock.read import NewerFormatError
@@ -66,6 +69,7 @@ def _check(path: Path) -> None:
         raise CheckError(replace(each, hints=mend or each.hints) for each in error.problems) from error
     if reasons := staleness(spec, lock) or hand_edits(spec, lock):
         raise CheckError([Problem(f"{spec.lock_path} no longer satisfies {path}", tuple(reasons), (solve,))])
+    return spec, lock
 
 
 def _is_mendable(lock_path: Path) -> bool:
