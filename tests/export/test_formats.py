@@ -17,7 +17,6 @@ from lockgen.cli.commands.export import FORMATS
 COMMIT = "ab" * 20
 GIT = LockedPackage("forked", "1.0", "pip", f"git+ssh://git@code.invalid/f.git@{COMMIT}#subdirectory=a%20b", None)
 PROJECT = LockedPackage("mine", "0.1", "pip", ".", None, editable=True, declared="digest")
-RECIPE = LockedPackage("built", "1.0", "conda", "./r/linux-64/built-1.0-0.conda", "0" * 64, recipe={"name": "built"})
 TRICKY = 'a "b" $HOME `id` \\'
 SPEC = f"""[conda-dependencies]
 pytables = "*"
@@ -63,6 +62,7 @@ def add_to_lock(world, *packages):
     targets = tuple(replace(each, packages=(*each.packages, *packages)) for each in whole.targets)
     lockgen.write_lock(replace(whole, targets=targets), world.lock_path)
     world.spec_path.unlink(missing_ok=True)
+    (world.project / "pyproject.toml").write_text('[project]\nname = "mine"\nversion = "0.1"\n')
 
 
 def test_every_format_gives_the_same_bytes_again_and_says_its_limits(solved):
@@ -145,15 +145,21 @@ def test_repositories_and_folders_go_where_no_hash_is_demanded(solved):
     assert not (solved.project / "env-linux-64/requirements-unhashed.txt").exists()
 
 
-@pytest.mark.parametrize(("name", "package"), [("explicit", RECIPE), ("environment", RECIPE), ("dockerfile", PROJECT)])
-def test_an_export_that_would_lack_a_package_needs_partial(solved, name, package):
-    add_to_lock(solved, package)
+@pytest.mark.parametrize(
+    ("name", "lacking"), [("explicit", "native"), ("environment", "native"), ("dockerfile", "mine")]
+)
+def test_an_export_that_would_lack_a_package_needs_partial(solved, name, lacking):
+    solved.conda("libgcc 14.1")
+    solved.pypi("setuptools 70.0")
+    solved.pypi("native 1.0", sdist="native")
+    lock(solved, "[dependencies]\nnative = '*'\n")
+    add_to_lock(solved, PROJECT)
     refused = export(solved, name)
-    assert (refused.code, f"{package.name} is left out" in refused.err) == (1, True)
+    assert (refused.code, f"{lacking} is left out" in refused.err) == (1, True)
     assert not (solved.project / "env-linux-64").exists()
     for text in files(solved, name, "--partial").values():
-        assert f"{package.name} is left out" in text
-        assert not any(package.name in line for line in body(text))
+        assert f"{lacking} is left out" in text
+        assert not any(lacking in line for line in body(text))
 
 
 def test_groups(solved):
