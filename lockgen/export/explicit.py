@@ -48,7 +48,7 @@ def explicit_files(subject: Subject, packages: Sequence[LockedPackage], comment:
     conda = _dependencies_first([each for each in packages if each.manager == "conda"])
     urls = (f"{url_of(each.url, subject.folder)}#{each.sha256 or each.md5 or ''}".rstrip("#") for each in conda)
     hashed = [requirement(subject, each, hashed=True) for each in packages if is_hashed(each)]
-    if provided := conda_distributions(subject):
+    if provided := conda_distributions(conda):
         # With no version, because a conda package's own metadata may spell it differently.
         hashed += ["", f"# Installed by {EXPLICIT}, and named here only so that a sync does not remove them."]
         hashed += ["--no-index"] if all(each.kind in ("conda", "wheel") for each in packages) else []

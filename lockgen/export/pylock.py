@@ -40,7 +40,7 @@ def export_pylock(subject: Subject) -> Export:
     except PylockValidationError as error:
         raise InputError(f"this lock makes no valid {FILE}: {error}") from error
     conda = subject.of_kind("conda", "recipe")
-    provided = conda_distributions(subject)
+    provided = conda_distributions(conda)
     cannot = [
         f"{FILE} holds no conda package, and this target has {len(conda)}"
         + (f", which provide {limits.named(provided)}" if provided else "")

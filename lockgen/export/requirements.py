@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from urllib.parse import quote
 
 from lockgen.errors import InputError
@@ -30,8 +31,8 @@ def requirement(subject: Subject, package: LockedPackage, *, hashed: bool) -> st
     return f"{package.name} @ {url}#sha256={package.sha256}" + (f" --hash=sha256:{package.sha256}" if hashed else "")
 
 
-def conda_distributions(subject: Subject) -> list[str]:
-    names = sorted({name for each in subject.locked.packages for name in each.provides})
+def conda_distributions(packages: Iterable[LockedPackage]) -> list[str]:
+    names = sorted({name for each in packages for name in each.provides})
     for name in names:
         if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", name):
             raise InputError(f'the lock says that a conda package provides "{name}", which is not a valid name')

@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
     export: Export = getattr(import_module(f"lockgen.export.{module}"), f"export_{module}")(subject)
     if export.missing and not arguments.partial:
         message = f"the {arguments.format} export of {subject.locked.target.name} would be incomplete"
-        hints = ("pass --partial to export the rest", "`lockgen pack` carries everything")
+        hints = ("pass --partial to export the rest", "`lockgen pack` carries every package")
         raise CheckError([Problem(message, tuple(left_out(export.missing)), hints)])
     if arguments.output == _STDOUT:
         _print(export, arguments)
