@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -105,7 +106,7 @@ class Draft:
 
     def set_name(self, name: str | None) -> None:
         # `conda env export --prefix` gives a path for a name, and `base` is conda's own.
-        last = re.split(r"[/\\]", name or "")[-1]
+        last = re.split(r"[/\\]", unicodedata.normalize("NFC", name or ""))[-1]
         if last not in ("base", "null"):
             self.name = self.name or re.sub(r"[^\w.+-]+", "-", last).strip(".+-") or None
 

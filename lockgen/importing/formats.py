@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockgen.errors import InputError
-from lockgen.files import read_text
 from lockgen.importing.draft import Draft
 from lockgen.importing.environment import read_environment
 from lockgen.importing.exports import is_conda_list, read_conda_list
@@ -15,6 +14,7 @@ from lockgen.importing.meta_yaml import read_meta_yaml
 from lockgen.importing.pixi import read_pixi
 from lockgen.importing.pyproject import read_pyproject
 from lockgen.importing.requirements import PipReader
+from lockgen.importing.source_text import source_text
 from lockgen.importing.yaml_document import YamlDocument
 from lockgen.spec.model import MAIN_GROUP
 from lockgen.toml.document import Document
@@ -24,20 +24,18 @@ _OTHER_TOOLS = re.compile(r"setup\.(py|cfg)|pipfile(\.lock)?|(poetry|uv|pixi|pdm
 
 
 def is_lock(path: Path) -> bool:
-    return {"metadata", "package", "version"} <= _yaml_keys(read_text(path))
+    return {"metadata", "package", "version"} <= _yaml_keys(source_text(path))
 
 
 def read_source(draft: Draft, path: Path, group: str | None, pixi_environment: str | None) -> None:
     """Its name says what a file is where it can, and its contents otherwise."""
-    text, suffix = read_text(path), path.suffix.lower()
+    text, suffix = source_text(path), path.suffix.lower()
     keys = _yaml_keys(text)
     if _OTHER_TOOLS.fullmatch(path.name.lower()):
         raise InputError(f"{path}: this kind of file cannot be imported", hint=f"lockgen reads {_KNOWN}")
     if re.search(r"^\s*@EXPLICIT", text, re.MULTILINE):
         hint = "import the environment.yml that it came from, or the output of `conda env export`"
         raise InputError(f"{path}: an @EXPLICIT file lists one platform's files, not what was asked for", hint=hint)
-    if marker := re.search(r"^<{7} ", text, re.MULTILINE):
-        raise InputError(f"{path}:{text.count(chr(10), 0, marker.start()) + 1}: there is an unresolved merge conflict")
     if suffix == ".toml":
         _read_toml(draft, path, text, group, pixi_environment)
     elif "dependencies" not in keys and (path.name.lower() == "meta.yaml" or keys & {"package", "requirements"}):

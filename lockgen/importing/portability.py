@@ -32,10 +32,10 @@ class _Offer:
 
     def __init__(self, platform: str, packages: Iterable[CondaPackage], python: str | None) -> None:
         self.platform = platform
-        self._python = python
         self.builds: dict[str, list[CondaPackage]] = {}
         for package in packages:
             self.builds.setdefault(package.name, []).append(package)
+        self._pythons = [each for each in self.builds.get("python", ()) if each.version.startswith(f"{python}.")]
         self._usable = {*self.builds, *Target.default(platform).virtual_packages()}
         # A noarch package is listed everywhere, though what it needs may not be.
         while lost := {
@@ -44,7 +44,7 @@ class _Offer:
             self._usable -= lost
 
     def has(self, name: str) -> bool:
-        return name in self._usable
+        return any(self._runs(each) and self._suits_python(each) for each in self.builds.get(name, ()))
 
     def exact(self, entry: Entry) -> CondaPackage | None:
         return next((each for each in self._of_version(entry) if each.build == entry.text("build")), None)
@@ -61,9 +61,8 @@ class _Offer:
         return package.needs <= self._usable
 
     def _suits_python(self, package: CondaPackage) -> bool:
-        pythons = [each for each in self.builds.get("python", ()) if each.version.startswith(f"{self._python}.")]
         bounds = [each for each in package.depends if name_in(each) == "python"]
-        return not pythons or all(any(python.matches(bound) for python in pythons) for bound in bounds)
+        return not self._pythons or all(any(python.matches(bound) for python in self._pythons) for bound in bounds)
 
 
 class Porting:
@@ -104,7 +103,8 @@ class Porting:
                 self._want(self._exported[name], offer)
             if missing := [name for name in roots if not there(name)]:
                 draft.warn(
-                    self._export.origin, f"left out on {platform}, where the channels lack them: {listed(missing)}"
+                    self._export.origin,
+                    f"left out on {platform}, where the channels have no build that fits: {listed(missing)}",
                 )
         rest = [each for name, each in self._exported.items() if name not in roots and name != "python"]
         named = f"the spec names the {counted(len(roots), 'package')} that nothing else in it needs"

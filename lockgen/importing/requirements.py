@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockgen.editing.entry import PYPI
-from lockgen.files import read_text
 from lockgen.importing import places
 from lockgen.importing.conditions import both
 from lockgen.importing.draft import CONSTRAINTS, Draft, Wanted
 from lockgen.importing.packages import read_pip, want, with_system_marker
+from lockgen.importing.source_text import source_text
 from lockgen.locations import is_url
 from lockgen.toml.document import Origin
 from lockgen.wording import did_you_mean
@@ -55,8 +55,8 @@ class PipReader:
     open_files: tuple[Path, ...] = ()
 
     def file(self, path: Path) -> None:
-        text = read_text(path)
-        if compiled := re.search(r"^#.*pip-compile with [Pp]ython (3\.\d+)", text, re.MULTILINE):
+        text = source_text(path)
+        if compiled := re.search(r"^#.*pip-compile\swith\s[Pp]ython\s(3\.\d+)", text, re.MULTILINE):
             self.draft.python_in_use = self.draft.python_in_use or compiled[1]
         inner = replace(self, open_files=(*self.open_files, path.resolve()))
         for number, line in logical_lines(text):
@@ -117,8 +117,7 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     """Without comments, and joined where a line ends in a backslash. Each has the number of its first line."""
     first, pending = 0, ""
     for number, raw in enumerate([*text.split("\n"), ""], start=1):
-        # Joining files leaves byte-order marks in the middle.
-        line = re.sub(r"(^|\s)#.*", "", raw.replace("\ufeff", "").replace("\u200b", "")).rstrip()
+        line = re.sub(r"(^|\s)#.*", "", raw).rstrip()
         first = first if pending else number
         pending += line.removesuffix("\\")
         if not line.endswith("\\"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Collection
 
 from packaging.markers import Marker
@@ -57,14 +58,12 @@ def read_index_options(draft: Draft, options: Value, extra_key: str) -> None:
 
 
 def read_exclude_newer(draft: Draft, value: Value) -> None:
-    import datetime
-
     if not value.given:
         return
     try:
         moment = datetime.datetime.fromisoformat(str(value.raw))
     except ValueError:
-        draft.not_carried(value.origin, "exclude-newer", "a spec takes a date, not a span of time")
+        draft.not_carried(value.origin, "exclude-newer", "a spec takes a date such as 2026-12-01")
         return
     # pixi and uv include the whole of a day that is given without a time, where a spec means its start.
     if len(str(value.raw)) <= len("2026-01-01"):

@@ -38,7 +38,9 @@ class YamlDocument(Document):
             mark = getattr(error, "problem_mark", None)
             place = f"{path}:{self._line(mark.line)}" if mark else path
             cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be parsed")
-            raise InputError(f"{place}: not valid YAML: {cause}") from None
+            tabbed = (self._line(at) for at, line in enumerate(text.split("\n")) if re.match(r" *\t\s*\S", line))
+            hint = next((f"line {number} is indented with a tab; use spaces" for number in tabbed), None)
+            raise InputError(f"{place}: not valid YAML: {cause}", hint=hint) from None
         except RecursionError:
             raise InputError(f"{path}: not valid YAML: values are nested too deeply") from None
         if not isinstance(self.root.raw, dict):

@@ -17,6 +17,7 @@ EXPORT = f"""{PLACES}dependencies:
   - profiler=1.0=pyh_0
   - python=3.11.9=0
   - tool=1.0=hlinux_0
+  - viewer=1.0=hlinux_0
   - pip:
       - triton==3.0
       - torch==2.1+cu118
@@ -32,6 +33,8 @@ def exported(world):
     world.conda("profiler 1.0 pyh_0", depends="keyutils")
     world.conda("tool 1.0 hlinux_0", on="linux-64")
     world.conda("tool 2.0", on=ALL)
+    world.conda("viewer 1.0 hlinux_0", on="linux-64")
+    world.conda("viewer 1.0 py39_0", on="osx-arm64", depends="python 3.9.*")
     for platform, build in (("linux-64", "hlinux"), ("linux-aarch64", "harm"), ("osx-arm64", "hmac")):
         for version in ("1.14", "1.15"):
             world.conda(f"hdf5 {version} {build}_0", on=platform, depends=["keyutils"] * (platform == "linux-64"))
@@ -55,7 +58,7 @@ def test_an_export_is_kept_at_home_and_poisons_no_other_target(imported, exporte
     elsewhere = ["h5py 3.9 conda", "hdf5 1.14 conda", "numpy 1.26 conda", "tool 2.0 conda", "torch 2.1 wheel"]
     assert exported.locked("osx-arm64") == exported.locked("linux-aarch64") == elsewhere
     assert "this is an export from linux-64" in result.err
-    assert "left out on osx-arm64, where the channels lack them: cupy and profiler" in result.err
+    assert "left out on osx-arm64, where the channels have no build that fits: cupy, profiler and viewer" in result.err
     assert "environment.yml:13: osx-arm64 has no tool 1.0" in result.err
 
 

@@ -146,6 +146,7 @@ def test_a_selectors_marker_holds_exactly_where_the_selector_does(selector):
         ("environment.yml", "dependencies:\n- a\n - b: [\n", "environment.yml:3: not valid YAML"),
         ("environment.yml", "dependencies:\n- pip\n  - a\n", "environment.yml:2: the next lines are indented"),
         ("environment.yml", "dependencies:\n- numpy: 1.2\n", "environment.yml:2: dependencies[0].numpy: expected a"),
+        ("environment.yml", "variables:\n\tA: b\n  C: d\n", "line 2 is indented with a tab"),
         ("environment.yml", "dependencies: numpy\n", "expected a list"),
         ("environment.yml", "dependencies: &a [*a]\n", "nested too deeply"),
         ("environment.yml", "dependencies: [python=2.7]\n", "environment.yml:1: python ==2.7.*"),

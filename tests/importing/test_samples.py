@@ -12,6 +12,7 @@ SAVED_AS = {
     "bom-crlf": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "tabs": lambda text: re.sub(r"(?m)^( {2})+", lambda at: "\t" * (len(at[0]) // 2), text).replace("  #", "\t#"),
+    "pasted": lambda text: f"```text\n\x1b[32m{text}\x1b[0m\n```\n",
     "untidy": lambda text: "\n" + text.replace("\n", " \t\n\n").rstrip(),
 }
 
