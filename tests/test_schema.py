@@ -25,7 +25,7 @@ overrides.e = { version = "*" }
 groups.dev.dependencies.f = { version = "*" }
 verify.g = { python = "pass" }
 rules = {}
-recipes = {}
+recipes = { folders = [], h5py = { patches = [], checkouts.source = "." } }
 targets.gpu = { platform = "linux-64", groups.dev = {} }
 targets.osx-arm64 = {}
 """
@@ -92,6 +92,7 @@ def test_the_shipped_environments_are_valid(path):
         'python = "3.11"\n[dependencies]\na = { source = "pip" }',
         'python = "3.11"\n[groups.main.dependencies]',
         'python = "3.11"\n[verify.a]',
+        'python = "3.11"\n[recipes]\nfolder = ["."]',
     ],
 )
 def test_the_schema_rejects_what_the_reader_rejects(tmp_path, text):

@@ -52,12 +52,15 @@ def chosen_scope(arguments: argparse.Namespace) -> Scope:
 def finish_edit(editor: SpecEditor, arguments: argparse.Namespace) -> None:
     from lockgen.editing.saved_form import saved_like
     from lockgen.explain.notes import Note
+    from lockgen.lock.conflicts import read_sides
 
     try:
         spec = lockgen.load_spec(editor.spec.path, text=editor.text)
-        previous = lockgen.read_lock(spec.lock_path) if spec.lock_path.exists() and not arguments.no_solve else None
+        earlier = read_sides(spec.lock_path) if spec.lock_path.exists() and not arguments.no_solve else []
         notes = [Note("note", remark) for remark in editor.remarks]
-        solve_and_save(spec, saved_like(editor.original, editor.text), editor.original, previous, notes, arguments)
+        solve_and_save(
+            spec, saved_like(editor.original, editor.text), editor.original, notes, arguments, earlier=earlier
+        )
     except LockgenError:
         output.remark("note", f"{editor.spec.path} and its lock are as they were")
         raise
@@ -67,12 +70,17 @@ def solve_and_save(
     spec: Spec,
     data: bytes,
     over: bytes | None,
-    previous: Lock | None,
     notes: Sequence[Note],
     arguments: argparse.Namespace,
+    *,
+    earlier: Sequence[Lock] = (),
+    seed: Lock | None = None,
     review: Callable[[Lock], Sequence[Note]] = lambda lock: (),
 ) -> None:
-    """Write `data` in place of `over`, but only with a lock for it. `review` adds notes on that lock."""
+    """Write `data` in place of `over`, but only with a lock for it. `review` adds notes on that lock.
+
+    The pins come from the spec's `earlier` lock, against which changes are shown, or from another tool's `seed`.
+    """
     from lockgen.cli.report import report_solve
     from lockgen.editing.saving import save
 
@@ -86,10 +94,10 @@ def solve_and_save(
             output.show_json({"files": files, "changed": data != over, "notes": list(map(asdict, notes))})
     else:
         with output.progress() as progress:
-            resolution = lockgen.solve(spec, previous=previous, offline=arguments.offline, progress=progress)
+            resolution = lockgen.solve(spec, previous=seed or earlier, offline=arguments.offline, progress=progress)
         resolution = replace(resolution, notes=(*notes, *review(resolution.lock), *resolution.notes))
         locks = [] if arguments.dry_run else save(spec, data, resolution.lock, over=over)
-        report_solve(spec, resolution, previous, locks, as_json=arguments.json)
+        report_solve(spec, resolution, next(iter(earlier), None), locks, as_json=arguments.json)
     if arguments.dry_run:
         output.remark("dry run", f"{spec.path} would {'stay as it is' if data == over else 'be written'}")
     else:

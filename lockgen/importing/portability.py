@@ -23,7 +23,7 @@ from lockgen.wording import counted, listed
 
 # Runtimes that come with whatever needs them, even where the export's own channel arranged that differently.
 _RUNTIME = re.compile(
-    r"_.*|ld_impl_.*|lib(gcc|stdcxx|gfortran)(-ng)?|libgomp|libcxx|vc|vc14_runtime|vs2015_runtime|ucrt|python(_abi)?"
+    r"_.*|ld_impl_.*|lib(gcc|stdcxx|gfortran)(-ng)?|libgomp|libcxx|vc|vc14_runtime|vs2015_runtime|ucrt|pip|python(_abi)?"
 )
 
 
@@ -92,15 +92,16 @@ class Porting:
         }
         needs = {name: record.needs & records.keys() if record else frozenset() for name, record in records.items()}
         optional = [name for name in records if not _RUNTIME.fullmatch(name)]
-        roots = _tops(optional, needs)
+        roots = [name for name in _tops(list(records), needs) if name in optional]
         modules = [name for name in optional if (record := records[name]) and record.uses_python]
         for platform in platforms:
             offer = self._offer(platform)
             there = offer.builds.__contains__ if platform == home else offer.has
             # Where a root is missing, the Python packages beneath it are still worth having.
-            chosen = _tops([name for name in dict.fromkeys((*roots, *modules)) if there(name)], needs)
-            for name in chosen:
-                self._want(self._exported[name], offer)
+            candidates = (name for name in dict.fromkeys((*roots, *modules, "python", "pip")) if name in records)
+            for name in _tops(list(filter(there, candidates)), needs):
+                if name in optional:
+                    self._want(self._exported[name], offer)
             if missing := [name for name in roots if not there(name)]:
                 draft.warn(
                     self._export.origin,

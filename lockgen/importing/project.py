@@ -84,6 +84,8 @@ class ImportedProject:
                     draft.problems += error.problems
             self._raise_problems()
             first = sources[0][0]
+            if self.choices.pixi_environment and all(path.suffix.lower() != ".toml" for path, _ in sources):
+                raise InputError("--environment names an environment of pixi's, and no file is a pixi manifest")
             self._seed_from(next(iter(locks), seeds.lock_beside(first) if self.choices.find_lock else None))
             self._drop_groups()
             if not draft.channels:

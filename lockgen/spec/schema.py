@@ -94,7 +94,15 @@ def _top_level() -> dict[str, Schema]:
 
 
 def _recipes() -> Schema:
-    return _table("Fallback recipes.", {"folders": _list("The project's recipe folders, relative to the spec.")})
+    options = {
+        "patches": _list("Patch files to apply to the source, relative to the spec."),
+        "checkouts": _by_name("Your own checkouts, by the name under which the recipe asks.", {"type": "string"}),
+    }
+    return _by_name(
+        "Fallback recipes.",
+        _table("Additions to one package's recipe.", options),
+        properties={"folders": _list("The project's recipe folders, relative to the spec.")},
+    )
 
 
 def _target() -> Schema:

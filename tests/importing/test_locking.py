@@ -68,6 +68,16 @@ def test_without_a_solve_an_exports_pins_stay_in_its_own_target(imported, export
     assert "hdf5" not in targets["osx-arm64"]["conda-dependencies"]
 
 
+def test_what_python_itself_needs_stays_out_of_the_spec(imported, bare_world):
+    for name in ("openssl", "tk", "libffi"):
+        bare_world.conda(f"{name} 1.0", on=ALL)
+    bare_world.conda("python 3.11.9", on=ALL, depends=["openssl", "tk", "libffi"])
+    bare_world.conda("tool 1.0")
+    # As `conda env export --no-builds` writes it.
+    text = PLACES + "dependencies: [libffi=1.0, openssl=1.0, python=3.11.9, tk=1.0, tool=1.0]"
+    assert imported({"environment.yml": text}).spec["conda-dependencies"] == {"tool": "==1.0"}
+
+
 def test_conda_list_export_is_an_export_too(imported, exported):
     text = "# platform: osx-arm64\nh5py=3.9=py311hmac_0\nhdf5=1.14=hmac_0\npython=3.11.9=0\ntorch=2.1=pypi_0\n"
     files = {"requirements.txt": text, "places.yml": PLACES + "dependencies:"}

@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         with project.in_terms_of_the_files():
             editing.solve_and_save(
-                spec, project.text.encode(), over, project.seed, project.notes, arguments, project.review
+                spec, project.text.encode(), over, project.notes, arguments, seed=project.seed, review=project.review
             )
     except LockgenError as error:
         for note in project.notes:
