@@ -60,10 +60,15 @@ def create_venv() -> None:
     )
 
 
+def fingerprint() -> str:
+    """Changes with the dependencies, the checkout's place, and the Python that the environment links to."""
+    python = PYTHON.resolve() if PYTHON.exists() else Path()
+    return hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT) + bytes(python)).hexdigest()
+
+
 def set_up(extras: str) -> None:
     stamp = VENV / "lockgen-bootstrap"
-    digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
-    if PYTHON.exists() and stamp.exists() and stamp.read_text() in (digest + extras, digest + "[dev]"):
+    if stamp.exists() and stamp.read_text() in (fingerprint() + extras, fingerprint() + "[dev]"):
         return
     print(f"setting up {VENV}", file=sys.stderr)
     if not succeeds(str(PYTHON), "-c", "import pip; " + IS_NEW_ENOUGH):
@@ -71,7 +76,7 @@ def set_up(extras: str) -> None:
     install = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-e", "." + extras]
     if subprocess.call(install, cwd=str(ROOT), stdout=sys.stderr):
         fail("error: lockgen's dependencies could not be installed; pip's message is above")
-    stamp.write_text(digest + extras)
+    stamp.write_text(fingerprint() + extras)
 
 
 def main() -> None:

@@ -229,10 +229,14 @@ class _Resolver:
         alike: dict[tuple[str, ...], list[Failure]] = {}
         for failure in failures:
             alike.setdefault(failure.lines, []).append(failure)
+        drivers = {each.target.name: each.target.cuda for each in self._targets}
         problems = []
         for lines, group in alike.items():
             what = listed(group[0].asked) if 0 < len(group[0].asked) <= 4 else "the spec"
-            where = listed(each.target for each in group)
+            where = listed(
+                f"{each.target} (CUDA {drivers[each.target]})" if drivers[each.target] else each.target
+                for each in group
+            )
             problems.append(Problem(f"{what} cannot be locked for {where} with Python {minor}", lines))
         closing = [f"Python {listed(also_tried)} failed too"] if also_tried else []
         if fine := [each.request.target.name for each in results if isinstance(each, Solution)]:

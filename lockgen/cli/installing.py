@@ -32,8 +32,10 @@ def add_source_options(parser: argparse.ArgumentParser, target_help: str) -> Non
     parser.add_argument("--offline", action="store_true", help="use only the cache")
 
 
-def add_environment_options(parser: argparse.ArgumentParser) -> None:
-    add_source_options(parser, "choose among several targets of this machine's platform")
+def add_environment_options(
+    parser: argparse.ArgumentParser, target_help: str = "choose among several targets of this machine's platform"
+) -> None:
+    add_source_options(parser, target_help)
     place = parser.add_mutually_exclusive_group()
     place.add_argument(
         "--prefix",

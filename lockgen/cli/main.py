@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import io
 import os
 import pkgutil
 import sys
@@ -73,6 +74,8 @@ def entry_point() -> NoReturn:
 
     if bundle := certificate_file():
         os.environ["SSL_CERT_FILE"] = bundle  # The only one of its kind that rattler reads.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does, for a locale that lacks a character.
     code = main()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):

@@ -28,6 +28,8 @@ class Failure:
     floors: Mapping[str, list[str]] = field(default_factory=dict)
     # Recipes that the spec has not opted in to, with their notices.
     dormant: Mapping[str, str] = field(default_factory=dict)
+    # Entries that only a channel has, as something other than a Python distribution.
+    conda_only: frozenset[str] = frozenset()
     # The conda entries that provide the distribution of their own name, on this target or another.
     same_on_index: frozenset[str] = frozenset()
 
@@ -45,7 +47,10 @@ async def explain_conflict(conflict: Conflict) -> Failure:
         lines.append("no choice of versions satisfies all that these need")
     else:
         lines = story.tell(stuck)
-    name = graph.knowledge.request.target.name
+    knowledge = graph.knowledge
+    unlisted = (name for name, project in knowledge.projects.items() if not project.listed)
+    conda_only = frozenset(unlisted).intersection(knowledge.pool.catalogue.owner)
+    name = knowledge.request.target.name
     asked = (f"conda's {need}" if isinstance(need, CondaNeed) else str(need) for need in core if need.why)
     return Failure(
         name,
@@ -55,6 +60,7 @@ async def explain_conflict(conflict: Conflict) -> Failure:
         tuple(story.rules.values()),
         story.floors,
         story.dormant,
+        conda_only,
     )
 
 

@@ -159,7 +159,11 @@ def _entry_changes(spec: Spec, python: str, entry: Entry, failure: Failure) -> I
             either = PythonEntry(canonicalize_name(entry.name), SpecifierSet(), entry.origin)
             yield change(f'{either.name} = "*" in [dependencies], in place of the conda entry', either)
         return
-    if entry.source:
+    if entry.name in failure.conda_only:
+        yield change(
+            f'{entry.name} = "*" in [conda-dependencies], in place of the entry', CondaEntry(entry.name, entry.origin)
+        )
+    if entry.source and not (entry.direct or entry.index):
         yield change(f'{entry.name} without source = "{entry.source}"', replace(entry, source=None))
     for extra in sorted(entry.extras):
         yield change(f'{entry.name} without the extra "{extra}"', replace(entry, extras=entry.extras - {extra}))

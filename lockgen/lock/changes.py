@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
 
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from lockgen.locations import is_url, without_credentials
@@ -65,15 +64,7 @@ def changes(old: Lock | None, new: Lock) -> list[Change]:
 
 def _packages(lock: Lock | None, target: str) -> list[LockedPackage]:
     locked = lock.target(target) if lock else None
-    if not (lock and locked):
-        return []
-    if lock.by_lockgen:
-        return list(locked.packages)
-    # Another tool's lock does not say what a conda package provides, so its name is the best guess.
-    return [
-        replace(each, provides={canonicalize_name(each.name): each.version}) if "python" in each.dependencies else each
-        for each in locked.packages
-    ]
+    return lock.packages_of(locked) if lock and locked else []
 
 
 def _of_target(target: str, old: list[LockedPackage], new: list[LockedPackage]) -> Iterator[Change]:

@@ -11,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from lockgen.errors import CheckError
 from lockgen.interpreter import minor_of
 from lockgen.lock.consistency import Contents, inconsistencies
+from lockgen.lock.hand_edits import hand_edits
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import read_lock
 from lockgen.rules.load import shipped_rules
@@ -101,7 +102,8 @@ def target_staleness(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> li
     for conda_entry in wanted.conda_entries:
         reasons += contents.unmet_conda(str(conda_entry), str(conda_entry.origin))
     reasons += [f"{name} is locked, but the spec no longer names it" for name in _dropped(wanted, locked)]
-    return reasons + inconsistencies(replace(locked, requested=(), requested_conda=()))
+    reasons += inconsistencies(replace(locked, requested=(), requested_conda=()))
+    return reasons or list(hand_edits(wanted, locked))
 
 
 def _wrong_source(spec: Spec, entry: PythonEntry, provider: LockedPackage) -> list[str]:

@@ -5,23 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lockgen.lock.graph import Dependency, dependencies, leading_name
-from lockgen.lock.model import Lock, LockedPackage, LockedTarget
-from lockgen.spec.model import MAIN_GROUP, Spec, TargetSpec
+from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.spec.model import MAIN_GROUP, TargetSpec
 
 # Every target has these, asked for or not: mamba installs wheels with the prefix's pip.
 _ALWAYS = ("python", "pip")
 
 
-def hand_edits(spec: Spec, lock: Lock) -> list[str]:
-    return [
-        f"{wanted.target.name}: {reason}"
-        for wanted in spec.targets
-        if (locked := lock.target(wanted.target.name))
-        for reason in _of_target(wanted, locked)
-    ]
-
-
-def _of_target(wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
+def hand_edits(wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
     needs = [each for each in dependencies(locked) if not each.optional]
     yield from (f"the conda package {name} is not locked" for name in _ALWAYS if not locked.conda_package(name))
     yield from (f"{each.name} {each.version} is locked, but nothing needs it" for each in _unneeded(locked, needs))

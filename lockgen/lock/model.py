@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from packaging.utils import canonicalize_name
@@ -147,3 +147,12 @@ class Lock:
 
     def target(self, name: str) -> LockedTarget | None:
         return next((each for each in self.targets if each.target.name == name), None)
+
+    def packages_of(self, locked: LockedTarget) -> list[LockedPackage]:
+        """Another tool's lock does not say what a conda package provides, so its name is taken as a guess."""
+        return [
+            replace(each, provides={canonicalize_name(each.name): each.version})
+            if not self.by_lockgen and each.manager == "conda" and "python" in each.dependencies
+            else each
+            for each in locked.packages
+        ]

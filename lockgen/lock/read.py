@@ -21,6 +21,7 @@ from lockgen.targets import PLATFORMS, Target
 T = TypeVar("T")
 
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
+_MEND = "run `lockgen solve` on its spec, which keeps both sides' versions where they fit"
 _REMEDY = "restore it from version control, or write it anew with `lockgen solve SPEC --upgrade`"
 
 
@@ -52,7 +53,7 @@ def parse_lock(text: str, path: Path) -> tuple[Lock, list[Path]]:
     """One file's text as a lock, and the files that hold its other targets."""
     if marker := re.search(r"^<<<<<<< ", text, re.MULTILINE):
         line = text.count("\n", 0, marker.start()) + 1
-        raise InputError(f"{path}:{line}: the lock has an unresolved merge conflict", hint=_REMEDY)
+        raise InputError(f"{path}:{line}: the lock has an unresolved merge conflict", hint=_MEND)
     try:
         # The base loader makes every scalar a string, so `version: 1.10` keeps its zero.
         document = yaml.load(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
-
-from packaging.utils import canonicalize_name
 
 from lockgen.lock.model import Lock, LockedPackage
 from lockgen.solver.request import Pins
@@ -26,7 +23,7 @@ class History:
             # A renamed target keeps its pins, and a new one starts from its platform's.
             alike = (each for each in lock.targets if each.target.platform == target.platform)
             if locked := lock.target(target.name) or next(alike, None):
-                found += [each if lock.by_lockgen else _with_guessed_provides(each) for each in locked.packages]
+                found += lock.packages_of(locked)
         return sorted(found, key=_age) if len(self._locks) > 1 else found
 
     def pins(self, target: Target) -> Pins:
@@ -50,10 +47,3 @@ class History:
 def _age(package: LockedPackage) -> tuple[bool, object]:
     version = parse_version(package.version)
     return (True, version) if version else (False, package.version)
-
-
-def _with_guessed_provides(package: LockedPackage) -> LockedPackage:
-    """conda-lock does not record it. A wrong guess is only a pin that nothing matches."""
-    if package.manager == "conda" and "python" in package.dependencies:
-        return replace(package, provides={canonicalize_name(package.name): package.version})
-    return package

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_version
 
-from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.lock.model import UNKNOWN_VERSION, LockedPackage, LockedTarget
 from lockgen.verify.inventory import Installed, Inventory
 from lockgen.verify.result import Result, judged
 from lockgen.wording import counted
@@ -27,8 +27,8 @@ def check_packages(locked: LockedTarget, inventory: Inventory, repair: str) -> R
 
 
 def _differences(package: Installed, expected: LockedPackage) -> Iterator[str]:
-    if expected.kind == "path":
-        return  # A local project's version moves on with its source.
+    if expected.kind == "path" or (expected.kind, expected.version) == ("git", UNKNOWN_VERSION):
+        return  # Such a project computes its version from its source.
     # What is built on this machine has no build string or hash that the lock could know.
     if expected.kind != "conda":
         if canonicalize_version(package.version) != canonicalize_version(expected.version):

@@ -54,7 +54,6 @@ def _chosen(arguments: argparse.Namespace) -> list[Path]:
 
 def _check(path: Path) -> tuple[lockgen.Spec, lockgen.Lock]:
     from lockgen.lock.freshness import lock_of, staleness
-    from lockgen.lock.hand_edits import hand_edits
     from lockgen.lock.read import NewerFormatError
 
     spec = lockgen.load_spec(path)
@@ -67,7 +66,7 @@ def _check(path: Path) -> tuple[lockgen.Spec, lockgen.Lock]:
         # Here a damaged lock is the finding, not bad input.
         mend = (f"{solve}, which keeps both sides' versions where they fit",) if _is_mendable(spec.lock_path) else ()
         raise CheckError(replace(each, hints=mend or each.hints) for each in error.problems) from error
-    if reasons := staleness(spec, lock) or hand_edits(spec, lock):
+    if reasons := staleness(spec, lock):
         raise CheckError([Problem(f"{spec.lock_path} no longer satisfies {path}", tuple(reasons), (solve,))])
     return spec, lock
 

@@ -22,8 +22,7 @@ _MODES = {"native": "", "emulated": " under qemu", "static": " statically"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    installing.add_environment_options(parser)
-    parser.epilog = "A --target of another platform is laid out in a scratch folder and checked without being run."
+    installing.add_environment_options(parser, "this target; one of another platform is checked without being run")
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--emulate", action="store_true", help="run a linux-aarch64 target under qemu, fetching that")
     how.add_argument("--static", action="store_true", help="run nothing in the environment")
