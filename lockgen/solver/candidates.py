@@ -5,17 +5,19 @@ from __future__ import annotations
 import datetime
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from packaging.version import Version
 
+from lockgen.interpreter import tag_ranks
 from lockgen.lock.model import UNKNOWN_VERSION
 from lockgen.solver.needs import Refusal
 from lockgen.solver.pythons import Pythons
 from lockgen.sources.direct import DirectSource
 from lockgen.sources.metadata import Metadata
 from lockgen.sources.pages import IndexFile
-from lockgen.sources.releases import Release, parse_version, upload_time, wheel_build_number, wheel_tags
+from lockgen.sources.releases import Release, parse_version, tags_in, upload_time, wheel_build_number
 from lockgen.spec.model import Source
 from lockgen.targets import Target, numbers
 
@@ -63,25 +65,19 @@ def index_candidate(
     release: Release, pythons: Pythons, cutoff: datetime.datetime | None, pinned_file: str | None = None
 ) -> Candidate:
     """The release's best file for the target."""
-    wheels, sdists = release.wheels, release.sdists
     if cutoff:
         wheels, sdists = (
-            [file for file in files if (upload_time(file) or cutoff) <= cutoff] for files in (wheels, sdists)
+            [file for file in files if (upload_time(file) or cutoff) <= cutoff]
+            for files in (release.wheels, release.sdists)
         )
         if not wheels and not sdists:
             return _nothing(release, Refusal("is newer than exclude-newer"), None)
+        release = Release(release.version, wheels, sdists)
+    wheels, sdists = release.wheels, release.sdists
     ranked = [
-        (
-            file.yanked is not None,
-            file.name != pinned_file,
-            min(ranks),
-            -wheel_build_number(file.name),
-            file.name,
-            at,
-        )
-        for at, file in enumerate(wheels)
-        if (ranks := [pythons.tags[tag] for tag in wheel_tags(file.name) if tag in pythons.tags])
-        and pythons.allowed_by(file.requires_python)
+        (file.yanked is not None, file.name != pinned_file, rank, -wheel_build_number(file.name), file.name, at)
+        for at, rank in enumerate(map(pythons.tag_rank, release.tag_texts))
+        if rank is not None and pythons.allowed_by((file := wheels[at]).requires_python)
     ]
     wheel = wheels[min(ranked)[-1]] if ranked else None
     if wheel and wheel.yanked is None:
@@ -95,7 +91,11 @@ def index_candidate(
     sample = min([*wheels, *sdists], key=lambda file: file.yanked is not None)
     if not any(pythons.allowed_by(file.requires_python) for file in [*wheels, *sdists]):
         return _nothing(release, wrong_python(sample.requires_python), sample)
-    return _nothing(release, _no_wheel(wheels, pythons, NEEDS_COMPILER if sdists else "no sdist"), sample)
+    return _nothing(
+        release,
+        _no_wheel(release.tag_texts, pythons.target, pythons.minor, NEEDS_COMPILER if sdists else "no sdist"),
+        sample,
+    )
 
 
 def direct_candidate(source: DirectSource, metadata: Metadata, pythons: Pythons) -> Candidate:
@@ -118,10 +118,10 @@ def native_sdist(target: Target) -> Refusal:
     return Refusal(f"has no {target.platform} wheel, and {NEEDS_COMPILER}", no_binary=True)
 
 
-def _no_wheel(wheels: list[IndexFile], pythons: Pythons, sdist_remark: str) -> Refusal:
-    target = pythons.target
-    tags = {tag for file in wheels for tag in wheel_tags(file.name)}
-    for_this_python = (tag.platform for tag in tags if (tag.interpreter, tag.abi) in pythons.abis)
+@cache
+def _no_wheel(tag_texts: tuple[str, ...], target: Target, minor: str, sdist_remark: str) -> Refusal:
+    tags = [tag for text in tag_texts for tag in tags_in(text)]
+    for_this_python = (tag.platform for tag in tags if (tag.interpreter, tag.abi) in _abis(target, minor))
     key, label = ("macos", "macOS") if target.macos else ("glibc", "glibc")
     floors = [floor for platform in for_this_python if (floor := _floor_of(platform, target))]
     if floors:
@@ -129,10 +129,16 @@ def _no_wheel(wheels: list[IndexFile], pythons: Pythons, sdist_remark: str) -> R
         text = f'has wheels only for {label} {floor} or newer ({target.name} has {key} = "{getattr(target, key)}")'
         return Refusal(f"{text}, and {sdist_remark}", floor=(key, floor), no_binary=True)
     other_pythons = any(_floor_of(tag.platform, target) for tag in tags)
-    python = f" for Python {pythons.minor}" if other_pythons else ""
+    python = f" for Python {minor}" if other_pythons else ""
     return Refusal(f"has no {target.platform} wheel{python}, and {sdist_remark}", no_binary=True)
 
 
+@cache
+def _abis(target: Target, minor: str) -> frozenset[tuple[str, str]]:
+    return frozenset((tag.interpreter, tag.abi) for tag in tag_ranks(target, minor))
+
+
+@cache
 def _floor_of(platform: str, target: Target) -> str | None:
     """The glibc or macOS that a platform tag asks for, if it is for the target's system and machine."""
     if target.macos:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Iterable
+from functools import cache
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
@@ -13,7 +14,7 @@ from lockgen.interpreter import marker_environment, minor_of, tag_ranks
 from lockgen.sources.conda_package import CondaPackage, name_in
 from lockgen.sources.hub import Sources
 from lockgen.sources.metadata import python_bound
-from lockgen.sources.releases import parse_version
+from lockgen.sources.releases import parse_version, tags_in
 from lockgen.spec.model import OLDEST_PYTHON, Spec
 from lockgen.targets import Target, numbers
 
@@ -55,11 +56,15 @@ class Pythons:
         self.minor = minor
         self.builds = builds
         self.versions = frozenset(package.version for package in builds)
-        self.tags = tag_ranks(target, minor)
-        self.abis = {(tag.interpreter, tag.abi) for tag in self.tags}
+        self.tag_rank = cache(self._tag_rank)
         self._allowed: dict[str | None, frozenset[str]] = {}
         self._accepted: dict[str, bool] = {}
         self._markers: dict[tuple[str, str], frozenset[str]] = {}
+
+    def _tag_rank(self, tag_text: str) -> int | None:
+        """How good a wheel with these tags is, with 0 for the best. None if it does not install."""
+        ranks = tag_ranks(self.target, self.minor)
+        return min((ranks[tag] for tag in tags_in(tag_text) if tag in ranks), default=None)
 
     def allowed_by(self, requires_python: str | None) -> frozenset[str]:
         if requires_python not in self._allowed:

@@ -12,7 +12,7 @@ from lockgen.recipe.shelf import RecipeOffer
 from lockgen.rules.book import RuleBook
 from lockgen.rules.model import Rule, RuleRequirement, Subject
 from lockgen.solver.candidates import Candidate, native_sdist, wrong_python
-from lockgen.solver.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms, need_for
+from lockgen.solver.needs import NO_TERMS, AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms, need_for
 from lockgen.solver.pythons import Pythons, python_spec
 from lockgen.sources.metadata import Metadata, parse_requirement
 from lockgen.sources.releases import is_pure_wheel, parse_version, upload_time
@@ -36,6 +36,8 @@ class TermsReader:
         """The terms of a wheel or an sdist; without its metadata, only those that rules impose."""
         if candidate.refusal:
             return Terms(refusal=candidate.refusal)
+        if metadata is None and all(rule.package.needs for rule in self.book.naming(name)):
+            return NO_TERMS  # True of nearly every release, so it is worth a short cut.
         needs: list[AnyNeed] = []
         if metadata:
             assert candidate.file

@@ -16,8 +16,13 @@ _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+h
 
 
 def default_index() -> str:
+    """Remembered, because the library that knows it takes longer to import than a warm solve."""
+    remembered = Bucket("defaults-v1")
+    if url := remembered.get("index"):
+        return str(url)
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
+    remembered.put("index", PYPI_SIMPLE_ENDPOINT)
     return PYPI_SIMPLE_ENDPOINT
 
 
@@ -73,7 +78,7 @@ class Listings:
                 }
             entry = {**entry, "fetched": time.time(), "lifetime": _lifetime(reply)}
             self._cache.put(url, entry)
-        return None if entry["files"] is None else [IndexFile(*file) for file in entry["files"]]
+        return None if entry["files"] is None else list(map(IndexFile._make, entry["files"]))
 
 
 def _lifetime(reply: Reply) -> float:

@@ -6,7 +6,7 @@ import datetime
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 from packaging.tags import Tag, parse_tag
 from packaging.utils import canonicalize_name
@@ -23,6 +23,10 @@ class Release:
     wheels: list[IndexFile] = field(default_factory=list)
     sdists: list[IndexFile] = field(default_factory=list)
 
+    @cached_property
+    def tag_texts(self) -> tuple[str, ...]:
+        return tuple(tag_text(file.name) for file in self.wheels)
+
     @property
     def is_compiled(self) -> bool:
         """Its authors build a wheel for each platform, so its sdist would need a compiler."""
@@ -38,15 +42,20 @@ def parse_version(text: str) -> Version | None:
 
 
 @cache
-def _tags(text: str) -> frozenset[Tag]:
+def tags_in(text: str) -> frozenset[Tag]:
     try:
         return parse_tag(text)
     except ValueError:
         return frozenset()
 
 
+def tag_text(name: str) -> str:
+    """The last three parts of a wheel's name. Thousands of wheels share a few dozen of these."""
+    return name[len(name.rsplit("-", 3)[0]) + 1 : -4]
+
+
 def wheel_tags(name: str) -> frozenset[Tag]:
-    return _tags("-".join(name.removesuffix(".whl").split("-")[-3:]))
+    return tags_in(tag_text(name))
 
 
 def wheel_build_number(name: str) -> int:
@@ -70,16 +79,21 @@ def upload_time(file: IndexFile) -> datetime.datetime | None:
 def group_releases(project: str, files: Iterable[IndexFile]) -> list[Release]:
     """The project's releases, newest first. Files of other projects and junk versions are left out."""
     prefix = re.compile("[-_.]+".join(map(re.escape, project.split("-"))) + "-", re.IGNORECASE)
+    normalised = cache(canonicalize_name)
     releases: dict[Version, Release] = {}
+    by_text: dict[str, Release | None] = {}
     for file in files:
-        if file.is_wheel:
-            parts = file.name.split("-")
-            text = parts[1] if len(parts) in (5, 6) and canonicalize_name(parts[0]) == project else ""
+        name = file.name
+        if is_wheel := name.endswith(".whl"):
+            parts = name.split("-")
+            text = parts[1] if len(parts) in (5, 6) and normalised(parts[0]) == project else ""
         else:
-            suffix = next((suffix for suffix in _SDIST_SUFFIXES if file.name.endswith(suffix)), None)
-            match = prefix.match(file.name)
-            text = file.name[match.end() : -len(suffix)] if match and suffix else ""
-        if version := parse_version(text):
-            release = releases.get(version) or releases.setdefault(version, Release(version))
-            (release.wheels if file.is_wheel else release.sdists).append(file)
+            suffix = next((suffix for suffix in _SDIST_SUFFIXES if name.endswith(suffix)), None)
+            match = prefix.match(name)
+            text = name[match.end() : -len(suffix)] if match and suffix else ""
+        if text not in by_text:
+            version = parse_version(text)
+            by_text[text] = releases.setdefault(version, Release(version)) if version else None
+        if release := by_text[text]:
+            (release.wheels if is_wheel else release.sdists).append(file)
     return [releases[version] for version in sorted(releases, reverse=True)]

@@ -9,6 +9,7 @@ import tomllib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -53,9 +54,13 @@ class Document:
             raise InputError([_syntax_problem(path, text, error)]) from error
         except RecursionError as error:
             raise InputError(f"{path}: not valid TOML: values are nested too deeply") from error
-        self._lines = key_lines(text)
+        self._text = text
         self._problems: list[tuple[int, Problem]] = []
         self.root = Value(self, (), data)
+
+    @cached_property
+    def _lines(self) -> dict[KeyPath, int]:
+        return key_lines(self._text)
 
     def origin(self, key: KeyPath) -> Origin:
         while key and key not in self._lines:
