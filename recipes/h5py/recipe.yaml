@@ -23,7 +23,9 @@ build:
       then: export CFLAGS="$CFLAGS -Wno-error=incompatible-pointer-types -Wno-error=int-conversion"
     # Newer NumPys have these flags only under their longer names.
     - if: match(version, ">=3.11,<3.13")
-      then: sed -i.old -E 's/NPY_(WRITEABLE|C_CONTIGUOUS|OWNDATA)/NPY_ARRAY_\1/g' h5py/_conv.pyx
+      then: >-
+        sed -i.old -E -e 's/NPY_CONTIGUOUS/NPY_C_CONTIGUOUS/g'
+        -e 's/NPY_(C_CONTIGUOUS|FORCECAST|NOTSWAPPED|OWNDATA|WRITEABLE)/NPY_ARRAY_\1/g' h5py/_conv.pyx h5py/utils.pyx
     - ${{ PYTHON }} -m pip install . --no-deps --no-build-isolation -v
 
 requirements:

@@ -1,5 +1,6 @@
 """Real runs of rattler-build, on channels served from loopback."""
 
+import base64
 import contextlib
 import json
 import os
@@ -55,6 +56,18 @@ def test_a_recipe_is_built_after_the_recipe_and_with_the_wheel_that_it_needs(wor
     err = project.succeed("install", "env.toml").err
     assert err.index("building lib") < err.index("building app")
     assert says(world, "import app; print(app.seen)") == "(42, '3.0')"
+
+
+def test_the_toolchain_comes_through_the_users_mirror_with_their_password(world, project, monkeypatch):
+    header = "Basic " + base64.b64encode(b"me:s3cret").decode()
+    world.server.intercept = lambda handler: handler.headers.get("Authorization") != header and handler.reply(401)
+    public = f"{world.server.url}/public"
+    monkeypatch.setenv("LOCKGEN_AUTH_127_0_0_1", "me:s3cret")
+    monkeypatch.setenv("LOCKGEN_MIRRORS", f"{public}={world.server.url}/channel")
+    project.recipe("lib")
+    project.lock(f'channels = ["{public}"]\n[dependencies]\nlib = "*"')
+    (row,) = json.loads(project.succeed("build", "env.toml", "--json").out)["builds"]
+    assert all("s3cret" not in Path(row[key]).read_text() for key in ("record", "log"))
 
 
 def test_a_pack_carries_the_build(world, project, monkeypatch, tmp_path):
