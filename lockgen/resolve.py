@@ -20,6 +20,7 @@ from lockgen.lock.freshness import target_staleness
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.rules.on_lock import findings
 from lockgen.solver.alignment import Alignment, named_packages, spread
+from lockgen.solver.deadline import out_of_time, solve_seconds
 from lockgen.solver.history import History
 from lockgen.solver.locking import locked_target
 from lockgen.solver.pythons import minors_of, python_builds
@@ -74,7 +75,11 @@ def solve(
         status = _Status(progress)
         fresh = refresh or upgrade or bool(upgrade_packages)
         async with Sources(spec, offline=offline, refresh=fresh, on_fetch=status.count) as sources:
-            return await _Resolver(sources, spec, chosen, _kept(spec, chosen, locks), history, status).run()
+            try:
+                async with asyncio.timeout(solve_seconds()):
+                    return await _Resolver(sources, spec, chosen, _kept(spec, chosen, locks), history, status).run()
+            except TimeoutError:
+                raise out_of_time() from None
 
     try:
         asyncio.get_running_loop()

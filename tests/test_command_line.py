@@ -89,3 +89,20 @@ def test_the_bootstrap_parses_on_old_pythons_and_says_how_to_get_a_new_one(tmp_p
     variables = {"PATH": str(tmp_path), "HOME": str(tmp_path)}
     done = subprocess.run([sys.executable, tmp_path / "bootstrap.py"], env=variables, capture_output=True, text=True)
     assert (done.returncode, "install Miniforge" in done.stderr) == (3, True)
+
+
+def test_a_solve_that_runs_out_of_time_says_so(world, monkeypatch):
+    monkeypatch.setenv("LOCKGEN_SOLVE_SECONDS", "0")
+    world.spec("")
+    outcome = world.solve()
+    assert (outcome.code, "raise LOCKGEN_SOLVE_SECONDS" in outcome.err, world.lock_path.exists()) == (3, True, False)
+
+
+def test_a_failure_at_the_end_of_a_very_long_chain_is_still_short(world, monkeypatch):
+    monkeypatch.setenv("LOCKGEN_HINT_SECONDS", "0")
+    for at in range(150):
+        world.pypi(f"link{at} 1.0", requires=f"link{at + 1}")
+    world.spec("[dependencies]\nlink0 = '*'")
+    outcome = world.solve()
+    assert outcome.code == 1 and len(outcome.err.partition("error:")[2].splitlines()) <= 15
+    assert "no index or channel has link150" in outcome.err

@@ -16,6 +16,9 @@ from lockgen.solver.needs import AnyNeed, CondaNeed, Need, Refusal
 from lockgen.solver.ranking import mask_of, ranks_in
 from lockgen.sources.conda_package import CondaPackage, match_spec, name_in
 
+# Deeper than this an option counts as possible, which keeps the recursion within Python's stack.
+_DEEPEST = 100
+
 # A node of the graph, or the name of a conda package, whose ranks count its builds from the newest.
 Choice = Node | str
 
@@ -53,6 +56,7 @@ class Deduction:
         self.restrictions: dict[Choice, list[Restriction]] = {}
         self.causes: dict[tuple[Choice, int], Cause] = {}
         self._deadline = deadline
+        self._depth = 0
         self._virtual = graph.knowledge.request.target.virtual_packages()
         self._allowed: dict[Choice, int] = {}
         self._alive: set[tuple[Choice, int]] = set()
@@ -138,11 +142,13 @@ class Deduction:
         key = (choice, rank)
         if key in self.causes:
             return False
-        if key in self._alive:
+        if key in self._alive or self._depth > _DEEPEST:
             return True
         # Marked first, so that a cycle of dependencies counts as possible.
         self._alive.add(key)
+        self._depth += 1
         cause = self.refusal(choice, rank) or next(filter(self._is_unmet, self.links(choice, rank)), None)
+        self._depth -= 1
         if cause:
             self.causes[key] = cause
         return cause is None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 from lockgen.explain.deduction import Cause, Choice, Deduction, Link, Restriction, package_of
 from lockgen.rules.model import Rule
@@ -23,6 +23,10 @@ _CAUSES_AT_THE_TOP = 4
 _CAUSES_BELOW = 3
 _OWNERS = {frozenset(["conda"]): "conda's ", frozenset(["recipe"]): "a build of "}
 _SETTINGS = {"__glibc": "glibc", "__osx": "macos", "__cuda": "cuda"}
+
+
+# A part of the story yields its own parts instead of calling them, so a long chain needs no deep stack.
+_Steps = Iterator["_Steps"]
 
 
 def asker(why: Why) -> str:
@@ -66,11 +70,26 @@ class Story:
 
     def tell(self, stuck: Choice) -> list[str]:
         first = self._deduction.required[stuck]
-        self._restriction(first, 0)
-        self._dead(stuck, first.link.mask, 0, first.link.need, _CAUSES_AT_THE_TOP)
-        kept = sorted(self._lines, key=lambda line: self._lines[line])[: _BRIEF_LINES if self._brief else _MOST_LINES]
+        stack = [
+            self._dead(stuck, first.link.mask, 0, first.link.need, _CAUSES_AT_THE_TOP),
+            self._restriction(first, 0),
+        ]
+        while stack:
+            if step := next(stack[-1], None):
+                stack.append(step)
+            else:
+                stack.pop()
         others = "; its other versions fail on that package too"
-        return [line + (others if line in self._recurring else "") for line in self._lines if line in kept]
+        return [line + (others if line in self._recurring else "") for line in self._shortened()]
+
+    def _shortened(self) -> list[str]:
+        """Side threads go first. If the main thread is still too long, it loses its middle."""
+        most = _BRIEF_LINES if self._brief else _MOST_LINES
+        main = [line for line, distance in self._lines.items() if distance == 0]
+        room = max(2, most - sum(distance < 0 for distance in self._lines.values()))
+        middle = main[room // 2 : -(room - room // 2)] if len(main) > room else []
+        kept = sorted((line for line in self._lines if line not in middle), key=lambda line: self._lines[line])[:most]
+        return [line if line in kept else "..." for line in self._lines if line in kept or line in middle[:1]]
 
     def _say(self, line: str, distance: int) -> None:
         self._lines[line] = min(distance, self._lines.get(line, distance))
@@ -80,7 +99,9 @@ class Story:
         self._told.add(key)
         return new
 
-    def _dead(self, choice: Choice, mask: int, distance: int, need: AnyNeed | None, most: int = _CAUSES_BELOW) -> None:
+    def _dead(
+        self, choice: Choice, mask: int, distance: int, need: AnyNeed | None, most: int = _CAUSES_BELOW
+    ) -> _Steps:
         if not self._is_new((choice, mask)):
             return
         if not mask:
@@ -94,7 +115,7 @@ class Story:
         ordered = sorted(groups.values(), key=lambda group: _dullness(choice, group[0][1]))
         for at, group in enumerate(ordered[:most]):
             if at == 0 or not _is_routine(choice, group[0][1]):
-                self._group(choice, group, distance + at)
+                yield self._group(choice, group, distance + at)
         if isinstance(choice, Node) and choice.project and not choice.extra:
             if choice.project.buildable.dormant and (recipe := choice.project.buildable.written):
                 self.dormant[recipe.name] = recipe.notice
@@ -102,10 +123,10 @@ class Story:
             if lacks_binary and not self._brief and not self._has_conda(choice.project, mask):
                 self._say(self._no_conda(choice.project, need), distance + 1)
 
-    def _group(self, choice: Choice, group: list[tuple[int, Cause]], distance: int) -> None:
+    def _group(self, choice: Choice, group: list[tuple[int, Cause]], distance: int) -> _Steps:
         cause = group[0][1]
         if isinstance(cause, Restriction):
-            self._restriction(cause, distance)
+            yield self._restriction(cause, distance)
         elif isinstance(cause, Refusal):
             self._note(cause.rule, cause.floor)
             alike = (
@@ -122,10 +143,10 @@ class Story:
             if cause.need and not self._is_tie(choice, group[0][0], cause):
                 self._needs(choice, same, cause, distance, and_others=same.bit_count() < len(group))
             self._note(cause.need.why if cause.need else None)
-            self._dead(cause.target, cause.mask, distance, cause.need)
+            yield self._dead(cause.target, cause.mask, distance, cause.need)
             others = mask_of(rank for link in links for rank in ranks_in(link.mask)) & ~cause.mask
             if others:
-                self._dead(cause.target, others, distance + 1, cause.need)
+                yield self._dead(cause.target, others, distance + 1, cause.need)
 
     def _needs(self, holder: Choice, ranks: int, link: Link, distance: int, *, and_others: bool = False) -> None:
         """One line for each pair of packages, however many versions of the first stumble on the second."""
@@ -139,14 +160,14 @@ class Story:
             if and_others or first != line:
                 self._recurring.add(first)
 
-    def _restriction(self, restriction: Restriction, distance: int) -> None:
+    def _restriction(self, restriction: Restriction, distance: int) -> _Steps:
         if not self._is_new(restriction):
             return
         link, holder = restriction.link, restriction.holder
         self._note(link.need.why if link.need else None)
         if restriction.assumed:
             if link.need is None and (label := self._label(link.target, link.mask)):
-                self._restriction(self._deduction.required[link.target], distance)
+                yield self._restriction(self._deduction.required[link.target], distance)
                 self._say(f"{label} is locked" if self._brief else f"take {label}, for example", distance + 1)
         elif holder is None:
             if self._brief and link.mask == self._deduction.ranks(link.target):
@@ -158,7 +179,7 @@ class Story:
             elif link.need and link.target == "pip":
                 self._say("every lock has conda's pip", distance)
         else:
-            self._restriction(self._deduction.required[holder], distance)
+            yield self._restriction(self._deduction.required[holder], distance)
             label = self._label(holder, restriction.holder_ranks)
             if link.need is None and isinstance(holder, str) and isinstance(link.target, Node) and link.target.project:
                 self._say(f"{label} provides {link.target.project.name}, which can have only one provider", distance)
@@ -166,7 +187,7 @@ class Story:
                 self._needs(holder, restriction.holder_ranks, link, distance)
             struck_out = self._deduction.required[holder].link.mask & ~restriction.holder_ranks
             if escapes := self._escapes(holder, struck_out, link):
-                self._dead(holder, escapes, distance + 1, None)
+                yield self._dead(holder, escapes, distance + 1, None)
 
     def _escapes(self, holder: Choice, struck_out: int, link: Link) -> int:
         """The holder's options that are out, and that would not have made the same demand."""

@@ -16,8 +16,7 @@ import rattler
 from rattler import BuildString, GenericVirtualPackage, PackageName, PackageRecord, RepoDataRecord
 from rattler.exceptions import SolverError
 
-from lockgen.errors import NoSolutionError
-from lockgen.net.http import number_setting
+from lockgen.solver.deadline import out_of_time, solve_seconds
 from lockgen.solver.graph import Edge, Graph, Node
 from lockgen.solver.knowledge import Knowledge
 from lockgen.solver.needs import CondaNeed
@@ -131,7 +130,6 @@ async def _solve(
 ) -> list[RepoDataRecord] | None:
     request = knowledge.request
     pins = request.pins.conda
-    seconds = number_setting("LOCKGEN_SOLVE_SECONDS", 600)
     try:
         return await rattler.solve(
             [],
@@ -149,12 +147,9 @@ async def _solve(
                 for name, (version, build) in request.target.virtual_packages().items()
             ],
             constraints=constraints,
-            timeout=datetime.timedelta(seconds=seconds),
+            timeout=datetime.timedelta(seconds=solve_seconds()),
         )
     except SolverError as error:
         if "cancelled" in str(error).lower()[:80]:
-            raise NoSolutionError(
-                f"the solve for {request.target.name} took longer than {seconds} s",
-                hint="add lower bounds to narrow the search, or raise LOCKGEN_SOLVE_SECONDS",
-            ) from None
+            raise out_of_time() from None
         return None
