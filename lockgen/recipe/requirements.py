@@ -85,20 +85,21 @@ def needs_of(rendered: Rendered, metadata: Collection[Metadata], target: Target,
     build_requires = [text for each in metadata for text in each.build_requires]
     conda = [name for spec in rendered.build for name in runtimes_of(spec, target)]
     against, python = ["python", *conda], []
-    run = [each for each in rendered.run if isinstance(each, str)]
-    for spec, in_host in [*((each, True) for each in rendered.host), *((each, False) for each in run)]:
-        name = spec_name(spec)
-        distribution = distribution_meant(spec, required)
-        # The build needs the very NumPy that is locked, and takes its packages from channels.
-        if distribution and not (in_host and name == "numpy"):
-            if not in_host or distribution in own:
-                python.append(f"{distribution}{_pep_440(spec)}")
-            if in_host and not is_python_tool(spec, ()):
-                against.append(name)
-        elif not in_host or name == "numpy" or not is_python_tool(spec, build_requires):
-            conda += [spec] if spec != "python" else []
-            against += [name] if in_host else []
-    return Needs(tuple(sorted(set(conda))), tuple(sorted(set(python))), tuple(sorted(set(against))))
+    for spec in rendered.host:
+        distribution = distribution_meant(spec, [*required, "numpy"])
+        if is_python_tool(spec, () if distribution else build_requires):
+            continue
+        against.append(spec_name(spec))
+        if distribution:
+            python.append(f"{distribution}{_pep_440(spec)}")
+        else:
+            conda.append(spec)
+    for spec in (each for each in rendered.run if isinstance(each, str)):
+        if distribution := distribution_meant(spec, [*required, "numpy"]):
+            python.append(f"{distribution}{_pep_440(spec)}")
+        else:
+            conda.append(spec)
+    return Needs(tuple(sorted(set(conda) - {"python"})), tuple(sorted(set(python))), tuple(sorted(set(against))))
 
 
 def _marker(requirement: str) -> str:
