@@ -151,6 +151,7 @@ class _Resolver:
 
     async def run(self) -> Resolution:
         self._status.stage("reading the channels")
+        self._sources.warm_up(entry for each in self._targets for entry in each.python_entries)
         minors = await self._minors()
         attempts: list[tuple[str, list[Solution | Conflict | NoPython]]] = []
         compiling: dict[str, Solution] | None = None

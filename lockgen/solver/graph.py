@@ -158,7 +158,8 @@ class Graph:
                 edges = [edge for need in terms.needs for edge in self._resolve(need)]
                 if node.extra:
                     edges.insert(0, self._edge(self._node(project), 1 << rank))
-                elif candidate.kind == "conda":
+                elif candidate.kind == "conda" and self.knowledge.pool.is_open(candidate.conda_name):
+                    # Until it is first chosen, a conda candidate stands with no dependencies, like any unread one.
                     edges += self._resolve(CondaNeed(self._spec_of(project.builds[candidate])))
                 node.options[rank] = tuple(edges)
 

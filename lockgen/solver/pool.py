@@ -8,7 +8,7 @@ from lockgen.solver.needs import Refusal
 from lockgen.solver.pythons import Pythons, is_too_new
 from lockgen.solver.request import Request
 from lockgen.sources.channels import Catalogue
-from lockgen.sources.conda_package import CondaPackage
+from lockgen.sources.conda_package import CondaPackage, name_in
 from lockgen.sources.hub import Sources
 
 
@@ -22,19 +22,22 @@ class CondaPool:
         self._owners = {
             entry.name: sources.channels.urls[entry.channel] for entry in request.wanted.conda_entries if entry.channel
         }
-        self._asked: set[str] = set()
+        self._listed: set[str] = set()
+        self._opened: set[str] = set()
         self._seen: set[CondaPackage] = set()
         self._all: dict[str, list[CondaPackage]] = {}
         self._usable: dict[str, list[CondaPackage]] = {}
         self._needs: dict[str, set[str]] = {}
 
-    async def load(self, names: Iterable[str]) -> bool:
-        """Add every build of these names, and whatever those may need. True if a name was new."""
-        new = frozenset(name for name in names if name not in self._asked and name in self.catalogue.owner)
+    async def load(self, names: Iterable[str], *, recursive: bool = True) -> bool:
+        """Add every build of these names and, if `recursive`, whatever those may need. True if a name was new."""
+        done = self._opened if recursive else self._listed
+        new = frozenset(name for name in names if name not in done and name in self.catalogue.owner)
         if not new:
             return False
-        packages = await self._sources.conda_packages(self._request.target.platform, new, recursive=True)
-        self._asked |= new
+        packages = await self._sources.conda_packages(self._request.target.platform, new, recursive=recursive)
+        self._listed |= new
+        done |= new
         for package in packages:
             if package in self._seen:
                 continue
@@ -46,8 +49,7 @@ class CondaPool:
             self._usable.pop(name, None)
             if refusal := self._refusal(package):
                 self.refusals[package] = refusal
-            else:
-                self._needs.setdefault(name, set()).update(package.needs)
+            self._needs.pop(name, None)
         return True
 
     def _refusal(self, package: CondaPackage) -> Refusal | None:
@@ -59,6 +61,10 @@ class CondaPool:
         if is_too_new(package, self._request.spec.exclude_newer):
             return Refusal("is newer than exclude-newer")
         return None
+
+    def is_open(self, name: str) -> bool:
+        """All that the name's builds may need has been loaded."""
+        return name in self._opened
 
     def everything(self, name: str) -> list[CondaPackage]:
         """Usable builds and refused ones, newest first."""
@@ -74,7 +80,10 @@ class CondaPool:
         found = set(names)
         pending = list(found)
         while pending:
-            new = self._needs.get(pending.pop(), set()) - found
+            name = pending.pop()
+            if name not in self._needs:
+                self._needs[name] = set(map(name_in, {spec for each in self.usable(name) for spec in each.depends}))
+            new = self._needs[name] - found
             found |= new
             pending += new
         return sorted(found)

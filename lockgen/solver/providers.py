@@ -70,7 +70,9 @@ class Providers:
         for distribution, name in [*likely, *known]:
             self._names.setdefault(distribution, set()).add(name)
         possible = [name for each in new for name in self._spellings(possible_names(each))]
-        await self._pool.load([*possible, *(name for each in new for name in self._names.get(each, ()))])
+        await self._pool.load(
+            [*possible, *(name for each in new for name in self._names.get(each, ()))], recursive=False
+        )
         await self.learn(sample for name in possible for sample in self._pool.usable(name)[:1])
 
     def names(self, distribution: str) -> list[str]:

@@ -123,7 +123,7 @@ class _Rounds:
             named = [
                 need.name for need in python_needs(self._roots) if knowledge.tie(need.name) or need.source == "conda"
             ]
-            await knowledge.pool.load(map(name_in, conda))
+            await knowledge.pool.load([*map(name_in, conda), *pinned.values()])
             await knowledge.providers.search([*named, *pinned], pinned.items())
             knowledge.supplied.update(await self._conda_would_supply(conda))
         await knowledge.explore(self._roots)
@@ -144,7 +144,8 @@ class _Rounds:
     async def _graph(self) -> Graph:
         knowledge = self._knowledge
         while True:
-            await knowledge.pool.load(name for each in knowledge.projects for name in knowledge.providers.names(each))
+            names = (name for each in knowledge.projects for name in knowledge.providers.names(each))
+            await knowledge.pool.load(names, recursive=False)
             for project in knowledge.projects.values():
                 knowledge.rank(project)
             try:
@@ -159,12 +160,14 @@ class _Rounds:
         knowledge = self._knowledge
         providers = knowledge.providers
         reads: list[Awaitable[None]] = []
-        searches = []
+        searches, unopened = [], []
         for name, candidate in solution.chosen.items():
             project = knowledge.projects[name]
             extras = solution.extras.get(name, [])
             if providers.is_searchable(name) and not self._request.build_python and _wants_conda(solution, project):
                 searches.append(name)
+            elif candidate.kind == "conda" and not knowledge.pool.is_open(candidate.conda_name):
+                unopened.append(candidate.conda_name)
             elif project.is_unread(candidate):
                 reads += [knowledge.read(project, each, extras) for each in self._batch(solution, project)]
             elif (
@@ -172,10 +175,11 @@ class _Rounds:
             ):
                 reads.append(knowledge.read(project, candidate, extras))
         builds = [each for package in solution.conda.values() for each in self._conda_batch(package)]
-        if not (reads or searches or builds):
+        if not (reads or searches or builds or unopened):
             return False
         # Conda facts change the rankings that the look-ahead uses, so they are applied only after it.
         await asyncio.gather(*reads, *map(knowledge.sources.distributions, builds))
+        await knowledge.pool.load(unopened)
         await providers.learn(builds)
         await providers.search(searches)
         return True

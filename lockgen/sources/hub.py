@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import tempfile
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -60,11 +61,14 @@ class Sources:
         self._http.close()
         self.channels.close()
 
-    async def once(self, key: Hashable, start: Callable[[], Awaitable[T]]) -> T:
-        """The result of `start`, which runs only for the first caller with this key."""
+    def _task(self, key: Hashable, start: Callable[[], Awaitable[T]]) -> asyncio.Future[T]:
         if key not in self._tasks:
             self._tasks[key] = asyncio.ensure_future(start())
-        task: asyncio.Future[T] = self._tasks[key]
+        return self._tasks[key]
+
+    async def once(self, key: Hashable, start: Callable[[], Awaitable[T]]) -> T:
+        """The result of `start`, which runs only for the first caller with this key."""
+        task = self._task(key, start)
         # Shielded, because a caller that runs out of time must not cancel it for the others.
         return task.result() if task.done() else await asyncio.shield(task)
 
@@ -91,6 +95,12 @@ class Sources:
                 files += listed
                 break
         return group_releases(name, files)
+
+    def warm_up(self, entries: Iterable[PythonEntry]) -> None:
+        """Start on the entries' listings while the channels load. Whoever needs one later meets any error."""
+        for entry in entries:
+            if not entry.direct:
+                self._task(("releases", entry.name, entry.index), partial(self._releases, entry.name, entry.index))
 
     def _open_indexes(self) -> list[Index]:
         return [index for index in self._spec.indexes if not index.explicit]
