@@ -18,6 +18,7 @@ from lockgen.spec.model import CondaEntry, PythonEntry, Spec, TargetSpec
 from lockgen.targets import numbers
 from lockgen.wording import listed
 
+_LEAVE_OUT = "leave out"
 _MOST_HINTS = 4
 _OTHER_PYTHONS = 4
 # For a target that has no CUDA yet, only what is newer than this is suggested.
@@ -39,36 +40,56 @@ class _Change:
     # The targets to prove it on; all of them if empty.
     only: tuple[str, ...] = ()
     shows: Entry | None = None
+    # It drops the GPU, instead of finding a way to it.
+    gives_up: bool = False
 
 
 async def find_fixes(spec: Spec, python: str, minors: list[str], failures: list[Failure], trial: Trial) -> list[str]:
-    hints: dict[object, str] = {}
     per_failure = [list(_changes(spec, python, minors, failure, failures)) for failure in failures]
     per_failure = per_failure or [list(_python_changes(spec, python, minors))]
-    changes = {change.text: change for row in zip_longest(*per_failure) for change in row if change}
+    single = list({change.text: change for row in zip_longest(*per_failure) for change in row if change}.values())
+    hints: dict[object, str] = {}
     budget = number_setting("LOCKGEN_HINT_SECONDS", 40)
     clock = asyncio.get_running_loop().time
     deadline = clock() + budget
-    for change in changes.values():
-        if (
-            change.kind in hints
-            or (hints and change.kind == "move")
-            or len(hints) >= _MOST_HINTS + len(failures) - 1
-            or clock() >= deadline
-        ):
-            continue
-        targets = change.spec.select(change.only)
+
+    async def attempt(change: _Change) -> None:
+        if change.kind in hints or len(hints) >= _MOST_HINTS + len(failures) - 1 or clock() >= deadline:
+            return
         try:
             async with asyncio.timeout_at(min(deadline, clock() + budget / 2)):
-                solutions = await trial(change.spec, targets, change.python)
+                solutions = await trial(change.spec, change.spec.select(change.only), change.python)
         except (TimeoutError, LockgenError):
-            continue  # A hint is a courtesy: the failure stands without it.
+            return  # A hint is a courtesy: the failure stands without it.
         if solutions:
+            built = sorted({name for each in solutions for name in each.fallbacks})
             where = listed(change.only) if change.only else "every target"
-            hints[change.kind] = f"{change.text} solves on {where}{_chosen(change.shows, solutions)}"
-            if built := sorted({name for each in solutions for name in each.fallbacks}):
-                hints[change.kind] += f", by building {listed(built)}"
+            hints[change.kind] = f"{change.text} solves on {where}{_chosen(change.shows, solutions)}" + (
+                f", by building {listed(built)}" if built else ""
+            )
+
+    for change in single:
+        if change.kind != _LEAVE_OUT:
+            await attempt(change)
+    # If nothing keeps what was asked for, try each change again together with another Python.
+    for change in _with_other_pythons(single, minors) if hints.keys() <= _giving_up(single) else ():
+        await attempt(change)
+    for change in single:
+        if change.kind == _LEAVE_OUT and not hints:
+            await attempt(change)
     return list(hints.values())
+
+
+def _giving_up(changes: list[_Change]) -> set[object]:
+    return {change.kind for change in changes if change.gives_up}
+
+
+def _with_other_pythons(changes: list[_Change], minors: list[str]) -> Iterator[_Change]:
+    others = [each for each in changes if each.kind not in ("python", _LEAVE_OUT) and not each.gives_up]
+    for pythons in zip(*(_python_changes(each.spec, each.python, minors) for each in others), strict=True):
+        for change, python in zip(others, pythons, strict=True):
+            text = f"{python.text} together with {change.text}"
+            yield replace(change, kind="pair", text=text, spec=python.spec, python=python.python, only=())
 
 
 def _chosen(entry: Entry | None, solutions: list[Solution]) -> str:
@@ -97,12 +118,11 @@ def _changes(
         yield _Change("build", text, replace(spec, allow_build=spec.allow_build | {name}), python, (failure.target,))
     if spec.exclude_newer:
         yield _Change("exclude-newer", "removing exclude-newer", replace(spec, exclude_newer=None), python)
-    # Leaving a package out is the last resort.
     for entry in failure.entries:
         if not entry.per_target and len(failures) < len(spec.targets) and entry not in spec.constraints:
             text = f"moving {entry.name} ({entry.origin}) into the tables of the other targets"
             failing = tuple(each.target for each in failures)
-            yield _Change("move", text, _with_entry(spec, entry, None), python, failing)
+            yield _Change(_LEAVE_OUT, text, _with_entry(spec, entry, None), python, failing)
 
 
 def _python_changes(spec: Spec, python: str, minors: list[str]) -> Iterator[_Change]:
@@ -123,7 +143,14 @@ def _target_changes(spec: Spec, python: str, failure: Failure) -> Iterator[_Chan
         changed = replace(wanted, target=replace(target, **settings))  # type: ignore[arg-type]
         targets = tuple(changed if each is wanted else each for each in spec.targets)
         text = text.replace("@", f"in [targets.{target.name}]")
-        return _Change((target.name, kind), text, replace(spec, targets=targets), python, (target.name,))
+        return _Change(
+            (target.name, kind),
+            text,
+            replace(spec, targets=targets),
+            python,
+            (target.name,),
+            gives_up=False in settings.values(),
+        )
 
     for key, values in floors.items():
         current = getattr(target, key)

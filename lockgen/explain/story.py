@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect
 from collections.abc import Hashable, Iterable, Iterator
 
 from lockgen.explain.deduction import Cause, Choice, Deduction, Link, Restriction, package_of
@@ -127,6 +128,8 @@ class Story:
         cause = group[0][1]
         if isinstance(cause, Restriction):
             yield self._restriction(cause, distance)
+        elif _kind_of(cause) == NEEDS_PYTHON:
+            self._wrong_python(choice, distance)
         elif isinstance(cause, Refusal):
             self._note(cause.rule, cause.floor)
             alike = (
@@ -147,6 +150,14 @@ class Story:
             others = mask_of(rank for link in links for rank in ranks_in(link.mask)) & ~cause.mask
             if others:
                 yield self._dead(cause.target, others, distance + 1, cause.need)
+
+    def _wrong_python(self, choice: Choice, distance: int) -> None:
+        refusals = {rank: self._deduction.refusal(choice, rank) for rank in ranks_in(self._deduction.ranks(choice))}
+        texts = {rank: each.text for rank, each in refusals.items() if each and each.text.startswith(NEEDS_PYTHON)}
+        bounds = sorted(
+            {text.removeprefix(f"{NEEDS_PYTHON} ") for text in texts.values()}, key=lambda each: (len(each), each)
+        )
+        self._say(f"{self._label(choice, mask_of(texts))} {NEEDS_PYTHON} {listed(bounds[:5], 'or')}", distance)
 
     def _needs(self, holder: Choice, ranks: int, link: Link, distance: int, *, and_others: bool = False) -> None:
         """One line for each pair of packages, however many versions of the first stumble on the second."""
@@ -272,6 +283,11 @@ class Story:
                 if spellings:
                     return f"there is no {project.name} {asked}; {asked.public} is spelt {listed(spellings)}"
                 return f"there is no {project.name} {asked}; a local version needs the find-links page that lists it"
+            if asked and clause.operator == "==" and not need.source:
+                at = bisect(versions, asked)
+                nearest = [str(each) for each in versions[max(0, at - 1) : at + 1]]
+                verb = "are" if nearest[1:] else "is"
+                return f"there is no {project.name} {asked}; the nearest {verb} {listed(nearest)}"
         where = " on an index" if need.source else ""
         return f"there is no {project.name} {need.specifier}{where}; there is {_span(map(str, versions))}"
 
@@ -299,7 +315,9 @@ class Story:
 def _kind_of(cause: Cause) -> Hashable:
     if isinstance(cause, Link):
         return (package_of(cause.target) or cause.target, isinstance(cause.target, Node) and cause.target.extra)
-    return cause.text if isinstance(cause, Refusal) else cause
+    if isinstance(cause, Refusal):
+        return NEEDS_PYTHON if cause.text.startswith(NEEDS_PYTHON) else cause.text
+    return cause
 
 
 def _is_routine(choice: Choice, cause: Cause) -> bool:
