@@ -20,6 +20,8 @@ from lockgen.solver.deadline import out_of_time, solve_seconds
 from lockgen.solver.graph import Edge, Graph, Node
 from lockgen.solver.knowledge import Knowledge
 from lockgen.solver.needs import CondaNeed
+from lockgen.solver.pruning import viable_options
+from lockgen.solver.ranking import ranks_in
 from lockgen.sources.conda_package import CondaPackage, name_in
 
 _TOP = 1_000_000
@@ -75,7 +77,9 @@ def _with_edges(package: CondaPackage, edges: Iterable[Edge | CondaNeed]) -> Rep
 
 
 class Encoding:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, always: Sequence[Edge | CondaNeed] = ()) -> None:
+        """`always` are roots that every solve of this encoding will have."""
+        self.viable = viable_options(graph, always)
         self._graph = graph
         self._conda = {
             package: _with_edges(package, graph.conda_edges[package])
@@ -85,9 +89,9 @@ class Encoding:
             if package not in graph.conda_refusals
         }
         self._synthetic = [
-            _synthetic(node.name, rank, *_split(edges))
-            for node in graph.nodes.values()
-            for rank, edges in node.options.items()
+            _synthetic(node.name, rank, *_split(node.options[rank]))
+            for node, viable in self.viable.items()
+            for rank in ranks_in(viable)
         ]
 
     async def solve(self, roots: Sequence[Edge | CondaNeed]) -> Assignment | None:

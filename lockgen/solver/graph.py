@@ -118,9 +118,10 @@ class Graph:
         return Edge(node, mask, need)
 
     def _resolve(self, need: AnyNeed) -> Edges:
-        if need not in self._edges:
-            self._edges[need] = self._edges_for(need)
-        return self._edges[need]
+        edges = self._edges.get(need)
+        if edges is None:
+            edges = self._edges[need] = self._edges_for(need)
+        return edges
 
     def _edges_for(self, need: AnyNeed) -> Edges:
         if isinstance(need, CondaNeed):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from packaging.specifiers import SpecifierSet
 
@@ -25,6 +26,14 @@ class Need:
     why: Why = field(default=None, hash=False)
     # The Python patch releases on which it holds, when a marker splits them.
     pythons: frozenset[str] | None = None
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Needs are looked up in every round, and a specifier is slow to hash."""
+        return hash((self.name, self.specifier, self.extras))
 
     @property
     def requirement(self) -> str:

@@ -8,7 +8,7 @@ from lockgen.solver.encoding import Assignment, Encoding
 from lockgen.solver.graph import Edge, Graph
 from lockgen.solver.knowledge import Knowledge, python_needs
 from lockgen.solver.needs import CondaNeed, Need
-from lockgen.solver.ranking import mask_of, ranks_in
+from lockgen.solver.ranking import ranks_in
 from lockgen.sources.conda_package import name_in
 
 
@@ -34,7 +34,7 @@ class Priorities:
         """
         settled: list[Edge | CondaNeed] = []
         for step in self._steps:
-            while better := self._better(step, assignment):
+            while better := self._better(step, assignment, encoding):
                 improved = await encoding.solve([*settled, better, *self.roots])
                 if improved is None:
                     break
@@ -46,9 +46,9 @@ class Priorities:
                 settled.append(CondaNeed(f"{package.name} =={package.version}"))
         return assignment
 
-    def _better(self, step: Edge | CondaNeed, assignment: Assignment) -> Edge | CondaNeed | None:
+    def _better(self, step: Edge | CondaNeed, assignment: Assignment, encoding: Encoding) -> Edge | CondaNeed | None:
         if isinstance(step, Edge):
-            mask = step.mask & mask_of(step.node.options) & ((1 << assignment.ranks[step.node]) - 1)
+            mask = step.mask & encoding.viable[step.node] & ((1 << assignment.ranks[step.node]) - 1)
             return Edge(step.node, mask) if mask else None
         knowledge = self._graph.knowledge
         chosen = assignment.conda[name_in(step.spec)]

@@ -26,7 +26,7 @@ class Project:
         self.bans: dict[Candidate, Refusal] = {}
         self._reader = reader
         self._others: list[Candidate] = []
-        self._terms: dict[tuple[Candidate, str, bool], Terms] = {}
+        self._terms: dict[tuple[Candidate, str, bool, bool], Terms] = {}
 
     def rank(self, conda: dict[Candidate, list[CondaPackage]], preference: Preference, *, compiling: bool) -> None:
         others = [*conda, *(self.recipes() if compiling else ())]
@@ -47,7 +47,7 @@ class Project:
         if candidate in self.bans:
             return Terms(refusal=self.bans[candidate])
         metadata = self.metadata.get(candidate)
-        key = (candidate, f"{extra} {strict}" if extra else "", metadata is None)
+        key = (candidate, extra, strict, metadata is None)
         if key not in self._terms:
             if extra:
                 terms = self._reader.of_extra(self.name, candidate, metadata, extra, strict=strict)

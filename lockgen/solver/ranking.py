@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from packaging.specifiers import Specifier, SpecifierSet
+from packaging.specifiers import Specifier
 from packaging.version import Version
 
 from lockgen.lock.model import LockedPackage
@@ -97,20 +97,19 @@ class Ranking:
         self.candidates = candidates
         self.rank = {candidate: rank for rank, candidate in enumerate(candidates)}
         self.everything = (1 << len(candidates)) - 1
-        self._masks: dict[tuple[SpecifierSet, Source | None], int] = {}
+        self._masks: dict[Need, int] = {}
         self._clauses: dict[Specifier, int] = {}
 
     def select(self, test: Callable[[Candidate], bool]) -> int:
         return mask_of(rank for rank, candidate in enumerate(self.candidates) if test(candidate))
 
     def mask(self, need: Need) -> int:
-        key = (need.specifier, need.source)
-        if key not in self._masks:
+        if need not in self._masks:
             mask = self.select(lambda each: each.source == need.source) if need.source else self.everything
             for clause in need.specifier:
                 mask &= self._clause_mask(clause) | self._unknown
-            self._masks[key] = mask
-        return self._masks[key]
+            self._masks[need] = mask
+        return self._masks[need]
 
     @cached_property
     def _unknown(self) -> int:

@@ -26,7 +26,7 @@ from lockgen.solver.solution import Solution
 from lockgen.sources.conda_package import CondaPackage, name_in
 from lockgen.sources.hub import Sources
 
-_LARGEST_BATCH = 256
+_BATCH_SIZES = (1, 2, 4, 16, 64, 256, 512)
 # An sdist has to be downloaded whole.
 _SDISTS_IN_A_BATCH = 4
 
@@ -79,7 +79,7 @@ class _Rounds:
         while True:
             graph = await self._graph()
             priorities = Priorities(graph)
-            encoding = Encoding(graph)
+            encoding = Encoding(graph, priorities.roots)
             assignment = await encoding.solve(priorities.roots)
             if assignment is None:
                 if self._widen():
@@ -187,7 +187,7 @@ class _Rounds:
     def _batch_size(self, key: object) -> int:
         """A package that the solver keeps stepping back through is read in ever larger bites."""
         self._visits[key] += 1
-        return int(min(2 ** (self._visits[key] - 1), _LARGEST_BATCH))
+        return _BATCH_SIZES[min(self._visits[key], len(_BATCH_SIZES)) - 1]
 
     def _batch(self, solution: Solution, project: Project) -> list[Candidate]:
         ranking = project.ranking

@@ -96,6 +96,8 @@ class TermsReader:
         return [need_for(entry) for entry in self._spec.overrides if entry.name == name]
 
     def _overridden(self, need: Need) -> Need:
+        if not self._spec.overrides:
+            return need
         return next((replace(need, specifier=each.specifier) for each in self.overrides(need.name)), need)
 
     def build_requirements(self, metadata: Metadata) -> list[Need] | None:

@@ -22,7 +22,7 @@ from lockgen.sources.index_files import IndexFiles
 from lockgen.sources.listings import Listings, default_index
 from lockgen.sources.metadata import Metadata
 from lockgen.sources.pages import IndexFile
-from lockgen.sources.releases import Release, group_releases
+from lockgen.sources.releases import Release, group_releases, only_for
 from lockgen.spec.model import Index, PythonEntry, Spec
 from lockgen.targets import Target
 
@@ -72,13 +72,13 @@ class Sources:
         # Shielded, because a caller that runs out of time must not cancel it for the others.
         return task.result() if task.done() else await asyncio.shield(task)
 
-    def _blocking(self, function: Callable[..., T], *arguments: Hashable) -> Coroutine[Any, Any, T]:
-        async def run() -> T:
-            result = await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
-            self._on_fetch()
-            return result
+    async def _in_thread(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        result = await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
+        self._on_fetch()
+        return result
 
-        return self.once((function, arguments), run)
+    def _blocking(self, function: Callable[..., T], *arguments: Hashable) -> Coroutine[Any, Any, T]:
+        return self.once((function, arguments), lambda: self._in_thread(function, *arguments))
 
     async def releases(self, name: str, index: Index | None = None) -> list[Release]:
         """From the given index alone, or else from find-links and the first index that has the name."""
@@ -90,11 +90,14 @@ class Sources:
             files += await self._blocking(self._listings.links, absolute_url(location, self._spec.folder))
         # The first index that has the name wins, so that no other can pass off a newer release.
         for index in [only] if only else self._open_indexes():
-            listed = await self._blocking(self._listings.project, await self._blocking(self._index_url, index), name)
+            url = await self._blocking(self._index_url, index)
+            # Not remembered, since only a part of it is kept.
+            listed = await self._in_thread(self._listings.project, url, name)
             if listed is not None:
                 files += listed
                 break
-        return group_releases(name, files)
+        platforms = frozenset(each.target.platform for each in self._spec.targets)
+        return [only_for(release, platforms) for release in group_releases(name, files)]
 
     def warm_up(self, entries: Iterable[PythonEntry]) -> None:
         """Start on the entries' listings while the channels load. Whoever needs one later meets any error."""

@@ -14,6 +14,13 @@ from packaging.version import InvalidVersion, Version
 
 from lockgen.sources.pages import IndexFile
 
+_TAG_PATTERNS = {
+    "linux-64": r"(?<!musl)linux[0-9_]*_x86_64",
+    "linux-aarch64": r"(?<!musl)linux[0-9_]*_aarch64",
+    "osx-arm64": r"macosx[0-9_]*_(arm64|universal2)",
+    "osx-64": r"macosx[0-9_]*_(?!arm64)[a-z]",
+    "win-64": r"win_amd64",
+}
 _SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz")
 
 
@@ -74,6 +81,17 @@ def upload_time(file: IndexFile) -> datetime.datetime | None:
     except ValueError:
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
+
+
+@cache
+def _could_suit(tags: str, platforms: frozenset[str]) -> bool:
+    return any(re.search(_TAG_PATTERNS[platform], tags) for platform in platforms) or tags.endswith("-any")
+
+
+def only_for(release: Release, platforms: frozenset[str]) -> Release:
+    """Most wheels are for other machines. Of those one is kept, if need be, to show that there are wheels."""
+    wheels = [file for file in release.wheels if _could_suit(tag_text(file.name), platforms)]
+    return Release(release.version, wheels or release.wheels[:1], release.sdists)
 
 
 def group_releases(project: str, files: Iterable[IndexFile]) -> list[Release]:
