@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from lockgen.errors import LockgenError as LockgenError
     from lockgen.errors import NoSolutionError as NoSolutionError
     from lockgen.errors import SystemFault as SystemFault
+    from lockgen.explain.outcome import Resolution as Resolution
     from lockgen.lock.model import Lock as Lock
     from lockgen.lock.model import LockedPackage as LockedPackage
     from lockgen.lock.model import LockedTarget as LockedTarget
     from lockgen.lock.read import read_lock as read_lock
     from lockgen.lock.write import write_lock as write_lock
-    from lockgen.resolve import Resolution as Resolution
     from lockgen.resolve import solve as solve
     from lockgen.spec.load import load_spec as load_spec
     from lockgen.spec.model import Spec as Spec
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 _HOMES = {
     **dict.fromkeys(("CheckError", "InputError", "LockgenError", "NoSolutionError", "SystemFault"), "errors"),
     **dict.fromkeys(("Lock", "LockedPackage", "LockedTarget"), "lock.model"),
-    **dict.fromkeys(("Resolution", "solve"), "resolve"),
+    "solve": "resolve",
+    "Resolution": "explain.outcome",
     "read_lock": "lock.read",
     "write_lock": "lock.write",
     "load_spec": "spec.load",

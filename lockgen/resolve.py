@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.errors import CheckError, InputError, NoSolutionError, Problem
-from lockgen.explain.failure import Failure, explain_conflict
+from lockgen.explain.failure import Failure, explain_conflicts, headlines
 from lockgen.explain.fixes import find_fixes
-from lockgen.explain.held_back import HeldBack
-from lockgen.explain.notes import Note, held_packages, merged, notes_on
-from lockgen.explain.rule_effects import rules_that_changed
+from lockgen.explain.outcome import Resolution, resolution
 from lockgen.interpreter import minor_of
 from lockgen.lock.freshness import target_staleness
 from lockgen.lock.model import Lock, LockedTarget
-from lockgen.rules.on_lock import findings
-from lockgen.solver.alignment import Alignment, named_packages, spread
+from lockgen.solver.alignment import Alignment
 from lockgen.solver.deadline import out_of_time, solve_seconds
 from lockgen.solver.history import History
 from lockgen.solver.locking import locked_target
@@ -31,22 +28,6 @@ from lockgen.sources.hub import Sources
 from lockgen.spec.model import Spec, TargetSpec
 from lockgen.targets import numbers
 from lockgen.wording import did_you_mean, listed
-
-
-@dataclass(frozen=True)
-class RuleEffect:
-    """A rule that changed the result."""
-
-    id: str
-    reason: str
-    targets: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Resolution:
-    lock: Lock
-    notes: tuple[Note, ...]
-    rules: tuple[RuleEffect, ...]
 
 
 def solve(
@@ -176,7 +157,8 @@ class _Resolver:
         if self._spec.align:
             solutions = await Alignment(self._spec, solutions, self._kept).run()
         minor = next(iter(solutions.values())).request.python_minor
-        return await self._resolution(solutions, minors[: minors.index(minor)])
+        lock = await self._checked_lock(solutions.values())
+        return resolution(self._spec, lock, solutions, minors[: minors.index(minor)])
 
     def _pinned_minors(self) -> set[str]:
         return {minor_of(pins.conda["python"].version) for pins in self._pins.values() if "python" in pins.conda}
@@ -220,38 +202,13 @@ class _Resolver:
         self, minor: str, results: list[Solution | Conflict | NoPython], also_tried: list[str]
     ) -> list[Problem]:
         self._status.stage("finding the cause")
-        same_on_index = frozenset(
-            package.name
-            for each in results
-            if not isinstance(each, NoPython)
-            for package, provided in each.graph.knowledge.providers.read.items()
-            if canonicalize_name(package.name) in provided
-        )
-        failures = [
-            replace(await explain_conflict(each), same_on_index=same_on_index)
-            for each in results
-            if isinstance(each, Conflict)
-        ]
-        alike: dict[tuple[str, ...], list[Failure]] = {}
-        for failure in failures:
-            alike.setdefault(failure.lines, []).append(failure)
-        drivers = {each.target.name: each.target.cuda for each in self._targets}
-        problems = []
-        for lines, group in alike.items():
-            what = listed(group[0].asked) if 0 < len(group[0].asked) <= 4 else "the spec"
-            where = listed(
-                f"{each.target} (CUDA {drivers[each.target]})" if drivers[each.target] else each.target
-                for each in group
-            )
-            problems.append(Problem(f"{what} cannot be locked for {where} with Python {minor}", lines))
+        solutions = [each for each in results if isinstance(each, Solution)]
+        failures = await explain_conflicts([each for each in results if isinstance(each, Conflict)], solutions)
+        *problems, last = headlines(failures, minor)
         closing = [f"Python {listed(also_tried)} failed too"] if also_tried else []
-        if fine := [each.request.target.name for each in results if isinstance(each, Solution)]:
+        if fine := [each.request.target.name for each in solutions]:
             closing.append(f"{listed(fine)} {'is' if len(fine) == 1 else 'are'} fine")
-        last = problems.pop()
-        return [
-            *problems,
-            Problem(last.message, (*last.details, *closing), await self._hints(minor, failures)),
-        ]
+        return [*problems, Problem(last.message, (*last.details, *closing), await self._hints(minor, failures))]
 
     async def _hints(self, minor: str, failures: list[Failure]) -> tuple[str, ...]:
         self._status.stage("looking for a change that solves")
@@ -263,64 +220,15 @@ class _Resolver:
 
         return tuple(await find_fixes(self._spec, minor, await self._every_minor(), failures, trial))
 
-    async def _resolution(self, solutions: dict[str, Solution], failed_minors: list[str]) -> Resolution:
+    async def _checked_lock(self, solutions: Collection[Solution]) -> Lock:
         self._status.stage("checking the result")
         spec = self._spec
-        locked = dict(zip(solutions, await asyncio.gather(*map(locked_target, solutions.values())), strict=True))
-        for name, solution in solutions.items():
-            if faults := target_staleness(spec, solution.request.wanted, locked[name]):
-                message = f"the result for {name} failed lockgen's own check, so nothing was written"
+        solved = await asyncio.gather(*map(locked_target, solutions))
+        for solution, locked in zip(solutions, solved, strict=True):
+            if faults := target_staleness(spec, solution.request.wanted, locked):
+                message = f"the result for {locked.target.name} failed lockgen's own check, so nothing was written"
                 raise CheckError(
                     [Problem(message, tuple(faults[:10]), ("this is a bug in lockgen; please report it",))]
                 )
-        everything = {**{each.target.name: each for each in self._kept}, **locked}
-        aligned = [each.name for each in named_packages(spec) if not each.conda]
-        held = {name: held_packages(solution, aligned) for name, solution in solutions.items()}
-        notes = (
-            [Note("note", f"Python {listed(failed_minors)} did not solve on every target, or only by compiling")]
-            if failed_minors
-            else []
-        )
-        effects: dict[tuple[str, str], list[str]] = {}
-        for name, solution in solutions.items():
-            found = list(findings(solution.knowledge.reader.book, locked[name]))
-            notes += notes_on(solution, held[name])
-            notes += (Note(each.rule.advise, each.text, (name,)) for each in found if each.rule.advise)
-            for rule in [*rules_that_changed(solution), *(each.rule for each in found if each.rule.env)]:
-                effects.setdefault((rule.id, rule.reason), []).append(name)
-        if spec.align:
-            notes += _unaligned(spec, everything, held)
-        notes += self._left_behind(everything)
-        return Resolution(
-            Lock(
-                spec.name,
-                spec.path.name,
-                spec.channels,
-                tuple(everything[name] for name in sorted(everything)),
-            ),
-            merged(notes),
-            tuple(RuleEffect(*rule, tuple(sorted(set(targets)))) for rule, targets in sorted(effects.items())),
-        )
-
-    def _left_behind(self, locked: dict[str, LockedTarget]) -> Iterator[Note]:
-        for wanted in self._spec.targets:
-            name = wanted.target.name
-            if wanted not in self._targets and (
-                name not in locked or target_staleness(self._spec, wanted, locked[name])
-            ):
-                state = "no longer matches the spec" if name in locked else "is not in the lock"
-                yield Note("warning", f"{name} was not solved, and {state}")
-
-
-def _unaligned(spec: Spec, locked: dict[str, LockedTarget], held: dict[str, dict[str, HeldBack]]) -> Iterator[Note]:
-    for named in named_packages(spec):
-        versions = spread(named, locked)
-        if len(versions) > 1:
-            shown = "; ".join(f"{version} on {listed(targets)}" for version, targets in versions.items())
-            oldest = next(iter(versions.values()))[0]
-            cause = held.get(oldest, {}).get(named.name)
-            unsolved = "the channels have nothing newer" if oldest in held else "this run kept the lock's version"
-            yield Note(
-                "warning",
-                f"{named.name} differs: {shown}. On {oldest}, {cause.reason if cause else unsolved}",
-            )
+        targets = sorted([*self._kept, *solved], key=lambda each: each.target.name)
+        return Lock(spec.name, spec.path.name, spec.channels, tuple(targets))

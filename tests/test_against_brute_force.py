@@ -43,6 +43,8 @@ class Package:
     conda: bool
     needs: tuple
     extra_needs: tuple
+    # It has only a native sdist, so a recipe builds it.
+    built: bool = False
 
 
 class Universe:
@@ -51,6 +53,7 @@ class Universe:
         self.conda_name = {name: self.random.choice([name, f"py{name}"]) for name in DISTRIBUTIONS}
         self.conda_name.update({name: name for name in LIBRARIES})
         conda_share = self.random.choice([0, 0.5, 0.7])
+        self.built_share = self.random.choice([0, 0, 0.3])
         self.packages = [
             self.package(name, version, conda)
             for name in DISTRIBUTIONS + LIBRARIES
@@ -73,9 +76,12 @@ class Universe:
         others = [each for each in DISTRIBUTIONS if each != name] if name in DISTRIBUTIONS else []
         reachable = others + [each for each in LIBRARIES if conda and each != name]
         needs = self.bounds(reachable, self.random.randint(0, 2), extras=not conda)
-        return Package(name, version, conda, needs, self.bounds(others, 1))
+        return Package(
+            name, version, conda, needs, self.bounds(others, 1), not conda and self.random.random() < self.built_share
+        )
 
     def publish(self, world):
+        world.conda("libgcc 14")
         for each in self.packages:
             extra = [bound.pep_508() for bound in each.extra_needs]
             if each.conda:
@@ -87,7 +93,9 @@ class Universe:
                 )
             else:
                 requires = [bound.pep_508() for bound in each.needs]
-                world.pypi(f"{each.name} {each.version}", requires=requires, extras={"x": extra})
+                world.pypi(
+                    f"{each.name} {each.version}", requires=requires, extras={"x": extra}, sdist=each.built and "native"
+                )
         lines = [f"[{self.table}]"]
         for bound in self.python_roots:
             lines.append(
@@ -122,7 +130,7 @@ class Universe:
 
     def label(self, package):
         return f"{self.conda_name[package.name] if package.conda else package.name} {package.version} " + (
-            "conda" if package.conda else "wheel"
+            "conda" if package.conda else "recipe" if package.built else "wheel"
         )
 
 
@@ -141,8 +149,8 @@ def test_the_solver_agrees_with_brute_force(seed, world, monkeypatch):
     if not solutions:
         assert "asks for" in outcome.err and "own check" not in outcome.err
         return
-    chosen = solutions[tuple(world.locked())]
-    if not any(each.conda for each in universe.packages):
+    chosen = solutions[tuple(each for each in world.locked() if "libgcc" not in each)]
+    if not any(each.conda or each.built for each in universe.packages):
         names = [bound.name for bound in universe.python_roots]
         for other in solutions.values():
             differences = [other[name].version - chosen[name].version for name in names]

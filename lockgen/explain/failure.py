@@ -6,20 +6,27 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from packaging.utils import canonicalize_name
+
+from lockgen.errors import Problem
 from lockgen.explain.deduction import Deduction
 from lockgen.explain.story import Story
 from lockgen.rules.model import Rule
 from lockgen.solver.needs import AnyNeed, CondaNeed
 from lockgen.solver.rounds import Conflict
+from lockgen.solver.solution import Solution
 from lockgen.spec.model import CondaEntry, PythonEntry
+from lockgen.targets import Target
+from lockgen.wording import listed
 
+_MOST_IN_A_HEADLINE = 4
 _SECONDS_TO_REDUCE = 10
 _SECONDS_TO_DEDUCE = 10
 
 
 @dataclass(frozen=True)
 class Failure:
-    target: str
+    target: Target
     lines: tuple[str, ...]
     # What was asked for, as it reads in a headline.
     asked: tuple[str, ...] = ()
@@ -34,7 +41,32 @@ class Failure:
     same_on_index: frozenset[str] = frozenset()
 
 
-async def explain_conflict(conflict: Conflict) -> Failure:
+def headlines(failures: list[Failure], python: str) -> list[Problem]:
+    """One problem for all the targets that fail alike."""
+    alike: dict[tuple[str, ...], list[Failure]] = {}
+    for failure in failures:
+        alike.setdefault(failure.lines, []).append(failure)
+    problems = []
+    for lines, group in alike.items():
+        what = listed(group[0].asked) if 0 < len(group[0].asked) <= _MOST_IN_A_HEADLINE else "the spec"
+        targets = (each.target for each in group)
+        where = listed(f"{each.name} (CUDA {each.cuda})" if each.cuda else each.name for each in targets)
+        problems.append(Problem(f"{what} cannot be locked for {where} with Python {python}", lines))
+    return problems
+
+
+async def explain_conflicts(conflicts: list[Conflict], solutions: list[Solution]) -> list[Failure]:
+    graphs = [*(each.graph for each in conflicts), *(each.graph for each in solutions)]
+    same_on_index = frozenset(
+        package.name
+        for graph in graphs
+        for package, provided in graph.knowledge.providers.read.items()
+        if canonicalize_name(package.name) in provided
+    )
+    return [await _explain(each, same_on_index) for each in conflicts]
+
+
+async def _explain(conflict: Conflict, same_on_index: frozenset[str]) -> Failure:
     graph = conflict.graph
     core = await _core(conflict)
     deduction = Deduction(graph, time.monotonic() + _SECONDS_TO_DEDUCE)
@@ -50,10 +82,9 @@ async def explain_conflict(conflict: Conflict) -> Failure:
     knowledge = graph.knowledge
     unlisted = (name for name, project in knowledge.projects.items() if not project.listed)
     conda_only = frozenset(unlisted).intersection(knowledge.pool.catalogue.owner)
-    name = knowledge.request.target.name
     asked = (f"conda's {need}" if isinstance(need, CondaNeed) else str(need) for need in core if need.why)
     return Failure(
-        name,
+        knowledge.request.target,
         tuple(lines),
         tuple(dict.fromkeys(asked)),
         entries,
@@ -61,6 +92,7 @@ async def explain_conflict(conflict: Conflict) -> Failure:
         story.floors,
         story.dormant,
         conda_only,
+        same_on_index,
     )
 
 

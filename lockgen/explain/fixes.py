@@ -115,13 +115,15 @@ def _changes(
     yield from _python_changes(spec, python, minors)
     for name, notice in failure.dormant.items():
         text = f'allow-build = ["{name}"]' + (f" ({notice.rstrip('.')})" if notice else "")
-        yield _Change("build", text, replace(spec, allow_build=spec.allow_build | {name}), python, (failure.target,))
+        yield _Change(
+            "build", text, replace(spec, allow_build=spec.allow_build | {name}), python, (failure.target.name,)
+        )
     if spec.exclude_newer:
         yield _Change("exclude-newer", "removing exclude-newer", replace(spec, exclude_newer=None), python)
     for entry in failure.entries:
         if not entry.per_target and len(failures) < len(spec.targets) and entry not in spec.constraints:
             text = f"moving {entry.name} ({entry.origin}) into the tables of the other targets"
-            failing = tuple(each.target for each in failures)
+            failing = tuple(each.target.name for each in failures)
             yield _Change(_LEAVE_OUT, text, _with_entry(spec, entry, None), python, failing)
 
 
@@ -132,7 +134,7 @@ def _python_changes(spec: Spec, python: str, minors: list[str]) -> Iterator[_Cha
 
 
 def _target_changes(spec: Spec, python: str, failure: Failure) -> Iterator[_Change]:
-    (wanted,) = spec.select([failure.target])
+    (wanted,) = spec.select([failure.target.name])
     target = wanted.target
     floors = {key: list(values) for key, values in failure.floors.items()}
     about_gpu = any(rule.target.gpu for rule in failure.rules)
@@ -173,7 +175,7 @@ def _target_changes(spec: Spec, python: str, failure: Failure) -> Iterator[_Chan
 
 def _entry_changes(spec: Spec, python: str, entry: Entry, failure: Failure) -> Iterator[_Change]:
     def change(text: str, replacement: Entry) -> _Change:
-        only = (failure.target,) if entry.per_target else ()
+        only = (failure.target.name,) if entry.per_target else ()
         return _Change(entry, f"{text} at {entry.origin}", _with_entry(spec, entry, replacement), python, only, entry)
 
     if isinstance(entry, CondaEntry):

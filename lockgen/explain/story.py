@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
-from bisect import bisect
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 
+from lockgen.explain.absence import floor_in, no_conda_package, no_conda_provider, no_release, span
 from lockgen.explain.deduction import Cause, Choice, Deduction, Link, Restriction, package_of
 from lockgen.rules.model import Rule
 from lockgen.solver.candidates import NEEDS_PYTHON
@@ -14,7 +13,6 @@ from lockgen.solver.needs import AnyNeed, CondaNeed, Need, Refusal, Why
 from lockgen.solver.project import Project
 from lockgen.solver.ranking import mask_of, ranks_in
 from lockgen.solver.terms import missing_extra
-from lockgen.sources.releases import parse_version
 from lockgen.spec.model import CondaEntry, PythonEntry
 from lockgen.wording import did_you_mean, listed
 
@@ -23,8 +21,6 @@ _BRIEF_LINES = 3
 _CAUSES_AT_THE_TOP = 4
 _CAUSES_BELOW = 3
 _OWNERS = {frozenset(["conda"]): "conda's ", frozenset(["recipe"]): "a build of "}
-_SETTINGS = {"__glibc": "glibc", "__osx": "macos", "__cuda": "cuda"}
-
 
 # A part of the story yields its own parts instead of calling them, so a long chain needs no deep stack.
 _Steps = Iterator["_Steps"]
@@ -58,7 +54,6 @@ class Story:
         self._brief = brief
         self._deduction = deduction
         self._knowledge = deduction.graph.knowledge
-        self._target = self._knowledge.request.target
         # Each line with how far it is from the main thread; the farthest go first when room is short.
         self._lines: dict[str, int] = {}
         self._pairs: dict[Hashable, str] = {}
@@ -122,7 +117,7 @@ class Story:
                 self.dormant[recipe.name] = recipe.notice
             lacks_binary = any(isinstance(cause, Refusal) and cause.no_binary for (_, cause), *_ in ordered)
             if lacks_binary and not self._brief and not self._has_conda(choice.project, mask):
-                self._say(self._no_conda(choice.project, need), distance + 1)
+                self._say(no_conda_provider(self._knowledge, choice.project, need), distance + 1)
 
     def _group(self, choice: Choice, group: list[tuple[int, Cause]], distance: int) -> _Steps:
         cause = group[0][1]
@@ -231,15 +226,13 @@ class Story:
     def _label(self, choice: Choice, mask: int) -> str:
         if isinstance(choice, str):
             builds = self._deduction.builds(choice)
-            return (
-                f"conda's {choice} {_span([builds[rank].version for rank in ranks_in(mask)][::-1])}" if builds else ""
-            )
+            return f"conda's {choice} {span([builds[rank].version for rank in ranks_in(mask)][::-1])}" if builds else ""
         if choice.project is None:
             return ""
         candidates = [choice.project.ranking.candidates[rank] for rank in ranks_in(mask)]
         name = choice.project.name + (f"[{choice.extra}]" if choice.extra else "")
         owner = _OWNERS.get(frozenset(each.source for each in candidates), "")
-        return f"{owner}{name} {_span(map(str, sorted(each.version for each in candidates if each.version)))}".strip()
+        return f"{owner}{name} {span(map(str, sorted(each.version for each in candidates if each.version)))}".strip()
 
     def _known_extras(self, choice: Choice, refusal: Refusal) -> str:
         if not isinstance(choice, Node) or not choice.project or refusal.text != missing_extra(choice.extra):
@@ -252,64 +245,12 @@ class Story:
     def _has_conda(self, project: Project, mask: int) -> bool:
         return any(project.ranking.candidates[rank].kind == "conda" for rank in ranks_in(mask))
 
-    def _no_conda(self, project: Project, need: AnyNeed | None) -> str:
-        wanted = f"{project.name} {need.specifier}".strip() if isinstance(need, Need) else project.name
-        return f"no channel has {wanted} for {self._target.platform} and Python {self._knowledge.pythons.minor}"
-
     def _nothing_matches(self, choice: Choice, need: AnyNeed | None) -> str:
-        names = self._knowledge.pool.catalogue.owner
         if isinstance(choice, str):
-            return self._no_such_conda_package(choice, need)
-        project = choice.project
-        assert project
-        versions = sorted({each.version for each in project.ranking.candidates if each.version})
-        if not versions:
-            near = did_you_mean(project.name, names.keys() - {project.name})
-            if project.name in names:
-                return f"no index has {project.name}, and conda's package of that name does not provide it"
-            return f"no index or channel has {project.name}" + (f"; {near}" if near else "")
-        if not isinstance(need, Need):
-            return f"no candidate of {project.name} fits"
-        if need.source == "recipe":
-            return f"no release of {project.name} {need.specifier} has an sdist or a recipe to build from".replace(
-                "  ", " "
-            )
-        if need.source == "conda":
-            return self._no_conda(project, need)
-        for clause in need.specifier:
-            asked = parse_version(clause.version)
-            if asked and asked.local:
-                spellings = [str(each) for each in versions if each.public == asked.public]
-                if spellings:
-                    return f"there is no {project.name} {asked}; {asked.public} is spelt {listed(spellings)}"
-                return f"there is no {project.name} {asked}; a local version needs the find-links page that lists it"
-            if asked and clause.operator == "==" and not need.source:
-                at = bisect(versions, asked)
-                nearest = [str(each) for each in versions[max(0, at - 1) : at + 1]]
-                verb = "are" if nearest[1:] else "is"
-                return f"there is no {project.name} {asked}; the nearest {verb} {listed(nearest)}"
-        where = " on an index" if need.source else ""
-        return f"there is no {project.name} {need.specifier}{where}; there is {_span(map(str, versions))}"
-
-    def _no_such_conda_package(self, name: str, need: AnyNeed | None) -> str:
-        target = self._target
-        if name.startswith("__"):
-            key = _SETTINGS.get(name, "")
-            value = getattr(target, key, None)
-            if key and (floor := re.search(r">=\s*(\d+)(?:\.(\d+))?", str(need))):
-                self._note(None, (key, f"{floor[1]}.{floor[2] or 0}"))
-            elif key == "cuda":
-                self._note(None, (key, "12.0"))
-            return f'{target.name} has {key} = "{value}"' if value else f"{target.name} has no {key or name}"
-        names = self._knowledge.pool.catalogue.owner
-        if name not in names:
-            near = did_you_mean(name, names) if isinstance(need and need.why, CondaEntry) else None
-            return f"no channel has {name} for {target.platform}" + (f"; {near}" if near else "")
-        builds = self._deduction.builds(name)
-        there_is = f"; there is {_span([each.version for each in builds][::-1])}" if builds else ""
-        several = len(self._knowledge.request.spec.channels) > 1
-        channel = "the first channel with that name" if several else "the channel"
-        return f"{channel} has no {need} for {target.platform}{there_is}"
+            self._note(None, floor_in(choice, need))
+            return no_conda_package(self._knowledge, choice, need)
+        assert choice.project
+        return no_release(self._knowledge, choice.project, need)
 
 
 def _kind_of(cause: Cause) -> Hashable:
@@ -326,8 +267,3 @@ def _is_routine(choice: Choice, cause: Cause) -> bool:
 
 def _dullness(choice: Choice, cause: Cause) -> tuple[bool, bool]:
     return _is_routine(choice, cause), isinstance(cause, Refusal) and cause.text.startswith(NEEDS_PYTHON)
-
-
-def _span(ascending: Iterable[str]) -> str:
-    versions = list(dict.fromkeys(ascending))
-    return " and ".join(versions) if len(versions) <= 2 else f"{versions[0]} to {versions[-1]}"
