@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from lockgen import limits
 from lockgen.errors import InputError, SystemFault
 
 # UTF-32 comes first because its little-endian mark begins like UTF-16's.
@@ -18,10 +19,20 @@ _MARKS = (
 )
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path, limit: limits.Limit) -> bytes:
+    """In pieces, since a pipe or a device has no size to go by."""
+    data = bytearray()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            data += chunk
+            limit.check(len(data), path)
+    return bytes(data)
+
+
+def read_text(path: Path, limit: limits.Limit = limits.DOCUMENT) -> str:
     """A user's file as text with LF line ends, whatever byte-order mark it has."""
     try:
-        data = path.read_bytes()
+        data = read_bytes(path, limit)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")

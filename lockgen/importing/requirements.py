@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from lockgen import limits
 from lockgen.editing.entry import PYPI
 from lockgen.importing import places
 from lockgen.importing.conditions import both
@@ -53,6 +54,8 @@ class PipReader:
     table: str = PYPI
     marker: str | None = None
     open_files: tuple[Path, ...] = ()
+    # Shared with the readers of those files: a few that each include the next twice stand for billions.
+    included: list[Path] = field(default_factory=list)
 
     def file(self, path: Path) -> None:
         text = source_text(path)
@@ -63,6 +66,7 @@ class PipReader:
             inner.line(line, Origin(str(path), number))
 
     def line(self, line: str, origin: Origin) -> None:
+        limits.check_parentheses(line, origin)
         with self.draft.reading(origin):
             line = _unquoted(self.draft.public(" ".join(line.split()), origin))
             requirement, *rest = re.split(r"(?:^| )(?=--?[A-Za-z])", line, maxsplit=1)
@@ -110,6 +114,9 @@ class PipReader:
             raise ValueError(f"{path} does not exist")
         if path.resolve() in self.open_files:
             raise ValueError(f"{path} includes itself")
+        self.included.append(path)
+        limits.INCLUDES.check(len(self.included), origin)
+        limits.NESTING.check(len(self.open_files), origin)
         replace(self, table=table).file(path)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name, canonicalize_version
 
+from lockgen import limits
 from lockgen.editing import credentials
 from lockgen.explain.notes import Note
 from lockgen.files import read_text
@@ -28,7 +29,7 @@ def lock_beside(source: Path) -> Path | None:
 
 
 def read_seed(path: Path) -> Lock:
-    return parse_lock(credentials.scrubbed(read_text(path)), path)[0]
+    return parse_lock(credentials.scrubbed(read_text(path, limits.LOCK)), path)[0]
 
 
 def able_to_run(target: Target, locked: LockedTarget | None) -> Target:

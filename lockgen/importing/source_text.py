@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from lockgen import limits
 from lockgen.errors import InputError
 from lockgen.files import read_text
 
@@ -13,7 +14,7 @@ _DEBRIS = re.compile(r"\x1b\[[\d;]*m|^```\w*[ \t]*$|[\u200b\ufeff]", re.MULTILIN
 
 
 def source_text(path: Path) -> str:
-    text = _DEBRIS.sub("", read_text(path))
+    text = _DEBRIS.sub("", read_text(path, limits.IMPORTED))
     if marker := re.search(r"^<{7} ", text, re.MULTILINE):
         line = text.count("\n", 0, marker.start()) + 1
         raise InputError(f"{path}:{line}: there is an unresolved merge conflict")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from lockgen import limits
 from lockgen.errors import InputError
 from lockgen.importing.draft import Draft
 from lockgen.toml.document import Origin
@@ -20,6 +21,7 @@ def rendered(draft: Draft, path: Path, text: str) -> tuple[str, dict[int, int]]:
     """The YAML, and for each of its lines that has a key or an item, the line of the file that it came from."""
     if not re.search(r"\{[{%#]", text):
         return text, {}
+    limits.DOCUMENT.check(len(text), path)
     lines = text.split("\n")
     depth = 0
     for at, line in enumerate(lines):
@@ -37,7 +39,8 @@ def rendered(draft: Draft, path: Path, text: str) -> tuple[str, dict[int, int]]:
 def _render(draft: Draft, path: Path, template: str) -> str:
     try:
         import jinja2
-        from jinja2.sandbox import SandboxedEnvironment
+
+        from lockgen.importing.sandbox import Sandbox
     except ImportError:
         message = f"{path} is a Jinja template, and Jinja is not installed"
         raise InputError(message, hint="install it with: pip install 'lockgen[interop]'") from None
@@ -72,7 +75,9 @@ def _render(draft: Draft, path: Path, template: str) -> str:
 
     names = {"environ": {}, "os": {"environ": {}}, "pin_compatible": _pin, "pin_subpackage": _pin}
     try:
-        return SandboxedEnvironment(undefined=Unknown).from_string(template).render(names)
+        return Sandbox(undefined=Unknown).render(template, names)
+    except limits.LimitError as error:
+        raise limits.LimitError(error.cause, path) from None
     except Exception as error:  # A template can raise anything.
         origin = Origin(str(path), getattr(error, "lineno", None))
         raise InputError(f"{origin}: the Jinja cannot be rendered: {error}") from None

@@ -8,16 +8,30 @@ from pathlib import Path
 
 import yaml
 
+from lockgen import limits
 from lockgen.errors import InputError
 from lockgen.importing.conditions import ALWAYS, Condition, selector_condition
+from lockgen.lock.plain_yaml import weight
 from lockgen.toml.document import Document, Value
 from lockgen.toml.positions import KeyPath
 
 _SELECTOR = re.compile(r"\s#\s*\[([^\[\]]+|[^\[\]]*\[[^\[\]]*\][^\[\]]*)\]")
-# Aliases can make a small file stand for an enormous one.
-_MOST_VALUES = 100_000
 # A mapping may have a key once for each selector. The later ones get this and a number after their name.
 _AGAIN = "\0"
+
+
+class _CountingLoader(yaml.BaseLoader):
+    """Stops at the limits while it parses, before the nodes have filled the memory or the stack."""
+
+    _values = _depth = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        self._values, self._depth = self._values + 1, self._depth + 1
+        limits.DOCUMENT_VALUES.check(self._values)
+        limits.NESTING.check(self._depth)
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
 
 class YamlDocument(Document):
@@ -25,11 +39,13 @@ class YamlDocument(Document):
 
     def __init__(self, path: Path, text: str, source_lines: Mapping[int, int] | None = None) -> None:
         super().__init__(path, "")
+        limits.DOCUMENT.check(len(text), path)
         self._source_lines = source_lines or {}
         self._text_lines = [_with_plain_spaces(line) for line in text.split("\n")]
         self._selectors: dict[KeyPath, str] = {}
+        self._size = 0
         try:
-            documents = yaml.compose_all("\n".join(self._text_lines), Loader=yaml.BaseLoader)
+            documents = yaml.compose_all("\n".join(self._text_lines), Loader=_CountingLoader)
             nodes = [node for node in documents if node.value]
             if nodes[1:]:
                 raise InputError(f"{path}:{self._line(nodes[1].start_mark.line)}: a second YAML document starts here")
@@ -41,8 +57,10 @@ class YamlDocument(Document):
             tabbed = (self._line(at) for at, line in enumerate(text.split("\n")) if re.match(r" *\t\s*\S", line))
             hint = next((f"line {number} is indented with a tab; use spaces" for number in tabbed), None)
             raise InputError(f"{place}: not valid YAML: {cause}", hint=hint) from None
-        except RecursionError:
-            raise InputError(f"{path}: not valid YAML: values are nested too deeply") from None
+        except limits.LimitError as error:
+            raise limits.LimitError(error.cause, path) from None
+        except ValueError as error:  # From an escape past the last character.
+            raise InputError(f"{path}: not valid YAML: {error}") from None
         if not isinstance(self.root.raw, dict):
             raise InputError(f"{path}: expected YAML with keys such as dependencies")
 
@@ -64,14 +82,20 @@ class YamlDocument(Document):
         return self._source_lines.get(index + 1, index + 1)
 
     def _data(self, node: yaml.Node, key: KeyPath) -> object:
-        if len(self._lines) > _MOST_VALUES:
-            raise InputError(f"{self.path}: its aliases expand to more than {_MOST_VALUES} values")
+        # Aliases can make a small file stand for an enormous or an endless one.
+        self._size += weight(node.value) if isinstance(node, yaml.ScalarNode) else 1
+        limits.DOCUMENT_VALUES.check(self._size)
+        limits.NESTING.check(len(key))
         if isinstance(node, yaml.ScalarNode):
+            node.value.encode()  # An escape can spell half a character, which no spec can hold.
             return None if node.style is None and node.value in ("", "~", "null") else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._placed(item, item, (*key, at)) for at, item in enumerate(node.value)]
         data: dict[str, object] = {}
         for name, item in node.value:
+            if not isinstance(name, yaml.ScalarNode):
+                raise InputError(f"{self.path}:{self._line(name.start_mark.line)}: a key should be a plain name")
+            self._data(name, key)
             unique = f"{name.value}{_AGAIN}{len(data)}" if str(name.value) in data else str(name.value)
             data[unique] = self._placed(name, item, (*key, unique))
         return data

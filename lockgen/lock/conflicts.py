@@ -21,10 +21,12 @@ import yaml
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
+from lockgen import limits
 from lockgen.errors import InputError
 from lockgen.files import read_text
 from lockgen.lock import layout
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
+from lockgen.lock.plain_yaml import load_yaml
 from lockgen.lock.read import parse_lock, read_lock
 from lockgen.lock.revisions import merge_stages
 
@@ -43,7 +45,7 @@ def read_sides(path: str | os.PathLike[str]) -> list[Lock]:
     except InputError:
         sides = _sides(path)
         # With no markers, the sides differ where both branches added a package and git kept the two entries.
-        if sides[0] != sides[1] or any(_MARKER.search(read_text(file)) for file in _files(path)):
+        if sides[0] != sides[1] or any(_MARKER.search(read_text(file, limits.LOCK)) for file in _files(path)):
             return sides
         raise
 
@@ -62,7 +64,7 @@ def _sides(path: Path) -> list[Lock]:
 
 
 def _file_sides(file: Path) -> list[tuple[Lock, list[Path]]]:
-    text = read_text(file)
+    text = read_text(file, limits.LOCK)
     base, ours, theirs = merge_stages(file) if _MARKER.search(text) else (None, None, None)
     if ours and theirs:
         with contextlib.suppress(InputError):
@@ -145,8 +147,8 @@ def _salvaged(text: str, path: Path, *, last_wins: bool) -> tuple[Lock, list[Pat
 
 def _loaded(text: str) -> object:
     try:
-        return yaml.load(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    except yaml.YAMLError:
+        return load_yaml(text)
+    except (yaml.YAMLError, limits.LimitError):
         return None
 
 

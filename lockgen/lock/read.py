@@ -12,10 +12,12 @@ from typing import Any, TypeVar, cast
 import yaml
 from packaging.utils import canonicalize_name
 
+from lockgen import limits
 from lockgen.errors import InputError
 from lockgen.files import read_text
 from lockgen.lock import layout
 from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, Manager, RuleBound
+from lockgen.lock.plain_yaml import load_yaml
 from lockgen.targets import PLATFORMS, Target
 
 T = TypeVar("T")
@@ -46,7 +48,7 @@ def companions_of(path: Path) -> list[Path]:
 
 
 def _read_file(path: Path) -> tuple[Lock, list[Path]]:
-    return parse_lock(read_text(path), path)
+    return parse_lock(read_text(path, limits.LOCK), path)
 
 
 def parse_lock(text: str, path: Path) -> tuple[Lock, list[Path]]:
@@ -55,9 +57,9 @@ def parse_lock(text: str, path: Path) -> tuple[Lock, list[Path]]:
         line = text.count("\n", 0, marker.start()) + 1
         raise InputError(f"{path}:{line}: the lock has an unresolved merge conflict", hint=_MEND)
     try:
-        # The base loader makes every scalar a string, so `version: 1.10` keeps its zero.
-        document = yaml.load(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        return _lock(_expect(document, dict, "the file"), path)
+        return _lock(_expect(load_yaml(text), dict, "the file"), path)
+    except limits.LimitError as error:
+        raise limits.LimitError(error.cause, path) from error
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}:{mark.line + 1}" if mark else path
@@ -71,6 +73,8 @@ def _expect(value: object, kind: type[T], key: str) -> T:
     if not isinstance(value, kind):
         wanted = {dict: "a mapping", list: "a list", str: "a string", bool: "true or false"}[kind]
         raise _Malformed(f"{key} is missing" if value is None else f"{key} should be {wanted}")
+    if isinstance(value, str):
+        limits.check_parentheses(value)
     return value
 
 
@@ -90,8 +94,14 @@ def _string_map(value: object, key: str) -> dict[str, str]:
 
 
 def _embedded(custom: dict[str, str], key: str, kind: type[T]) -> T:
+    if key not in custom:
+        return kind()
+    limits.LOCK_DETAIL.check(len(custom[key]))
     try:
-        return _expect(json.loads(custom[key]), kind, key) if key in custom else kind()
+        value = json.loads(custom[key])
+        if "\\u" in custom[key]:
+            json.dumps(value, ensure_ascii=False).encode()  # JSON can spell half a character, which nothing can print.
+        return _expect(value, kind, key)
     except (ValueError, RecursionError) as error:
         raise _Malformed(f"custom_metadata.{key} is not valid JSON") from error
 

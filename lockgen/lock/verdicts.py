@@ -7,6 +7,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lockgen import limits
+from lockgen.files import read_bytes, read_text
 from lockgen.net.cache import Bucket
 
 if TYPE_CHECKING:
@@ -36,11 +38,11 @@ def _fingerprint(spec_path: Path) -> str | None:
     try:
         beside = (file for file in spec_path.parent.iterdir() if file.name.startswith(f"{spec_path.stem}."))
         for file in [spec_path, *sorted(file for file in beside if file.suffix == ".yml")]:
-            digest.update(os.fsencode(file.name) + hashlib.sha256(file.read_bytes()).digest())
+            digest.update(os.fsencode(file.name) + hashlib.sha256(read_bytes(file, limits.LOCK)).digest())
         for folder, _, names in sorted(os.walk(Path(__file__).parents[1])):
             stats = (Path(folder, name).stat() for name in sorted(names) if name.endswith((".py", ".toml")))
             digest.update(repr([(each.st_size, each.st_mtime_ns) for each in stats]).encode())
-    except OSError:
+    except (OSError, limits.LimitError):
         return None
     return digest.hexdigest()
 
@@ -48,8 +50,6 @@ def _fingerprint(spec_path: Path) -> str | None:
 def _is_self_contained(spec: Spec, lock: Lock) -> bool:
     """The verdict rests on no other file: no local project, folder, recipe or file of rules."""
     import tomllib
-
-    from lockgen.files import read_text
 
     directs = (entry.direct for wanted in spec.targets for entry in wanted.python_entries)
     locations = [*spec.channels, *spec.find_links, *(each.location for each in (*spec.indexes, *directs) if each)]

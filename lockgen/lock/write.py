@@ -45,7 +45,7 @@ def write_lock(lock: Lock, path: str | os.PathLike[str]) -> list[Path]:
 
 
 def _holds(file: Path, data: bytes) -> bool:
-    return file.is_file() and file.read_bytes() == data
+    return file.is_file() and file.stat().st_size == len(data) and file.read_bytes() == data
 
 
 def render_lock(lock: Lock, path: Path) -> dict[Path, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import threading
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
+from lockgen import limits
 from lockgen.errors import InputError, SystemFault
 from lockgen.locations import local_path, without_credentials
 from lockgen.net.access import Access, denied_hint
@@ -26,17 +28,24 @@ CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"
 _TRANSIENT = (408, 425, 429, 500, 502, 503, 504, 520, 522, 524, 527)
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 30.0
+_LONGEST_RETRY_AFTER = 120
 
 
 def number_setting(name: str, default: int) -> int:
     text = os.environ.get(name, "").strip()
-    if text and not (text.isascii() and text.isdigit()):
-        raise InputError(f'{name} is "{text}", which is not a whole number')
+    if text and not (text.isascii() and text.isdigit() and len(text) <= 8):
+        raise InputError(f'{name} is "{text}", which is not a whole number of up to 8 digits')
     return int(text) if text else default
 
 
 def retries() -> int:
     return number_setting("LOCKGEN_HTTP_RETRIES", 4)
+
+
+def timeout_seconds() -> int:
+    if seconds := number_setting("LOCKGEN_HTTP_TIMEOUT", 60):
+        return seconds
+    raise InputError("LOCKGEN_HTTP_TIMEOUT must be at least 1")
 
 
 def certificate_file() -> str | None:
@@ -54,13 +63,19 @@ class Reply:
     headers: Mapping[str, str]
     body: bytes
 
+    @property
+    def is_delimited(self) -> bool:
+        """If not, the body ended when the connection did, and may have been cut short unnoticed."""
+        framing = self.headers.get("transfer-encoding", "") + self.headers.get("content-encoding", "")
+        return "content-length" in self.headers or "chunked" in framing.lower() or "gzip" in framing.lower()
+
 
 class Http:
-    def __init__(self, *, offline: bool = False) -> None:
+    def __init__(self, *, offline: bool = False, access: Access | None = None) -> None:
         self.offline = offline
         self._retries = retries()
-        self._timeout = number_setting("LOCKGEN_HTTP_TIMEOUT", 60)
-        self.access = Access()
+        self._timeout = timeout_seconds()
+        self.access = access or Access()
         self._lock = threading.Lock()
         self._client: httpx.Client | None = None
         self._closed = threading.Event()
@@ -70,14 +85,24 @@ class Http:
         if self._client:
             self._client.close()
 
-    def get(self, url: str, headers: Mapping[str, str] | None = None, also: Collection[int] = ()) -> Reply:
-        """A reply with status 200, or with one of `also`."""
-        return self.stream(
-            url,
-            lambda response: Reply(response.status_code, str(response.url), response.headers, response.read()),
-            headers,
-            also,
-        )
+    def get(
+        self,
+        url: str,
+        headers: Mapping[str, str] | None = None,
+        also: Collection[int] = (),
+        limit: limits.Limit = limits.PAGE,
+    ) -> Reply:
+        """A reply with status 200, or with one of `also` and no body."""
+
+        def receive(response: httpx.Response) -> Reply:
+            from lockgen.net.bodies import read_body, skip_body
+
+            if response.status_code == 200:
+                return Reply(200, str(response.url), response.headers, read_body(response, limit))
+            skip_body(response.iter_raw())
+            return Reply(response.status_code, str(response.url), response.headers, b"")
+
+        return self.stream(url, receive, headers, also)
 
     def download(
         self, url: str, file: IO[bytes], sha256: str | None, progress: Callable[[int], None] | None = None
@@ -111,15 +136,19 @@ class Http:
             raise not_cached(shown)
         import httpx
 
+        from lockgen.net.bodies import send
+
         fetched = self.access.through_mirror(url)
         host = urlsplit(fetched).hostname or ""
         for attempt in range(self._retries + 1):
-            wait = _FIRST_WAIT * 2**attempt
+            wait = min(_FIRST_WAIT * 2 ** min(attempt, 16), _LONGEST_WAIT)
             # httpx drops this header when a redirect leaves the origin.
             secret = self.access.authorization(host)
             sent = {**(headers or {}), **({"Authorization": secret} if secret else {})}
             try:
-                with self._connect().stream("GET", fetched, headers=sent) as response:
+                client = self._connect()
+                request = client.build_request("GET", fetched, headers=sent)
+                with contextlib.closing(send(client, request, self._timeout)) as response:
                     if response.status_code == 200 or response.status_code in also:
                         return consume(response)
                     cause = f"HTTP {response.status_code} {response.reason_phrase}".strip()
@@ -129,14 +158,20 @@ class Http:
                     if response.status_code not in _TRANSIENT:
                         raise SystemFault(f"cannot fetch {shown}: {cause}", hint=denied_hint(host) if denied else None)
                     wait = max(wait, _retry_after(response.headers.get("retry-after", "")))
-            except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects) as error:
+                    if wait > _LONGEST_RETRY_AFTER:
+                        raise SystemFault(
+                            f"cannot fetch {shown}: {cause}", hint=f"the server asks for a pause of {wait:.0f} seconds"
+                        )
+            except limits.LimitError as error:
+                raise SystemFault(f"cannot fetch {shown}: {error.cause}") from error
+            except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects, UnicodeError) as error:
                 raise SystemFault(f"cannot fetch {shown}: {error}") from error
             except httpx.HTTPError as error:
                 cause = str(error) or type(error).__name__
                 if "CERTIFICATE_VERIFY_FAILED" in cause:
                     hint = "set SSL_CERT_FILE to a file with the server's certificate authority"
                     raise SystemFault(f"cannot fetch {shown}: {cause}", hint=hint) from error
-            if attempt == self._retries or self._closed.wait(min(wait, _LONGEST_WAIT)):
+            if attempt == self._retries or self._closed.wait(wait):
                 break
         raise SystemFault(
             f"cannot fetch {shown}: {cause}",
@@ -155,6 +190,8 @@ def _new_client(timeout: int) -> httpx.Client:
 
     import httpx
 
+    from lockgen.net.bodies import guard
+
     bundle = certificate_file()
     try:
         verify = ssl.create_default_context(cafile=bundle) if bundle else True
@@ -166,7 +203,8 @@ def _new_client(timeout: int) -> httpx.Client:
             follow_redirects=True,
             timeout=httpx.Timeout(timeout, pool=None),
             limits=httpx.Limits(max_connections=CONNECTIONS, max_keepalive_connections=CONNECTIONS),
-            headers={"User-Agent": "lockgen"},
+            headers={"User-Agent": "lockgen", "Accept-Encoding": "gzip"},
+            event_hooks={"response": [lambda response: guard(response, timeout)]},
         )
     except (ValueError, ImportError, httpx.InvalidURL) as error:
         # The library's message may quote the proxy's password.
@@ -178,7 +216,7 @@ def _retry_after(header: str) -> float:
 
     try:
         return float(header) if header.isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
-    except ValueError:
+    except (ValueError, OverflowError):
         return 0.0
 
 

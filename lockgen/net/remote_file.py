@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import re
-import tarfile
 import tempfile
-import zipfile
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, TypeVar, cast
 
+from lockgen import limits
 from lockgen.errors import SystemFault
 from lockgen.locations import local_path, without_credentials
+from lockgen.net.archives import BrokenArchive as BrokenArchive
+from lockgen.net.archives import is_whole, reading
 from lockgen.net.http import Http, check_digest, save_chunks
 
 if TYPE_CHECKING:
@@ -23,10 +24,6 @@ T = TypeVar("T")
 
 _BLOCK = 64 * 1024
 _RANGE_REFUSED = (400, 405, 416, 501)
-
-
-class BrokenArchive(Exception):
-    """The file is what its server says it is, and that is not a readable archive."""
 
 
 class _NoRanges(Exception):
@@ -47,54 +44,57 @@ def read_archive(
 ) -> T:
     """Call `read` on the file: by ranges where the server has them, else on a download.
 
-    Only a complete file with the right hash is ever called broken, so a fault on
-    the way cannot pass for a bad release.
+    Only a file with the right hash, or a whole archive, is ever called broken, so
+    a fault on the way cannot pass for a bad release.
     """
     if path := local_path(url):
         try:
             with path.open("rb") as file:
-                return _read(read, file)
+                return reading(read, file)
         except OSError as error:
             raise SystemFault(f"{path} cannot be read: {error.strerror}") from error
-    with tempfile.TemporaryFile() as spool:
+        except limits.LimitError as error:
+            raise limits.LimitError(error.cause, path) from error
+    with tempfile.TemporaryFile() as spool, _within_limits(url):
         digest = None
         if not whole:
             try:
-                return _read(read, cast("IO[bytes]", _RangeReader(http, url, size, spool)))
+                return reading(read, cast("IO[bytes]", _RangeReader(http, url, size, spool)))
             except _NoRanges as answer:
                 digest = answer.digest
             except BrokenArchive:
                 pass
         check_digest(url, digest or http.download(url, spool, None), sha256)
-        try:
-            return _read(read, spool)
-        except BrokenArchive as error:
-            if sha256 is None and _is_web_page(spool):
-                raise SystemFault(f"{without_credentials(url)} is a web page, not a package") from error
-            raise
+        if sha256 is None:
+            _require_archive(url, spool, size)
+        return reading(read, spool)
 
 
-def _is_web_page(file: IO[bytes]) -> bool:
+def download_archive(http: Http, url: str, file: IO[bytes], size: int | None, sha256: str | None) -> str:
+    """As `Http.download`, but with no hash to go by it makes sure that an archive came, and all of it."""
+    digest = http.download(url, file, sha256)
+    if sha256 is None and not local_path(url):
+        with _within_limits(url):
+            _require_archive(url, file, size)
+    return digest
+
+
+def _require_archive(url: str, file: IO[bytes], size: int | None) -> None:
+    if size in (None, 0, file.seek(0, io.SEEK_END)) and is_whole(file):
+        return
     file.seek(0)
-    return file.read(256).lstrip().startswith(b"<")
+    what = "a web page, not a package" if file.read(256).lstrip().startswith(b"<") else "cut short or not a package"
+    raise SystemFault(
+        f"{without_credentials(url)} is {what}", hint="a proxy or a login page may be answering in its place"
+    )
 
 
-def _read(read: Callable[[IO[bytes]], T], file: IO[bytes]) -> T:
+@contextlib.contextmanager
+def _within_limits(url: str) -> Iterator[None]:
     try:
-        return read(file)
-    except (
-        zipfile.BadZipFile,
-        tarfile.TarError,
-        zlib.error,
-        EOFError,
-        LookupError,
-        NotImplementedError,
-    ) as error:
-        raise BrokenArchive(str(error)) from error
-    except OSError as error:
-        if error.errno:  # The decompressors raise OSError too, but with no errno.
-            raise
-        raise BrokenArchive(str(error)) from error
+        yield
+    except limits.LimitError as error:
+        raise SystemFault(f"{without_credentials(url)}: {error.cause}") from error
 
 
 class _RangeReader(io.RawIOBase):
@@ -109,7 +109,7 @@ class _RangeReader(io.RawIOBase):
         self._pieces: list[tuple[int, bytes]] = []
         self._size = size or 0
         if not size:
-            self._fetch(f"-{_BLOCK}")
+            self._fetch(f"-{_BLOCK}", _BLOCK)
 
     def readable(self) -> bool:
         return True
@@ -143,19 +143,27 @@ class _RangeReader(io.RawIOBase):
                     return data[start - offset : end - offset]
             # A zip is read from its end, so a request near there reaches backwards.
             first = max(0, min(start, self._size - _BLOCK))
-            self._fetch(f"{first}-{min(max(end, start + self._read_ahead), self._size) - 1}")
+            after = min(max(end, start + self._read_ahead), self._size)
+            self._fetch(f"{first}-{after - 1}", after - first)
             self._read_ahead = min(self._read_ahead * 2, 128 * _BLOCK)
         raise _NoRanges(None)
 
-    def _fetch(self, byte_range: str) -> None:
+    def _fetch(self, byte_range: str, length: int) -> None:
         headers = {"Range": f"bytes={byte_range}", "Accept-Encoding": "identity"}
-        self._http.stream(self._url, self._keep, headers, also=(206, *_RANGE_REFUSED))
+        self._http.stream(self._url, lambda reply: self._keep(reply, length), headers, also=(206, *_RANGE_REFUSED))
 
-    def _keep(self, response: httpx.Response) -> None:
+    def _keep(self, response: httpx.Response, length: int) -> None:
         if response.status_code == 200:
             raise _NoRanges(save_chunks(response.iter_raw(), self._spool))
-        match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("content-range", ""))
-        if response.status_code != 206 or not match or self._size not in (0, int(match[2])):
+        match = re.fullmatch(r"bytes (\d{1,15})-(\d{1,15})/(\d{1,15})", response.headers.get("content-range", ""))
+        if response.status_code != 206 or not match or self._size not in (0, int(match[3])):
             raise _NoRanges(None)
-        self._size = int(match[2])
-        self._pieces = [*self._pieces[-3:], (int(match[1]), response.read())]
+        data = bytearray()
+        for chunk in response.iter_raw():
+            data += chunk
+            if len(data) > length:
+                raise _NoRanges(None)
+        if len(data) != int(match[2]) - int(match[1]) + 1:
+            raise _NoRanges(None)
+        self._size = int(match[3])
+        self._pieces = [*self._pieces[-3:], (int(match[1]), bytes(data))]

@@ -12,13 +12,15 @@ from typing import IO, TypeVar
 
 from packaging.utils import canonicalize_name
 
+from lockgen import limits
 from lockgen.errors import SystemFault
 from lockgen.locations import file_name, without_credentials
+from lockgen.net.archives import BrokenArchive, open_in_zip, open_zip, read_member, tar_members
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http
-from lockgen.net.remote_file import BrokenArchive, read_archive
+from lockgen.net.remote_file import download_archive, read_archive
 from lockgen.sources.conda_package import CondaPackage
-from lockgen.sources.metadata import LARGEST_METADATA, Metadata, parse_metadata, requirements_from_egg_info
+from lockgen.sources.metadata import Metadata, parse_metadata, requirements_from_egg_info
 
 T = TypeVar("T")
 
@@ -67,7 +69,7 @@ class CondaContents:
         hashes = self._cache.get(key)
         if hashes is None:
             with tempfile.TemporaryFile() as spool:
-                sha256 = self._http.download(package.url, spool, package.sha256)
+                sha256 = download_archive(self._http, package.url, spool, package.record.size, package.sha256)
                 digest = hashlib.md5(usedforsecurity=False)
                 while chunk := spool.read(1 << 20):
                     digest.update(chunk)
@@ -92,29 +94,31 @@ def _key(package: CondaPackage, what: str) -> str:
     return f"{identity} {what}"
 
 
-def _members(file: IO[bytes], name: str, component: str) -> Iterator[tuple[str, Callable[[], bytes]]]:
-    from conda_package_streaming.package_streaming import stream_conda_component
-
-    try:
-        for tar, member in stream_conda_component(name, file, component):
-            if member.isfile():
-                yield member.name, lambda: tar.extractfile(member).read(8 * LARGEST_METADATA)  # noqa: B023
-    except Exception as error:
-        if type(error).__name__ == "ZstdError":  # Its module depends on the Python version.
-            raise BrokenArchive(str(error)) from error
-        raise
+def _members(file: IO[bytes], name: str, component: str) -> Iterator[tuple[str, IO[bytes]]]:
+    """A .conda file is a zip with a tar archive for each component; a .tar.bz2 file has both in one."""
+    if not name.endswith(".conda"):
+        return tar_members(file)
+    archive = open_zip(file)
+    found = [each for each in archive.infolist() if each.filename.startswith(f"{component}-")]
+    if len(found) != 1:
+        raise BrokenArchive(f"it should have exactly one {component} component")
+    return tar_members(open_in_zip(archive, found[0]))
 
 
 def _paths(file: IO[bytes], name: str) -> list[str]:
     members = []
-    for path, read in _members(file, name, "info"):
+    for path, member in _members(file, name, "info"):
         if path == "info/paths.json":
+            data = read_member(member, limits.PATHS_FILE)
+            limits.MEMBERS.check(data.count(b"{") + data.count(b"["))
             try:
-                return [entry["_path"] for entry in json.loads(read())["paths"]]
+                return [str(entry["_path"]) for entry in json.loads(data)["paths"]]
             except (ValueError, TypeError) as error:
                 raise BrokenArchive("its info/paths.json is not valid") from error
         if path == "info/files":
-            return read().decode("utf-8", "replace").splitlines()
+            data = read_member(member, limits.PATHS_FILE)
+            limits.MEMBERS.check(data.count(b"\n"))
+            return [line.rstrip("\r") for line in data.decode("utf-8", "replace").split("\n")]
         members.append(path)
     return members
 
@@ -122,14 +126,14 @@ def _paths(file: IO[bytes], name: str) -> list[str]:
 def _metadata(file: IO[bytes], name: str, distribution: str) -> Metadata:
     metadata = Metadata()
     egg_requires = None
-    for path, read in _members(file, name, "pkg"):
+    for path, member in _members(file, name, "pkg"):
         match = _INFO_PATH.fullmatch(path)
         if not match or _name_and_version(match["stem"])[0] != distribution:
             continue
         if match["file"] == "METADATA":
-            return parse_metadata(read())
+            return parse_metadata(read_member(member, limits.METADATA))
         if match["file"] in ("PKG-INFO", None):
-            metadata = parse_metadata(read())
+            metadata = parse_metadata(read_member(member, limits.METADATA))
         elif match["file"] == "requires.txt":
-            egg_requires = requirements_from_egg_info(read().decode("utf-8", "replace"))
+            egg_requires = requirements_from_egg_info(read_member(member, limits.METADATA).decode("utf-8", "replace"))
     return replace(metadata, requires=egg_requires[0], extras=egg_requires[1]) if egg_requires else metadata

@@ -6,14 +6,18 @@ import hashlib
 import os
 import re
 import tempfile
-import zipfile
 from typing import IO
 
-from lockgen.locations import local_path
+from packaging.utils import canonicalize_name
+
+from lockgen import limits
+from lockgen.errors import SystemFault
+from lockgen.locations import local_path, without_credentials
+from lockgen.net.archives import BrokenArchive, open_in_zip, open_zip, read_member
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http, check_digest, not_cached
-from lockgen.net.remote_file import BrokenArchive, read_archive
-from lockgen.sources.metadata import LARGEST_METADATA, Metadata, parse_metadata
+from lockgen.net.remote_file import download_archive, read_archive
+from lockgen.sources.metadata import Metadata, parse_metadata
 from lockgen.sources.pages import IndexFile
 from lockgen.sources.sdist import read_sdist
 
@@ -45,7 +49,7 @@ class IndexFiles:
         if key and (cached := self._hashes.get(key)):
             return str(cached)
         with tempfile.TemporaryFile() as spool:
-            digest = self._http.download(file.url, spool, None)
+            digest = download_archive(self._http, file.url, spool, file.size, None)
         if key:
             self._hashes.put(key, digest)
         return digest
@@ -74,12 +78,17 @@ class IndexFiles:
             return None
         base, mark, query = file.url.partition("?")
         url = f"{base}.metadata{mark}{query}"
-        reply = self._http.get(url, also=(403, 404))
-        if reply.status != 200:
+        reply = self._http.get(url, also=(403, 404), limit=limits.METADATA)
+        if reply.status != 200 or not (file.metadata or reply.is_delimited):
             return None
         check_digest(url, hashlib.sha256(reply.body).hexdigest(), file.metadata)
-        metadata = parse_metadata(reply.body)
-        return metadata if metadata.name else None
+        try:
+            metadata = parse_metadata(reply.body)
+        except limits.LimitError as error:
+            raise SystemFault(f"{without_credentials(url)}: {error.cause}") from error
+        # With no hash to vouch for it, only the wheel itself may condemn a release.
+        is_plausible = not metadata.defect and _is_about(metadata, file)
+        return metadata if is_plausible or (file.metadata and metadata.name) else None
 
     def _from_archive(self, file: IndexFile) -> Metadata:
         if file.is_wheel:
@@ -89,10 +98,15 @@ class IndexFiles:
         )
 
 
+def _is_about(metadata: Metadata, wheel: IndexFile) -> bool:
+    name, version, *_ = [*wheel.name.split("-"), ""]
+    return (metadata.name, metadata.version) == (canonicalize_name(name), version)
+
+
 def read_wheel(file: IO[bytes]) -> Metadata:
-    with zipfile.ZipFile(file) as wheel:
-        names = [name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
-        if len(names) != 1:
+    with open_zip(file) as wheel:
+        found = [each for each in wheel.infolist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", each.filename)]
+        if len(found) != 1:
             raise BrokenArchive("it should have exactly one .dist-info/METADATA")
-        with wheel.open(names[0]) as member:
-            return parse_metadata(member.read(LARGEST_METADATA))
+        with open_in_zip(wheel, found[0]) as member:
+            return parse_metadata(read_member(member, limits.METADATA))

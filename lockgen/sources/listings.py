@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import re
 import time
-from urllib.parse import urlsplit
 
+from packaging.utils import canonicalize_name
+
+from lockgen import limits
 from lockgen.errors import SystemFault
-from lockgen.locations import local_path, without_credentials
+from lockgen.files import read_bytes
+from lockgen.locations import file_name, local_path, without_credentials
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http, Reply, not_cached, number_setting
 from lockgen.sources.pages import IndexFile, list_folder, parse_html_page, parse_json_page
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.5, text/html;q=0.1"
+_PACKAGE = re.compile(r".+-v?\d.*\.(whl|tar\.gz|tgz|zip|tar\.bz2|egg)")
+# How indexes and web servers head a list of files, even an empty one.
+_LISTING = re.compile(rb"(?i)pypi:repository-version|links for|index of|directory listing for")
+_PASSWORD_FIELD = re.compile(rb"""(?i)type\s*=\s*["']?password""")
 
 
 def default_index() -> str:
@@ -50,7 +57,11 @@ class Listings:
         assert path
         page = path / "index.html" if path.is_dir() else path
         try:
-            return parse_html_page(page.read_bytes(), page.as_uri()) if page.is_file() else list_folder(path)
+            if not page.is_file():
+                return list_folder(path)
+            return parse_html_page(read_bytes(page, limits.PAGE), page.as_uri())
+        except limits.LimitError as error:
+            raise limits.LimitError(error.cause, page) from error
         except (OSError, ValueError) as error:
             raise SystemFault(f"{path} cannot be listed: {error}") from error
 
@@ -72,6 +83,12 @@ class Listings:
             reply = self._http.get(url, headers, also=(304, 404, 410) if len(headers) > 1 else (404, 410))
             if reply.status != 304:
                 found = reply.status == 200
+                if not found and _was_diverted(url, reply):
+                    raise SystemFault(
+                        f"cannot fetch {without_credentials(url)}: it redirects to another page, "
+                        f"which gives HTTP {reply.status}",
+                        hint="a proxy or a login page may be answering in its place",
+                    )
                 entry = {
                     "files": self._public(url, _parse(url, reply)) if found else None,
                     "etag": found and reply.headers.get("etag"),
@@ -85,8 +102,14 @@ def _lifetime(reply: Reply) -> float:
     control = reply.headers.get("cache-control", "")
     if "no-cache" in control or "no-store" in control:
         return 0
-    match = re.search(r"max-age=(\d+)", control)
+    match = re.search(r"max-age=(\d{1,12})", control)
     return int(match[1]) if match else float("inf")
+
+
+def _was_diverted(url: str, reply: Reply) -> bool:
+    """An index may redirect to another index, but only to its page for the same project."""
+    asked, got = (canonicalize_name(file_name(each.removesuffix("index.html"))) for each in (url, reply.url))
+    return asked != got
 
 
 def _parse(url: str, reply: Reply) -> list[IndexFile]:
@@ -94,11 +117,23 @@ def _parse(url: str, reply: Reply) -> list[IndexFile]:
         if "json" in reply.headers.get("content-type", ""):
             return parse_json_page(reply.body, reply.url)
         files = parse_html_page(reply.body, reply.url)
-        has_packages = any(file.name.endswith((".whl", ".gz", ".zip", ".bz2", ".egg")) for file in files)
-        moved = urlsplit(reply.url).path.rstrip("/").rpartition("/")[2] != url.rstrip("/").rpartition("/")[2]
-        # Taken for an empty listing, a login page would change the lock.
-        if not has_packages and (moved or re.search(rb"(?i)<form|password|log.?in|sign.?in", reply.body)):
-            raise ValueError("it looks like a login page")
+        _require_listing(url, reply, files)
+    except limits.LimitError as error:
+        raise SystemFault(f"{without_credentials(url)}: {error.cause}") from error
     except ValueError as error:
         raise SystemFault(f"{without_credentials(url)} is not a package listing: {error}") from error
     return files
+
+
+def _require_listing(url: str, reply: Reply, files: list[IndexFile]) -> None:
+    """Any text parses as HTML. Taken for a short or an empty listing, an error page would change the lock."""
+    if not reply.is_delimited and not re.search(rb"(?i)</(html|body)>", reply.body[-1024:]):
+        raise ValueError("it has no length and no closing tag, so it may have been cut short")
+    if any(_PACKAGE.fullmatch(file.name) for file in files if file.is_wheel):
+        return
+    if _PASSWORD_FIELD.search(reply.body):
+        raise ValueError("it looks like a login page")
+    if any(_PACKAGE.fullmatch(file.name) for file in files):
+        return
+    if _was_diverted(url, reply) or not _LISTING.search(reply.body):
+        raise ValueError("it links to no package, and looks like a login page or an error page")

@@ -12,7 +12,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-LARGEST_METADATA = 32 * 1024 * 1024
+from lockgen import limits
+
+LARGEST_METADATA = limits.METADATA.most
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,11 @@ class Metadata:
 
 @cache
 def parse_requirement(text: str) -> Requirement:
-    return Requirement(text)
+    try:
+        limits.check_parentheses(text)
+        return Requirement(text)
+    except (limits.LimitError, ValueError, SyntaxError) as error:
+        raise InvalidRequirement(str(error)) from error
 
 
 @cache
@@ -74,6 +80,7 @@ def parse_headers(data: bytes) -> dict[str, list[str]]:
     from email.parser import HeaderParser
 
     head = re.split(rb"\r?\n\r?\n", data, maxsplit=1)[0].decode("utf-8-sig", "replace")
+    limits.METADATA_LINES.check(max(head.count("\n"), head.count("\r")))
     fields: dict[str, list[str]] = {}
     for key, value in HeaderParser().parsestr(head).items():
         fields.setdefault(key.lower(), []).append(" ".join(str(value).split()))
@@ -95,6 +102,7 @@ def parse_metadata(data: bytes) -> Metadata:
 
 def requirements_from_egg_info(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The requirements and extras of a `requires.txt`, whose sections are `[extra:marker]`."""
+    limits.METADATA_LINES.check(max(text.count("\n"), text.count("\r")))
     requires, extras, markers = [], [], []
     for line in map(str.strip, text.splitlines()):
         if line.startswith("[") and line.endswith("]"):

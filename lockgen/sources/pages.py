@@ -6,8 +6,9 @@ import json
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urldefrag, urljoin
+from urllib.parse import urldefrag, urljoin, urlsplit
 
+from lockgen import limits
 from lockgen.locations import file_name, is_url
 
 
@@ -32,10 +33,14 @@ class IndexFile(NamedTuple):
 
 def parse_json_page(body: bytes, base: str) -> list[IndexFile]:
     """Raises ValueError if this is not a PEP 691 project page."""
+    # Counted before parsing makes an object of each. A file has some sixteen values.
+    limits.PAGE_FILES.check(sum(map(body.count, (b",", b"{", b"["))) // 16)
     try:
         page = json.loads(body)
         if not str(page.get("meta", {}).get("api-version", "1.0")).startswith("1."):
             raise ValueError("its API version is newer than 1")
+        if not isinstance(page["files"], list):
+            raise TypeError
         return _reachable([_json_file(entry, base) for entry in page["files"]], base)
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError("it does not have the shape of a project page") from error
@@ -46,10 +51,10 @@ def _json_file(entry: dict[str, Any], base: str) -> IndexFile:
     yanked = entry.get("yanked")
     url = entry["url"] if is_url(entry["url"]) else urljoin(base, entry["url"])
     return IndexFile(
-        name=str(entry["filename"]),
+        name=entry["filename"].strip(),
         url=url.partition("#")[0],
         sha256=_sha256((entry.get("hashes") or {}).get("sha256")),
-        size=entry["size"] if isinstance(entry.get("size"), int) else None,
+        size=entry["size"] if type(entry.get("size")) is int and 0 < entry["size"] < 1 << 50 else None,
         requires_python=_text(entry.get("requires-python")),
         uploaded=_text(entry.get("upload-time")),
         yanked=(_text(yanked) or "") if yanked else None,
@@ -60,6 +65,8 @@ def _json_file(entry: dict[str, Any], base: str) -> IndexFile:
 def parse_html_page(body: bytes, base: str) -> list[IndexFile]:
     from pypi_simple import RepositoryPage, UnsupportedRepoVersionError
 
+    # A file has a link and a line break.
+    limits.PAGE_FILES.check((body.count(b"<") - body.count(b"</")) // 2)
     try:
         links = RepositoryPage.from_html(body, base_url=base).links
     except UnsupportedRepoVersionError as error:
@@ -90,9 +97,19 @@ def list_folder(folder: Path) -> list[IndexFile]:
 def _reachable(files: list[IndexFile], base: str) -> list[IndexFile]:
     """A remote page has no business pointing at this machine's files."""
     schemes = ("https://", "http://", "file:") if base.startswith("file:") else ("https://", "http://")
-    files = [file for file in files if file.url.startswith(schemes) and file.url.isprintable()]
+    files = [file for file in files if file.url.startswith(schemes) and _is_sound(file)]
     # A space would end the URL on the line that conda-lock or mamba hands to pip.
     return [file._replace(url=file.url.replace(" ", "%20")) if " " in file.url else file for file in files]
+
+
+def _is_sound(file: IndexFile) -> bool:
+    """Its address can be parsed, and its name is not a path."""
+    if "[" in file.url or "]" in file.url or not file.url.isascii():
+        try:
+            urlsplit(file.url)
+        except ValueError:
+            return False
+    return file.url.isprintable() and file.name.isprintable() and "/" not in file.name and "\\" not in file.name
 
 
 def _text(value: object) -> str | None:

@@ -6,10 +6,7 @@ import ast
 import configparser
 import contextlib
 import re
-import tarfile
-import tomllib
 import warnings
-import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -17,8 +14,9 @@ from typing import IO, Any
 
 from packaging.utils import canonicalize_name
 
+from lockgen import limits
+from lockgen.net.archives import open_in_zip, open_zip, read_member, tar_members
 from lockgen.sources.metadata import (
-    LARGEST_METADATA,
     Metadata,
     extras_of,
     parse_headers,
@@ -27,6 +25,7 @@ from lockgen.sources.metadata import (
     requirements_from_egg_info,
     with_markers,
 )
+from lockgen.toml.parsing import parse_toml
 
 DYNAMIC = "has requirements that are unknown until its code is run, which only allow-build permits"
 
@@ -43,18 +42,23 @@ _PURE_BACKENDS = ("flit", "hatchling", "poetry", "pdm", "uv_build")
 def read_sdist(file: IO[bytes], file_name: str) -> Metadata:
     paths: list[PurePosixPath] = []
     contents: dict[str, bytes] = {}
+    size = 0
     for name, member in _members(file, file_name):
         path = PurePosixPath(*PurePosixPath(name).parts[1:])
         paths.append(path)
         if _WANTED.fullmatch(str(path)):
-            contents[str(path)] = member.read(LARGEST_METADATA)
+            contents[str(path)] = read_member(member, limits.METADATA)
+            size += len(contents[str(path)])
+            limits.METADATA.check(size)
     return read_project(paths, contents)
 
 
 def read_project(paths: Iterable[PurePosixPath], contents: dict[str, bytes]) -> Metadata:
     """From the names of a project's files, and the contents of those that describe it."""
+    for name in ("pyproject.toml", "setup.cfg"):
+        limits.PROJECT_FILE.check(len(contents.get(name, b"")))
     try:
-        pyproject = tomllib.loads(contents.get("pyproject.toml", b"").decode("utf-8-sig"))
+        pyproject = parse_toml(contents.get("pyproject.toml", b"").decode("utf-8-sig"))
         metadata = _requirements(contents, pyproject)
         build_requires = _build_requires(contents, pyproject)
         return replace(
@@ -68,16 +72,13 @@ def read_project(paths: Iterable[PurePosixPath], contents: dict[str, bytes]) -> 
 
 
 def _members(file: IO[bytes], file_name: str) -> Iterator[tuple[str, IO[bytes]]]:
-    if file_name.endswith(".zip"):
-        with zipfile.ZipFile(file) as archive:
-            for info in archive.infolist():
-                with archive.open(info) as opened:
-                    yield info.filename, opened
+    if not file_name.endswith(".zip"):
+        yield from tar_members(file)
         return
-    with tarfile.open(fileobj=file, mode="r:*") as tar:
-        for member in tar:
-            if member.isfile() and (extracted := tar.extractfile(member)):
-                yield member.name, extracted
+    with open_zip(file) as archive:
+        for info in archive.infolist():
+            with open_in_zip(archive, info) as opened:
+                yield info.filename, opened
 
 
 def _requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Metadata:
@@ -149,11 +150,12 @@ def _setup_requires(contents: dict[str, bytes]) -> Iterator[str]:
     yield from _lines(_setup_cfg(contents).get("options", "setup_requires", fallback=""))
     if b"setup_requires" not in contents.get("setup.py", b""):
         return
+    limits.PROJECT_FILE.check(len(contents["setup.py"]))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(contents["setup.py"])
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, MemoryError):  # The last is how the parser refuses deep nesting.
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.keyword) and node.arg == "setup_requires":

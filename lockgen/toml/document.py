@@ -13,8 +13,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from lockgen import limits
 from lockgen.errors import InputError, Problem
 from lockgen.files import read_text
+from lockgen.toml.parsing import parse_toml
 from lockgen.toml.positions import KeyPath, key_lines
 from lockgen.wording import suggestion
 
@@ -47,13 +49,16 @@ class Document:
     def __init__(self, path: Path, text: str | None = None) -> None:
         self.path = path
         text = read_text(path) if text is None else text.removeprefix("\ufeff").replace("\r\n", "\n")
+        limits.DOCUMENT.check(len(text), path)
         try:
             # Decimal keeps the zero of `3.10`, so that a message can quote it.
-            data = tomllib.loads(text, parse_float=Decimal)
+            data = parse_toml(text, parse_float=Decimal)
         except tomllib.TOMLDecodeError as error:
             raise InputError([_syntax_problem(path, text, error)]) from error
-        except RecursionError as error:
-            raise InputError(f"{path}: not valid TOML: values are nested too deeply") from error
+        except ValueError as error:
+            raise InputError(f"{path}: not valid TOML: {error}") from error
+        except limits.LimitError as error:
+            raise limits.LimitError(error.cause, path) from error
         self._text = text
         self._problems: list[tuple[int, Problem]] = []
         self.root = Value(self, (), data)
@@ -144,7 +149,13 @@ class Value:
                 f'put it in quotes: "{self.raw}"',
             )
             return None
-        return self._typed(str)
+        text = self._typed(str)
+        try:
+            limits.check_parentheses(text or "")
+        except limits.LimitError as error:
+            self.report(error.cause)
+            return None
+        return text
 
     def flag(self, default: bool) -> bool:
         value = self._typed(bool)

@@ -5,7 +5,12 @@ from __future__ import annotations
 import tomllib
 from collections.abc import Iterator
 
+from lockgen.toml.parsing import marks
+
 KeyPath = tuple[str | int, ...]
+
+# A word that is written with escapes is on no line, and must not cost a search of the whole statement.
+_LINES_AHEAD = 200
 
 
 def key_lines(text: str) -> dict[KeyPath, int]:
@@ -22,25 +27,21 @@ def key_lines(text: str) -> dict[KeyPath, int]:
         for path, value in _walk(parsed, table):
             # Within a statement of several lines, the parts appear in the order that they parse in.
             word = path[-1] if isinstance(path[-1], str) else value if isinstance(value, str) else ""
-            offset = next((at for at in range(offset, len(statement)) if word in statement[at]), offset)
+            ahead = range(offset, min(offset + _LINES_AHEAD, len(statement)))
+            offset = next((at for at in ahead if word in statement[at]), offset)
             lines.setdefault(path, first + offset)
     return lines
 
 
 def _statements(text: str) -> Iterator[tuple[int, list[str], dict[str, object]]]:
-    """Each header or assignment: the shortest run of lines that parses alone."""
-    pending: list[str] = []
-    for number, line in enumerate(text.split("\n"), start=1):
-        pending.append(line)
-        if len(pending) > 1 and not any(end in line for end in ("]", "}", '"""', "'''")):
-            continue
-        try:
-            parsed = tomllib.loads("\n".join(pending))
-        except tomllib.TOMLDecodeError:
-            continue
-        if parsed:
-            yield number - len(pending) + 1, pending, parsed
-        pending = []
+    """Each header or assignment, with its first line's number, its lines and its value."""
+    number, start = 1, 0
+    for mark, end, depth in marks(text + "\n"):
+        if mark == "\n" and depth == 0:
+            statement = text[start:end]
+            if parsed := tomllib.loads(statement):
+                yield number, statement.split("\n"), parsed
+            number, start = number + statement.count("\n"), end
 
 
 def _header_path(parsed: object, array_lengths: dict[KeyPath, int]) -> KeyPath:
