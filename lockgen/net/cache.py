@@ -28,18 +28,18 @@ class Bucket:
     def __init__(self, name: str) -> None:
         self._folder = cache_dir() / name
 
-    def _path(self, key: str) -> Path:
+    def path(self, key: str) -> Path:
         digest = hashlib.sha256(key.encode()).hexdigest()
         return self._folder / digest[:2] / digest[2:]
 
     def get(self, key: str) -> Any:
         try:
-            return json.loads(zlib.decompress(self._path(key).read_bytes()))
+            return json.loads(zlib.decompress(self.path(key).read_bytes()))
         except (OSError, ValueError, zlib.error):
             return None
 
     def put(self, key: str, value: object) -> None:
-        path = self._path(key)
+        path = self.path(key)
         with contextlib.suppress(OSError, SystemFault):
             path.parent.mkdir(parents=True, exist_ok=True)
             # zlib is here for its checksum as much as for the space.

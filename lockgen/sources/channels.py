@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
@@ -18,8 +20,13 @@ from lockgen.errors import InputError, SystemFault
 from lockgen.locations import absolute_url, is_url, local_path
 from lockgen.net.access import Access, denied_hint
 from lockgen.net.cache import Bucket, cache_dir
-from lockgen.net.http import not_cached, number_setting, retries
+from lockgen.net.http import Http, not_cached, retries, timeout_seconds
 from lockgen.sources.conda_package import CondaPackage
+from lockgen.sources.empty_subdirs import confirm_empty
+
+T = TypeVar("T")
+
+_BUSY = re.compile(r"\((?:429|503) .*? for url \((\S+)\)")
 
 
 def channel_url(channel: str, folder: Path) -> str:
@@ -51,6 +58,8 @@ class Channels:
         self.urls = {channel: channel_url(channel, folder) for channel in channels}
         self._offline = offline
         self._access = access or Access()
+        self._http = Http(offline=offline, access=self._access)
+        self._seconds = 10 * timeout_seconds()  # For a whole repodata file, with the gateway's own retries.
         self._seen = Bucket("subdirs-v1")
         self._packages: dict[str, CondaPackage] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
@@ -66,7 +75,7 @@ class Channels:
         client = Client(
             [RetryMiddleware(retries()), MirrorMiddleware(mirrors), AddHeadersMiddleware(headers)],
             user_agent="lockgen",
-            timeout=10 * number_setting("LOCKGEN_HTTP_TIMEOUT", 60),  # For a whole repodata file.
+            timeout=self._seconds,
         )
         config = SourceConfig(cache_action="force-cache-only" if self._offline else "cache-or-fetch")
         return Gateway(cache_dir=self._folder, default_config=config, client=client)
@@ -78,11 +87,15 @@ class Channels:
             tempfile.TemporaryFile(dir=folder).close()
         except OSError:
             if not self._offline:
-                self._scratch = tempfile.TemporaryDirectory()
-                return Path(self._scratch.name)
+                return self._scratch_folder()
         return folder
 
+    def _scratch_folder(self) -> Path:
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        return Path(self._scratch.name)
+
     def close(self) -> None:
+        self._http.close()
         if self._scratch:
             self._scratch.cleanup()
 
@@ -101,7 +114,9 @@ class Channels:
         host = urlsplit(self._access.through_mirror(url)).hostname or ""
         had_secret = self._access.authorization(host)
         try:
-            found = await self.gateway.names([Channel(url)], [Subdir(subdir)], channel_relations="disabled")
+            found = await self._ask(
+                lambda gateway: gateway.names([Channel(url)], [Subdir(subdir)], channel_relations="disabled")
+            )
         except GatewayError as error:
             if not re.search(r"\b40[13] (Unauthorized|Forbidden)", str(error)):
                 raise self._fault(key, error) from error
@@ -111,22 +126,30 @@ class Channels:
                 ) from error
             self.gateway = self._new_gateway()
             return await self.names(url, subdir)
-        if self._offline and not folder and not found:
-            raise not_cached(f"the channel {key}")
+        if not found and not folder:
+            if self._offline:
+                raise not_cached(f"the channel {key}")
+            if not await asyncio.to_thread(confirm_empty, self._http, key) and was_filled:
+                raise SystemFault(
+                    f"cannot read the channel {key}: HTTP 404, though it had packages before",
+                    hint=f"try again; if the channel has dropped {subdir}, delete {self._seen.path(key)}",
+                )
         if was_filled != bool(found):
             self._seen.put(key, bool(found))
         return {name.normalized for name in found}
 
     async def packages(self, platform: str, names: Iterable[str], *, recursive: bool) -> list[CondaPackage]:
         """Every build of these names in any channel, and with `recursive` all that those may need."""
-        urls = list(self.urls.values())
+        urls, wanted = list(self.urls.values()), sorted(names)
         try:
-            found = await self.gateway.query(
-                [Channel(url) for url in urls],
-                [Subdir(platform), Subdir("noarch")],
-                sorted(names),
-                recursive=recursive,
-                channel_relations="disabled",
+            found = await self._ask(
+                lambda gateway: gateway.query(
+                    [Channel(url) for url in urls],
+                    [Subdir(platform), Subdir("noarch")],
+                    wanted,
+                    recursive=recursive,
+                    channel_relations="disabled",
+                )
             )
         except GatewayError as error:
             raise self._fault(", ".join(urls), error) from error
@@ -134,8 +157,36 @@ class Channels:
         for records in found:
             for record in records:
                 url = record.url
+                if url.startswith("file:") and not local_path(record.channel or ""):
+                    raise SystemFault(f"the channel {record.channel} points at a file on this machine: {url}")
                 packages.append(self._packages.get(url) or self._packages.setdefault(url, CondaPackage(record, url)))
         return packages
+
+    async def _ask(self, question: Callable[[Gateway], Awaitable[T]]) -> T:
+        """Once more after the faults that the gateway does not get over by itself."""
+        try:
+            return await _within(self._seconds, question(self.gateway))
+        except GatewayError as error:
+            message = " ".join(str(error).split())
+            if self._offline or "timed out" in message:
+                raise
+            blames_cache = False
+            if (busy := _BUSY.search(message)) and retries():
+                # The gateway ignores Retry-After, and our own client waits it out.
+                await asyncio.to_thread(self._http.stream, busy[1], lambda response: None, None, (404,))
+            elif "response body" in message:
+                if not retries():
+                    raise
+            elif blames_cache := "://" not in message or str(cache_dir()) in message:
+                if self._scratch is None:
+                    self._folder = self._scratch_folder()
+                    self.gateway = self._new_gateway()
+            else:
+                raise
+        answer = await _within(self._seconds, question(self.gateway))
+        if blames_cache and "os error" not in message:
+            _forget_shards()
+        return answer
 
     def _fault(self, what: str, error: Exception) -> SystemFault:
         if self._offline:
@@ -144,3 +195,22 @@ class Channels:
             f"cannot read the channel {what}: {' '.join(str(error).split())}",
             hint="check the channel's name, the network and HTTPS_PROXY, or use --offline to work from the cache",
         )
+
+
+async def _within(seconds: int, answer: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(seconds):
+            return await answer
+    except TimeoutError as error:
+        raise GatewayError(f"timed out after {seconds} seconds") from error
+    except Exception as error:
+        if type(error).__name__ == "RustPanic":  # No module exports it. A 304 that was not asked for raises it.
+            raise GatewayError("rattler failed on the server's answer") from error
+        raise
+
+
+def _forget_shards() -> None:
+    """The gateway never fetches a damaged shard again, and does not say which one it is."""
+    for shard in (cache_dir() / "repodata").glob("shards-*/*.msgpack"):
+        with contextlib.suppress(OSError):
+            shard.unlink()

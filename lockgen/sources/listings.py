@@ -47,7 +47,7 @@ class Listings:
         return self._remote(url)
 
     def links(self, url: str) -> list[IndexFile]:
-        files = self._local(url) if local_path(url) else self._remote(url)
+        files = self._local(url) if local_path(url) else self._remote(url, must_exist=True)
         if files is None:
             raise SystemFault(f"cannot fetch the find-links page {url}: HTTP 404")
         return files
@@ -71,8 +71,10 @@ class Listings:
             return files
         return [file._replace(url=access.public(without_credentials(file.url), page)) for file in files]
 
-    def _remote(self, url: str) -> list[IndexFile] | None:
+    def _remote(self, url: str, *, must_exist: bool = False) -> list[IndexFile] | None:
         entry = self._cache.get(url)
+        if must_exist and entry and entry["files"] is None:
+            entry = None  # That was a fault, which may be over.
         if entry is None and self._http.offline:
             raise not_cached(f"the listing {without_credentials(url)}")
         fresh = entry and 0 <= time.time() - entry["fetched"] < min(entry["lifetime"], self._lifetime)
