@@ -11,6 +11,16 @@ def is_url(location: str) -> bool:
     return "://" in location
 
 
+def is_parsable(url: str) -> bool:
+    """`urlsplit` is slow for a page of thousands, and can refuse only brackets and letters outside ASCII."""
+    if "[" in url or "]" in url or not url.isascii():
+        try:
+            urlsplit(url)
+        except ValueError:
+            return False
+    return True
+
+
 def local_path(url: str) -> Path | None:
     """The path behind a `file:` URL, or None for any other."""
     return Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None

@@ -92,6 +92,8 @@ class Draft:
             yield
         except ValueError as error:
             self.fail(origin, str(error).split("\n")[0])
+        except OSError as error:
+            self.fail(origin, f"this path cannot be used: {error.strerror}")
 
     def public(self, text: str, origin: Origin) -> str:
         """The text without its credentials. Every line that may hold a URL goes through here first."""

@@ -1,6 +1,6 @@
 """YAML as strings, lists and mappings, within the limits on a lock.
 
-It is built from the parser's events, because libyaml's loader recurses in C, where deep nesting ends the process.
+It is built from the parser's events, so that values are counted before they fill the memory.
 """
 
 from __future__ import annotations

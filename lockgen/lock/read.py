@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 from lockgen import limits
 from lockgen.errors import InputError
 from lockgen.files import read_text
+from lockgen.locations import is_parsable
 from lockgen.lock import layout
 from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, Manager, RuleBound
 from lockgen.lock.plain_yaml import load_yaml
@@ -85,6 +86,13 @@ def _matching(value: object, pattern: str, key: str) -> str:
     return text
 
 
+def _address(value: object, key: str) -> str:
+    text = _matching(value, r"[^\x00-\x1f\x7f]+", key)
+    if not is_parsable(text):
+        raise _Malformed(f"{key} is not a valid URL")
+    return text
+
+
 def _strings(value: object, key: str) -> tuple[str, ...]:
     return tuple(_expect(item, str, f"an item of {key}") for item in _expect(value or [], list, key))
 
@@ -134,7 +142,7 @@ def _lock(document: dict[str, Any], path: Path) -> tuple[Lock, list[Path]]:
     lock = Lock(
         name=custom.get(layout.NAME_KEY) or path.name.removesuffix(layout.LOCK_SUFFIX).removesuffix(".yml"),
         source=next(iter(_strings(metadata.get("sources"), "metadata.sources")), ""),
-        channels=tuple(_expect(channel, str, "a channel's url") for channel in channels),
+        channels=tuple(_address(channel, "a channel's url") for channel in channels),
         targets=tuple(
             _target(platform, tuple(found[key] for key in sorted(found)), custom)
             for platform, found in packages.items()
@@ -163,16 +171,18 @@ def _package(entry: dict[str, Any], key: str, custom: dict[str, str]) -> tuple[s
     dependencies = _string_map(entry.get("dependencies"), f"{key}.dependencies")
     details_key = layout.package_key(platform, manager, name)
     details = _embedded(custom, details_key, dict)
-    url = _matching(entry.get("url"), r"[^\x00-\x1f\x7f]+", f"{key}.url")
+    url = _address(entry.get("url"), f"{key}.url")
     if manager == "pip":
         name = canonicalize_name(name)
         dependencies = {canonicalize_name(other): bound for other, bound in dependencies.items()}
     # conda-lock puts a commit where the hash of a package from git would be.
     sha256 = None if url.startswith("git+") else _hash(hashes.get("sha256"), 64, f"{key}.hash.sha256")
-    requires_python = details.get("requires_python")
+    # Wheel tags and markers are derived from Python's version.
+    is_python = (manager, name) == ("conda", "python")
+    version = r"[0-9]{1,2}\.[0-9]{1,2}(\.[\w.+]+)?" if is_python else r"[\w.!+*-]{1,200}"
     return platform, LockedPackage(
         name=name,
-        version=_matching(entry.get("version"), r"[\w.!+*-]+", f"{key}.version"),
+        version=_matching(entry.get("version"), version, f"{key}.version"),
         manager=cast("Manager", manager),
         url=url,
         sha256=sha256,
@@ -186,7 +196,7 @@ def _package(entry: dict[str, Any], key: str, custom: dict[str, str]) -> tuple[s
             for extra, added in _expect(details.get("extras", {}), dict, f"{details_key}.extras").items()
         },
         needs_extras=_strings(details.get("needs_extras"), f"{details_key}.needs_extras"),
-        requires_python=requires_python and _expect(requires_python, str, f"{details_key}.requires_python"),
+        requires_python=_expect(details.get("requires_python", ""), str, f"{details_key}.requires_python") or None,
         build_requires=tuple(
             _build_requirement(wheel, f"{details_key}.build_requires")
             for wheel in _expect(details.get("build_requires", []), list, f"{details_key}.build_requires")
@@ -205,7 +215,7 @@ def _build_requirement(value: object, key: str) -> BuildRequirement:
     return BuildRequirement(
         _matching(fields.get("name"), _NAME, f"{key}.name"),
         _matching(fields.get("version"), r"[\w.!+-]+", f"{key}.version"),
-        _matching(fields.get("url"), r"[^\x00-\x1f\x7f]+", f"{key}.url"),
+        _address(fields.get("url"), f"{key}.url"),
         _matching(fields.get("sha256"), "[0-9a-f]{64}", f"{key}.sha256"),
     )
 

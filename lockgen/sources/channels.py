@@ -191,10 +191,10 @@ class Channels:
     def _fault(self, what: str, error: Exception) -> SystemFault:
         if self._offline:
             return not_cached(f"a part of the channel {what}")
-        return SystemFault(
-            f"cannot read the channel {what}: {' '.join(str(error).split())}",
-            hint="check the channel's name, the network and HTTPS_PROXY, or use --offline to work from the cache",
-        )
+        hint = "check the channel's name, the network and HTTPS_PROXY, or use --offline to work from the cache"
+        if str(self._folder) in str(error):
+            hint = "make room on the disk, or set LOCKGEN_CACHE_DIR to a folder that has some"
+        return SystemFault(f"cannot read the channel {what}: {' '.join(str(error).split())}", hint=hint)
 
 
 async def _within(seconds: int, answer: Awaitable[T]) -> T:

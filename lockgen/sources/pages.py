@@ -6,10 +6,10 @@ import json
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urldefrag, urljoin, urlsplit
+from urllib.parse import urldefrag, urljoin
 
 from lockgen import limits
-from lockgen.locations import file_name, is_url
+from lockgen.locations import file_name, is_parsable, is_url
 
 
 class IndexFile(NamedTuple):
@@ -104,12 +104,8 @@ def _reachable(files: list[IndexFile], base: str) -> list[IndexFile]:
 
 def _is_sound(file: IndexFile) -> bool:
     """Its address can be parsed, and its name is not a path."""
-    if "[" in file.url or "]" in file.url or not file.url.isascii():
-        try:
-            urlsplit(file.url)
-        except ValueError:
-            return False
-    return file.url.isprintable() and file.name.isprintable() and "/" not in file.name and "\\" not in file.name
+    is_path = "/" in file.name or "\\" in file.name
+    return not is_path and file.name.isprintable() and file.url.isprintable() and is_parsable(file.url)
 
 
 def _text(value: object) -> str | None:

@@ -175,7 +175,9 @@ class Value:
             return None if text is None else parse(text.strip())
         except ValueError as error:
             self.report(str(error).split("\n")[0], hint)
-            return None
+        except OSError as error:
+            self.report(f"this path cannot be used: {error.strerror}")
+        return None
 
     def moment(self) -> datetime.datetime | None:
         """A date or a time, in UTC unless it says otherwise. A date is its first instant."""
