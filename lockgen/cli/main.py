@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import gc
 import io
 import os
 import pkgutil
@@ -77,8 +76,6 @@ def entry_point() -> NoReturn:
         os.environ["SSL_CERT_FILE"] = bundle  # The only one of its kind that rattler reads.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does, for a locale that lacks a character.
-    # A solve makes millions of objects and next to no garbage, so frequent collections are wasted.
-    gc.set_threshold(200_000, 20, 20)
     code = main()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):

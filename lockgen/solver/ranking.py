@@ -22,10 +22,11 @@ _LOWEST = Version("0.dev0")
 
 def ranks_in(mask: int) -> Iterator[int]:
     """The set bits of a mask, lowest (most preferred) first."""
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
+    bits = bin(mask)[:1:-1]
+    rank = bits.find("1")
+    while rank >= 0:
+        yield rank
+        rank = bits.find("1", rank + 1)
 
 
 def mask_of(ranks: Iterable[int]) -> int:

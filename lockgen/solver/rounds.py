@@ -19,7 +19,7 @@ from lockgen.solver.needs import AnyNeed, CondaNeed, Refusal
 from lockgen.solver.order import Priorities
 from lockgen.solver.project import Project
 from lockgen.solver.pythons import Pythons, python_builds
-from lockgen.solver.ranking import is_pinned, ranks_in
+from lockgen.solver.ranking import is_pinned, mask_of, ranks_in
 from lockgen.solver.reluctance import ban_unjustified
 from lockgen.solver.request import Request
 from lockgen.solver.solution import Solution
@@ -294,6 +294,8 @@ def _wants_conda(solution: Solution, project: Project) -> bool:
     chosen = solution.chosen[project.name]
     if chosen is SOME_CONDA or chosen.kind in ("sdist", "recipe") or chosen.is_yanked or chosen.is_prerelease:
         return True
-    better = solution.allowed(project.name) & ((1 << project.ranking.rank[chosen]) - 1)
-    refusals = (project.terms(project.ranking.candidates[rank]).refusal for rank in ranks_in(better))
-    return any(refusal and refusal.no_binary for refusal in refusals)
+    rank = project.ranking.rank[chosen]
+    node = solution.graph.base(project.name)
+    assert node
+    lacking = [each for each, refusal in node.refusals.items() if each < rank and refusal.no_binary]
+    return bool(lacking) and bool(mask_of(lacking) & solution.allowed(project.name))

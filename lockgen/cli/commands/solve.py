@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import lockgen
 from lockgen.cli import output
+from lockgen.cli.tuning import tune_for_solving
 
 if TYPE_CHECKING:
     from lockgen import Lock, Spec
@@ -35,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from lockgen.cli.report import report_solve
 
+    tune_for_solving()
     spec = lockgen.load_spec(arguments.spec)
     sides = _earlier_locks(spec, replacing=arguments.upgrade and not arguments.target)
     with output.progress() as progress:
