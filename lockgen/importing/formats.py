@@ -33,7 +33,7 @@ def read_source(draft: Draft, path: Path, group: str | None, pixi_environment: s
     keys = _yaml_keys(text)
     if _OTHER_TOOLS.fullmatch(path.name.lower()):
         raise InputError(f"{path}: this kind of file cannot be imported", hint=f"lockgen reads {_KNOWN}")
-    if re.search(r"^\s*@EXPLICIT", text, re.MULTILINE):
+    if re.search(r"^[ \t]*@EXPLICIT", text, re.MULTILINE):
         hint = "import the environment.yml that it came from, or the output of `conda env export`"
         raise InputError(f"{path}: an @EXPLICIT file lists one platform's files, not what was asked for", hint=hint)
     if suffix == ".toml":

@@ -2,7 +2,22 @@ import asyncio
 import os
 
 import pytest
+import trustme
 from rattler.index import index_fs
+
+
+@pytest.fixture(scope="session")
+def one_authority(tmp_path_factory):
+    path = tmp_path_factory.mktemp("authority") / "ca.pem"
+    trustme.CA().cert_pem.write_to_path(path)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def few_certificates(one_authority, monkeypatch):
+    """Loading the system's certificates costs each solve more than the solve does."""
+    monkeypatch.setenv("SSL_CERT_FILE", str(one_authority))
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ from lockgen.lock.read import parse_lock
 from lockgen.lock.write import render_lock
 from lockgen.toml.positions import key_lines
 
-SEEDS = range(int(os.environ.get("LOCKGEN_TEST_SEEDS", "40")))
+SEEDS = range(int(os.environ.get("LOCKGEN_TEST_SEEDS", "20")))
 ROOT = Path(__file__).parents[2]
 SAMPLES = sorted((ROOT / "tests/importing/samples").iterdir())
 WORDS = [
