@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-_URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+]*://)(?P<rest>\S+)")
+_URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+]{0,30}://)(?P<rest>\S+)")
 _SECRET_WORDS = (
     r"token|secret|passw|passphrase|credential|signature|api_?key|(?<![a-z])(key|sig|auth|pass|pwd|pat)s?(?![a-z])"
 )

@@ -19,7 +19,7 @@ from lockgen.sources.metadata import (
     requirements_defect,
     with_markers,
 )
-from lockgen.sources.sdist import _NOT_BUILT, _members, read_sdist
+from lockgen.sources.sdist import NOT_BUILT, read_sdist, sdist_members
 
 _LANGUAGES = {
     **dict.fromkeys((".c", ".m"), "c"),
@@ -59,9 +59,9 @@ def survey_sdist(file: IO[bytes], file_name: str) -> Survey:
     metadata = read_sdist(file, file_name)
     file.seek(0)
     paths, settings, languages, included = set(), {}, set(), set[bytes]()
-    for name, member in _members(file, file_name):
+    for name, member in sdist_members(file, file_name):
         path = PurePosixPath(*PurePosixPath(name).parts[1:])
-        if not _NOT_BUILT.isdisjoint(path.parts[:-1]):
+        if not NOT_BUILT.isdisjoint(path.parts[:-1]):
             continue
         paths.add(path)
         suffix, is_setting = path.suffix.lower(), str(path) in ("PKG-INFO", "setup.py", "setup.cfg", "pyproject.toml")

@@ -14,7 +14,9 @@ from packaging.utils import canonicalize_name
 
 from lockgen.errors import InputError
 from lockgen.files import read_text
+from lockgen.limits import LimitError
 from lockgen.locations import portable
+from lockgen.lock.plain_yaml import load_yaml
 from lockgen.spec.model import Spec
 from lockgen.targets import Target, numbers
 from lockgen.wording import suggestion
@@ -103,8 +105,10 @@ def read_recipe(folder: Path, origin: str) -> WrittenRecipe:
     path = folder / RECIPE_FILE
     text = read_text(path)
     try:
-        document = yaml.load(text, Loader=yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        document = load_yaml(text)
+    except LimitError as error:
+        raise LimitError(error.cause, path) from error
+    except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or "it cannot be parsed"
         raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {cause}") from error

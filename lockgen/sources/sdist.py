@@ -33,7 +33,7 @@ DYNAMIC = "has requirements that are unknown until its code is run, which only a
 _LEGACY_BUILD_REQUIRES = ("setuptools>=40.8.0", "wheel")
 _WANTED = re.compile(r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/(requires\.txt|PKG-INFO)")
 _COMPILED_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f", ".f90", ".f77", ".mm", ".go"}
-_NOT_BUILT = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmark", "benchmarks"}
+NOT_BUILT = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmark", "benchmarks"}
 _DECLARES_EXTENSION = re.compile(rb"\b(ext[_-]modules|cffi_modules|rust_extensions|cythonize)\b")
 _COMPILING_BACKENDS = ("maturin", "mesonpy", "scikit_build", "sipbuild", "py_build_cmake")
 _PURE_BACKENDS = ("flit", "hatchling", "poetry", "pdm", "uv_build")
@@ -43,7 +43,7 @@ def read_sdist(file: IO[bytes], file_name: str) -> Metadata:
     paths: list[PurePosixPath] = []
     contents: dict[str, bytes] = {}
     size = 0
-    for name, member in _members(file, file_name):
+    for name, member in sdist_members(file, file_name):
         path = PurePosixPath(*PurePosixPath(name).parts[1:])
         paths.append(path)
         if _WANTED.fullmatch(str(path)):
@@ -71,7 +71,7 @@ def read_project(paths: Iterable[PurePosixPath], contents: dict[str, bytes]) -> 
         return Metadata(defect="has a pyproject.toml that is not valid")
 
 
-def _members(file: IO[bytes], file_name: str) -> Iterator[tuple[str, IO[bytes]]]:
+def sdist_members(file: IO[bytes], file_name: str) -> Iterator[tuple[str, IO[bytes]]]:
     if not file_name.endswith(".zip"):
         yield from tar_members(file)
         return
@@ -172,4 +172,4 @@ def _is_native(paths: Iterable[PurePosixPath], contents: dict[str, bytes], pypro
     has_hook = re.search(rb"hatch\.build[\w.]*\.hooks\.(?!vcs)|poetry\.build|\nbuild\s*=\s*['\"]", settings)
     if backend.startswith(_PURE_BACKENDS) and not has_hook:
         return False
-    return any(path.suffix.lower() in _COMPILED_SUFFIXES and _NOT_BUILT.isdisjoint(path.parts[:-1]) for path in paths)
+    return any(path.suffix.lower() in _COMPILED_SUFFIXES and NOT_BUILT.isdisjoint(path.parts[:-1]) for path in paths)

@@ -69,7 +69,7 @@ def test_this_host():
 def test_the_command_sees_the_shell_that_it_runs_in(bare_world, tmp_path, monkeypatch):
     for name, text in {
         "cuda/libcudnn.so.9.1.0": "",
-        "cuda/libz.so.1": "",
+        "cuda/libother.so.1": "",
         "anaconda/bin/conda": "",
         "anaconda/conda-meta/python-3.8.8-0.json": '{"subdir": "osx-64"}',
         "anaconda/conda-meta/conda-4.10.1-0.json": '{"version": "4.10.1"}',

@@ -149,4 +149,4 @@ def test_a_member_cannot_leave_its_folder(world, prefix, tmp_path, table):
     lock(world, f'[{table}-dependencies]\nevil = "*"\n')
     outcome = world.run("install", "env.toml")
     assert outcome.code in (2, 3) and "error: evil-1.0" in outcome.err
-    assert not prefix.exists() and not list(tmp_path.rglob("escaped.txt"))
+    assert not prefix.exists() and not any("escaped.txt" in names for _, _, names in os.walk(tmp_path))
