@@ -7,6 +7,9 @@ from collections.abc import Iterable
 from lockgen.solver.graph import Edge, Graph, Node
 from lockgen.solver.needs import CondaNeed
 from lockgen.solver.ranking import mask_of, ranks_in
+from lockgen.sources.conda_package import CondaPackage, name_in
+
+_CONDA_DEPTH = 2
 
 
 def viable_options(graph: Graph, roots: Iterable[Edge | CondaNeed]) -> dict[Node, int]:
@@ -19,13 +22,35 @@ def viable_options(graph: Graph, roots: Iterable[Edge | CondaNeed]) -> dict[Node
     changed = True
     while changed:
         changed = False
+        is_met = _Demands(graph, viable).is_met
         for node in reversed(viable):
-            dead = 0
-            for rank in ranks_in(viable[node]):
-                for edge in node.options[rank]:
-                    if isinstance(edge, Edge) and not edge.mask & viable[edge.node] and not edge.optional:
-                        dead |= 1 << rank
-                        break
+            dead = mask_of(rank for rank in ranks_in(viable[node]) if not all(map(is_met, node.options[rank])))
             viable[node] &= ~dead
             changed |= bool(dead)
     return viable
+
+
+class _Demands:
+    """One pass's answers. Of conda's side it follows only the packages that provide distributions."""
+
+    def __init__(self, graph: Graph, viable: dict[Node, int]) -> None:
+        self._graph, self._viable = graph, viable
+        self._providers = set(graph.knowledge.providers.sampled_names())
+        self._specs: dict[str, bool] = {}
+
+    def is_met(self, edge: Edge | CondaNeed) -> bool:
+        if isinstance(edge, Edge):
+            return bool(edge.mask & self._viable[edge.node]) or edge.optional
+        return edge.optional or self._has_build(edge.spec, _CONDA_DEPTH)
+
+    def _has_build(self, spec: str, depth: int) -> bool:
+        if name_in(spec) not in self._providers or "[" in spec or not depth:
+            return True
+        if spec not in self._specs:
+            builds = self._graph.knowledge.pool.usable(name_in(spec))
+            self._specs[spec] = any(each.matches(spec) and self._is_viable(each, depth) for each in builds)
+        return self._specs[spec]
+
+    def _is_viable(self, package: CondaPackage, depth: int) -> bool:
+        edges = (each for each in self._graph.conda_edges.get(package, ()) if isinstance(each, Edge))
+        return all(map(self.is_met, edges)) and all(self._has_build(spec, depth - 1) for spec in package.depends)

@@ -17,6 +17,7 @@ from lockgen.net.archives import BrokenArchive, open_in_zip, open_zip, read_memb
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http, check_digest, not_cached
 from lockgen.net.remote_file import download_archive, read_archive
+from lockgen.net.zip_search import narrowed
 from lockgen.sources.metadata import Metadata, parse_metadata
 from lockgen.sources.pages import IndexFile
 from lockgen.sources.sdist import read_sdist
@@ -104,7 +105,7 @@ def _is_about(metadata: Metadata, wheel: IndexFile) -> bool:
 
 
 def read_wheel(file: IO[bytes]) -> Metadata:
-    with open_zip(file) as wheel:
+    with open_zip(narrowed(file, b".dist-info/METADATA")) as wheel:
         found = [each for each in wheel.infolist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", each.filename)]
         if len(found) != 1:
             raise BrokenArchive("it should have exactly one .dist-info/METADATA")
