@@ -1,0 +1,30 @@
+"""Files in format 1, as users have them in git. They are never written anew: every release must open them."""
+
+from pathlib import Path
+
+import lockgen
+from lockgen.cli.main import main
+from lockgen.install.selection import open_lock
+from lockgen.lock.write import render_lock
+
+STORED = Path(__file__).with_name("stored")
+LOCK = STORED / "env.conda-lock.yml"
+
+
+def test_a_stored_lock_still_satisfies_its_spec():
+    assert main(["check", str(STORED / "env.toml")]) == 0
+
+
+def test_a_stored_lock_is_read_whole():
+    lock = lockgen.read_lock(LOCK)
+    assert [each.provider("native").kind for each in lock.targets] == ["wheel", "wheel", "recipe"]
+    assert render_lock(lock, LOCK) == {path: path.read_text() for path in STORED.glob("*-lock.yml")}
+
+
+def test_a_stored_pack_opens():
+    (locked,) = open_lock(STORED / "env-gpu.lockgen.zip").lock.targets
+    assert (locked.target.cuda, locked.env, locked.provider("tabular").name) == (
+        "12.4",
+        {"MODE": "stored"},
+        "hierarchy",
+    )
