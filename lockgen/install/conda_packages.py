@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -118,6 +119,11 @@ def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]]
 
 def _record_path(index: dict[str, Any]) -> str:
     return f"conda-meta/{index['name'].lower()}-{index['version']}-{index['build']}.json"
+
+
+def probes_left_in(prefix: Path) -> list[str]:
+    """rattler tries out links at the top of a prefix, and a kill at that moment leaves them there."""
+    return [each.name for each in prefix.iterdir() if re.fullmatch(r"(symtest|sentinel)_[0-9a-f-]{36}", each.name)]
 
 
 def link(
