@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from rattler.install import InstallerReporter
 
 _STAGE = "linking conda packages"
+_SCRAP = re.compile(r"(symtest|sentinel)_[0-9a-f-]{36}|conda-meta/prefix_record_[A-Za-z0-9]{6}")
 
 
 def unpack(package: LockedPackage, archive: Path, site: str | None) -> dict[str, Claim]:
@@ -121,9 +122,10 @@ def _record_path(index: dict[str, Any]) -> str:
     return f"conda-meta/{index['name'].lower()}-{index['version']}-{index['build']}.json"
 
 
-def probes_left_in(prefix: Path) -> list[str]:
-    """rattler tries out links at the top of a prefix, and a kill at that moment leaves them there."""
-    return [each.name for each in prefix.iterdir() if re.fullmatch(r"(symtest|sentinel)_[0-9a-f-]{36}", each.name)]
+def scraps_left_in(prefix: Path) -> list[str]:
+    """What a killed rattler leaves: the links that it was trying out, and a record that it had not named yet."""
+    paths = (each.relative_to(prefix).as_posix() for pattern in ("*", "conda-meta/*") for each in prefix.glob(pattern))
+    return [path for path in paths if _SCRAP.fullmatch(path)]
 
 
 def link(

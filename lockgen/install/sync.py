@@ -16,7 +16,7 @@ from lockgen.files import write_atomically
 from lockgen.install import activation, guard
 from lockgen.install.artifacts import Artifacts
 from lockgen.install.claims import Artifact, key_of, site_packages_of
-from lockgen.install.conda_packages import link, probes_left_in
+from lockgen.install.conda_packages import link, scraps_left_in
 from lockgen.install.plan import Clash, Plan, clashes, difference, shared_files, with_sharers
 from lockgen.install.progress import Progress, silent
 from lockgen.install.removal import remove_files
@@ -79,7 +79,7 @@ def sync(
             incoming = artifacts.prepare(plan.incoming)
             shared = shared_files(incoming)
 
-            doomed = set(before.pending).union(probes_left_in(prefix), *(each.files for each in plan.outgoing))
+            doomed = set(before.pending).union(scraps_left_in(prefix), *(each.files for each in plan.outgoing))
             kept = {each.key: before.receipts[each.key] for each in plan.kept if each.key in before.receipts}
             pending = tuple(doomed.union(*(each.claims for each in incoming), _set_aside(shared)))
             write_state(prefix, replace(goal, fingerprint=None, receipts=kept, pending=pending))

@@ -152,12 +152,14 @@ def test_a_member_cannot_leave_its_folder(world, prefix, tmp_path, table):
     assert not prefix.exists() and not any("escaped.txt" in names for _, _, names in os.walk(tmp_path))
 
 
-def test_the_link_that_a_killed_rattler_was_trying_out_is_removed(world, prefix):
+def test_the_scraps_of_a_killed_rattler_are_removed(world, prefix):
     world.conda("tool 1.0")
     lock(world, "")
     install(world)
     probe = prefix / "symtest_a41b1c57-7d11-45a9-b335-a2bf0fab9000"
     probe.symlink_to(".")
+    record = prefix / "conda-meta/prefix_record_ghNxrO"
+    record.touch()
     lock(world, '[conda-dependencies]\ntool = "*"')
     install(world)
-    assert not probe.is_symlink() and python_says(prefix, "print(1)") == "1"
+    assert not probe.is_symlink() and not record.exists() and python_says(prefix, "print(1)") == "1"
