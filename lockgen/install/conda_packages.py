@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from rattler.install import InstallerReporter
 
 _STAGE = "linking conda packages"
-_SCRAP = re.compile(r"(symtest|sentinel)_[0-9a-f-]{36}|conda-meta/prefix_record_[A-Za-z0-9]{6}")
 
 
 def unpack(package: LockedPackage, archive: Path, site: str | None) -> dict[str, Claim]:
@@ -120,12 +118,6 @@ def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]]
 
 def _record_path(index: dict[str, Any]) -> str:
     return f"conda-meta/{index['name'].lower()}-{index['version']}-{index['build']}.json"
-
-
-def scraps_left_in(prefix: Path) -> list[str]:
-    """What a killed rattler leaves: the links that it was trying out, and a record that it had not named yet."""
-    paths = (each.relative_to(prefix).as_posix() for pattern in ("*", "conda-meta/*") for each in prefix.glob(pattern))
-    return [path for path in paths if _SCRAP.fullmatch(path)]
 
 
 def link(

@@ -10,6 +10,14 @@ from pathlib import Path
 
 # What uv and rattler call a file until it is whole.
 _TEMPORARY = re.compile(r"\.tmp[A-Za-z0-9]{6}")
+# rattler's trials of links, a record that it has not named yet, and a file that lockgen was replacing.
+_SCRAP = re.compile(r"(symtest|sentinel)_[0-9a-f-]{36}|prefix_record_[A-Za-z0-9]{6}|\..+\.[0-9a-f]{12}\.tmp")
+
+
+def scraps_left_in(prefix: Path) -> list[str]:
+    """The temporary files of a killed install, which no package lists."""
+    found = (each for pattern in ("*", "conda-meta/*", "etc/conda/*activate.d/*") for each in prefix.glob(pattern))
+    return [each.relative_to(prefix).as_posix() for each in found if _SCRAP.fullmatch(each.name)]
 
 
 def remove_files(prefix: Path, paths: Iterable[str]) -> None:

@@ -16,10 +16,10 @@ from lockgen.files import write_atomically
 from lockgen.install import activation, guard
 from lockgen.install.artifacts import Artifacts
 from lockgen.install.claims import Artifact, key_of, site_packages_of
-from lockgen.install.conda_packages import link, scraps_left_in
+from lockgen.install.conda_packages import link
 from lockgen.install.plan import Clash, Plan, clashes, difference, shared_files, with_sharers
 from lockgen.install.progress import Progress, silent
-from lockgen.install.removal import remove_files
+from lockgen.install.removal import remove_files, scraps_left_in
 from lockgen.install.selection import OpenedLock
 from lockgen.install.state import Receipt, State, fingerprint_of, identity_of, read_state, write_state
 from lockgen.install.survey import Installed, survey

@@ -152,14 +152,17 @@ def test_a_member_cannot_leave_its_folder(world, prefix, tmp_path, table):
     assert not prefix.exists() and not any("escaped.txt" in names for _, _, names in os.walk(tmp_path))
 
 
-def test_the_scraps_of_a_killed_rattler_are_removed(world, prefix):
+def test_the_scraps_of_a_killed_install_are_removed(world, prefix):
     world.conda("tool 1.0")
     lock(world, "")
     install(world)
     probe = prefix / "symtest_a41b1c57-7d11-45a9-b335-a2bf0fab9000"
     probe.symlink_to(".")
-    record = prefix / "conda-meta/prefix_record_ghNxrO"
-    record.touch()
+    scraps = [prefix / "conda-meta" / name for name in ("prefix_record_ghNxrO", ".lockgen.a99997831ec4.tmp")]
+    for each in scraps:
+        each.touch()
     lock(world, '[conda-dependencies]\ntool = "*"')
     install(world)
-    assert not probe.is_symlink() and not record.exists() and python_says(prefix, "print(1)") == "1"
+    assert (
+        not probe.is_symlink() and not any(each.exists() for each in scraps) and python_says(prefix, "print(1)") == "1"
+    )
