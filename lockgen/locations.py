@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import os
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit, urlunsplit
+
+SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz")
+ARCHIVE_SUFFIXES = (".whl", *SDIST_SUFFIXES)
 
 
 def is_url(location: str) -> bool:
@@ -26,6 +30,7 @@ def local_path(url: str) -> Path | None:
     return Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
 
 
+@lru_cache(maxsize=1 << 12)
 def file_name(location: str) -> str:
     path = unquote(urlsplit(location).path) if is_url(location) else location
     return PurePosixPath(path).name

@@ -12,8 +12,9 @@ from packaging.version import Version
 from lockgen.build.inputs import beside_host, built_against
 from lockgen.interpreter import minor_of
 from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.names import name_in
 from lockgen.recipe.render import Rendered
-from lockgen.recipe.requirements import conda_spec, runtimes_of, spec_name
+from lockgen.recipe.requirements import conda_spec, runtimes_of
 from lockgen.sources.metadata import parse_requirement
 
 _SYSTEM_FLOORS = ("sysroot_", "macosx_deployment_target_")
@@ -31,11 +32,11 @@ def pinned_requirements(
 ) -> Requirements:
     against = built_against(package, locked)
     python = f"python {minor_of(locked.python or '')}.*"
-    names = dict.fromkeys(["python", *map(spec_name, rendered.host)])
+    names = dict.fromkeys(["python", *map(name_in, rendered.host)])
     wheels = {name: each for name, each in against.items() if each.manager == "pip"}
     host = [_exactly(name, against[name]) for name in names if name in against and name not in wheels]
     host += [_exactly(each.name, each) for each in beside_host(package, locked) if each.kind == "conda"]
-    tools = [spec for spec in rendered.host if spec_name(spec) not in against]
+    tools = [spec for spec in rendered.host if name_in(spec) not in against]
     build = _toolchain(rendered.build, locked)
     if cross:
         # The host's Python cannot run here, so what it would import goes with the build platform's.
@@ -51,7 +52,7 @@ def pinned_requirements(
     # In a channel, the package's conda dependencies must stand in for its Requires-Dist.
     others = (each for each in map(parse_requirement, package.requires))
     run += [conda_spec(each) for each in others if canonicalize_name(each.name) not in package.provides]
-    bounded = {spec_name(spec) for spec in run if " " in spec}
+    bounded = {name_in(spec) for spec in run if " " in spec}
     return Requirements(build, list(dict.fromkeys(host)), [spec for spec in dict.fromkeys(run) if spec not in bounded])
 
 
@@ -64,11 +65,11 @@ def _exactly(name: str, package: LockedPackage) -> str:
 def _toolchain(specs: tuple[str, ...], locked: LockedTarget) -> list[str]:
     """No compiler newer than its locked runtime, and no C library newer than the target's."""
     target = locked.target
-    pinned = [spec for spec in specs if not spec_name(spec).startswith(_SYSTEM_FLOORS)]
+    pinned = [spec for spec in specs if not name_in(spec).startswith(_SYSTEM_FLOORS)]
     for spec in specs:
         if runtime := locked.conda_package(next(iter(runtimes_of(spec, target)), "")):
-            pinned.append(f"{spec_name(spec)} <={'.'.join(runtime.version.split('.')[:3])}")
-    if any(spec_name(spec).endswith(f"_{target.platform}") for spec in specs):
+            pinned.append(f"{name_in(spec)} <={'.'.join(runtime.version.split('.')[:3])}")
+    if any(name_in(spec).endswith(f"_{target.platform}") for spec in specs):
         stdlib = _SYSTEM_FLOORS[bool(target.macos)]
         pinned.append(f"{stdlib}{target.platform} <={target.macos or target.glibc}")
     return pinned

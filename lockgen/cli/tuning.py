@@ -10,7 +10,7 @@ _M_ARENA_MAX = -8
 
 def tune_for_solving() -> None:
     # A solve makes millions of objects and next to no garbage, so frequent collections are wasted.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
     if sys.platform == "linux":
         import ctypes
 

@@ -12,9 +12,8 @@ from packaging.utils import canonicalize_name
 
 from lockgen.editing.entry import Entry
 from lockgen.editing.project_name import project_name
-from lockgen.locations import file_name, is_url, portable
+from lockgen.locations import ARCHIVE_SUFFIXES, file_name, is_url, portable
 
-_ARCHIVES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz")
 _NAMED = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*)\s*(?P<extras>\[[^\]]*\])?\s*@\s*(?P<place>.+)")
 
 
@@ -30,7 +29,7 @@ def pip_entry(line: str, written_in: Path, spec_folder: Path, *, editable: bool 
         raise ValueError(f'"{condition[0].strip()}" is not a marker such as python_version < "3.12"') from None
     if named := _NAMED.fullmatch(address):
         place, label = named["place"], named["name"] + (named["extras"] or "")
-    elif editable or re.search(r"[/\\]|^\.|^file:", address) or address.endswith(_ARCHIVES):
+    elif editable or re.search(r"[/\\]|^\.|^file:", address) or address.endswith(ARCHIVE_SUFFIXES):
         place, label = address, ""
     else:
         return _requirement(address).changed(marker=marker)
@@ -79,7 +78,7 @@ def _direct(place: str, label: str, written_in: Path, spec_folder: Path, editabl
         if not label:
             raise ValueError(f'{place} does not say which package it holds; write "NAME @ {place}"')
         return _requirement(label + extras).changed(git=repository, ref=ref, subdirectory=subdirectory)
-    if subdirectory and place.endswith(_ARCHIVES):
+    if subdirectory and place.endswith(ARCHIVE_SUFFIXES):
         raise ValueError(f"{place}: a subdirectory can be locked in a git repository, but not in an archive")
     if is_url(place) and not place.startswith("file:"):
         return _requirement((label or _archive_name(place)) + extras).changed(url=place)
@@ -99,6 +98,6 @@ def _repository(address: str) -> tuple[str, str | None]:
 
 def _archive_name(location: str) -> str:
     name = file_name(location)
-    if name.endswith(_ARCHIVES) and (match := re.match(r"([A-Za-z0-9][\w.-]*?)-\d", name)):
+    if name.endswith(ARCHIVE_SUFFIXES) and (match := re.match(r"([A-Za-z0-9][\w.-]*?)-\d", name)):
         return match[1]
     raise ValueError(f'{location} does not say which package it holds; write "NAME @ {location}"')

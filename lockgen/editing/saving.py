@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 from pathlib import Path
 
 from lockgen.errors import InputError
-from lockgen.files import write_atomically
 from lockgen.lock.layout import LOCK_SUFFIX
 from lockgen.lock.model import Lock
-from lockgen.lock.read import companions_of
-from lockgen.lock.write import render_lock
+from lockgen.lock.write import write_lock_with
 from lockgen.spec.model import Spec
 
 
@@ -34,12 +31,5 @@ def save(spec: Spec, data: bytes, lock: Lock | None, *, over: bytes | None) -> l
     """Write all or nothing, provided that the spec still holds `over`. Returns the lock's files."""
     if contents(spec.path) != over:
         raise InputError(f"{spec.path} changed during the solve, so nothing was written", hint="run the command again")
-    locks = {path: text.encode() for path, text in render_lock(lock, spec.lock_path).items()} if lock else {}
-    former: list[Path] = []
-    with contextlib.suppress(InputError):
-        former = companions_of(spec.lock_path) if lock else []
     # The spec goes first: a kill between two renames then leaves a stale lock, which `solve` mends.
-    write_atomically({path: new for path, new in {spec.path: data, **locks}.items() if contents(path) != new})
-    for path in set(former) - locks.keys():
-        path.unlink(missing_ok=True)
-    return sorted(locks, key=lambda path: path != spec.lock_path)
+    return write_lock_with({spec.path: data}, lock, spec.lock_path)

@@ -11,10 +11,11 @@ from dataclasses import dataclass, replace
 
 from rattler import BuildString, PackageRecord
 
+from lockgen.names import name_in
 from lockgen.solver.graph import Edge, Graph, Node
 from lockgen.solver.needs import AnyNeed, CondaNeed, Need, Refusal
 from lockgen.solver.ranking import mask_of, ranks_in
-from lockgen.sources.conda_package import CondaPackage, match_spec, name_in
+from lockgen.sources.conda_package import CondaPackage, match_spec
 
 # Deeper than this an option counts as possible, which keeps the recursion within Python's stack.
 _DEEPEST = 100

@@ -80,7 +80,7 @@ async def _explain(conflict: Conflict, same_on_index: frozenset[str]) -> Failure
     else:
         lines = story.tell(stuck)
     knowledge = graph.knowledge
-    unlisted = (name for name, project in knowledge.projects.items() if not project.listed)
+    unlisted = (name for name, project in knowledge.projects.items() if not project.listed.candidates)
     conda_only = frozenset(unlisted).intersection(knowledge.pool.catalogue.owner)
     asked = (f"conda's {need}" if isinstance(need, CondaNeed) else str(need) for need in core if need.why)
     return Failure(

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from packaging.version import Version
 
-from lockgen.explain.deduction import Choice, Deduction, Link, Restriction, package_of
-from lockgen.explain.story import Story, asker, refused, worded
+from lockgen.explain.phrases import asker, refused, worded
+from lockgen.names import name_in
 from lockgen.solver.candidates import Candidate
+from lockgen.solver.graph import Node
 from lockgen.solver.needs import CondaNeed, Need
 from lockgen.solver.project import Project
 from lockgen.solver.ranking import is_pinned, mask_of, ranks_in
 from lockgen.solver.solution import Holder, Solution
-from lockgen.sources.conda_package import name_in
 from lockgen.sources.releases import upload_time
 
-_SECONDS_TO_DEDUCE = 3
 _YEARS_THAT_ALARM = 2
 
 
@@ -51,7 +49,7 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
         usable &= ~ranking.select(lambda each: each.kind == "recipe")
     # With no usable release above, the next one up says best what is in the way.
     wanted = (max if usable else min)(_versions(project, usable or newer))
-    best = ranking.select(lambda each: each.version == wanted) & (usable or newer)
+    best = ranking.at(wanted) & (usable or newer)
     demands = solution.demands_on(name)
     own_pin = next((need for holder, need in demands if holder is None and not ranking.mask(need) & newer), None)
     if own_pin and not isinstance(own_pin.why, str):
@@ -104,17 +102,15 @@ def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
 
 def newer_ranks(project: Project, chosen: Candidate) -> int:
     """The final, unyanked releases above the chosen one. A local version is not a release of its own."""
-    current = chosen.version
-    return project.ranking.select(
-        lambda each: (
-            bool(current and each.version and each.version > current and each.version.public != current.public)
-            and not (
-                each.is_prerelease
-                or each.is_yanked
-                or each.version_unknown
-                or each.conda_name in project.preference.doubtful
-            )
-        )
+    current, candidates = chosen.version, project.ranking.candidates
+    if current is None:
+        return 0
+    return mask_of(
+        rank
+        for rank in ranks_in(project.ranking.above(current))
+        if not ((each := candidates[rank]).is_prerelease or each.is_yanked or each.version_unknown)
+        and each.conda_name not in project.preference.doubtful
+        and not (each.version and each.version.local and each.version.public == current.public)
     )
 
 
@@ -123,8 +119,9 @@ def _versions(project: Project, mask: int) -> Iterator[Version]:
 
 
 def _years_behind(project: Project, chosen: Version, newest: Version) -> int:
-    times = {each.version: upload_time(each.file) for each in project.listed if each.file}
-    old, new = times.get(chosen), times.get(newest)
+    old, new = (
+        upload_time(each.file) if each and each.file else None for each in map(project.listed.at, (chosen, newest))
+    )
     years = (new - old).days // 365 if old and new else 0
     return years if years >= _YEARS_THAT_ALARM else 0
 
@@ -145,32 +142,7 @@ def _needed_from_conda(solution: Solution, conda_name: str) -> str:
     return f"{who} conda's {conda_name}, and no newer one fits"
 
 
-def _deduced(solution: Solution, choice: Choice, wanted: int) -> str:
-    """Suppose the newer version beside the other named packages as they are, and see what breaks."""
-    graph = solution.graph
-    deduction = Deduction(graph, time.monotonic() + _SECONDS_TO_DEDUCE)
-    deduction.restrict(Restriction(Link(choice, wanted & deduction.ranks(choice), False, None)))
-    deduction.demand(edge for edges in graph.roots.values() for edge in edges)
-    chosen: dict[Choice, int] = {node: 1 << rank for node, rank in solution.ranks.items()}
-    chosen.update((name, 1 << deduction.builds(name).index(each)) for name, each in solution.conda.items())
-    for other in list(deduction.required):
-        if package_of(other) != package_of(choice) and other not in ("python", "pip"):
-            deduction.restrict(
-                Restriction(Link(other, _same_version(deduction, other, chosen[other]), False, None), assumed=True)
-            )
-    stuck = deduction.descend(chosen)
-    if stuck is None:
-        return "the versions of the other packages leave no room for it"
-    return "; ".join(Story(deduction, brief=True).tell(stuck))
+def _deduced(solution: Solution, choice: Node | str, wanted: int) -> str:
+    from lockgen.explain.supposition import what_breaks
 
-
-def _same_version(deduction: Deduction, choice: Choice, chosen: int) -> int:
-    """The ranks that differ from the chosen one only in source or build."""
-    rank = next(ranks_in(chosen))
-    if isinstance(choice, str):
-        builds = deduction.builds(choice)
-        return mask_of(at for at, each in enumerate(builds) if each.version == builds[rank].version)
-    if choice.project is None:
-        return chosen
-    ranking = choice.project.ranking
-    return deduction.ranks(choice) & ranking.select(lambda each: each.version == ranking.candidates[rank].version)
+    return what_breaks(solution, choice, wanted)

@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from lockgen.errors import InputError, NoSolutionError
 from lockgen.interpreter import minor_of
-from lockgen.solver.candidates import index_candidate
+from lockgen.solver.file_choice import index_candidate
 from lockgen.solver.providers import provided_version
 from lockgen.solver.pythons import Pythons, is_too_new, minors_of, python_builds
 from lockgen.sources.conda_names import likely_names, possible_names
@@ -100,10 +100,10 @@ async def _builds(sources: Sources, spec: Spec, target: Target, name: str) -> di
     names = frozenset(
         each for guess in (*likely_names(name), *possible_names(name)) for each in catalogue.spelt_like(guess)
     )
-    packages = await sources.conda_packages(target.platform, names, recursive=False) if names else []
+    packages = [each for builds in (await sources.conda_packages(target.platform, names)).values() for each in builds]
     flavours: dict[tuple[str, bool], list[CondaPackage]] = {}
     for package in packages:
-        if package.record.channel == catalogue.owner[package.name] and not is_too_new(package, spec.exclude_newer):
+        if package.channel == catalogue.owner[package.name] and not is_too_new(package, spec.exclude_newer):
             flavours.setdefault((package.name, "__cuda" in package.needs), []).append(package)
     # A library with no Python in it, such as hdf5, is shown under its own name if no index has that.
     conda_only = not await sources.releases(name)

@@ -6,12 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from lockgen.explain.deduction import package_of
 from lockgen.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
-from lockgen.recipe.freshness import described
-from lockgen.recipe.pinned import PinnedRecipe
 from lockgen.rules.model import Rule
-from lockgen.solver.candidates import NEEDS_COMPILER
+from lockgen.solver.file_choice import NEEDS_COMPILER
 from lockgen.solver.needs import Need
 from lockgen.solver.ranking import ranks_in
 from lockgen.solver.solution import Solution
@@ -62,7 +59,10 @@ def _asked_for(solution: Solution) -> set[str]:
 
 def _follows(solution: Solution, one: HeldBack, held: dict[str, HeldBack]) -> bool:
     holders = (holder for holder, need in solution.demands_on(one.name) if holder and isinstance(need.why, Rule))
-    names = (holder.name if isinstance(holder, CondaPackage) else package_of(holder) for holder in holders)
+    names = (
+        holder.name if isinstance(holder, CondaPackage) else holder.project and holder.project.name
+        for holder in holders
+    )
     return any(name in held and held[name].version == one.version for name in names if name)
 
 
@@ -85,6 +85,9 @@ def _on_files(solution: Solution) -> Iterator[Note]:
 
 
 def _on_build(solution: Solution, name: str) -> Note:
+    from lockgen.recipe.freshness import described
+    from lockgen.recipe.pinned import PinnedRecipe
+
     project, candidate = solution.knowledge.projects[name], solution.chosen[name]
     written = project.buildable.written
     origin = described(PinnedRecipe.of(project.buildable.offers[candidate].package).origin)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lockgen.explain.held_back import newer_ranks
+from lockgen.names import name_in
 from lockgen.rules.model import Rule
 from lockgen.solver.needs import CondaNeed, Need
 from lockgen.solver.ranking import mask_of, ranks_in
 from lockgen.solver.solution import Solution
-from lockgen.sources.conda_package import name_in
 
 
 def rules_that_changed(solution: Solution) -> list[Rule]:
@@ -41,7 +41,7 @@ def _bites(solution: Solution, need: Need) -> bool:
         return False
     others = [each for each in _without_rules(solution, need.name) if not each.optional]
     conda_name = solution.chosen[need.name].conda_name
-    there_anyway = others or any(conda_name in package.needs for package in solution.conda.values())
+    there_anyway = others or conda_name in solution.needed_by_conda
     if not need.optional and (not there_anyway or need.extras.difference(*(each.extras for each in others))):
         return True
     return bool(_preferable(solution, need.name) & ~mask_of(node.refusals) & ~node.project.ranking.mask(need))

@@ -6,14 +6,14 @@ from collections.abc import Hashable, Iterator
 
 from lockgen.explain.absence import floor_in, no_conda_package, no_conda_provider, no_release, span
 from lockgen.explain.deduction import Cause, Choice, Deduction, Link, Restriction, package_of
+from lockgen.explain.phrases import asker, refused, worded
 from lockgen.rules.model import Rule
-from lockgen.solver.candidates import NEEDS_PYTHON
+from lockgen.solver.file_choice import NEEDS_PYTHON
 from lockgen.solver.graph import Node
-from lockgen.solver.needs import AnyNeed, CondaNeed, Need, Refusal, Why
+from lockgen.solver.needs import AnyNeed, CondaNeed, Refusal, Why
 from lockgen.solver.project import Project
 from lockgen.solver.ranking import mask_of, ranks_in
 from lockgen.solver.terms import missing_extra
-from lockgen.spec.model import CondaEntry, PythonEntry
 from lockgen.wording import did_you_mean, listed
 
 _MOST_LINES = 11
@@ -24,28 +24,6 @@ _OWNERS = {frozenset(["conda"]): "conda's ", frozenset(["recipe"]): "a build of 
 
 # A part of the story yields its own parts instead of calling them, so a long chain needs no deep stack.
 _Steps = Iterator["_Steps"]
-
-
-def asker(why: Why) -> str:
-    if isinstance(why, PythonEntry | CondaEntry):
-        return str(why.origin)
-    return f"rule {why.id}" if isinstance(why, Rule) else why or "lockgen"
-
-
-def worded(need: AnyNeed, *, brief: bool = False) -> str:
-    """A need as it follows a package's name."""
-    optional = getattr(need, "optional", False)
-    if isinstance(need, Need) and optional and str(need.specifier) == "<0":
-        text = f"cannot go with {need.name}"
-    else:
-        text = f"{'works only with' if optional else 'needs'} {need}"
-    if not isinstance(need.why, Rule):
-        return text
-    return f"{text} (rule {need.why.id}{'' if brief else f': {need.why.reason}'})"
-
-
-def refused(refusal: Refusal) -> str:
-    return f"{refusal.text} (rule {refusal.rule.id})" if refusal.rule else refusal.text
 
 
 class Story:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 
 from lockgen.errors import InputError
-from lockgen.lock.graph import Dependency, dependencies, leading_name
+from lockgen.lock.graph import Dependency, dependencies
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
+from lockgen.names import name_in
 from lockgen.spec.model import Spec, TargetSpec
 from lockgen.wording import did_you_mean, listed
 
@@ -77,7 +78,7 @@ def _holder(spec: Spec, wanted: TargetSpec, edge: Dependency) -> str:
         return f"[targets.{wanted.target.name}]"
     entries = wanted.entries
     same = [each for each in entries if str(each).replace(" ", "") == edge.requirement.replace(" ", "")]
-    named = [each for each in entries if each.name == leading_name(edge.requirement)]
+    named = [each for each in entries if each.name == name_in(edge.requirement)]
     return str((same or named)[0].origin) if named else str(spec.path)
 
 

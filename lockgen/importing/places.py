@@ -11,7 +11,7 @@ from lockgen.editing.pip_line import local_location
 from lockgen.importing.draft import Draft
 from lockgen.locations import is_url
 from lockgen.sources.channels import channel_url
-from lockgen.sources.listings import default_index
+from lockgen.sources.indexes import default_index
 from lockgen.spec.model import Index
 from lockgen.toml.document import Origin
 

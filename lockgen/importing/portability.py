@@ -15,7 +15,8 @@ from lockgen.importing.draft import Draft, Export, Wanted
 from lockgen.importing.exports import pinned_version
 from lockgen.importing.packages import want
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
-from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.names import name_in
+from lockgen.sources.conda_package import CondaPackage
 from lockgen.sources.hub import Sources
 from lockgen.spec.model import Spec
 from lockgen.targets import Target
@@ -160,7 +161,13 @@ class Porting:
         async def read() -> list[CondaPackage]:
             spec = replace(Spec.default(), path=self._draft.folder / "spec", channels=tuple(self._draft.channels))
             async with Sources(spec, offline=self._offline) as sources:
-                return await sources.channels.packages(platform, self._exported, recursive=True)
+                found: dict[str, list[CondaPackage]] = {}
+                names = set(self._exported)
+                while names := (names & (await sources.catalogue(platform)).owner.keys()) - found.keys():
+                    level = await sources.conda_packages(platform, names)
+                    found |= level
+                    names = {name for builds in level.values() for each in builds for name in each.needs}
+                return [each for builds in found.values() for each in builds]
 
         if platform not in self._offers:
             python = pinned_version(self._exported["python"].entry) if "python" in self._exported else None

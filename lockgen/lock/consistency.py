@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -11,6 +13,9 @@ from packaging.version import InvalidVersion, Version
 
 from lockgen.interpreter import minor_of, tag_ranks
 from lockgen.lock.model import UNKNOWN_VERSION, LockedPackage, LockedTarget
+
+if TYPE_CHECKING:
+    from rattler import MatchSpec, PackageRecord
 
 
 def inconsistencies(locked: LockedTarget) -> list[str]:
@@ -56,7 +61,7 @@ class Contents:
 
     def unmet(self, text: str, who: str, *, optional: bool = False) -> list[str]:
         try:
-            requirement = Requirement(text)
+            requirement = _requirement(text)
         except InvalidRequirement:
             return [f'{who} needs "{text}", which is not a valid requirement']
         name = canonicalize_name(requirement.name)
@@ -71,24 +76,43 @@ class Contents:
         return [f"{who} needs {extra}, which is not locked" for extra in extras if extra not in self._extras]
 
     def unmet_conda(self, text: str, who: str, *, optional: bool = False) -> list[str]:
-        from rattler import BuildString, MatchSpec, PackageRecord, exceptions
+        from rattler import exceptions
 
         try:
-            spec = MatchSpec(text)
-            name = spec.name.normalized
+            name, spec = _match_spec(text)
             if name not in self._conda:
                 return [] if optional else [f"{who} needs the conda package {text}, which is not locked"]
             version, build = self._conda[name]
-            number = build.rpartition("_")[2]
-            record = PackageRecord(name, version, BuildString(build), int(number) if number.isdigit() else 0, "noarch")
+            record = _record(name, version, build)
         except (exceptions.InvalidMatchSpecError, exceptions.InvalidVersionError, ValueError) as error:
             return [f'{who} needs "{text}", which cannot be checked: {error}']
         return [] if spec.matches(record) else [f"{who} needs {text}, but {name} {version} {build} is locked"]
 
 
+# Targets repeat each other's requirements.
+_requirement = cache(Requirement)
+_version = cache(Version)
+
+
+@cache
+def _match_spec(text: str) -> tuple[str, MatchSpec]:
+    from rattler import MatchSpec
+
+    spec = MatchSpec(text)
+    return spec.name.normalized, spec
+
+
+@cache
+def _record(name: str, version: str, build: str) -> PackageRecord:
+    from rattler import BuildString, PackageRecord
+
+    number = build.rpartition("_")[2]
+    return PackageRecord(name, version, BuildString(build), int(number) if number.isdigit() else 0, "noarch")
+
+
 def _allows(specifier: SpecifierSet, version: str) -> bool:
     try:
-        return not specifier or specifier.contains(Version(version), prereleases=True)
+        return not specifier or specifier.contains(_version(version), prereleases=True)
     except InvalidVersion:
         return False
 
@@ -128,7 +152,7 @@ def _wrong_file(package: LockedPackage, locked: LockedTarget) -> Iterator[str]:
             name, version, _, tags = parse_wheel_filename(package.file_name)
             if (name, version) != (package.name, Version(package.version)):
                 yield f"{package.file_name} is not {package.name} {package.version}"
-            if tags.isdisjoint(tag_ranks(locked.target, minor_of(python))):
+            if tag_ranks(locked.target, minor_of(python)).keys().isdisjoint(tags):
                 yield f"{package.file_name} does not install on {locked.target.name} with Python {python}"
     except (InvalidWheelFilename, InvalidVersion, InvalidSpecifier) as error:
         yield f"{package.name} cannot be checked: {error}"

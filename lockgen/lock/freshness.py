@@ -14,6 +14,7 @@ from lockgen.lock.consistency import Contents, inconsistencies
 from lockgen.lock.hand_edits import hand_edits
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import read_lock
+from lockgen.names import name_in
 from lockgen.rules.load import shipped_rules
 from lockgen.spec.model import MAIN_GROUP, PythonEntry, Spec, TargetSpec
 
@@ -128,7 +129,7 @@ def _dropped(wanted: TargetSpec, locked: LockedTarget) -> list[str]:
             before.add(text)
         else:
             before.update([requirement.name, *(f"{requirement.name}[{extra}]" for extra in requirement.extras)])
-    conda = {spec.split(" ")[0] for spec in locked.requested_conda} - {entry.name for entry in wanted.conda_entries}
+    conda = set(map(name_in, locked.requested_conda)) - {entry.name for entry in wanted.conda_entries}
     return sorted((before - named) | conda)
 
 

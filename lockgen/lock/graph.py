@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.names import name_in
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,6 @@ class Dependency:
         return bool(re.search(r"[ <>=]", self.requirement))
 
 
-def leading_name(requirement: str) -> str:
-    """The name in a requirement or a match spec as a lock holds them."""
-    return re.split(r"[^\w.-]", requirement, maxsplit=1)[0]
-
-
 def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
     conda = {each.name: each for each in locked.packages if each.manager == "conda"}
     providers = {name: each for each in locked.packages for name in each.distributions}
@@ -43,7 +39,7 @@ def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
         extra: str | None = None,
         rule: str | None = None,
     ) -> Iterator[Dependency]:
-        package = packages.get(leading_name(text))
+        package = packages.get(name_in(text))
         if package and package is not holder:
             yield Dependency(holder, package, text, optional, extra, rule)
 

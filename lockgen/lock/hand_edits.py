@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lockgen.lock.graph import Dependency, dependencies, leading_name
+from lockgen.lock.graph import Dependency, dependencies
 from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.names import name_in
 from lockgen.spec.model import MAIN_GROUP, TargetSpec
 
 # Every target has these, asked for or not: mamba installs wheels with the prefix's pip.
@@ -45,7 +46,7 @@ def _split_groups(needs: list[Dependency]) -> Iterator[str]:
         if holder is None or each.rule or MAIN_GROUP in package.categories:
             continue
         # One group may ask for an extra of a package that another has without it.
-        through_extras = {leading_name(text) for added in holder.extras.values() for text in added}
+        through_extras = {name_in(text) for added in holder.extras.values() for text in added}
         if through_extras.isdisjoint(package.distributions):
             for group in sorted(set(holder.categories) - set(package.categories)):
                 yield f"{holder.name} needs {package.name}, which is not in its group {group}"

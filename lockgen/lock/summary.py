@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from lockgen.lock.graph import leading_name
 from lockgen.lock.model import LockedTarget
+from lockgen.names import name_in
 
 
 def named_versions(locked: LockedTarget) -> dict[str, tuple[str, str]]:
     """Version and source of Python and of each package that the spec names."""
     rows: dict[str, tuple[str, str]] = {}
-    distributions = list(map(leading_name, locked.requested))
+    distributions = list(map(name_in, locked.requested))
     for name in distributions:
         if provider := locked.provider(name):
             rows[name] = (provider.distributions[name], provider.kind)
-    for name in ["python", *map(leading_name, locked.requested_conda)]:
+    for name in ["python", *map(name_in, locked.requested_conda)]:
         if package := locked.conda_package(name):
             namesake = name in distributions and name not in package.provides
             rows[f"{name} (conda)" if namesake else name] = (package.version, package.kind)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Verdict:
     def __init__(self, spec_path: Path) -> None:
         self._path = spec_path
-        self._passed = Bucket("checks-v1")
+        self._passed = Bucket("checks-v2")
         self._key = _fingerprint(spec_path)
 
     @property

@@ -6,20 +6,18 @@ import contextlib
 import hashlib
 import json
 import os
-import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from lockgen.errors import InputError
 from lockgen.files import write_atomically
 from lockgen.lock import layout
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import companions_of
+from lockgen.lock.yaml_text import yaml_text
 
 _PACKAGE_DETAILS = (
     *("provides", "constrains", "extras", "needs_extras", "requires_python"),
@@ -30,17 +28,21 @@ _PACKAGE_DETAILS = (
 
 def write_lock(lock: Lock, path: str | os.PathLike[str]) -> list[Path]:
     """Write the lock's files, each atomically, and return their paths."""
-    path = Path(path)
-    files = {file: text.encode() for file, text in render_lock(lock, path).items()}
-    try:
-        former = companions_of(path) if path.exists() else []
-    except InputError:
-        former = []
-    write_atomically({file: data for file, data in files.items() if not _holds(file, data)})
-    for file in former:
-        if file not in files:
-            with contextlib.suppress(OSError):
-                file.unlink()
+    return write_lock_with({}, lock, Path(path))
+
+
+def write_lock_with(others: Mapping[Path, bytes], lock: Lock | None, path: Path) -> list[Path]:
+    """The `others` are replaced first, and only once the lock's files are safely on disk too."""
+    files = {file: text.encode() for file, text in render_lock(lock, path).items()} if lock else {}
+    changed = {file: data for file, data in {**others, **files}.items() if not _holds(file, data)}
+    former: list[Path] = []
+    if path in changed and path.exists():
+        with contextlib.suppress(InputError):
+            former = companions_of(path)
+    write_atomically(changed)
+    for file in set(former) - files.keys():
+        with contextlib.suppress(OSError):
+            file.unlink()
     return sorted(files, key=lambda file: file != path)
 
 
@@ -81,23 +83,7 @@ def _render(lock: Lock, path: Path, targets: list[LockedTarget], companions: lis
             for category in package.categories
         ],
     }
-    # Not libyaml's dumper: only some hosts have it, and it may wrap or quote differently.
-    body = yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1 << 30)
-    return "".join(f"# {line}".rstrip() + "\n" for line in _header(lock, path, targets)) + body
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-def _quote_numbers(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    # A YAML 1.2 reader takes a hash such as 123e45 for a number, though PyYAML does not.
-    style = "'" if re.fullmatch(r"\d+(\.\d*)?[eE]\d+|0o\d+|\d+", text) else None
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=style)
-
-
-_Dumper.add_representer(str, _quote_numbers)
+    return "".join(f"# {line}".rstrip() + "\n" for line in _header(lock, path, targets)) + yaml_text(document)
 
 
 def _header(lock: Lock, path: Path, targets: list[LockedTarget]) -> list[str]:
@@ -155,8 +141,7 @@ def _own_data(locked: LockedTarget) -> Iterator[tuple[str, str]]:
     platform = locked.target.platform
     yield layout.target_key(platform), _compact(_target_details(locked))
     for package in _in_order(locked):
-        fields = asdict(package)
-        if details := _filled({key: fields[key] for key in _PACKAGE_DETAILS}):
+        if details := _filled({key: getattr(package, key) for key in _PACKAGE_DETAILS}):
             yield layout.package_key(platform, package.manager, package.name), _compact(details)
 
 
@@ -182,4 +167,4 @@ def _filled(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _compact(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), default=asdict)

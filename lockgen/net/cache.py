@@ -13,6 +13,8 @@ from typing import Any
 from lockgen.errors import SystemFault
 from lockgen.files import write_atomically
 
+_CHECKSUM_BYTES = 4
+
 
 def cache_dir() -> Path:
     if folder := os.environ.get("LOCKGEN_CACHE_DIR"):
@@ -23,24 +25,38 @@ def cache_dir() -> Path:
 
 
 class Bucket:
-    """JSON values by key, in one folder of the cache. Its name carries the version of their shape."""
+    """JSON values or bytes by key, in one folder of the cache. Its name carries the version of their shape."""
 
     def __init__(self, name: str) -> None:
-        self._folder = cache_dir() / name
+        self._folder = str(cache_dir() / name)
 
-    def path(self, key: str) -> Path:
+    def path(self, key: str) -> str:
+        """Not a Path, which takes as long to build as a small entry to read."""
         digest = hashlib.sha256(key.encode()).hexdigest()
-        return self._folder / digest[:2] / digest[2:]
+        return f"{self._folder}/{digest[:2]}/{digest[2:]}"
 
     def get(self, key: str) -> Any:
-        try:
-            return json.loads(zlib.decompress(self.path(key).read_bytes()))
-        except (OSError, ValueError, zlib.error):
-            return None
+        data = self.get_bytes(key)
+        return None if data is None else json.loads(data.decode())
 
     def put(self, key: str, value: object) -> None:
-        path = self.path(key)
+        self.put_bytes(key, json.dumps(value).encode())
+
+    def get_bytes(self, key: str) -> bytes | None:
+        try:
+            with open(self.path(key), "rb", buffering=0) as file:  # noqa: PTH123
+                checksum, data = file.read(_CHECKSUM_BYTES), file.readall()
+        except OSError:
+            return None
+        return data if checksum == _checksum(key, data) else None
+
+    def put_bytes(self, key: str, data: bytes) -> None:
+        path = Path(self.path(key))
         with contextlib.suppress(OSError, SystemFault):
             path.parent.mkdir(parents=True, exist_ok=True)
-            # zlib is here for its checksum as much as for the space.
-            write_atomically({path: zlib.compress(json.dumps(value).encode(), 1)}, durable=False)
+            write_atomically({path: _checksum(key, data) + data}, durable=False)
+
+
+def _checksum(key: str, data: bytes) -> bytes:
+    """With the key, so that neither a file of zeros nor another entry's contents pass."""
+    return zlib.crc32(data, zlib.crc32(key.encode())).to_bytes(_CHECKSUM_BYTES)

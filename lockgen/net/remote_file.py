@@ -12,8 +12,7 @@ from typing import IO, TYPE_CHECKING, TypeVar, cast
 from lockgen import limits
 from lockgen.errors import SystemFault
 from lockgen.locations import local_path, without_credentials
-from lockgen.net.archives import BrokenArchive as BrokenArchive
-from lockgen.net.archives import is_whole, reading
+from lockgen.net.archives import BrokenArchive, is_whole, reading
 from lockgen.net.http import Http, check_digest, save_chunks
 
 if TYPE_CHECKING:

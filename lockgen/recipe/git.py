@@ -18,7 +18,7 @@ def commit_of(repository: str, ref: str, *, offline: bool) -> str | None:
     """None if the repository has no such ref."""
     if re.fullmatch("[0-9a-f]{40}", ref):
         return ref
-    cache, key, shown = Bucket("recipe-refs-v1"), f"{repository} {ref}", without_credentials(repository)
+    cache, key, shown = Bucket("recipe-refs-v2"), f"{repository} {ref}", without_credentials(repository)
     if offline and not local_path(repository):
         if (cached := cache.get(key)) is None:
             raise not_cached(f"{ref} of {shown}")

@@ -17,6 +17,7 @@ from lockgen.recipe.generate import generate
 from lockgen.recipe.published import Published
 from lockgen.recipe.written import DEFAULT_FOLDER, RECIPE_FILE
 from lockgen.sources.index_files import IndexFiles
+from lockgen.sources.indexes import Indexes
 from lockgen.sources.metadata import requirements_defect
 from lockgen.spec.model import Spec
 from lockgen.targets import DEFAULT_PLATFORMS, Target
@@ -42,8 +43,9 @@ def write_recipe(text: str, spec: Spec, parent: Path | None, *, offline: bool) -
     if folder.exists():
         raise InputError(f"{folder} exists already", hint="edit it, delete it, or name another folder with --output")
     with contextlib.closing(Http(offline=offline)) as http:
-        published = Published(spec, http, IndexFiles(http))
-        releases = {each.version: each for each in published.releases(name)}
+        indexes = Indexes(spec, http)
+        published = Published(spec, http, indexes, IndexFiles(http))
+        releases = {each.version: each for each in indexes.releases(name)}
         allowed = (releases[version] for version in requirement.specifier.filter(releases))
         found = [(release, sdist) for release in allowed if (sdist := published.sdist(release))]
         if not found:

@@ -7,41 +7,33 @@ from dataclasses import replace
 from packaging.version import Version
 
 from lockgen.interpreter import tag_ranks
-from lockgen.locations import absolute_url
+from lockgen.net.archives import BrokenArchive
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http
-from lockgen.net.remote_file import BrokenArchive, read_archive
+from lockgen.net.remote_file import read_archive
 from lockgen.recipe.generate import completed
 from lockgen.recipe.survey import Survey, survey_sdist
 from lockgen.sources.index_files import IndexFiles
-from lockgen.sources.listings import Listings, default_index
+from lockgen.sources.indexes import Indexes
 from lockgen.sources.metadata import Metadata
 from lockgen.sources.pages import IndexFile
-from lockgen.sources.releases import Release, group_releases, upload_time, wheel_tags
+from lockgen.sources.releases import Release, tags_in
 from lockgen.spec.model import Spec
 from lockgen.targets import Target
 
 
 class Published:
-    def __init__(self, spec: Spec, http: Http, files: IndexFiles) -> None:
-        self._spec, self._http, self._files = spec, http, files
-        self._listings = Listings(http, refresh=False)
-        self._surveys = Bucket("surveys-v1")
-
-    def releases(self, name: str) -> list[Release]:
-        """Newest first, from the spec's find-links and the first index that has the name."""
-        folder = self._spec.folder
-        files = [file for each in self._spec.find_links for file in self._listings.links(absolute_url(each, folder))]
-        shared = (each.location for each in self._spec.indexes if not each.explicit)
-        urls = (default_index() if each == "pypi" else absolute_url(each, folder) for each in shared)
-        listed: list[IndexFile] = next(filter(None, (self._listings.project(url, name) for url in urls)), [])
-        return group_releases(name, files + listed)
+    def __init__(self, spec: Spec, http: Http, indexes: Indexes, files: IndexFiles) -> None:
+        self._spec, self._http, self._indexes, self._files = spec, http, indexes, files
+        self._surveys = Bucket("surveys-v2")
 
     def release(self, name: str, version: Version) -> Release:
-        return next((each for each in self.releases(name) if each.version == version), Release(version))
+        return next((each for each in self._indexes.releases(name) if each.version == version), Release.of(version))
 
     def sdist(self, release: Release) -> IndexFile | None:
-        return min(self._in_time(release.sdists), key=lambda file: (file.yanked is not None, file.name), default=None)
+        return min(
+            release.as_of(self._spec.exclude_newer).sdists, key=lambda file: file.yanked is not None, default=None
+        )
 
     def survey(self, sdist: IndexFile, release: Release, target: Target, python_minor: str) -> Survey:
         """Where the sdist hides its requirements, those of a published wheel stand in."""
@@ -59,19 +51,17 @@ class Published:
         own = survey.metadata
         if own.name and own.defect and (wheel := self.wheel_metadata(release, target, python_minor)):
             survey = replace(survey, metadata=replace(wheel, build_requires=own.build_requires, native=own.native))
-        return completed(survey, compiled=release.is_compiled and bool(survey.languages))
+        return completed(survey, compiled=release.shape.is_compiled and bool(survey.languages))
 
     def wheel_metadata(self, release: Release, target: Target, python_minor: str) -> Metadata | None:
         """That of the wheel nearest to the target: its own, else one for its system, else any."""
         ranks = tag_ranks(target, python_minor)
         system = "macosx" if target.macos else "linux"
 
-        def distance(file: IndexFile) -> tuple[bool, bool, str]:
-            return wheel_tags(file.name).isdisjoint(ranks), system not in file.name, file.name
-
-        wheel = min(self._in_time(release.wheels), key=distance, default=None)
-        return self._files.metadata(wheel) if wheel else None
-
-    def _in_time(self, files: list[IndexFile]) -> list[IndexFile]:
-        cutoff = self._spec.exclude_newer
-        return [file for file in files if not cutoff or (upload_time(file) or cutoff) <= cutoff]
+        release = release.as_of(self._spec.exclude_newer)
+        wheels = (
+            (ranks.keys().isdisjoint(tags_in(tags)), system not in tags, at)
+            for at, tags in enumerate(release.shape.tags)
+        )
+        nearest = min(wheels, default=None)
+        return self._files.metadata(release.files[nearest[-1]]) if nearest else None

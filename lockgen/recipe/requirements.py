@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
+from lockgen.names import name_in
 from lockgen.recipe.hints import hints
 from lockgen.recipe.render import Rendered
 from lockgen.sources.conda_names import likely_names
@@ -37,10 +38,6 @@ class Needs:
     against: tuple[str, ...]
 
 
-def spec_name(spec: str) -> str:
-    return re.split(r"[^\w.-]", spec.rpartition("::")[2], maxsplit=1)[0].lower()
-
-
 def conda_name(distribution: str) -> str:
     return _conda_names(canonicalize_name(distribution))[0]
 
@@ -52,7 +49,7 @@ def _conda_names(distribution: str) -> tuple[str, ...]:
 
 def distribution_meant(spec: str, distributions: Iterable[str]) -> str | None:
     """Which of these distributions a match spec names, if any."""
-    name = canonicalize_name(spec_name(spec))
+    name = canonicalize_name(name_in(spec))
     return next((each for each in distributions if name in _conda_names(each)), None)
 
 
@@ -68,7 +65,7 @@ def conda_spec(requirement: Requirement) -> str:
 
 def runtimes_of(spec: str, target: Target) -> tuple[str, ...]:
     """Empty unless this build requirement is a compiler with a runtime."""
-    return RUNTIMES[target.system].get(spec_name(spec).removesuffix(f"_{target.platform}"), ())
+    return RUNTIMES[target.system].get(name_in(spec).removesuffix(f"_{target.platform}"), ())
 
 
 def is_python_tool(spec: str, build_requires: Iterable[str]) -> bool:
@@ -89,7 +86,7 @@ def needs_of(rendered: Rendered, metadata: Collection[Metadata], target: Target,
         distribution = distribution_meant(spec, [*required, "numpy"])
         if is_python_tool(spec, () if distribution else build_requires):
             continue
-        against.append(spec_name(spec))
+        against.append(name_in(spec))
         if distribution:
             python.append(f"{distribution}{_pep_440(spec)}")
         else:

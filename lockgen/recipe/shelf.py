@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import threading
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,16 +19,15 @@ from lockgen.recipe.pinned import GENERATED, PinnedRecipe, address, recipe_diges
 from lockgen.recipe.published import Published
 from lockgen.recipe.render import SDIST, Rendered, Setting, render
 from lockgen.recipe.requirements import names_in, needs_of
-from lockgen.recipe.written import RECIPE_FILE, SHIPPED, WrittenRecipe, recipe_for, written_recipes
+from lockgen.recipe.written import RECIPE_FILE, SHIPPED, WrittenRecipe, recipe_for
 from lockgen.sources.index_files import IndexFiles
+from lockgen.sources.indexes import Indexes
 from lockgen.sources.metadata import Metadata, requirements_defect
 from lockgen.sources.pages import IndexFile
 from lockgen.sources.releases import Release
 from lockgen.spec.model import Spec
 from lockgen.targets import Target
 from lockgen.wording import suggestion
-
-__all__ = ["RecipeOffer", "Shelf", "WrittenRecipe"]
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,11 @@ class _NoOffer(Exception):
 class Shelf:
     """Blocking and thread-safe. Its answers do not depend on the host."""
 
-    def __init__(self, spec: Spec, http: Http, files: IndexFiles) -> None:
-        self._spec, self._http, self._files = spec, http, files
-        self._published = Published(spec, http, files)
-        self._mutex = threading.Lock()
-        self._recipes: list[WrittenRecipe] | None = None
-
-    def _all(self) -> list[WrittenRecipe]:
-        with self._mutex:
-            if self._recipes is None:
-                self._recipes = written_recipes(self._spec)
-            return self._recipes
-
-    def written(self, distribution: str) -> WrittenRecipe | None:
-        return next((each for each in self._all() if each.may_provide(distribution)), None)
+    def __init__(
+        self, spec: Spec, recipes: list[WrittenRecipe], http: Http, indexes: Indexes, files: IndexFiles
+    ) -> None:
+        self._spec, self._recipes, self._http, self._files = spec, recipes, http, files
+        self._published = Published(spec, http, indexes, files)
 
     def offer(self, name: str, release: Release, target: Target, python_minor: str) -> RecipeOffer | str:
         """The way to build this release, or why there is none, worded to follow "name version"."""
@@ -75,7 +64,7 @@ class Shelf:
         if target.system == "Windows":
             raise _NoOffer("cannot be built for Windows: recipes are for Linux and macOS")
         version = str(release.version)
-        recipe = recipe_for(self._all(), name, version)
+        recipe = recipe_for(self._recipes, name, version)
         setting = Setting(version, target, python_minor, recipe.cuda_major(target) if recipe else None)
         sdist = self._published.sdist(release) if not recipe or recipe.needs_sdist else None
         survey = self._published.survey(sdist, release, target, python_minor) if sdist else None
@@ -99,7 +88,7 @@ class Shelf:
                 f"{recipe.path}: package.version is {rendered.version} when {version} is to be built",
                 hint="write `version: ${{ version }}`, or narrow extra.lockgen.versions",
             )
-        own = [each.name for each in self._all() if each.origin != SHIPPED and each.name != name]
+        own = [each.name for each in self._recipes if each.origin != SHIPPED and each.name != name]
         needs = needs_of(rendered, metadata.values(), target, own)
         main = metadata[name]
         added = [each for each in needs.python if each not in names_in(main.requires)]

@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
 from typing import IO, Any
 
+from lockgen import limits
 from lockgen.sources.metadata import (
-    LARGEST_METADATA,
     Metadata,
     extras_of,
     parse_headers,
@@ -65,7 +65,7 @@ def survey_sdist(file: IO[bytes], file_name: str) -> Survey:
             continue
         paths.add(path)
         suffix, is_setting = path.suffix.lower(), str(path) in ("PKG-INFO", "setup.py", "setup.cfg", "pyproject.toml")
-        data = member.read(LARGEST_METADATA) if is_setting or suffix in _WITH_INCLUDES else b""
+        data = member.read(limits.METADATA.most) if is_setting or suffix in _WITH_INCLUDES else b""
         if is_setting:
             settings[str(path)] = data
         else:

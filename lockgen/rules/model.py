@@ -6,7 +6,7 @@ import datetime
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -18,7 +18,12 @@ _SYSTEM_NAMES = {"cuda": "a driver for CUDA", "macos": "macOS", "glibc": "glibc"
 
 
 def matches_any(text: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(text, pattern) for pattern in patterns)
+    return any(text == pattern or (_is_glob(pattern) and fnmatchcase(text, pattern)) for pattern in patterns)
+
+
+def _is_glob(pattern: str) -> bool:
+    """Compiling each of the plain names would cost more than all the matching."""
+    return "*" in pattern or "?" in pattern or "[" in pattern
 
 
 def _fits(text: str, pattern: str | None) -> bool:
@@ -26,8 +31,7 @@ def _fits(text: str, pattern: str | None) -> bool:
     return pattern is None or fnmatchcase(text, pattern.removeprefix("!")) != pattern.startswith("!")
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(NamedTuple):
     """One way to get a distribution, as far as it is known."""
 
     name: str

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from lockgen.lock.consistency import Contents
 from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.names import name_in
 from lockgen.rules.book import RuleBook
 from lockgen.rules.model import Rule, Subject, matches_any
 from lockgen.sources.releases import parse_version
@@ -71,5 +72,5 @@ def _in_use(locked: LockedTarget, rule: Rule) -> tuple[str, ...]:
     """The rule's conda packages that the spec or a package outside `ignoring` asks for."""
     conda = [each for each in locked.packages if each.manager == "conda"]
     used = {name for each in conda if not matches_any(each.name, rule.ignoring) for name in each.dependencies}
-    used.update(spec.split()[0] for spec in locked.requested_conda)
+    used.update(map(name_in, locked.requested_conda))
     return tuple(each.name for each in conda if each.name in used and matches_any(each.name, rule.with_conda))

@@ -30,18 +30,20 @@ async def build_environment(
         for each in (earlier.build_requires if earlier else ())
         if each.name not in request.pins.released
     }
-    result = await solve(
-        sources,
-        Request(
-            replace(request.spec, constraints=(), overrides=(), exclude=frozenset(), python=SpecifierSet()),
-            TargetSpec(replace(request.target, metal=False, require_gpu=False)),
-            request.python_minor,
-            Pins(distributions=pinned),
-            imposed=tuple(replace(need, pythons=None) for need in needs if python in (need.pythons or [python])),
-            build_python=python,
-            thorough=False,
-        ),
+    imposed = tuple(replace(need, pythons=None) for need in needs if python in (need.pythons or [python]))
+    own = Request(
+        replace(request.spec, constraints=(), overrides=(), exclude=frozenset(), python=SpecifierSet()),
+        TargetSpec(replace(request.target, metal=False, require_gpu=False)),
+        request.python_minor,
+        Pins(distributions=pinned),
+        imposed=imposed,
+        build_python=python,
+        thorough=False,
     )
+    # Most sdists ask for the same tools, and each round asks again. A trial of a fix may differ in the spec.
+    settings = own.spec.exclude_newer, *(rule.id for rule in own.spec.rules), own.spec.allow_build
+    key = ("build", own.target, python, imposed, *(each.url for each in pinned.values()), settings)
+    result = await sources.once(key, lambda: solve(sources, own))
     if not isinstance(result, Solution):
         return None
     wheels = [(each, wheel, wheel.file) for each, wheel in sorted(result.chosen.items()) if wheel.file]

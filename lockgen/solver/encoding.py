@@ -7,47 +7,47 @@ higher the version. So PEP 440 and conda's ordering never meet. No synthetic nam
 from __future__ import annotations
 
 import datetime
-import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import rattler
 from rattler import BuildString, GenericVirtualPackage, PackageName, PackageRecord, RepoDataRecord
 from rattler.exceptions import SolverError
 
+from lockgen.names import name_in
 from lockgen.solver.deadline import out_of_time, solve_seconds
 from lockgen.solver.graph import Edge, Graph, Node
 from lockgen.solver.knowledge import Knowledge
 from lockgen.solver.needs import CondaNeed
 from lockgen.solver.pruning import viable_options
 from lockgen.solver.ranking import ranks_in
-from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.sources.conda_package import CondaPackage
 
 _TOP = 1_000_000
 _NOWHERE = "lockgen://synthetic/"
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(NamedTuple):
     ranks: dict[Node, int]
     conda: dict[str, CondaPackage]
 
 
 @lru_cache(maxsize=1 << 16)
 def _range_spec(name: str, mask: int) -> str:
-    runs = (match.span() for match in re.finditer("1+", f"{mask:b}"[::-1]))
+    cuts = list(ranks_in(mask ^ (mask << 1)))
+    runs = zip(cuts[::2], cuts[1::2], strict=True)
     return f"{name} " + ("|".join(f">={_TOP - end + 1},<={_TOP - start}" for start, end in runs) or "<0")
 
 
-def _spec(edge: Edge | CondaNeed) -> str:
-    return edge.spec if isinstance(edge, CondaNeed) else _range_spec(edge.node.name, edge.mask)
-
-
 def _split(edges: Iterable[Edge | CondaNeed]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    edges = list(edges)
-    depends = tuple(_spec(edge) for edge in edges if not edge.optional)
-    return depends, tuple(_spec(edge) for edge in edges if edge.optional)
+    """As match specs: those that are required, and those that only constrain."""
+    depends: list[str] = []
+    constrains: list[str] = []
+    for edge in edges:
+        spec = edge.spec if isinstance(edge, CondaNeed) else _range_spec(edge.node.name, edge.mask)
+        (constrains if edge.optional else depends).append(spec)
+    return tuple(depends), tuple(constrains)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -65,9 +65,9 @@ def _synthetic(name: str, rank: int, depends: tuple[str, ...], constrains: tuple
     return RepoDataRecord(record, file_name, _NOWHERE + file_name, _NOWHERE)
 
 
-def _with_edges(package: CondaPackage, edges: Iterable[Edge | CondaNeed]) -> RepoDataRecord:
+@lru_cache(maxsize=1 << 14)
+def _with_edges(package: CondaPackage, depends: tuple[str, ...], constrains: tuple[str, ...]) -> RepoDataRecord:
     """A copy for the solver's eyes only; the lock is written from the real record."""
-    depends, constrains = _split(edges)
     real = package.record
     copy = RepoDataRecord(real, real.file_name, package.url, real.channel)
     copy.depends = [*package.depends, *depends]
@@ -82,7 +82,7 @@ class Encoding:
         self.viable = viable_options(graph, always)
         self._graph = graph
         self._conda = {
-            package: _with_edges(package, graph.conda_edges[package])
+            package: _with_edges(package, *_split(graph.conda_edges[package]))
             if package in graph.conda_edges
             else package.record
             for package in _reachable(graph.knowledge, graph.conda_names)

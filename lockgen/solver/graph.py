@@ -7,14 +7,18 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import groupby
+from typing import NamedTuple
 
+from lockgen.names import name_in
+from lockgen.solver.candidates import Candidate
 from lockgen.solver.knowledge import Knowledge
 from lockgen.solver.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal
 from lockgen.solver.project import Project
 from lockgen.solver.pythons import python_spec
 from lockgen.solver.ranking import mask_of, ranks_in
-from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.sources.conda_package import CondaPackage
 
 
 @dataclass(eq=False)
@@ -32,8 +36,7 @@ class Node:
     cuts: int = 0
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(NamedTuple):
     """The node must take one of the ranks in `mask`; if `optional`, only when it is chosen at all."""
 
     node: Node
@@ -56,6 +59,13 @@ class MissingFacts(Exception):
         self.needs = needs
 
 
+@cache
+def _node_name(project: str, extra: str, strict: bool) -> str:
+    """Normalised names hold no dot, and no channel has such a name."""
+    name = f"pypi..{project}" + (f"..{extra}{'.strict' if strict else ''}" if extra else "")
+    return re.sub(r"[^a-z0-9.-]", lambda match: f"_{ord(match[0])}", name)
+
+
 class Graph:
     def __init__(self, knowledge: Knowledge, roots: list[AnyNeed], contested: list[str]) -> None:
         """`contested` are distributions that several conda packages provide, though nothing may ask for them."""
@@ -71,6 +81,7 @@ class Graph:
         self._missing: list[AnyNeed] = []
 
         self.roots = {need: self._resolve(need) for need in roots}
+        self._provisions = self._find_provisions()
         self._apply_conda_rules()
         for name in contested:
             self._node(knowledge.projects[name])
@@ -100,9 +111,7 @@ class Graph:
         return self._choice([(Edge(allowed.node, mask),) for mask in groups], None) if groups else None
 
     def _node(self, project: Project, extra: str = "", *, strict: bool = False) -> Node:
-        # Normalised names hold no dot, and no channel has such a name.
-        name = f"pypi..{project.name}" + (f"..{extra}{'.strict' if strict else ''}" if extra else "")
-        name = re.sub(r"[^a-z0-9.-]", lambda match: f"_{ord(match[0])}", name)
+        name = _node_name(project.name, extra, strict)
         if name not in self.nodes:
             self.nodes[name] = Node(name, project, extra, strict)
             self._pending.append(self.nodes[name])
@@ -140,6 +149,8 @@ class Graph:
             return ()
         self.known_needs.setdefault(need.name, []).append(need)
         mask = project.ranking.mask(need)
+        if not need.extras:
+            return (self._edge(self._node(project), mask, need),)
         # A package may ask for an extra that is gone, as pip lets it. The spec and the rules may not.
         extras = (self._node(project, extra, strict=need.why is not None) for extra in sorted(need.extras))
         return tuple(self._edge(node, mask, need) for node in (*extras, self._node(project)))
@@ -147,7 +158,11 @@ class Graph:
     def _fill(self, node: Node) -> None:
         project = node.project
         assert project
-        for rank, candidate in enumerate(project.ranking.candidates):
+        ranking, detailed = project.ranking, project.detailed()
+        node.refusals = dict(ranking.refusals)
+        node.blank = ranking.everything & ~(detailed | ranking.refused)
+        for rank in ranks_in(detailed):
+            candidate = ranking.candidates[rank]
             terms = project.terms(candidate)
             if node.extra and not terms.refusal:
                 terms = project.terms(candidate, node.extra, strict=node.strict)
@@ -167,20 +182,23 @@ class Graph:
     def _spec_of(self, builds: list[CondaPackage]) -> str:
         first = builds[0]
         spec = f"{first.name} =={first.version}"
-        if len(builds) == sum(each.version == first.version for each in self.knowledge.pool.usable(first.name)):
+        if len(builds) == self.knowledge.pool.build_counts(first.name)[first.version]:
             return spec
         return f"{spec} ^({'|'.join(re.sub(r'[^A-Za-z0-9_]', '.', each.build) for each in builds)})$"
 
-    def _provisions(self) -> list[tuple[CondaPackage, str]]:
+    def _find_provisions(self) -> list[tuple[CondaPackage, str, Candidate]]:
         providers = self.knowledge.providers
         builds = (package for name in providers.sampled_names() for package in self.knowledge.pool.usable(name))
-        return [(package, distribution) for package in builds for distribution in providers.presumed(package)]
+        return [
+            (package, distribution, candidate)
+            for package in builds
+            for distribution in providers.presumed(package)
+            if (candidate := providers.candidate(distribution, package))
+        ]
 
     def _apply_conda_rules(self) -> None:
         knowledge = self.knowledge
-        for package, distribution in self._provisions():
-            candidate = knowledge.providers.candidate(distribution, package)
-            assert candidate
+        for package, distribution, candidate in self._provisions:
             terms = knowledge.conda_terms(package, distribution, candidate)
             if terms.refusal:
                 self.conda_refusals[package] = terms.refusal
@@ -189,24 +207,20 @@ class Graph:
 
     def _link_providers(self) -> None:
         """Make each providing build select itself as the distribution's one provider."""
-        for package, distribution in self._provisions():
+        for package, distribution, own in self._provisions:
             node = self.base(distribution)
             if node is None or node.project is None or self.knowledge.request.build_python:
                 continue
             project = node.project
-            own = self.knowledge.providers.candidate(distribution, package)
-            assert own
+            mask = 1 << project.ranking.rank[own]
             # A conda package split in two may carry the same metadata in both halves.
-            accepted = (
-                candidate
-                for candidate, builds in project.builds.items()
-                if candidate is own
-                or (
-                    candidate.version == own.version
+            if self.knowledge.providers.names(distribution) != [package.name]:
+                mask |= mask_of(
+                    project.ranking.rank[candidate]
+                    for candidate, builds in project.builds.items()
+                    if candidate.version == own.version
                     and (candidate.conda_name in package.needs or any(package.name in each.needs for each in builds))
                 )
-            )
-            mask = mask_of(project.ranking.rank[candidate] for candidate in accepted)
             self.conda_edges.setdefault(package, []).append(self._edge(node, mask))
 
     def _merge_blanks(self, node: Node) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from lockgen.names import name_in
 from lockgen.solver.graph import Edge, Node
 from lockgen.solver.needs import CondaNeed
 from lockgen.solver.solution import Solution
-from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.sources.conda_package import CondaPackage
 from lockgen.spec.model import MAIN_GROUP
 
 

@@ -7,8 +7,10 @@ encoding, so that the check before writing can catch a mistake in that encoding.
 from __future__ import annotations
 
 import asyncio
+from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -18,14 +20,14 @@ from lockgen.interpreter import marker_environment
 from lockgen.locations import portable
 from lockgen.lock.freshness import inputs_of, requested_of
 from lockgen.lock.model import LockedPackage, LockedTarget, RuleBound
+from lockgen.names import name_in
 from lockgen.rules.model import Rule
 from lockgen.rules.on_lock import findings
-from lockgen.solver.graph import Node
 from lockgen.solver.groups import groups_of
 from lockgen.solver.needs import Need
 from lockgen.solver.solution import Holder, Solution
 from lockgen.solver.terms import subject_of
-from lockgen.sources.conda_package import CondaPackage, match_spec, name_in
+from lockgen.sources.conda_package import CondaPackage, match_spec
 from lockgen.sources.metadata import parse_requirement, python_bound
 
 
@@ -34,13 +36,14 @@ async def locked_target(solution: Solution) -> LockedTarget:
     names = sorted(name for name, candidate in solution.chosen.items() if candidate.source == "pypi")
     conda = [solution.conda[name] for name in sorted(solution.conda)]
     groups = groups_of(solution)
-    files = await asyncio.gather(
-        *(_conda_package(solution, each) for each in conda), *(_pip_package(solution, each) for each in names)
-    )
+    await _fetch_missing_hashes(solution)
+    files = [await _conda_package(solution, each) for each in conda]
+    files += [await _pip_package(solution, each) for each in names]
     files += [_recipe_package(solution, name) for name in solution.built]
     keys: list[CondaPackage | str] = [*conda, *names, *solution.built]
     packages = [
-        replace(file, categories=groups.get(key, file.categories)) for key, file in zip(keys, files, strict=True)
+        file if groups.get(key, file.categories) == file.categories else replace(file, categories=groups[key])
+        for key, file in zip(keys, files, strict=True)
     ]
     requested, requested_conda = requested_of(request.wanted)
     locked = LockedTarget(
@@ -57,11 +60,21 @@ async def locked_target(solution: Solution) -> LockedTarget:
     return replace(locked, env=dict(sorted({**from_rules, **request.wanted.env}.items())))
 
 
+async def _fetch_missing_hashes(solution: Solution) -> None:
+    """All at once, since each takes a download."""
+    sources = solution.knowledge.sources
+    files = (each.file for each in solution.chosen.values() if each.kind in ("wheel", "sdist"))
+    await asyncio.gather(
+        *(sources.conda_hashes(each) for each in solution.conda.values() if not (each.sha256 and each.record.md5)),
+        *(sources.sha256(file) for file in files if file and not file.sha256),
+    )
+
+
 async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPackage:
     md5, sha256 = await solution.knowledge.sources.conda_hashes(package)
     provides = solution.knowledge.providers.read.get(package, {})
     own = [name for name in provides if name in solution.chosen and solution.chosen[name].conda_name == package.name]
-    present = {*solution.conda, *solution.request.target.virtual_packages()}
+    present = ChainMap[str, Any](solution.conda, solution.request.target.virtual_packages())
     # A conditional dependency is in force if the solver brought its package in.
     depends = (spec for spec in package.depends if "when=" not in spec or name_in(spec) in present)
     return LockedPackage(
@@ -75,7 +88,7 @@ async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPac
         provides={name: str(version or package.version) for name, version in provides.items()},
         constrains=tuple(sorted(spec for spec in package.record.constrains if name_in(spec) in present)),
         extras={key: added for name in own for key, added in _extras(solution, name).items()},
-        rule_bounds=_rule_bounds(solution, [package, *(node for name in own for node in _nodes(solution, name))]),
+        rule_bounds=_rule_bounds(solution, [package, *(node for name in own for node in solution.nodes_of[name])]),
         stands_in_for=tuple(name for name in own if _lacks_wheel(solution, name)),
     )
 
@@ -88,7 +101,7 @@ def _recipe_package(solution: Solution, name: str) -> LockedPackage:
         dependencies=merged_conda_bounds(["python", *offer.conda_depends]),
         requires=tuple(sorted({need.requirement for need in needs if need.name not in offer.metadata})),
         extras={key: added for each in offer.metadata for key, added in _extras(solution, each).items()},
-        rule_bounds=_rule_bounds(solution, [node for each in offer.metadata for node in _nodes(solution, each)]),
+        rule_bounds=_rule_bounds(solution, [node for each in offer.metadata for node in solution.nodes_of[each]]),
     )
 
 
@@ -97,10 +110,9 @@ def _lacks_wheel(solution: Solution, name: str) -> bool:
     chosen = solution.chosen[name]
     named = any(entry.name == chosen.conda_name for entry in solution.request.wanted.conda_entries)
     asked_for = any(not need.optional for _, need in solution.demands_on(name))
-    if named or not asked_for or any(chosen.conda_name in package.needs for package in solution.conda.values()):
+    if named or not asked_for or chosen.conda_name in solution.needed_by_conda:
         return False
-    listed = solution.knowledge.projects[name].listed
-    return not any(each.kind == "wheel" and each.version == chosen.version for each in listed)
+    return solution.knowledge.projects[name].listed.wheel_at(chosen.version) is None
 
 
 def merged_conda_bounds(specs: Iterable[str]) -> dict[str, str]:
@@ -152,7 +164,7 @@ async def _pip_package(solution: Solution, name: str) -> LockedPackage:
         build_requires=tuple(
             replace(wheel, url=portable(wheel.url, folder)) for wheel in solution.build_requirements.get(candidate, ())
         ),
-        rule_bounds=_rule_bounds(solution, _nodes(solution, name)),
+        rule_bounds=_rule_bounds(solution, solution.nodes_of[name]),
     )
 
 
@@ -167,7 +179,7 @@ def _active(solution: Solution, name: str, extra: str) -> list[Need]:
     def holds(requirement: Requirement, extra: str) -> bool:
         return requirement.marker is None or requirement.marker.evaluate({**environment, "extra": extra})
 
-    requirements = map(parse_requirement, solution.knowledge.projects[name].metadata[candidate].requires)
+    requirements = map(parse_requirement, solution.knowledge.projects[name].metadata[candidate].requires_with(extra))
     spec = solution.request.spec
     overrides = {entry.name: entry.specifier for entry in spec.overrides}
     return [
@@ -185,16 +197,12 @@ def _extras(solution: Solution, name: str) -> dict[str, tuple[str, ...]]:
     }
 
 
-def _nodes(solution: Solution, name: str) -> list[Node]:
-    return [node for node in solution.ranks if node.project and node.project.name == name]
-
-
 def _rule_bounds(solution: Solution, holders: Iterable[Holder]) -> tuple[RuleBound, ...]:
-    holders = list(holders)
     bounds = {
         RuleBound(need.why.id, need.requirement, need.optional)
-        for demand in solution.demands
-        if isinstance(need := demand.need, Need) and isinstance(need.why, Rule) and demand.holder in holders
+        for holder in holders
+        for need in solution.demands_of.get(holder, ())
+        if isinstance(need, Need) and isinstance(need.why, Rule)
         if not need.optional or need.name in solution.chosen
     }
     return tuple(sorted(bounds, key=lambda bound: (bound.rule, bound.requirement)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
@@ -52,7 +53,10 @@ class CondaNeed:
 
     spec: str
     optional: bool = False
-    why: Why = field(default=None, hash=False)
+    why: Why = None
+
+    def __hash__(self) -> int:
+        return hash(self.spec)
 
     def __str__(self) -> str:
         return self.spec
@@ -72,8 +76,7 @@ class OneOf:
 AnyNeed = Need | CondaNeed | OneOf
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(NamedTuple):
     """Why a candidate cannot be used, worded to follow its name and version."""
 
     text: str
@@ -84,8 +87,7 @@ class Refusal:
     no_binary: bool = False
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(NamedTuple):
     """What choosing something entails, or why it cannot be chosen."""
 
     needs: tuple[AnyNeed, ...] = ()

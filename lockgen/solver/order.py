@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from packaging.utils import canonicalize_name
 
+from lockgen.names import name_in
 from lockgen.solver.encoding import Assignment, Encoding
 from lockgen.solver.graph import Edge, Graph
 from lockgen.solver.knowledge import Knowledge, python_needs
 from lockgen.solver.needs import CondaNeed, Need
 from lockgen.solver.ranking import ranks_in
-from lockgen.sources.conda_package import name_in
 
 
 class Priorities:
@@ -52,7 +52,7 @@ class Priorities:
             return Edge(step.node, mask) if mask else None
         knowledge = self._graph.knowledge
         chosen = assignment.conda[name_in(step.spec)]
-        builds = [each for each in knowledge.pool.usable(chosen.name) if each.matches(step.spec)]
+        builds = knowledge.pool.matching(step.spec)
         pin = knowledge.request.pins.conda.get(chosen.name)
         if pin and pin.version == chosen.version:
             return None

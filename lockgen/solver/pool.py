@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
+from lockgen.names import name_in
 from lockgen.solver.needs import Refusal
 from lockgen.solver.pythons import Pythons, is_too_new
 from lockgen.solver.request import Request
 from lockgen.sources.channels import Catalogue
-from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.sources.conda_package import CondaPackage
 from lockgen.sources.hub import Sources
 
 
@@ -22,35 +24,40 @@ class CondaPool:
         self._owners = {
             entry.name: sources.channels.urls[entry.channel] for entry in request.wanted.conda_entries if entry.channel
         }
-        self._listed: set[str] = set()
         self._opened: set[str] = set()
-        self._seen: set[CondaPackage] = set()
+        self._followed: set[str] = set()
         self._all: dict[str, list[CondaPackage]] = {}
         self._usable: dict[str, list[CondaPackage]] = {}
+        self._matching: dict[str, list[CondaPackage]] = {}
+        self._counts: dict[str, Counter[str]] = {}
         self._needs: dict[str, set[str]] = {}
 
-    async def load(self, names: Iterable[str], *, recursive: bool = True) -> bool:
-        """Add every build of these names and, if `recursive`, whatever those may need. True if a name was new."""
-        done = self._opened if recursive else self._listed
-        new = frozenset(name for name in names if name not in done and name in self.catalogue.owner)
-        if not new:
-            return False
-        packages = await self._sources.conda_packages(self._request.target.platform, new, recursive=recursive)
-        self._listed |= new
-        done |= new
-        for package in packages:
-            if package in self._seen:
-                continue
-            self._seen.add(package)
-            name = package.name
-            if package.record.channel != self._owners.get(name, self.catalogue.owner.get(name)):
-                continue
-            self._all.setdefault(name, []).append(package)
-            self._usable.pop(name, None)
-            if refusal := self._refusal(package):
-                self.refusals[package] = refusal
-            self._needs.pop(name, None)
-        return True
+    async def load(self, names: Iterable[str], *, recursive: bool = True) -> set[str]:
+        """Add every build of these names and, if `recursive`, whatever the usable ones may need.
+
+        Returns the names that this opened.
+        """
+        known = self.catalogue.owner.keys()
+        names = {name for name in names if name in known}
+        if not recursive:
+            await self._list(names)
+            return set()
+        followed, level = set(self._followed), names - self._followed
+        while level:
+            await self._list(level)
+            followed |= level
+            level = {other for name in level for other in self._needs_of(name) if other in known} - followed
+        self._followed |= followed
+        opened = names - self._opened
+        self._opened |= opened
+        return opened
+
+    async def _list(self, names: set[str]) -> None:
+        if new := names - self._all.keys():
+            for name, packages in (await self._sources.conda_packages(self._request.target.platform, new)).items():
+                owner = self._owners.get(name, self.catalogue.owner[name])
+                self._all[name] = builds = [each for each in packages if each.channel == owner]
+                self.refusals.update((each, refusal) for each in builds if (refusal := self._refusal(each)))
 
     def _refusal(self, package: CondaPackage) -> Refusal | None:
         pythons = self._pythons
@@ -71,19 +78,33 @@ class CondaPool:
         return _newest_first(self._all.get(name, []))
 
     def usable(self, name: str) -> list[CondaPackage]:
-        if name not in self._usable:
-            self._usable[name] = _newest_first(each for each in self._all.get(name, ()) if each not in self.refusals)
-        return self._usable[name]
+        if name not in self._usable and name in self._all:
+            self._usable[name] = _newest_first(each for each in self._all[name] if each not in self.refusals)
+        return self._usable.get(name, [])
+
+    def build_counts(self, name: str) -> Counter[str]:
+        """How many usable builds each version of a loaded name has."""
+        if name not in self._counts:
+            self._counts[name] = Counter(each.version for each in self.usable(name))
+        return self._counts[name]
+
+    def matching(self, spec: str) -> list[CondaPackage]:
+        """The usable builds that meet a match spec."""
+        if spec not in self._matching and name_in(spec) in self._all:
+            self._matching[spec] = [each for each in self.usable(name_in(spec)) if each.matches(spec)]
+        return self._matching.get(spec, [])
+
+    def _needs_of(self, name: str) -> set[str]:
+        if name not in self._needs and name in self._all:
+            self._needs[name] = set(map(name_in, set().union(*[each.depends for each in self.usable(name)])))
+        return self._needs.get(name, set())
 
     def reachable(self, names: Iterable[str]) -> list[str]:
         """These names and all that they may need, in a fixed order."""
         found = set(names)
         pending = list(found)
         while pending:
-            name = pending.pop()
-            if name not in self._needs:
-                self._needs[name] = set(map(name_in, {spec for each in self.usable(name) for spec in each.depends}))
-            new = self._needs[name] - found
+            new = self._needs_of(pending.pop()) - found
             found |= new
             pending += new
         return sorted(found)
@@ -97,5 +118,9 @@ def _newest_first(packages: Iterable[CondaPackage]) -> list[CondaPackage]:
     return [
         package
         for group in groups
-        for package in sorted(group, key=lambda each: (each.record.build_number, each.url), reverse=True)
+        for package in (sorted(group, key=_build_order, reverse=True) if len(group) > 1 else group)
     ]
+
+
+def _build_order(package: CondaPackage) -> tuple[int, str]:
+    return package.record.build_number, package.url

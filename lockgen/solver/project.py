@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 from lockgen.solver.candidates import Candidate
-from lockgen.solver.needs import Refusal, Terms
-from lockgen.solver.ranking import Preference, Ranking, in_order
+from lockgen.solver.needs import AnyNeed, Refusal, Terms
+from lockgen.solver.ranking import Listed, Preference, Ranking, mask_of
 from lockgen.solver.recipes import Buildable
 from lockgen.solver.terms import TermsReader
 from lockgen.sources.conda_package import CondaPackage
-from lockgen.sources.direct import DirectSource
 from lockgen.sources.metadata import Metadata
+
+if TYPE_CHECKING:
+    from lockgen.sources.direct import DirectSource
 
 
 class Project:
-    def __init__(self, name: str, listed: list[Candidate], reader: TermsReader) -> None:
+    def __init__(self, name: str, listed: Listed, reader: TermsReader) -> None:
         self.name = name
         self.listed = listed
-        self.buildable = Buildable(name)
+        self.buildable = Buildable(name, listed)
         self.direct: DirectSource | None = None
         self.builds: dict[Candidate, list[CondaPackage]] = {}
         self.preference = Preference()
-        self.ranking = Ranking([])
+        self.ranking = Ranking([], [])
         self.metadata: dict[Candidate, Metadata] = {}
         # Refusals that follow from the rest of the solve, such as a pre-release that nothing asked for.
         self.bans: dict[Candidate, Refusal] = {}
@@ -31,16 +36,15 @@ class Project:
     def rank(self, conda: dict[Candidate, list[CondaPackage]], preference: Preference, *, compiling: bool) -> None:
         others = [*conda, *(self.recipes() if compiling else ())]
         if not self.ranking.candidates or (others, preference) != (self._others, self.preference):
-            self.ranking = Ranking(in_order([*self.listed, *others], preference))
+            self.ranking = self.listed.ranking(others, preference)
         self.builds, self.preference, self._others = conda, preference, others
 
     def recipes(self) -> list[Candidate]:
-        waits_for = self.buildable.waits_for
         return [
             candidate
-            for candidate in self.buildable.releases
-            if candidate not in waits_for
-            or ((refusal := self.terms(waits_for[candidate]).refusal) and refusal.no_binary)
+            for candidate in self.buildable.candidates
+            if not (sdist := self.buildable.waits_for(candidate))
+            or ((refusal := self.terms(sdist).refusal) and refusal.no_binary)
         ]
 
     def terms(self, candidate: Candidate, extra: str = "", *, strict: bool = False) -> Terms:
@@ -48,7 +52,8 @@ class Project:
             return Terms(refusal=self.bans[candidate])
         metadata = self.metadata.get(candidate)
         key = (candidate, extra, strict, metadata is None)
-        if key not in self._terms:
+        terms = self._terms.get(key)
+        if terms is None:
             if extra:
                 terms = self._reader.of_extra(self.name, candidate, metadata, extra, strict=strict)
             elif candidate.kind == "recipe":
@@ -58,7 +63,18 @@ class Project:
             else:
                 terms = Terms()  # A conda build carries its own dependencies and rules.
             self._terms[key] = terms
-        return self._terms[key]
+        return terms
+
+    def needs(self, candidate: Candidate, extras: Iterable[str]) -> list[AnyNeed]:
+        return [need for extra in ("", *extras) for need in self.terms(candidate, extra).needs]
+
+    def detailed(self) -> int:
+        """The ranks that have terms of their own. The rest are refused for their files, or unread and free of needs."""
+        ranking = self.ranking
+        if self._reader.judges_unread(self.name):
+            return ranking.everything
+        known = (ranking.rank.get(each) for each in (*self.metadata, *self.bans))
+        return ranking.unlisted | mask_of(rank for rank in known if rank is not None)
 
     def is_unread(self, candidate: Candidate) -> bool:
         return candidate.kind in ("wheel", "sdist", "tree", "recipe") and candidate not in self.metadata

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable
+from functools import cache
 
 from packaging.version import Version
 
@@ -42,6 +43,9 @@ class Providers:
         self._names: dict[str, set[str]] = {}
         self._searched: set[str] = set()
         self._candidates: dict[tuple[str, str, str, Version | None, bool], Candidate] = {}
+        # By conda name, since reading one build changes what is inferred of its siblings.
+        self._offers: dict[str, dict[tuple[str, CondaPackage], Candidate | None]] = {}
+        self._is_in_channels = cache(self._has_spelling)
 
     def is_unread(self, package: CondaPackage) -> bool:
         return package.uses_python and package not in self.read
@@ -51,6 +55,7 @@ class Providers:
         for package, found in zip(unread, await asyncio.gather(*map(self._sources.distributions, unread)), strict=True):
             self.read[package] = {name: provided_version(package.version, own) for name, own in found.items()}
             self._read_by_name.setdefault(package.name, []).append(package)
+            self._offers.pop(package.name, None)
             for name in found:
                 self._names.setdefault(name, set()).add(package.name)
 
@@ -59,8 +64,10 @@ class Providers:
 
     def is_searchable(self, distribution: str) -> bool:
         """The channels have a name worth looking at, and it has not been looked at."""
-        names = (*likely_names(distribution), *possible_names(distribution))
-        return distribution not in self._searched and bool(self._spellings(names))
+        return distribution not in self._searched and self._is_in_channels(distribution)
+
+    def _has_spelling(self, distribution: str) -> bool:
+        return bool(self._spellings((*likely_names(distribution), *possible_names(distribution))))
 
     async def search(self, distributions: Iterable[str], known: Iterable[tuple[str, str]] = ()) -> None:
         """Offer the conda packages whose names suggest these distributions, and those `known` to hold them."""
@@ -88,6 +95,12 @@ class Providers:
         return groups
 
     def candidate(self, distribution: str, package: CondaPackage) -> Candidate | None:
+        offers, key = self._offers.setdefault(package.name, {}), (distribution, package)
+        if key not in offers:
+            offers[key] = self._candidate(distribution, package)
+        return offers[key]
+
+    def _candidate(self, distribution: str, package: CondaPackage) -> Candidate | None:
         if package in self.read:
             if distribution not in self.read[package]:
                 return None

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from lockgen.names import name_in
 from lockgen.solver.graph import Edge, Graph, Node
 from lockgen.solver.needs import CondaNeed
 from lockgen.solver.ranking import mask_of, ranks_in
-from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.sources.conda_package import CondaPackage
 
 _CONDA_DEPTH = 2
 
@@ -47,8 +48,7 @@ class _Demands:
         if name_in(spec) not in self._providers or "[" in spec or not depth:
             return True
         if spec not in self._specs:
-            builds = self._graph.knowledge.pool.usable(name_in(spec))
-            self._specs[spec] = any(each.matches(spec) and self._is_viable(each, depth) for each in builds)
+            self._specs[spec] = any(self._is_viable(each, depth) for each in self._graph.knowledge.pool.matching(spec))
         return self._specs[spec]
 
     def _is_viable(self, package: CondaPackage, depth: int) -> bool:

@@ -11,7 +11,8 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from lockgen.interpreter import marker_environment, minor_of, tag_ranks
-from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.names import name_in
+from lockgen.sources.conda_package import CondaPackage
 from lockgen.sources.hub import Sources
 from lockgen.sources.metadata import python_bound
 from lockgen.sources.releases import parse_version, tags_in
@@ -33,10 +34,15 @@ def is_too_new(package: CondaPackage, cutoff: datetime.datetime | None) -> bool:
 async def python_builds(sources: Sources, spec: Spec, target: Target) -> list[CondaPackage]:
     """Every final CPython release in the channels that lockgen can lock, whatever the spec's bound."""
     owner = (await sources.catalogue(target.platform)).owner.get("python")
+    builds = (await sources.conda_packages(target.platform, ["python"]))["python"]
+    return sources.shared(("pythons", target.platform, spec.exclude_newer), lambda: _lockable(builds, owner, spec))
+
+
+def _lockable(builds: list[CondaPackage], owner: str | None, spec: Spec) -> list[CondaPackage]:
     return [
         package
-        for package in await sources.conda_packages(target.platform, frozenset(["python"]), recursive=False)
-        if package.record.channel == owner
+        for package in builds
+        if package.channel == owner
         and re.fullmatch(r"\d+\.\d+(\.\d+)?", package.version)
         and numbers(package.version) >= OLDEST_PYTHON
         and not _OTHER_ABI.search(package.build)
@@ -45,7 +51,7 @@ async def python_builds(sources: Sources, spec: Spec, target: Target) -> list[Co
 
 
 def minors_of(builds: Iterable[CondaPackage], allowed: SpecifierSet) -> set[str]:
-    return {minor_of(package.version) for package in builds if allowed.contains(package.version)}
+    return set(map(minor_of, allowed.filter({package.version for package in builds})))
 
 
 class Pythons:
@@ -56,23 +62,20 @@ class Pythons:
         self.minor = minor
         self.builds = builds
         self.versions = frozenset(package.version for package in builds)
+        self._ranks = tag_ranks(target, minor)
+        self.abis = {(tag.interpreter, tag.abi) for tag in self._ranks}
         self.tag_rank = cache(self._tag_rank)
-        self._allowed: dict[str | None, frozenset[str]] = {}
-        self._accepted: dict[str, bool] = {}
+        self.allowed_by = cache(self._allowed_by)
+        self._accepts = cache(self._is_acceptable)
         self._markers: dict[tuple[str, str], frozenset[str]] = {}
 
     def _tag_rank(self, tag_text: str) -> int | None:
         """How good a wheel with these tags is, with 0 for the best. None if it does not install."""
-        ranks = tag_ranks(self.target, self.minor)
-        return min((ranks[tag] for tag in tags_in(tag_text) if tag in ranks), default=None)
+        return min((self._ranks[tag] for tag in tags_in(tag_text) if tag in self._ranks), default=None)
 
-    def allowed_by(self, requires_python: str | None) -> frozenset[str]:
-        if requires_python not in self._allowed:
-            bound = python_bound(requires_python)
-            self._allowed[requires_python] = frozenset(
-                each for each in self.versions if bound.contains(parse_version(each) or each)
-            )
-        return self._allowed[requires_python]
+    def _allowed_by(self, requires_python: str | None) -> frozenset[str]:
+        bound = python_bound(requires_python)
+        return frozenset(each for each in self.versions if bound.contains(parse_version(each) or each))
 
     def where(self, marker: Marker, extra: str) -> frozenset[str]:
         """The versions on which the marker holds. Raises ValueError if it cannot be evaluated."""
@@ -94,18 +97,14 @@ class Pythons:
 
     def can_run(self, package: CondaPackage) -> bool:
         """Do the conda package's `python` and `python_abi` dependencies allow one of these?"""
-        return all(self._accepts(each) for each in package.depends if each.startswith("python"))
+        return all(map(self._accepts, package.depends))
 
-    def _accepts(self, dependency: str) -> bool:
-        if dependency not in self._accepted:
-            name = name_in(dependency)
-            if name == "python_abi":
-                minor = re.match(r"python_abi[ =]+(\d+\.\d+)", dependency)
-                accepted = (not minor or minor[1] == self.minor) and not _OTHER_ABI.search(dependency)
-            else:
-                accepted = name != "python" or any(package.matches(dependency) for package in self.builds)
-            self._accepted[dependency] = accepted
-        return self._accepted[dependency]
+    def _is_acceptable(self, dependency: str) -> bool:
+        name = name_in(dependency)
+        if name == "python_abi":
+            minor = re.match(r"python_abi[ =]+(\d+\.\d+)", dependency)
+            return (not minor or minor[1] == self.minor) and not _OTHER_ABI.search(dependency)
+        return name != "python" or any(package.matches(dependency) for package in self.builds)
 
 
 def python_spec(versions: Iterable[str]) -> str:

@@ -2,63 +2,90 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from lockgen.solver.candidates import Candidate
+from packaging.version import Version
+
+from lockgen.recipe.written import WrittenRecipe
+from lockgen.solver.candidates import Candidate, Kind
+from lockgen.solver.ranking import Listed
 from lockgen.solver.request import Request
 from lockgen.sources.hub import Sources
-from lockgen.sources.pages import IndexFile
 from lockgen.sources.releases import Release
 
 if TYPE_CHECKING:
-    from lockgen.recipe.shelf import RecipeOffer, WrittenRecipe
+    from lockgen.recipe.shelf import RecipeOffer
 
 
-@dataclass
 class Buildable:
     """A distribution's recipe candidates. One recipe may provide several distributions; `main` gives the versions."""
 
-    main: str
-    releases: dict[Candidate, Release] = field(default_factory=dict)
-    # The sdist candidate of the same release, which must first turn out to be of no use as it is.
-    waits_for: dict[Candidate, Candidate] = field(default_factory=dict)
-    offers: dict[Candidate, RecipeOffer] = field(default_factory=dict)
-    insisted: bool = False
-    written: WrittenRecipe | None = None
-    # It has a recipe that the spec would have to opt in to.
-    dormant: bool = False
+    def __init__(
+        self,
+        name: str,
+        listed: Listed,
+        releases: Sequence[Release] = (),
+        written: WrittenRecipe | None = None,
+        *,
+        insisted: bool = False,
+        allowed: bool = False,
+    ) -> None:
+        """`releases` are those of `main`, and `allowed` says that the spec's allow-build names it."""
+        self.main = written.name if written else name
+        self.written = written
+        self.insisted = insisted
+        self.offers: dict[Candidate, RecipeOffer] = {}
+        self._is_main, self._listed, self._releases = name == self.main, listed, releases
+        self._opted_in = insisted or allowed
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        found = []
+        for release, needs_opt_in in self._with_source:
+            # With a wheel at hand, an opt-in recipe can still be the only way to a CUDA build.
+            if self._opted_in if needs_opt_in else self.insisted or not self._ready_made(release.version, "wheel"):
+                shape = release.shape
+                at = shape.unyanked_first(shape.sdists or range(len(shape.forms)))
+                found.append(Candidate("recipe", release.version, release, at))
+        return found
+
+    @property
+    def dormant(self) -> bool:
+        """It has a recipe that the spec would have to opt in to."""
+        return not self._opted_in and any(needs_opt_in for _, needs_opt_in in self._with_source)
+
+    def waits_for(self, candidate: Candidate) -> Candidate | None:
+        """The sdist of the same release, which must first turn out to be of no use as it is."""
+        return None if self.insisted else self._ready_made(candidate.version, "sdist")
+
+    def _ready_made(self, version: Version | None, kind: Kind) -> Candidate | None:
+        found = self._on_index.get(version)
+        return found if found and found.kind == kind else None
+
+    @cached_property
+    def _on_index(self) -> dict[Version | None, Candidate]:
+        return {each.version: each for each in self._listed.candidates} if self._is_main else {}
+
+    @cached_property
+    def _with_source(self) -> list[tuple[Release, bool]]:
+        """Each release that there is something to build from, and whether its recipe is opt-in."""
+        found = []
+        for release in self._releases:
+            unusable = self._ready_made(release.version, "nothing")
+            if unusable and unusable.refusal and not unusable.refusal.no_binary:
+                continue
+            recipe = self.written if self.written and self.written.covers(str(release.version)) else None
+            if (release.shape.sdists or (recipe and not recipe.needs_sdist)) and (recipe or self._is_main):
+                found.append((release, bool(recipe and recipe.opt_in)))
+        return found
 
 
-async def buildable(sources: Sources, request: Request, name: str, listed: list[Candidate]) -> Buildable:
+async def buildable(sources: Sources, request: Request, name: str, listed: Listed) -> Buildable:
     written = sources.written_recipe(name)
     main = written.name if written else name
-    entries = [entry for entry in request.wanted.python_entries if entry.name in (main, name)]
-    found = Buildable(main, insisted=any(entry.source == "recipe" for entry in entries), written=written)
-    if request.build_python or (written and name not in written.provides(request.target)):
-        return found
-    on_index = {candidate.version: candidate for candidate in listed}
-    for release in await sources.releases(main):
-        covered = bool(written and written.covers(str(release.version)))
-        ready_made = on_index.get(release.version) if name == main else None
-        if ready_made and ready_made.refusal and not ready_made.refusal.no_binary:
-            continue
-        has_source = bool(release.sdists) or (covered and written is not None and not written.needs_sdist)
-        if not has_source or (name != main and not covered):
-            continue
-        if covered and written and written.opt_in and not (found.insisted or main in request.spec.allow_build):
-            found.dormant = True
-            continue
-        # With a wheel at hand, an opt-in recipe can still be the only way to a CUDA build.
-        opted_in = covered and written is not None and written.opt_in
-        if ready_made and ready_made.kind == "wheel" and not (found.insisted or opted_in):
-            continue
-        candidate = Candidate("recipe", release.version, min(release.sdists or release.wheels, key=_is_yanked))
-        found.releases[candidate] = release
-        if ready_made and ready_made.kind == "sdist" and not found.insisted:
-            found.waits_for[candidate] = ready_made
-    return found
-
-
-def _is_yanked(file: IndexFile) -> bool:
-    return file.yanked is not None
+    insisted = any(entry.source == "recipe" for entry in request.wanted.python_entries if entry.name in (main, name))
+    is_offered = not request.build_python and (not written or name in written.provides(request.target))
+    releases = await sources.releases(main, request.wanted.index_of(main)) if is_offered else ()
+    return Buildable(name, listed, releases, written, insisted=insisted, allowed=main in request.spec.allow_build)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from lockgen.interpreter import minor_of
 from lockgen.lock.model import BuildRequirement
+from lockgen.names import name_in
 from lockgen.solver.build_environment import build_environment
 from lockgen.solver.candidates import SOME_CONDA, Candidate
 from lockgen.solver.encoding import Encoding, solve_conda_alone
 from lockgen.solver.graph import Graph, MissingFacts
-from lockgen.solver.knowledge import Knowledge, python_needs
+from lockgen.solver.knowledge import Knowledge, Read, python_needs
 from lockgen.solver.needs import AnyNeed, CondaNeed, Refusal
 from lockgen.solver.order import Priorities
 from lockgen.solver.project import Project
@@ -23,7 +24,7 @@ from lockgen.solver.ranking import is_pinned, mask_of, ranks_in
 from lockgen.solver.reluctance import ban_unjustified
 from lockgen.solver.request import Request
 from lockgen.solver.solution import Solution
-from lockgen.sources.conda_package import CondaPackage, name_in
+from lockgen.sources.conda_package import CondaPackage
 from lockgen.sources.hub import Sources
 
 _BATCH_SIZES = (1, 2, 4, 16, 64, 256, 512)
@@ -50,12 +51,12 @@ async def solve_target(sources: Sources, request: Request) -> Solution | Conflic
         package
         for package in await python_builds(sources, request.spec, request.target)
         if minor_of(package.version) == request.python_minor
-        and request.spec.python.contains(package.version)
         and request.build_python in (None, package.version)
+        and request.spec.python.contains(package.version)
     ]
     if not builds:
         return NoPython()
-    pythons = Pythons(request.target, request.python_minor, builds)
+    pythons = sources.shared((request.target, *builds), lambda: Pythons(request.target, request.python_minor, builds))
     knowledge = Knowledge(sources, request, await sources.catalogue(request.target.platform), pythons)
     return await _Rounds(knowledge).run()
 
@@ -108,7 +109,7 @@ class _Rounds:
         if self._request.thorough and knowledge.providers.presuming:
             knowledge.providers.presuming = False
             return True
-        if not knowledge.last_resort and any(each.buildable.releases for each in knowledge.projects.values()):
+        if not knowledge.last_resort and any(each.buildable.candidates for each in knowledge.projects.values()):
             knowledge.last_resort = knowledge.providers.presuming = True
             return True
         return False
@@ -144,7 +145,7 @@ class _Rounds:
     async def _graph(self) -> Graph:
         knowledge = self._knowledge
         while True:
-            names = (name for each in knowledge.projects for name in knowledge.providers.names(each))
+            names = {name for each in knowledge.projects for name in knowledge.providers.names(each)}
             await knowledge.pool.load(names, recursive=False)
             for project in knowledge.projects.values():
                 knowledge.rank(project)
@@ -153,13 +154,14 @@ class _Rounds:
             except MissingFacts as missing:
                 await knowledge.load(missing.needs)
                 continue
-            if not await knowledge.pool.load(graph.conda_names):
+            # Opening a name gives its conda candidates their dependencies.
+            if names.isdisjoint(await knowledge.pool.load(graph.conda_names)):
                 return graph
 
     async def _read_chosen(self, solution: Solution) -> bool:
         knowledge = self._knowledge
         providers = knowledge.providers
-        reads: list[Awaitable[None]] = []
+        reads: list[Read] = []
         searches, unopened = [], []
         for name, candidate in solution.chosen.items():
             project = knowledge.projects[name]
@@ -169,16 +171,16 @@ class _Rounds:
             elif candidate.kind == "conda" and not knowledge.pool.is_open(candidate.conda_name):
                 unopened.append(candidate.conda_name)
             elif project.is_unread(candidate):
-                reads += [knowledge.read(project, each, extras) for each in self._batch(solution, project)]
+                reads += [(project, each, extras) for each in self._batch(solution, project)]
             elif (
                 extras and candidate not in project.metadata and solution.conda[candidate.conda_name] in providers.read
             ):
-                reads.append(knowledge.read(project, candidate, extras))
+                reads.append((project, candidate, extras))
         builds = [each for package in solution.conda.values() for each in self._conda_batch(package)]
         if not (reads or searches or builds or unopened):
             return False
         # Conda facts change the rankings that the look-ahead uses, so they are applied only after it.
-        await asyncio.gather(*reads, *map(knowledge.sources.distributions, builds))
+        await asyncio.gather(knowledge.read(reads), *map(knowledge.sources.distributions, builds))
         await knowledge.pool.load(unopened)
         await providers.learn(builds)
         await providers.search(searches)
@@ -242,7 +244,7 @@ class _Rounds:
     async def _defer_to_conda(self, solution: Solution) -> bool:
         """Undo a wheel's win where it made the solver take an old conda package that does not need conda's."""
         knowledge = self._knowledge
-        needed = {name for package in solution.conda.values() for name in package.needs}
+        needed = solution.needed_by_conda
         anchors = sorted(
             {
                 f"{candidate.conda_name} =={candidate.conda_version}"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -19,8 +19,7 @@ from lockgen.sources.conda_package import CondaPackage
 Holder = Node | CondaPackage | None
 
 
-@dataclass(frozen=True)
-class Demand:
+class Demand(NamedTuple):
     holder: Holder
     need: Need | CondaNeed
 
@@ -75,6 +74,27 @@ class Solution:
             if isinstance(demand.need, Need):
                 found.setdefault(demand.need.name, []).append((demand.holder, demand.need))
         return found
+
+    @cached_property
+    def demands_of(self) -> dict[Holder, list[Need | CondaNeed]]:
+        found: dict[Holder, list[Need | CondaNeed]] = {}
+        for holder, need in self.demands:
+            found.setdefault(holder, []).append(need)
+        return found
+
+    @cached_property
+    def nodes_of(self) -> dict[str, list[Node]]:
+        """By distribution, its own node and those of its extras."""
+        found: dict[str, list[Node]] = {}
+        for node in self.ranks:
+            if node.project:
+                found.setdefault(node.project.name, []).append(node)
+        return found
+
+    @cached_property
+    def needed_by_conda(self) -> frozenset[str]:
+        """The names that the chosen conda packages depend on."""
+        return frozenset().union(*(package.needs for package in self.conda.values()))
 
     def demands_on(self, name: str) -> list[tuple[Holder, Need]]:
         return self._demands_by_name.get(name, [])

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from lockgen.recipe.shelf import RecipeOffer
 from lockgen.rules.book import RuleBook
 from lockgen.rules.model import Rule, RuleRequirement, Subject
-from lockgen.solver.candidates import Candidate, native_sdist, wrong_python
+from lockgen.solver.candidates import Candidate
+from lockgen.solver.file_choice import native_sdist, wrong_python
 from lockgen.solver.needs import NO_TERMS, AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms, need_for
 from lockgen.solver.pythons import Pythons, python_spec
 from lockgen.sources.metadata import Metadata, parse_requirement
-from lockgen.sources.releases import is_pure_wheel, parse_version, upload_time
-from lockgen.spec.model import Spec
+from lockgen.sources.releases import parse_version, upload_time
+from lockgen.spec.model import Source, Spec
+
+if TYPE_CHECKING:
+    from lockgen.recipe.shelf import RecipeOffer
 
 
 class _Unusable(Exception):
@@ -31,13 +36,18 @@ class TermsReader:
         entries = (entry for wanted in spec.targets for entry in wanted.python_entries)
         self._named_directly = {entry.name for entry in entries if entry.direct} | spec.exclude
         self._needs: dict[tuple[str, str], Need | None] = {}
+        self._by_rules: dict[tuple[str, str, Source | None, bool], Need] = {}
+
+    def judges_unread(self, name: str) -> bool:
+        """May a rule apply to one of its files before that is read?"""
+        return not all(rule.package.needs for rule in self.book.naming(name))
 
     def of_file(self, name: str, candidate: Candidate, metadata: Metadata | None) -> Terms:
         """The terms of a wheel or an sdist; without its metadata, only those that rules impose."""
         if candidate.refusal:
             return Terms(refusal=candidate.refusal)
-        if metadata is None and all(rule.package.needs for rule in self.book.naming(name)):
-            return NO_TERMS  # True of nearly every release, so it is worth a short cut.
+        if metadata is None and not self.judges_unread(name):
+            return NO_TERMS
         needs: list[AnyNeed] = []
         if metadata:
             assert candidate.file
@@ -89,7 +99,7 @@ class TermsReader:
 
     def requirements(self, metadata: Metadata, extra: str = "") -> list[Need]:
         """The package's own requirements on this target, or those that an extra adds."""
-        needs = (need for text in metadata.requires if (need := self.requirement(text, extra)))
+        needs = (need for text in metadata.requires_with(extra) if (need := self.requirement(text, extra)))
         return [self._overridden(need) for need in needs if need.name not in self._spec.exclude]
 
     def overrides(self, name: str) -> list[Need]:
@@ -124,12 +134,7 @@ class TermsReader:
             return None
         if requirement.url and canonicalize_name(requirement.name) not in self._named_directly:
             raise _Unusable(f"needs {requirement.name} from a URL, which the spec must name too")
-        return Need(
-            canonicalize_name(requirement.name),
-            requirement.specifier,
-            frozenset(map(canonicalize_name, requirement.extras)),
-            pythons=None if where == pythons.versions else where,
-        )
+        return need_in(text, None if where == pythons.versions else where)
 
     def _terms(
         self,
@@ -142,7 +147,7 @@ class TermsReader:
     ) -> Terms:
         try:
             declared = self.requirements(metadata, extra) if metadata else []
-            subject = replace(subject_of(name, candidate, frozenset(need.name for need in declared)), build=build)
+            subject = subject_of(name, candidate, frozenset([need.name for need in declared]), build)
             rules = self.book.matching(subject, extra or None)
             ruled = self.of_rules(rules, subject, metadata)
         except _Unusable as error:
@@ -165,16 +170,21 @@ class TermsReader:
             return Refusal("has metadata for another name or version than its file's")
         return None
 
+    def _imposed(self, rule: Rule, text: str, source: Source | None, optional: bool) -> Need:
+        key = (rule.id, text, source, optional)
+        if key not in self._by_rules:
+            self._by_rules[key] = replace(need_in(text, None), optional=optional, source=source, why=rule)
+        return self._by_rules[key]
+
     def _rule_needs(self, rule: Rule, subject: Subject | None, metadata: Metadata | None) -> Iterator[AnyNeed]:
         version = subject.version.public if subject and subject.version else None
 
         def filled(requirements: tuple[RuleRequirement, ...], *, optional: bool = False) -> Iterator[Need]:
             for each in requirements:
                 if version or "{version}" not in each.template:
-                    need = self.requirement(each.template.replace("{version}", version or ""))
-                    assert need
+                    need = self._imposed(rule, each.template.replace("{version}", version or ""), each.source, optional)
                     if optional or need.name not in self._spec.exclude:
-                        yield replace(need, optional=optional, source=each.source, why=rule)
+                        yield need
 
         yield from filled(rule.require)
         yield from filled(rule.constrain, optional=True)
@@ -191,17 +201,18 @@ class TermsReader:
                         yield self._overridden(Need(need.name, SpecifierSet(f">={floor.public}"), why=rule))
 
 
+@cache
+def need_in(text: str, pythons: frozenset[str] | None) -> Need:
+    """One object for all targets, which spares them hashing and comparing it."""
+    requirement = parse_requirement(text)
+    extras = frozenset(map(canonicalize_name, requirement.extras))
+    return Need(canonicalize_name(requirement.name), requirement.specifier, extras, pythons=pythons)
+
+
 def missing_extra(extra: str) -> str:
     return f'has no extra "{extra}"'
 
 
-def subject_of(name: str, candidate: Candidate, needs: frozenset[str] = frozenset()) -> Subject:
-    file = candidate.file
-    return Subject(
-        name,
-        candidate.version,
-        candidate.source,
-        compiled_wheel=candidate.kind == "wheel" and file is not None and not is_pure_wheel(file),
-        released=upload_time(file) if file and needs else None,
-        needs=needs,
-    )
+def subject_of(name: str, candidate: Candidate, needs: frozenset[str] = frozenset(), build: str = "") -> Subject:
+    released = upload_time(file) if needs and (file := candidate.file) else None
+    return Subject(name, candidate.version, candidate.source, build, candidate.is_compiled_wheel, released, needs)

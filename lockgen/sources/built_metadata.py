@@ -11,15 +11,34 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockgen.errors import CheckError, Problem
-from lockgen.net.cache import cache_dir
-from lockgen.sources.index_files import read_wheel
+from lockgen.net.cache import Bucket, cache_dir
+from lockgen.net.http import Http
+from lockgen.sources.direct import DirectSource
+from lockgen.sources.index_files import IndexFiles
+from lockgen.sources.indexes import Indexes
 from lockgen.sources.metadata import Metadata
 from lockgen.sources.source_tree import copy_of
+from lockgen.sources.wheel import read_wheel
 
 _LINES_SHOWN = 12
 
 
-def build_metadata(name: str, static: Metadata, source: Path, uv_options: Sequence[str]) -> Metadata:
+def built_metadata(name: str, source: DirectSource, http: Http, indexes: Indexes, files: IndexFiles) -> Metadata:
+    file, cache = source.file, Bucket("built-metadata-v2")
+    key = f"{file.url} {source.declared or files.sha256(file)}"
+    if cached := cache.get(key):
+        return Metadata.from_json(cached)
+    with tempfile.TemporaryDirectory() as scratch:
+        path = source.tree or Path(scratch, "source" + "".join(Path(file.name).suffixes[-2:]))
+        if source.tree is None:
+            with path.open("w+b") as sdist:
+                http.download(file.url, sdist, file.sha256)
+        metadata = _build(name, source.metadata, path, indexes.uv_options())
+    cache.put(key, metadata.to_json())
+    return metadata
+
+
+def _build(name: str, static: Metadata, source: Path, uv_options: Sequence[str]) -> Metadata:
     """Build a wheel of an sdist or a folder with this machine's Python, and read it."""
     from uv import find_uv_bin
 

@@ -43,14 +43,16 @@ class Catalogue:
 
     def __init__(self, names_by_channel: dict[str, set[str]]) -> None:
         # Reversed, so that the first channel with a name owns it.
-        self.owner = {name: url for url, names in reversed(names_by_channel.items()) for name in names}
+        self.owner: dict[str, str] = {}
+        for url, names in reversed(names_by_channel.items()):
+            self.owner.update(dict.fromkeys(names, url))
         self._spellings: dict[str, list[str]] = {}
-        for name in self.owner:
-            if "_" in name or "." in name:
-                self._spellings.setdefault(canonicalize_name(name), []).append(name)
+        for name in [name for name in self.owner if "_" in name or "." in name]:
+            self._spellings.setdefault(canonicalize_name(name), []).append(name)
 
     def spelt_like(self, normalised: str) -> list[str]:
-        return sorted({*self._spellings.get(normalised, ()), *([normalised] if normalised in self.owner else ())})
+        own = [normalised] if normalised in self.owner else []
+        return sorted({*self._spellings[normalised], *own}) if normalised in self._spellings else own
 
 
 class Channels:
@@ -60,7 +62,7 @@ class Channels:
         self._access = access or Access()
         self._http = Http(offline=offline, access=self._access)
         self._seconds = 10 * timeout_seconds()  # For a whole repodata file, with the gateway's own retries.
-        self._seen = Bucket("subdirs-v1")
+        self._seen = Bucket("subdirs-v2")
         self._packages: dict[str, CondaPackage] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._folder = self._cache_folder()
@@ -138,8 +140,8 @@ class Channels:
             self._seen.put(key, bool(found))
         return {name.normalized for name in found}
 
-    async def packages(self, platform: str, names: Iterable[str], *, recursive: bool) -> list[CondaPackage]:
-        """Every build of these names in any channel, and with `recursive` all that those may need."""
+    async def packages(self, platform: str, names: Iterable[str]) -> dict[str, list[CondaPackage]]:
+        """Every build of these names in any channel."""
         urls, wanted = list(self.urls.values()), sorted(names)
         try:
             found = await self._ask(
@@ -147,19 +149,20 @@ class Channels:
                     [Channel(url) for url in urls],
                     [Subdir(platform), Subdir("noarch")],
                     wanted,
-                    recursive=recursive,
+                    recursive=False,
                     channel_relations="disabled",
                 )
             )
         except GatewayError as error:
             raise self._fault(", ".join(urls), error) from error
-        packages = []
+        packages: dict[str, list[CondaPackage]] = {name: [] for name in wanted}
         for records in found:
             for record in records:
                 url = record.url
                 if url.startswith("file:") and not local_path(record.channel or ""):
                     raise SystemFault(f"the channel {record.channel} points at a file on this machine: {url}")
-                packages.append(self._packages.get(url) or self._packages.setdefault(url, CondaPackage(record, url)))
+                package = self._packages.get(url) or self._packages.setdefault(url, CondaPackage(record, url))
+                packages.setdefault(package.name, []).append(package)
         return packages
 
     async def _ask(self, question: Callable[[Gateway], Awaitable[T]]) -> T:

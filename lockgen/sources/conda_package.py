@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from functools import cache, cached_property
 
 from rattler import MatchSpec, RepoDataRecord
 from rattler.exceptions import InvalidMatchSpecError
+
+from lockgen.names import name_in
 
 
 @cache
@@ -17,12 +18,6 @@ def match_spec(text: str) -> MatchSpec | None:
         return None
 
 
-@cache
-def name_in(dependency: str) -> str:
-    """The package that a match spec from a record is about."""
-    return re.split(r"[\s<>=!~\[]", dependency.strip().rpartition("::")[2], maxsplit=1)[0].lower()
-
-
 class CondaPackage:
     """Compares by identity: there is one of these for each URL."""
 
@@ -30,11 +25,9 @@ class CondaPackage:
         self.record = record
         self.url = url
         self.name: str = record.name.normalized
+        self.version = str(record.version)
+        self.channel = record.channel
         self.depends: list[str] = record.depends
-
-    @cached_property
-    def version(self) -> str:
-        return str(self.record.version)
 
     @cached_property
     def build(self) -> str:

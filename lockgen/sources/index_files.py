@@ -4,40 +4,39 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
 import tempfile
-from typing import IO
 
 from packaging.utils import canonicalize_name
 
 from lockgen import limits
 from lockgen.errors import SystemFault
 from lockgen.locations import local_path, without_credentials
-from lockgen.net.archives import BrokenArchive, open_in_zip, open_zip, read_member
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http, check_digest, not_cached
-from lockgen.net.remote_file import download_archive, read_archive
-from lockgen.net.zip_search import narrowed
 from lockgen.sources.metadata import Metadata, parse_metadata
 from lockgen.sources.pages import IndexFile
-from lockgen.sources.sdist import read_sdist
 
 
 class IndexFiles:
     def __init__(self, http: Http) -> None:
         self._http = http
-        self._metadata = Bucket("metadata-v2")
-        self._hashes = Bucket("hashes-v1")
-        self._stamps = Bucket("stamps-v1")
+        self._metadata = Bucket("metadata-v3")
+        self._hashes = Bucket("hashes-v2")
+        self._stamps = Bucket("stamps-v2")
+
+    def cached_metadata(self, file: IndexFile) -> Metadata | None:
+        """What can be told without asking a server or opening the file."""
+        return self._remembered(None if local_path(file.url) else file.sha256)
+
+    def _remembered(self, key: str | None) -> Metadata | None:
+        cached = key and self._metadata.get(key)
+        return Metadata.from_json(cached) if cached else None
 
     def metadata(self, file: IndexFile) -> Metadata:
         key = self._identity(file)
-        if key and (cached := self._metadata.get(key)):
-            return Metadata.from_json(cached)
-        try:
-            metadata = self._from_pep_658(file) or self._from_archive(file)
-        except BrokenArchive as error:
-            metadata = Metadata(defect=f"has a file that cannot be read: {file.name} ({error})")
+        if cached := self._remembered(key):
+            return cached
+        metadata = self._from_pep_658(file) or self._from_archive(file)
         if key:
             self._metadata.put(key, metadata.to_json())
         return metadata
@@ -49,6 +48,8 @@ class IndexFiles:
         key = self._identity(file)
         if key and (cached := self._hashes.get(key)):
             return str(cached)
+        from lockgen.net.remote_file import download_archive
+
         with tempfile.TemporaryFile() as spool:
             digest = download_archive(self._http, file.url, spool, file.size, None)
         if key:
@@ -92,22 +93,18 @@ class IndexFiles:
         return metadata if is_plausible or (file.metadata and metadata.name) else None
 
     def _from_archive(self, file: IndexFile) -> Metadata:
-        if file.is_wheel:
-            return read_archive(self._http, file.url, file.size, file.sha256, read_wheel)
-        return read_archive(
-            self._http, file.url, file.size, file.sha256, lambda data: read_sdist(data, file.name), whole=True
-        )
+        from lockgen.net.archives import BrokenArchive
+        from lockgen.net.remote_file import read_archive
+        from lockgen.sources.sdist import read_sdist
+        from lockgen.sources.wheel import read_wheel
+
+        read = read_wheel if file.is_wheel else lambda data: read_sdist(data, file.name)
+        try:
+            return read_archive(self._http, file.url, file.size, file.sha256, read, whole=not file.is_wheel)
+        except BrokenArchive as error:
+            return Metadata(defect=f"has a file that cannot be read: {file.name} ({error})")
 
 
 def _is_about(metadata: Metadata, wheel: IndexFile) -> bool:
     name, version, *_ = [*wheel.name.split("-"), ""]
     return (metadata.name, metadata.version) == (canonicalize_name(name), version)
-
-
-def read_wheel(file: IO[bytes]) -> Metadata:
-    with open_zip(narrowed(file, b".dist-info/METADATA")) as wheel:
-        found = [each for each in wheel.infolist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", each.filename)]
-        if len(found) != 1:
-            raise BrokenArchive("it should have exactly one .dist-info/METADATA")
-        with open_in_zip(wheel, found[0]) as member:
-            return parse_metadata(read_member(member, limits.METADATA))

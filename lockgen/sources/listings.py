@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -14,6 +17,7 @@ from lockgen.locations import file_name, local_path, without_credentials
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http, Reply, not_cached, number_setting
 from lockgen.sources.pages import IndexFile, list_folder, parse_html_page, parse_json_page
+from lockgen.sources.releases import Release, group_releases, packed, unpacked
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.5, text/html;q=0.1"
 _PACKAGE = re.compile(r".+-v?\d.*\.(whl|tar\.gz|tgz|zip|tar\.bz2|egg)")
@@ -22,35 +26,39 @@ _LISTING = re.compile(rb"(?i)pypi:repository-version|links for|index of|director
 _PASSWORD_FIELD = re.compile(rb"""(?i)type\s*=\s*["']?password""")
 
 
-def default_index() -> str:
-    """Remembered, because the library that knows it takes longer to import than a warm solve."""
-    remembered = Bucket("defaults-v1")
-    if url := remembered.get("index"):
-        return str(url)
-    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+class NotAtHand(Exception):
+    """The answer would take a request, and the caller said not to wait for one."""
 
-    remembered.put("index", PYPI_SIMPLE_ENDPOINT)
-    return PYPI_SIMPLE_ENDPOINT
+
+class _Entry(NamedTuple):
+    # None for a page that is not there.
+    body: memoryview | None
+    etag: str | None
+    fetched: float
+    lifetime: float
 
 
 class Listings:
     def __init__(self, http: Http, *, refresh: bool) -> None:
         self._http = http
-        self._cache = Bucket("listings-v1")
+        self._cache = Bucket("listings-v2")
         self._lifetime = 0 if refresh else number_setting("LOCKGEN_LISTING_SECONDS", 600)
 
-    def project(self, index: str, name: str) -> list[IndexFile] | None:
-        """The project's files, or None if the index does not know it."""
+    def project(self, index: str, name: str, *, wait: bool) -> list[Release] | None:
+        """The project's releases, newest first, or None if the index does not know it."""
         url = f"{index.rstrip('/')}/{name}/"
         if path := local_path(url):
-            return self._local(url) if path.exists() else None
-        return self._remote(url)
+            return group_releases(name, self._local(url)) if path.exists() else None
+        body = self._remote(url, lambda files: packed(group_releases(name, files)), is_project=True, wait=wait)
+        return None if body is None else unpacked(body)
 
-    def links(self, url: str) -> list[IndexFile]:
-        files = self._local(url) if local_path(url) else self._remote(url, must_exist=True)
-        if files is None:
+    def links(self, url: str, *, wait: bool) -> list[IndexFile]:
+        if local_path(url):
+            return self._local(url)
+        body = self._remote(url, lambda files: json.dumps(files).encode(), is_project=False, wait=wait)
+        if body is None:
             raise SystemFault(f"cannot fetch the find-links page {url}: HTTP 404")
-        return files
+        return list(map(IndexFile._make, json.loads(bytes(body))))
 
     def _local(self, url: str) -> list[IndexFile]:
         path = local_path(url)
@@ -71,33 +79,46 @@ class Listings:
             return files
         return [file._replace(url=access.public(without_credentials(file.url), page)) for file in files]
 
-    def _remote(self, url: str, *, must_exist: bool = False) -> list[IndexFile] | None:
-        entry = self._cache.get(url)
-        if must_exist and entry and entry["files"] is None:
-            entry = None  # That was a fault, which may be over.
-        if entry is None and self._http.offline:
+    def _remote(
+        self, url: str, encode: Callable[[list[IndexFile]], bytes], *, is_project: bool, wait: bool
+    ) -> memoryview | None:
+        key = url if is_project else f"links {url}"
+        entry = self._cached(key)
+        if entry and (self._http.offline or 0 <= time.time() - entry.fetched < min(entry.lifetime, self._lifetime)):
+            return entry.body
+        if self._http.offline:
             raise not_cached(f"the listing {without_credentials(url)}")
-        fresh = entry and 0 <= time.time() - entry["fetched"] < min(entry["lifetime"], self._lifetime)
-        if not fresh and not self._http.offline:
-            headers = {"Accept": _ACCEPT}
-            if entry and entry["etag"]:
-                headers["If-None-Match"] = entry["etag"]
-            reply = self._http.get(url, headers, also=(304, 404, 410) if len(headers) > 1 else (404, 410))
-            if reply.status != 304:
-                found = reply.status == 200
-                if not found and _was_diverted(url, reply):
-                    raise SystemFault(
-                        f"cannot fetch {without_credentials(url)}: it redirects to another page, "
-                        f"which gives HTTP {reply.status}",
-                        hint="a proxy or a login page may be answering in its place",
-                    )
-                entry = {
-                    "files": self._public(url, _parse(url, reply)) if found else None,
-                    "etag": found and reply.headers.get("etag"),
-                }
-            entry = {**entry, "fetched": time.time(), "lifetime": _lifetime(reply)}
-            self._cache.put(url, entry)
-        return None if entry["files"] is None else list(map(IndexFile._make, entry["files"]))
+        if not wait:
+            raise NotAtHand
+        entry = self._fetch(url, encode, entry)
+        # A missing find-links page is a fault, which may soon be over.
+        if is_project or entry.body is not None:
+            self._cache.put_bytes(key, json.dumps(entry[1:]).encode() + b"\n" + (entry.body or b""))
+        return entry.body
+
+    def _cached(self, key: str) -> _Entry | None:
+        if not (data := self._cache.get_bytes(key)):
+            return None
+        start = data.index(b"\n") + 1
+        return _Entry(memoryview(data)[start:] or None, *json.loads(data[:start]))
+
+    def _fetch(self, url: str, encode: Callable[[list[IndexFile]], bytes], earlier: _Entry | None) -> _Entry:
+        if earlier and earlier.etag:
+            reply = self._http.get(url, {"Accept": _ACCEPT, "If-None-Match": earlier.etag}, also=(304, 404, 410))
+            if reply.status == 304:
+                return earlier._replace(fetched=time.time(), lifetime=_lifetime(reply))
+        else:
+            reply = self._http.get(url, {"Accept": _ACCEPT}, also=(404, 410))
+        if reply.status == 200:
+            body = encode(self._public(url, _parse(url, reply)))
+            return _Entry(memoryview(body), reply.headers.get("etag"), time.time(), _lifetime(reply))
+        if _was_diverted(url, reply):
+            raise SystemFault(
+                f"cannot fetch {without_credentials(url)}: it redirects to another page, "
+                f"which gives HTTP {reply.status}",
+                hint="a proxy or a login page may be answering in its place",
+            )
+        return _Entry(None, None, time.time(), _lifetime(reply))
 
 
 def _lifetime(reply: Reply) -> float:

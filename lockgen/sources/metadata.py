@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -14,7 +14,8 @@ from packaging.utils import canonicalize_name
 
 from lockgen import limits
 
-LARGEST_METADATA = limits.METADATA.most
+# A requirement whose whole marker is one extra, as most of a large project's are.
+_OF_ONE_EXTRA = re.compile(r"""[^;@]*;\s*extra\s*==\s*['"]([a-z0-9._-]+)['"]\s*""")
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,12 @@ class Metadata:
     # Why the file cannot be locked, worded to follow the package's name.
     defect: str | None = None
 
+    def requires_with(self, extra: str) -> list[str]:
+        """Without those that are plainly for another extra, which then need no parsing."""
+        return [text for text in self.requires if _sole_extra(text) in (None, extra)]
+
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return dict(vars(self))
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Metadata:
@@ -40,6 +45,12 @@ class Metadata:
             key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
         }
         return cls(**fields)
+
+
+@cache
+def _sole_extra(text: str) -> str | None:
+    match = _OF_ONE_EXTRA.fullmatch(text)
+    return canonicalize_name(match[1]) if match else None
 
 
 @cache

@@ -116,6 +116,10 @@ class TargetSpec:
     def entries(self) -> tuple[PythonEntry | CondaEntry, ...]:
         return (*self.python_entries, *self.conda_entries)
 
+    def index_of(self, name: str) -> Index | None:
+        """The index that an entry ties this distribution to."""
+        return next((entry.index for entry in self.python_entries if entry.name == name and entry.index), None)
+
     def for_python(self, minor: str) -> TargetSpec:
         """Without the entries whose markers exclude this target and Python."""
 

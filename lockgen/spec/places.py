@@ -9,13 +9,12 @@ from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
 
-from lockgen.locations import absolute_url, is_url, local_path, portable
+from lockgen.locations import ARCHIVE_SUFFIXES, absolute_url, is_url, local_path, portable
 from lockgen.spec.model import Direct, Index
 from lockgen.toml.document import Value
 
 DIRECT_KEYS = ("git", "ref", "subdirectory", "url", "path", "editable", "requires")
 
-_ARCHIVES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz")
 _GOES_WITH = {"ref": ("git",), "subdirectory": ("git",), "editable": ("path",), "requires": ("git", "url", "path")}
 _CREDENTIAL = "this URL holds a credential, which would be committed: use ~/.netrc or LOCKGEN_AUTH_<HOST>"
 
@@ -61,7 +60,7 @@ def read_direct(entry: Value) -> Direct | None:
         return Direct("path", location, editable=editable, requires=requires)
     if editable:
         entry["editable"].report("only a folder can be editable")
-    if not (urlsplit(location).path if is_url(location) else location).endswith(_ARCHIVES):
+    if not (urlsplit(location).path if is_url(location) else location).endswith(ARCHIVE_SUFFIXES):
         entry[kinds[0]].report("this is neither a folder, a wheel nor an sdist")
     return Direct("url", location, requires=requires)
 

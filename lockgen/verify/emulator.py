@@ -102,8 +102,8 @@ async def _packages(here: Target, glibc: str, *, offline: bool) -> tuple[LockedP
     from lockgen.sources.channels import Channels
 
     with contextlib.closing(Channels([_CHANNEL], Path(), offline=offline)) as channels:
-        offered = await channels.packages(HOST, [_QEMU, _SYSROOT], recursive=True)
-        sysroots = {each.version for each in offered if each.name == _SYSROOT}
+        offered = await channels.packages(HOST, [_SYSROOT])
+        sysroots = {each.version for each in offered[_SYSROOT]}
         oldest = min((each for each in sysroots if numbers(each) >= numbers(glibc)), key=numbers, default=glibc)
         virtual = [
             rattler.GenericVirtualPackage(

@@ -9,6 +9,7 @@ from pathlib import Path
 from lockgen.host.resources import system_text
 from lockgen.interpreter import minor_of
 from lockgen.lock.model import LockedTarget
+from lockgen.names import name_in
 from lockgen.verify.inventory import Distribution, Inventory
 from lockgen.verify.result import Result
 from lockgen.verify.runner import Runner
@@ -35,8 +36,8 @@ def check_python(locked: LockedTarget, runner: Runner, repair: str) -> Result:
 
 def named_distributions(locked: LockedTarget, inventory: Inventory) -> list[Distribution]:
     """Those that the spec names; or, in another tool's lock, those that nothing else depends on."""
-    names = {re.split(r"[^\w-]", text)[0] for text in locked.requested}
-    conda_names = {text.split(" ")[0] for text in locked.requested_conda}
+    names = set(map(name_in, locked.requested))
+    conda_names = set(map(name_in, locked.requested_conda))
     if not locked.target.glibc and not locked.target.macos:
         needed = {name for package in locked.packages for name in package.dependencies}
         names = conda_names = {package.name for package in locked.packages} - needed

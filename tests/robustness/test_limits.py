@@ -17,8 +17,8 @@ from support.packages import core_metadata, tar_of, zip_of, zstd
 
 from lockgen import limits
 from lockgen.net.archives import BrokenArchive, tar_members
-from lockgen.sources.index_files import read_wheel
 from lockgen.sources.sdist import read_sdist
+from lockgen.sources.wheel import read_wheel
 
 MIB = 1 << 20
 MOST_MEMORY = 500 * MIB

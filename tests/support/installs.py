@@ -98,6 +98,9 @@ def contents(prefix):
 def start(folder, *arguments, **options):
     """lockgen in a process group of its own."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # In a background job Ctrl-C is ignored, and only a handler of our own keeps a child from inheriting that.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen(
         [*LOCKGEN, *map(str, arguments)], cwd=folder, text=True, start_new_session=True, **{**pipes, **options}
     )

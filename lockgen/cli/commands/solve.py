@@ -34,8 +34,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.cli.report import report_solve
-
     tune_for_solving()
     spec = lockgen.load_spec(arguments.spec)
     sides = _earlier_locks(spec, replacing=arguments.upgrade and not arguments.target)
@@ -50,6 +48,8 @@ def run(arguments: argparse.Namespace) -> None:
             refresh=arguments.refresh,
             progress=progress,
         )
+    from lockgen.cli.report import report_solve
+
     if len(sides) > 1:
         output.remark("note", "the lock had a merge conflict; both sides' versions were kept where they fit")
     files = [] if arguments.dry_run else lockgen.write_lock(resolution.lock, spec.lock_path)
@@ -57,11 +57,13 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _earlier_locks(spec: Spec, *, replacing: bool) -> list[Lock]:
+    if not spec.lock_path.exists():
+        return []
     from lockgen.lock.conflicts import read_sides
     from lockgen.lock.read import NewerFormatError
 
     try:
-        return read_sides(spec.lock_path) if spec.lock_path.exists() else []
+        return read_sides(spec.lock_path)
     except lockgen.InputError as error:
         if replacing and not isinstance(error, NewerFormatError):
             return []
