@@ -15,7 +15,7 @@ from measuring import LOCKGEN, UV_PLATFORMS, Job, medians, run
 from uv import find_uv_bin
 
 from lockgen.host.probe import probe_host
-from lockgen.net.http import certificate_file
+from lockgen.settings import certificate_file
 
 STACK = {"trax": "==1.4.1", "chex": "*", "h5py": "*"}
 BACKTRACKING = {"boto3": "*", "urllib3": "<1.25.4"}

@@ -11,12 +11,19 @@ from lockgen import limits
 from lockgen.errors import InputError, SystemFault
 
 # UTF-32 comes first because its little-endian mark begins like UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+_ENCODINGS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (b"", "utf-8"),
 )
+
+
+def encoding_of(data: bytes) -> tuple[bytes, str]:
+    """The byte-order mark, which may be empty, and the encoding of what follows it."""
+    return next(each for each in _ENCODINGS if data.startswith(each[0]))
 
 
 def read_bytes(path: Path, limit: limits.Limit) -> bytes:
@@ -35,7 +42,8 @@ def read_text(path: Path, limit: limits.Limit = limits.DOCUMENT) -> str:
         data = read_bytes(path, limit)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    mark, encoding = encoding_of(data)
+    data = data[len(mark) :]
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -46,6 +54,11 @@ def read_text(path: Path, limit: limits.Limit = limits.DOCUMENT) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def temporary_beside(path: Path) -> Path:
+    """A hidden name on the same file system, from which a rename is atomic."""
+    return path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+
+
 def write_atomically(contents: Mapping[Path, bytes], *, durable: bool = True) -> None:
     """Replace each file whole, and none until all of them are safely on disk."""
     staged: dict[Path, Path] = {}
@@ -53,7 +66,7 @@ def write_atomically(contents: Mapping[Path, bytes], *, durable: bool = True) ->
     try:
         for path, data in contents.items():
             real = path.resolve()  # Write through a symbolic link instead of replacing it.
-            staged[real] = real.with_name(f".{real.name}.{os.urandom(6).hex()}.tmp")
+            staged[real] = temporary_beside(real)
             with staged[real].open("xb") as file:
                 file.write(data)
                 if durable:

@@ -3,16 +3,53 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote, urlsplit, urlunsplit
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit, urlunsplit
+
+from lockgen.errors import InputError
 
 SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz")
 ARCHIVE_SUFFIXES = (".whl", *SDIST_SUFFIXES)
+COMMIT = r"[0-9a-f]{40}|[0-9a-f]{64}"
+
+
+class GitSource(NamedTuple):
+    """A locked git source, which as a string is in pip's spelling."""
+
+    repository: str
+    commit: str
+    subdirectory: str = ""
+
+    @classmethod
+    def parse(cls, url: str) -> GitSource:
+        address, _, fragment = url.removeprefix("git+").partition("#")
+        repository, _, commit = address.rpartition("@")
+        inside = re.search(r"(?:^|&)subdirectory=([^&]+)", fragment)
+        return cls(repository, commit, unquote(inside[1]) if inside else "")
+
+    def checked(self) -> GitSource:
+        """Another tool's lock may name a branch, and a forged one a folder outside the checkout."""
+        escapes = self.subdirectory.startswith("/") or ".." in self.subdirectory.split("/")
+        if escapes or not self.repository or not re.fullmatch(COMMIT, self.commit):
+            shown = self._replace(repository=without_credentials(self.repository))
+            raise InputError(f"{shown} is not a git source with a full git commit", hint="solve the spec again")
+        return self
+
+    def __str__(self) -> str:
+        inside = f"#subdirectory={quote(self.subdirectory)}" if self.subdirectory else ""
+        return f"git+{self.repository}@{self.commit}{inside}"
 
 
 def is_url(location: str) -> bool:
     return "://" in location
+
+
+def with_ssh_scheme(address: str) -> str:
+    """git's `user@host:path` as a URL. Any other address stays as it is."""
+    return re.sub(r"^([\w.-]+@[\w.-]+):(?!//)", r"ssh://\1/", address)
 
 
 def is_parsable(url: str) -> bool:

@@ -24,6 +24,8 @@ PLATFORMS = {
 DEFAULT_PLATFORMS = ("linux-64", "linux-aarch64", "osx-arm64")
 DEFAULT_GLIBC = "2.28"
 DEFAULT_MACOS = "13.0"
+# The target's setting behind each virtual package.
+FLOOR_OF = {"__glibc": "glibc", "__osx": "macos", "__cuda": "cuda"}
 # The kernel of the oldest distribution with the default glibc.
 LINUX_KERNEL = "4.18.0"
 

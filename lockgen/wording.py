@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable
+from pathlib import Path
 
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:
@@ -12,6 +14,11 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def command_line(command: str, path: Path, *options: str) -> str:
+    """A lockgen command that can be pasted, whatever the file is called."""
+    return shlex.join(["lockgen", command, f"./{path}" if str(path).startswith("-") else str(path), *options])
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:

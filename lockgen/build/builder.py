@@ -19,7 +19,6 @@ from lockgen.build.jobs import job_limit
 from lockgen.build.log import BuildLog
 from lockgen.build.pins import Requirements
 from lockgen.build.places import can_build, elsewhere
-from lockgen.build.solving import solve_specs
 from lockgen.build.staging import Staging
 from lockgen.build.workshop import Workshop
 from lockgen.errors import CheckError, Problem, SystemFault
@@ -35,6 +34,7 @@ from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.cache import cache_dir
 from lockgen.recipe.written import GIGABYTES_PER_JOB
 from lockgen.sources.channels import channel_url
+from lockgen.sources.plain_solve import solve_specs
 from lockgen.targets import Target, numbers
 from lockgen.verify.emulator import fetch_emulator
 from lockgen.wording import counted

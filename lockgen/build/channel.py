@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 from lockgen.errors import InputError, SystemFault
+from lockgen.files import temporary_beside
 
 
 def write_channel(folder: Path, packages: Iterable[tuple[str, Path]]) -> None:
@@ -25,7 +25,7 @@ def write_channel(folder: Path, packages: Iterable[tuple[str, Path]]) -> None:
         path = folder / subdir / file.name
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
-            partial = path.with_name(f".{os.urandom(6).hex()}.tmp")
+            partial = temporary_beside(path)
             try:
                 shutil.copyfile(file, partial)
                 partial.replace(path)

@@ -6,7 +6,7 @@ import os
 import re
 
 from lockgen.host.resources import system_text, usable_memory
-from lockgen.net.http import number_setting
+from lockgen.settings import number_setting
 
 JOBS_VARIABLE = "LOCKGEN_BUILD_JOBS"
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import yaml
 
-from lockgen.build.solving import solve_specs
 from lockgen.errors import CheckError, Problem
 from lockgen.install.activation import activated_environment
 from lockgen.install.claims import Artifact
@@ -21,6 +20,7 @@ from lockgen.install.plan import shared_files
 from lockgen.install.progress import silent
 from lockgen.install.wheel_layer import WheelLayer
 from lockgen.lock.model import LockedPackage, LockedTarget
+from lockgen.sources.plain_solve import solve_specs
 from lockgen.verify.emulator import Emulator
 from lockgen.verify.runner import NotRunnable
 
@@ -70,13 +70,7 @@ def extra_packages(
     if isinstance(records, str):
         raise CheckError([Problem("the requirements of a recipe's tests cannot be met", tuple(records.splitlines()))])
     taken = {name for each in present for name in (each.name, *each.names)}
-    return [
-        LockedPackage(
-            each.name.normalized, str(each.version), "conda", each.url, each.sha256.hex() if each.sha256 else None
-        )
-        for each in records
-        if each.name.normalized not in taken
-    ]
+    return [each for each in records if each.name not in taken]
 
 
 def assemble(artifacts: Sequence[Artifact], prefix: Path, locked: LockedTarget, *, foreign: bool) -> None:

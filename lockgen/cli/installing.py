@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 def add_source_options(parser: argparse.ArgumentParser, target_help: str) -> None:
     parser.add_argument("source", metavar="SPEC_OR_LOCK", type=Path, help="a spec, a conda-lock file or a pack")
     parser.add_argument("--target", metavar="T", help=target_help)
+    add_group_options(parser)
+    parser.add_argument("--offline", action="store_true", help="use only the cache")
+
+
+def add_group_options(parser: argparse.ArgumentParser) -> None:
     groups = parser.add_mutually_exclusive_group()
     groups.add_argument(
         "--group",
@@ -29,7 +34,6 @@ def add_source_options(parser: argparse.ArgumentParser, target_help: str) -> Non
     groups.add_argument(
         "--no-groups", dest="groups", action="store_const", const=[], help="take only the main packages"
     )
-    parser.add_argument("--offline", action="store_true", help="use only the cache")
 
 
 def add_environment_options(

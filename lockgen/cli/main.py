@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from lockgen.cli import commands, output
 from lockgen.errors import LockgenError, SystemFault
+from lockgen.settings import certificate_file
 
 _INTERRUPTED = 130
 
@@ -70,8 +71,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def entry_point() -> NoReturn:
-    from lockgen.net.http import certificate_file
-
     if bundle := certificate_file():
         os.environ["SSL_CERT_FILE"] = bundle  # The only one of its kind that rattler reads.
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -15,7 +15,7 @@ from lockgen.files import read_text
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import MAIN_GROUP
 from lockgen.spec.places import DIRECT_KEYS
-from lockgen.wording import did_you_mean, listed
+from lockgen.wording import command_line, did_you_mean, listed
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class SpecEditor:
                 places = listed(str(each.table) for each in named)
                 raise InputError(f'{self.spec.path} has "{name}" only in {places}', hint="leave out the options")
             hint = did_you_mean(name, (each.name for each in written_entries(tomllib.loads(self.text))))
-            hint = hint or f"if another package brings it in, `lockgen why {self.spec.path} {name}` says which"
+            hint = hint or f"if another package brings it in, `{command_line('why', self.spec.path, name)}` says which"
             raise InputError(f'{self.spec.path} has no entry "{name}"', hint=hint)
         for each in found:
             try:

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.editing.entry import Entry
 from lockgen.editing.project_name import project_name
-from lockgen.locations import ARCHIVE_SUFFIXES, file_name, is_url, portable
+from lockgen.locations import ARCHIVE_SUFFIXES, file_name, is_url, portable, with_ssh_scheme
 
 _NAMED = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*)\s*(?P<extras>\[[^\]]*\])?\s*@\s*(?P<place>.+)")
 
@@ -91,7 +91,7 @@ def _direct(place: str, label: str, written_in: Path, spec_folder: Path, editabl
 
 
 def _repository(address: str) -> tuple[str, str | None]:
-    parts = urlsplit(re.sub(r"^([\w.-]+@[\w.-]+):(?!//)", r"ssh://\1/", address))
+    parts = urlsplit(with_ssh_scheme(address))
     path, at, ref = parts.path.rpartition("@")
     return urlunsplit(parts._replace(path=path if at else ref)), unquote(ref) if at else None
 

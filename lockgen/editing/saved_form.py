@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-import codecs
 import difflib
 import re
 
-_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (b"", "utf-8"),
-)
+from lockgen.files import encoding_of
 
 
 def saved_like(original: bytes, text: str) -> bytes:
     """`text` has LF line ends. Its unchanged lines keep their own ends, and the others get the commonest."""
-    mark, encoding = next(each for each in _ENCODINGS if original.startswith(each[0]))
+    mark, encoding = encoding_of(original)
     parts = re.split(r"(\r\n|\r|\n)", original[len(mark) :].decode(encoding))
     old_lines, old_ends = parts[:-1:2], parts[1::2]
     *lines, last = text.split("\n")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from lockgen.errors import InputError
-from lockgen.lock.layout import LOCK_SUFFIX
+from lockgen.lock.layout import lock_path_of
 from lockgen.lock.model import Lock
 from lockgen.lock.write import write_lock_with
 from lockgen.spec.model import Spec
@@ -17,7 +17,7 @@ def claim(path: Path, *, force: bool) -> bytes | None:
         raise InputError(f"{path} cannot be a spec", hint="give it a name of its own that ends in .toml")
     if not path.parent.is_dir():
         raise InputError(f"the folder {path.parent} does not exist")
-    for taken in (path, path.with_name(path.stem + LOCK_SUFFIX)):
+    for taken in (path, lock_path_of(path)):
         if taken.exists() and not force:
             raise InputError(f"{taken} exists already", hint="choose another name for the spec, or pass --force")
     return contents(path)

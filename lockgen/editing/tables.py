@@ -9,10 +9,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from lockgen.editing.entry import CONDA
-from lockgen.spec.entries import TABLES
-from lockgen.spec.places import DIRECT_KEYS
-
-_ENTRY_KEYS = frozenset(("version", "build", "channel", "marker", "extras", "index", "source", *DIRECT_KEYS))
+from lockgen.spec.entries import ENTRY_KEYS, TABLES
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ def written_entries(data: Mapping[str, Any]) -> Iterator[Written]:
 
     def names(table: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
         for key, value in table.items():
-            if isinstance(value, dict) and value and _ENTRY_KEYS.isdisjoint(value):
+            if isinstance(value, dict) and value and ENTRY_KEYS.isdisjoint(value):
                 yield from ((key, *rest) for rest in names(value))
             else:
                 yield (key,)

@@ -11,10 +11,8 @@ from lockgen.solver.needs import AnyNeed, Need
 from lockgen.solver.project import Project
 from lockgen.sources.releases import parse_version
 from lockgen.spec.model import CondaEntry
+from lockgen.targets import FLOOR_OF
 from lockgen.wording import did_you_mean, listed
-
-# The target's setting behind each virtual package.
-_SETTINGS = {"__glibc": "glibc", "__osx": "macos", "__cuda": "cuda"}
 
 
 def span(ascending: Iterable[str]) -> str:
@@ -62,8 +60,8 @@ def no_release(knowledge: Knowledge, project: Project, need: AnyNeed | None) -> 
 def no_conda_package(knowledge: Knowledge, name: str, need: AnyNeed | None) -> str:
     target, names = knowledge.request.target, knowledge.pool.catalogue.owner
     if name.startswith("__"):
-        key = _SETTINGS.get(name, name)
-        value = getattr(target, key) if name in _SETTINGS else None
+        key = FLOOR_OF.get(name, name)
+        value = getattr(target, key) if name in FLOOR_OF else None
         return f'{target.name} has {key} = "{value}"' if value else f"{target.name} has no {key}"
     if name not in names:
         near = did_you_mean(name, names) if isinstance(need and need.why, CondaEntry) else None
@@ -76,8 +74,8 @@ def no_conda_package(knowledge: Knowledge, name: str, need: AnyNeed | None) -> s
 
 def floor_in(name: str, need: AnyNeed | None) -> tuple[str, str] | None:
     """The setting, and the value of it, that would meet a need for a virtual package."""
-    if name not in _SETTINGS:
+    if name not in FLOOR_OF:
         return None
     if floor := re.search(r">=\s*(\d+)(?:\.(\d+))?", str(need)):
-        return _SETTINGS[name], f"{floor[1]}.{floor[2] or 0}"
+        return FLOOR_OF[name], f"{floor[1]}.{floor[2] or 0}"
     return ("cuda", "12.0") if name == "__cuda" else None

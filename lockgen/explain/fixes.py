@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.errors import LockgenError
 from lockgen.explain.failure import Failure
-from lockgen.net.http import number_setting
+from lockgen.settings import number_setting
 from lockgen.solver.solution import Solution
 from lockgen.spec.model import CondaEntry, PythonEntry, Spec, TargetSpec
 from lockgen.targets import numbers

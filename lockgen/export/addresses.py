@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import parse_qs, quote, urlsplit
+from urllib.parse import quote, urlsplit
 
 from lockgen.errors import InputError
-from lockgen.locations import absolute_url, is_url, local_path, without_credentials
+from lockgen.locations import GitSource, absolute_url, is_url, local_path, without_credentials
 from lockgen.lock.model import LockedPackage
-
-
-@dataclass(frozen=True)
-class Checkout:
-    repository: str
-    commit: str
-    subdirectory: str | None
 
 
 def url_of(location: str, folder: Path) -> str:
@@ -39,9 +31,6 @@ def is_local(package: LockedPackage) -> bool:
     return not is_url(url) or local_path(url) is not None
 
 
-def checkout_of(package: LockedPackage, folder: Path) -> Checkout:
-    address, _, fragment = package.url.removeprefix("git+").partition("#")
-    repository, _, commit = address.rpartition("@")
-    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit):
-        raise InputError(f"{package.name} is not locked to a full git commit", hint="solve the spec again")
-    return Checkout(url_of(repository, folder), commit, parse_qs(fragment).get("subdirectory", [None])[0])
+def checkout_of(package: LockedPackage, folder: Path) -> GitSource:
+    source = GitSource.parse(package.url).checked()
+    return source._replace(repository=url_of(source.repository, folder))

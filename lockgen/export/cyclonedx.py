@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from lockgen.export.addresses import checkout_of, url_of
+from lockgen.export.addresses import url_of
 from lockgen.export.model import MARK, Export, Subject
-from lockgen.locations import is_url
+from lockgen.locations import GitSource, is_url
 from lockgen.lock.graph import dependencies
 from lockgen.lock.model import LockedPackage
 
@@ -91,10 +91,9 @@ def _component(subject: Subject, package: LockedPackage) -> dict[str, Any]:
     elif package.kind in ("wheel", "sdist"):
         component = _library("pypi", package.name, package.version, {"file_name": package.file_name})
     elif package.kind == "git":
-        checkout = checkout_of(package, subject.folder)
-        repository = package.url.removeprefix("git+").partition("#")[0].rpartition("@")[0]
+        repository, commit, _ = GitSource.parse(package.url).checked()
         component["externalReferences"] = [{"type": "vcs", "url": _address(subject, repository)}]
-        component["pedigree"] = {"commits": [{"uid": checkout.commit}]}
+        component["pedigree"] = {"commits": [{"uid": commit}]}
     if "purl" in component:
         component |= _file(subject, package.url, {"SHA-256": package.sha256, "MD5": package.md5})
     # Advisories are filed under PyPI names, which a scanner would otherwise miss inside a conda package.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from urllib.parse import quote
 
 from lockgen.errors import InputError
 from lockgen.export.addresses import checkout_of, url_of
@@ -19,9 +18,7 @@ def is_hashed(package: LockedPackage) -> bool:
 def requirement(subject: Subject, package: LockedPackage, *, hashed: bool) -> str:
     """By URL, so that no index is asked and none can offer another file."""
     if package.kind == "git":
-        checkout = checkout_of(package, subject.folder)
-        inside = f"#subdirectory={quote(checkout.subdirectory)}" if checkout.subdirectory else ""
-        return f"{package.name} @ git+{checkout.repository}@{checkout.commit}{inside}"
+        return f"{package.name} @ {checkout_of(package, subject.folder)}"
     url = url_of(package.url, subject.folder)
     if package.editable:
         return f"-e {url}"

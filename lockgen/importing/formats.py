@@ -18,6 +18,7 @@ from lockgen.importing.source_text import source_text
 from lockgen.importing.yaml_document import YamlDocument
 from lockgen.spec.model import MAIN_GROUP
 from lockgen.toml.document import Document
+from lockgen.wording import command_line
 
 _KNOWN = "environment.yml, requirements.in or .txt, pixi.toml, pyproject.toml and meta.yaml"
 _OTHER_TOOLS = re.compile(r"setup\.(py|cfg)|pipfile(\.lock)?|(poetry|uv|pixi|pdm)\.lock|pylock\..*|recipe\.yaml")
@@ -60,7 +61,7 @@ def _read_toml(draft: Draft, path: Path, text: str, group: str | None, pixi_envi
     if path.name.lower() == "pixi.toml" or root["workspace"].given or root["project"]["channels"].given:
         read_pixi(draft, root, group, pixi_environment)
     elif root["python"].given:
-        raise InputError(f"{path} is a lockgen spec already", hint=f"run: lockgen solve {path}")
+        raise InputError(f"{path} is a lockgen spec already", hint=f"run: {command_line('solve', path)}")
     else:
         read_pyproject(draft, root, group, pixi_environment)
     document.raise_problems()

@@ -16,10 +16,10 @@ from lockgen.editing.pip_line import pip_entry
 from lockgen.importing.conditions import MINORS, both, for_whole_minors
 from lockgen.importing.draft import Draft, Wanted
 from lockgen.importing.places import add_channel
+from lockgen.spec.entries import mentions_extra
+from lockgen.targets import FLOOR_OF
 from lockgen.toml.document import Origin
 from lockgen.wording import listed
-
-FLOOR_OF = {"__glibc": "glibc", "__osx": "macos", "__cuda": "cuda"}
 
 # What `pip freeze` and pip-compile write without a marker, although it exists for one system only.
 _ONE_SYSTEM = {
@@ -68,7 +68,7 @@ def want(draft: Draft, wanted: Wanted) -> None:
             entry = entry.changed(marker=for_whole_minors(marker))
             if entry.text("marker") != marker:
                 draft.note(origin, f"the marker of {entry.name} is widened to whole minor versions of Python")
-            if re.search(r"\b(extras?|dependency_groups)\b", re.sub(r'"[^"]*"', "", marker)):
+            if mentions_extra(marker):
                 raise ValueError(f"the marker of {entry.name} depends on an extra; take that out, and use --group")
         draft.wanted.append(replace(wanted, entry=entry))
 

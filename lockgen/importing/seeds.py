@@ -13,11 +13,10 @@ from lockgen import limits
 from lockgen.editing import credentials
 from lockgen.explain.notes import Note
 from lockgen.files import read_text
-from lockgen.importing.packages import FLOOR_OF
 from lockgen.lock.layout import LOCK_SUFFIX
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.lock.read import parse_lock
-from lockgen.targets import Target, numbers
+from lockgen.targets import FLOOR_OF, Target, numbers
 from lockgen.wording import listed
 
 _DEFAULT_CUDA = "12.0"

@@ -11,7 +11,7 @@ import yaml
 from lockgen import limits
 from lockgen.errors import InputError
 from lockgen.importing.conditions import ALWAYS, Condition, selector_condition
-from lockgen.lock.plain_yaml import weight
+from lockgen.lock.plain_yaml import weight, yaml_problem
 from lockgen.toml.document import Document, Value
 from lockgen.toml.positions import KeyPath
 
@@ -51,12 +51,9 @@ class YamlDocument(Document):
                 raise InputError(f"{path}:{self._line(nodes[1].start_mark.line)}: a second YAML document starts here")
             self.root = Value(self, (), self._data(nodes[0], ()) if nodes else {})
         except yaml.YAMLError as error:
-            mark = getattr(error, "problem_mark", None)
-            place = f"{path}:{self._line(mark.line)}" if mark else path
-            cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be parsed")
             tabbed = (self._line(at) for at, line in enumerate(text.split("\n")) if re.match(r" *\t\s*\S", line))
             hint = next((f"line {number} is indented with a tab; use spaces" for number in tabbed), None)
-            raise InputError(f"{place}: not valid YAML: {cause}", hint=hint) from None
+            raise yaml_problem(error, path, hint=hint, line_at=self._line) from None
         except limits.LimitError as error:
             raise limits.LimitError(error.cause, path) from None
         except ValueError as error:  # From an escape past the last character.

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from lockgen.errors import InputError, SystemFault
+from lockgen.files import temporary_beside
 from lockgen.host.probe import Host
 from lockgen.install import pack_file
 from lockgen.install.artifacts import Artifacts
@@ -44,7 +45,7 @@ def write_pack(
     foreign = bool(obstacles(locked, host))
     with Artifacts(opened, locked, foreign=foreign, to_install=False, offline=offline, progress=progress) as artifacts:
         files = artifacts.prepare(locked.packages)
-    partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    partial = temporary_beside(path)
     try:
         with partial.open("xb") as file:
             _write(file, _packed_lock(opened.lock, locked), files, progress)

@@ -10,9 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockgen.errors import CheckError, InputError, Problem
+from lockgen.locations import GitSource
 from lockgen.lock.model import Lock, LockedPackage
 from lockgen.net.http import Http
-from lockgen.sources.git import Repository, split_git_url
+from lockgen.sources.repository import Repository
 from lockgen.sources.source_tree import DECLARING_FILES, copy_of, is_project, source_files
 
 _LINES_SHOWN = 25
@@ -50,7 +51,7 @@ def project_source(package: LockedPackage, folder: Path, http: Http, work: Path)
     """A local project is built where it lies, as pip does. A checkout is copied, to keep the cache clean."""
     if package.kind == "path":
         return (folder / package.url).resolve()
-    location, commit, subdirectory = split_git_url(package.url)
+    location, commit, subdirectory = GitSource.parse(package.url).checked()
     return copy_of(Repository(location, folder, http).checkout(commit), work / "source") / subdirectory
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from lockgen.lock.read import read_lock
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import MAIN_GROUP, Spec
 from lockgen.targets import numbers
-from lockgen.wording import listed, suggestion
+from lockgen.wording import command_line, listed, suggestion
 
 if TYPE_CHECKING:
     from lockgen.host.probe import Host
@@ -95,8 +94,7 @@ def _stale(path: Path, spec: Spec, reasons: list[str]) -> CheckError:
 
 
 def _mend(spec: Spec) -> str:
-    path = str(spec.path)
-    return f"run `lockgen solve {shlex.quote(f'./{path}' if path.startswith('-') else path)}`"
+    return f"run `{command_line('solve', spec.path)}`"
 
 
 def pick_target(opened: OpenedLock, name: str | None, host: Host | None = None) -> LockedTarget:

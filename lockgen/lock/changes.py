@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from packaging.version import InvalidVersion, Version
 
-from lockgen.locations import is_url, without_credentials
+from lockgen.locations import GitSource, is_url, without_credentials
 from lockgen.lock.model import Lock, LockedPackage
 
 Kind = Literal["added", "removed", "upgraded", "downgraded", "changed source", "rebuilt", "regrouped"]
@@ -95,7 +95,7 @@ def _pin(package: LockedPackage, version: str | None = None) -> Pin:
     url = without_credentials(package.url) if is_url(package.url) else package.url
     build = ""
     if package.kind == "git":
-        origin, _, build = url.removeprefix("git+").partition("#")[0].rpartition("@")
+        origin, build, _ = GitSource.parse(url)
     elif package.kind in ("path", "recipe"):
         origin = url.rpartition("/")[0] if url.endswith(".conda") else url
     elif package.kind == "conda":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import shlex
 from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -17,6 +16,7 @@ from lockgen.lock.read import read_lock
 from lockgen.names import name_in
 from lockgen.rules.load import shipped_rules
 from lockgen.spec.model import MAIN_GROUP, PythonEntry, Spec, TargetSpec
+from lockgen.wording import command_line
 
 
 def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
@@ -51,7 +51,7 @@ def requested_of(wanted: TargetSpec) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 def lock_of(spec: Spec) -> Lock:
     if not spec.lock_path.exists():
-        raise CheckError(f"{spec.path} has no lock yet", hint=f"run: lockgen solve {shlex.quote(str(spec.path))}")
+        raise CheckError(f"{spec.path} has no lock yet", hint=f"run: {command_line('solve', spec.path)}")
     return read_lock(spec.lock_path)
 
 

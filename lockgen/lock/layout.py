@@ -22,6 +22,10 @@ def package_key(platform: str, manager: str, name: str) -> str:
     return f"lockgen.{platform}.{manager}.{name}"
 
 
+def lock_path_of(spec_path: Path) -> Path:
+    return spec_path.with_name(spec_path.stem + LOCK_SUFFIX)
+
+
 def companion_path(path: Path, target_name: str) -> Path:
     return path.with_name(f"{path.name.removesuffix(LOCK_SUFFIX)}.{target_name}{LOCK_SUFFIX}")
 

@@ -5,11 +5,14 @@ It is built from the parser's events, so that values are counted before they fil
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import yaml
 
 from lockgen import limits
+from lockgen.errors import InputError
 
 
 @dataclass
@@ -63,6 +66,25 @@ def load_yaml(text: str) -> object:
         limits.LOCK_VALUES.check(size)
         unfinished[-1].items.append(value)
     return next(iter(documents.items), None)
+
+
+def read_yaml(text: str, path: Path, *, hint: str | None = None) -> object:
+    """As `load_yaml`, with an InputError that names the file."""
+    try:
+        return load_yaml(text)
+    except limits.LimitError as error:
+        raise limits.LimitError(error.cause, path) from error
+    except yaml.YAMLError as error:
+        raise yaml_problem(error, path, hint=hint) from error
+
+
+def yaml_problem(
+    error: yaml.YAMLError, path: Path, *, hint: str | None, line_at: Callable[[int], int] = lambda index: index + 1
+) -> InputError:
+    mark = getattr(error, "problem_mark", None)
+    place = f"{path}:{line_at(mark.line)}" if mark else path
+    cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be parsed")
+    return InputError(f"{place}: not valid YAML: {cause}", hint=hint)
 
 
 def _invalid(problem: str, event: yaml.Event) -> yaml.YAMLError:

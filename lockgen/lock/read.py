@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import yaml
 from packaging.utils import canonicalize_name
 
 from lockgen import limits
@@ -18,7 +17,7 @@ from lockgen.files import read_text
 from lockgen.locations import is_parsable
 from lockgen.lock import layout
 from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, Manager, RuleBound
-from lockgen.lock.plain_yaml import load_yaml
+from lockgen.lock.plain_yaml import read_yaml
 from lockgen.targets import PLATFORMS, Target
 
 T = TypeVar("T")
@@ -57,15 +56,11 @@ def parse_lock(text: str, path: Path) -> tuple[Lock, list[Path]]:
     if marker := re.search(r"^<<<<<<< ", text, re.MULTILINE):
         line = text.count("\n", 0, marker.start()) + 1
         raise InputError(f"{path}:{line}: the lock has an unresolved merge conflict", hint=_MEND)
+    document = read_yaml(text, path, hint=_REMEDY)
     try:
-        return _lock(_expect(load_yaml(text), dict, "the file"), path)
+        return _lock(_expect(document, dict, "the file"), path)
     except limits.LimitError as error:
         raise limits.LimitError(error.cause, path) from error
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{path}:{mark.line + 1}" if mark else path
-        cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be parsed")
-        raise InputError(f"{place}: not valid YAML: {cause}", hint=_REMEDY) from error
     except _Malformed as error:
         raise InputError(f"{path}: not a valid lock: {error}", hint=_REMEDY) from error
 

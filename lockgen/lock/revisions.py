@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockgen.errors import InputError, Problem, SystemFault
+from lockgen.git import run_git
 from lockgen.lock.layout import LOCK_SUFFIX
 from lockgen.lock.model import Lock
 from lockgen.lock.read import parse_lock
@@ -71,12 +72,6 @@ def _text(file: Path, source: str) -> str | None:
 
 
 def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    # Inside a hook git sets GIT_DIR alone, which would make `folder` pass for the top of the work tree.
-    hidden = None if "GIT_WORK_TREE" in os.environ else "GIT_DIR"
-    variables = {name: value for name, value in os.environ.items() if name != hidden}
-    try:
-        return subprocess.run(
-            ["git", "-C", folder, *arguments], env=variables, stdin=subprocess.DEVNULL, capture_output=True
-        )
-    except OSError as error:
-        raise SystemFault(f"git cannot be run: {error.strerror}", hint="install git") from error
+    """Here the user's own repository is meant. But GIT_DIR alone, as a hook has it, would make `folder` its top."""
+    names = ("GIT_INDEX_FILE", *(("GIT_DIR", "GIT_WORK_TREE") if "GIT_WORK_TREE" in os.environ else ()))
+    return run_git("-C", folder, *arguments, variables={name: os.environ[name] for name in names if name in os.environ})

@@ -14,6 +14,7 @@ from typing import Any
 
 from lockgen.errors import InputError
 from lockgen.files import write_atomically
+from lockgen.locations import GitSource
 from lockgen.lock import layout
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import companions_of
@@ -121,7 +122,7 @@ def _in_order(locked: LockedTarget) -> list[LockedPackage]:
 
 def _entry(package: LockedPackage, platform: str, category: str) -> dict[str, object]:
     # As conda-lock writes a git source: the commit stands in for the hash, which mamba insists on.
-    commit = package.url.partition("#")[0].rpartition("@")[2] if package.kind == "git" else None
+    commit = GitSource.parse(package.url).commit if package.kind == "git" else None
     return {
         "name": package.name,
         "version": package.version,

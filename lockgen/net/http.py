@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -16,6 +15,7 @@ from lockgen import limits
 from lockgen.errors import InputError, SystemFault
 from lockgen.locations import local_path, without_credentials
 from lockgen.net.access import Access, denied_hint
+from lockgen.settings import certificate_file, retries, timeout_seconds
 
 if TYPE_CHECKING:
     import httpx
@@ -23,33 +23,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 CONNECTIONS = 24
-CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
 
 _TRANSIENT = (408, 425, 429, 500, 502, 503, 504, 520, 522, 524, 527)
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 30.0
 _LONGEST_RETRY_AFTER = 120
-
-
-def number_setting(name: str, default: int) -> int:
-    text = os.environ.get(name, "").strip()
-    if text and not (text.isascii() and text.isdigit() and len(text) <= 8):
-        raise InputError(f'{name} is "{text}", which is not a whole number of up to 8 digits')
-    return int(text) if text else default
-
-
-def retries() -> int:
-    return number_setting("LOCKGEN_HTTP_RETRIES", 4)
-
-
-def timeout_seconds() -> int:
-    if seconds := number_setting("LOCKGEN_HTTP_TIMEOUT", 60):
-        return seconds
-    raise InputError("LOCKGEN_HTTP_TIMEOUT must be at least 1")
-
-
-def certificate_file() -> str | None:
-    return next(filter(None, map(os.environ.get, CERTIFICATE_VARIABLES)), None)
 
 
 def not_cached(what: str) -> SystemFault:

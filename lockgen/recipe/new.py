@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from lockgen.errors import InputError, NoSolutionError
+from lockgen.files import temporary_beside
 from lockgen.net.http import Http
 from lockgen.recipe.generate import generate
 from lockgen.recipe.published import Published
@@ -56,7 +56,7 @@ def write_recipe(text: str, spec: Spec, parent: Path | None, *, offline: bool) -
     metadata = survey.metadata
     if not metadata.name or requirements_defect([*metadata.requires, *metadata.build_requires]):
         raise NoSolutionError(f"{name} {release.version} {metadata.defect or 'has an sdist without PKG-INFO'}")
-    partial = folder.with_name(f".{name}.{os.urandom(6).hex()}.tmp")
+    partial = temporary_beside(folder)
     try:
         partial.mkdir(parents=True)
         for file, contents in generate(name, str(release.version), survey).items():

@@ -14,9 +14,9 @@ from lockgen.locations import absolute_url, file_name, is_url, portable
 from lockgen.lock.model import LockedPackage
 from lockgen.net.http import Http
 from lockgen.recipe.generate import generate
-from lockgen.recipe.git import commit_of
 from lockgen.recipe.pinned import GENERATED, PinnedRecipe, address, recipe_digest
 from lockgen.recipe.published import Published
+from lockgen.recipe.refs import commit_of
 from lockgen.recipe.render import SDIST, Rendered, Setting, render
 from lockgen.recipe.requirements import names_in, needs_of
 from lockgen.recipe.written import RECIPE_FILE, SHIPPED, WrittenRecipe, recipe_for

@@ -19,7 +19,7 @@ from lockgen.sources.metadata import (
     requirements_defect,
     with_markers,
 )
-from lockgen.sources.sdist import NOT_BUILT, read_sdist, sdist_members
+from lockgen.sources.sdist import NOT_BUILT, read_sdist, requirement_lines, sdist_members
 
 _LANGUAGES = {
     **dict.fromkeys((".c", ".m"), "c"),
@@ -115,17 +115,12 @@ def _literal_requirements(settings: dict[str, bytes]) -> tuple[tuple[str, ...], 
                 return None
             if given:
                 values[key] = ast.literal_eval(given[0])
-        requires, extras = _lines(values["install_requires"]), []
+        requires, extras = requirement_lines(values["install_requires"]), []
         for key, texts in values.get("extras_require", {}).items():
             extra, _, marker = key.partition(":")
             markers = [*([f"({marker})"] if marker else []), *([f'extra == "{extra}"'] if extra else [])]
-            requires += [with_markers(text, markers) for text in _lines(texts)]
+            requires += [with_markers(text, markers) for text in requirement_lines(texts)]
             extras += [extra] if extra else []
     except (configparser.Error, SyntaxError, ValueError, TypeError, AttributeError, RecursionError):
         return None
     return tuple(requires), extras_of(extras, ())
-
-
-def _lines(value: str | list[str]) -> list[str]:
-    lines = value.splitlines() if isinstance(value, str) else value
-    return list(filter(None, (line.partition("#")[0].strip() for line in lines)))

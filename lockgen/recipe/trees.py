@@ -8,8 +8,8 @@ import shutil
 from pathlib import Path
 
 from lockgen.errors import InputError
+from lockgen.git import git_output
 from lockgen.lock.layout import LOCK_SUFFIX
-from lockgen.recipe.git import run_git
 
 _SKIPPED = {".git", ".lockgen", "__pycache__", ".DS_Store"}
 
@@ -21,7 +21,7 @@ def files_of(path: Path) -> dict[str, Path]:
     if not path.is_dir():
         raise InputError(f"{path} does not exist, but a recipe needs it")
     if (path / ".git").exists():
-        listing = run_git(["-C", str(path), "ls-files", "-z", "--cached", "--others", "--exclude-standard"], str(path))
+        listing = git_output(str(path), "-C", path, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         names = listing.split("\0")[:-1]
     else:
         names = os.listdir(path)  # noqa: PTH208

@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.errors import InputError
 from lockgen.files import read_text
-from lockgen.limits import LimitError
 from lockgen.locations import portable
-from lockgen.lock.plain_yaml import load_yaml
+from lockgen.lock.plain_yaml import read_yaml
 from lockgen.spec.model import Spec
 from lockgen.targets import Target, numbers
 from lockgen.wording import suggestion
@@ -104,15 +102,7 @@ def _recipe_files(folder: Path) -> list[Path]:
 def read_recipe(folder: Path, origin: str) -> WrittenRecipe:
     path = folder / RECIPE_FILE
     text = read_text(path)
-    try:
-        document = load_yaml(text)
-    except LimitError as error:
-        raise LimitError(error.cause, path) from error
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = getattr(error, "problem", None) or "it cannot be parsed"
-        raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {cause}") from error
-    root = _Table(path, "", document)
+    root = _Table(path, "", read_yaml(text, path))
     if "outputs" in root.raw:
         raise root.wrong("outputs", "lockgen builds one package from a recipe", "list further ones in `provides`")
     context, own = root.table("context"), root.table("extra").table("lockgen")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lockgen.errors import SystemFault
-from lockgen.net.http import number_setting
+from lockgen.settings import number_setting
 
 
 def solve_seconds() -> int:

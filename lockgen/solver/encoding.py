@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import rattler
-from rattler import BuildString, GenericVirtualPackage, PackageName, PackageRecord, RepoDataRecord
+from rattler import BuildString, PackageRecord, RepoDataRecord
 from rattler.exceptions import SolverError
 
 from lockgen.names import name_in
@@ -22,7 +22,7 @@ from lockgen.solver.knowledge import Knowledge
 from lockgen.solver.needs import CondaNeed
 from lockgen.solver.pruning import viable_options
 from lockgen.solver.ranking import ranks_in
-from lockgen.sources.conda_package import CondaPackage
+from lockgen.sources.conda_package import CondaPackage, virtual_packages
 
 _TOP = 1_000_000
 _NOWHERE = "lockgen://synthetic/"
@@ -146,10 +146,7 @@ async def _solve(
                 for package, record in conda.items()
                 if (pin := pins.get(package.name)) and (pin.version, pin.build) == (package.version, package.build)
             ],
-            virtual_packages=[
-                GenericVirtualPackage(PackageName(name), rattler.Version(version), BuildString(build))
-                for name, (version, build) in request.target.virtual_packages().items()
-            ],
+            virtual_packages=virtual_packages(request.target),
             constraints=constraints,
             timeout=datetime.timedelta(seconds=solve_seconds()),
         )

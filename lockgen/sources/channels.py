@@ -20,7 +20,8 @@ from lockgen.errors import InputError, SystemFault
 from lockgen.locations import absolute_url, is_url, local_path
 from lockgen.net.access import Access, denied_hint
 from lockgen.net.cache import Bucket, cache_dir
-from lockgen.net.http import Http, not_cached, retries, timeout_seconds
+from lockgen.net.http import Http, not_cached
+from lockgen.settings import retries, timeout_seconds
 from lockgen.sources.conda_package import CondaPackage
 from lockgen.sources.empty_subdirs import confirm_empty
 
@@ -121,7 +122,7 @@ class Channels:
             )
         except GatewayError as error:
             if not re.search(r"\b40[13] (Unauthorized|Forbidden)", str(error)):
-                raise self._fault(key, error) from error
+                raise self.fault(key, error) from error
             if had_secret or not await asyncio.to_thread(self._access.ask_keyring, host):
                 raise SystemFault(
                     f"cannot read the channel {key}: access was denied", hint=denied_hint(host)
@@ -154,7 +155,7 @@ class Channels:
                 )
             )
         except GatewayError as error:
-            raise self._fault(", ".join(urls), error) from error
+            raise self.fault(", ".join(urls), error) from error
         packages: dict[str, list[CondaPackage]] = {name: [] for name in wanted}
         for records in found:
             for record in records:
@@ -191,7 +192,7 @@ class Channels:
             _forget_shards()
         return answer
 
-    def _fault(self, what: str, error: Exception) -> SystemFault:
+    def fault(self, what: str, error: Exception) -> SystemFault:
         if self._offline:
             return not_cached(f"a part of the channel {what}")
         hint = "check the channel's name, the network and HTTPS_PROXY, or use --offline to work from the cache"

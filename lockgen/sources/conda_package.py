@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from functools import cache, cached_property
 
-from rattler import MatchSpec, RepoDataRecord
+from rattler import BuildString, GenericVirtualPackage, MatchSpec, PackageName, RepoDataRecord, Version
 from rattler.exceptions import InvalidMatchSpecError
 
 from lockgen.names import name_in
+from lockgen.targets import Target
 
 
 @cache
@@ -16,6 +17,14 @@ def match_spec(text: str) -> MatchSpec | None:
         return MatchSpec(text)
     except InvalidMatchSpecError:
         return None
+
+
+@cache
+def virtual_packages(target: Target) -> list[GenericVirtualPackage]:
+    return [
+        GenericVirtualPackage(PackageName(name), Version(version), BuildString(build))
+        for name, (version, build) in target.virtual_packages().items()
+    ]
 
 
 class CondaPackage:

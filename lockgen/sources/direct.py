@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockgen.errors import InputError
-from lockgen.locations import absolute_url, file_name
+from lockgen.locations import GitSource, absolute_url, file_name
 from lockgen.lock.model import UNKNOWN_VERSION
 from lockgen.net.http import Http
-from lockgen.sources.git import Repository, git_url, split_git_url
 from lockgen.sources.index_files import IndexFiles
 from lockgen.sources.metadata import Metadata, extras_of
 from lockgen.sources.pages import IndexFile
 from lockgen.sources.releases import parse_version
+from lockgen.sources.repository import Repository
 from lockgen.sources.source_tree import declared_digest, is_project, read_tree
 from lockgen.spec.model import PythonEntry
 
@@ -44,8 +44,10 @@ def read_direct(
     else:
         declared = hashlib.sha256(repr((direct.location, direct.ref, direct.subdirectory)).encode()).hexdigest()[:16]
         repository = Repository(direct.location, folder, http)
-        commit = split_git_url(pin[0])[1] if pin and pin[1] == declared else repository.resolve(direct.ref)
-        url = git_url(direct.location, commit, direct.subdirectory)
+        commit = (
+            GitSource.parse(pin[0]).checked().commit if pin and pin[1] == declared else repository.resolve(direct.ref)
+        )
+        url = str(GitSource(direct.location, commit, direct.subdirectory or ""))
         tree = repository.checkout(commit) / (direct.subdirectory or "")
     if not is_project(tree):
         where = "/".join(filter(None, (direct.location, direct.subdirectory)))

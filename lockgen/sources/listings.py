@@ -15,7 +15,8 @@ from lockgen.errors import SystemFault
 from lockgen.files import read_bytes
 from lockgen.locations import file_name, local_path, without_credentials
 from lockgen.net.cache import Bucket
-from lockgen.net.http import Http, Reply, not_cached, number_setting
+from lockgen.net.http import Http, Reply, not_cached
+from lockgen.settings import number_setting
 from lockgen.sources.pages import IndexFile, list_folder, parse_html_page, parse_json_page
 from lockgen.sources.releases import Release, group_releases, packed, unpacked
 

@@ -116,9 +116,11 @@ def _requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Meta
     listed = config.get("options", "install_requires", fallback="file:")
     if "file:" not in listed and not project and b"require" not in contents.get("setup.py", b""):
         optional = config["options.extras_require"] if config.has_section("options.extras_require") else {}
-        requires = _lines(listed)
+        requires = requirement_lines(listed)
         requires += [
-            with_markers(text, [f'extra == "{extra}"']) for extra in optional for text in _lines(optional[extra])
+            with_markers(text, [f'extra == "{extra}"'])
+            for extra in optional
+            for text in requirement_lines(optional[extra])
         ]
         python = config.get("options", "python_requires", fallback=None)
         return replace(metadata, requires=tuple(requires), extras=extras_of(optional, ()), requires_python=python)
@@ -141,13 +143,15 @@ def _setup_cfg(contents: dict[str, bytes]) -> configparser.ConfigParser:
     return config
 
 
-def _lines(text: str) -> list[str]:
-    return list(filter(None, (line.partition("#")[0].strip() for line in text.splitlines())))
+def requirement_lines(value: str | list[str]) -> list[str]:
+    """As setuptools takes them: a list, or one to a line, with comments."""
+    lines = value.splitlines() if isinstance(value, str) else value
+    return list(filter(None, (line.partition("#")[0].strip() for line in lines)))
 
 
 def _setup_requires(contents: dict[str, bytes]) -> Iterator[str]:
     """setuptools asks for `setup_requires` at build time; a literal list can be locked beforehand."""
-    yield from _lines(_setup_cfg(contents).get("options", "setup_requires", fallback=""))
+    yield from requirement_lines(_setup_cfg(contents).get("options", "setup_requires", fallback=""))
     if b"setup_requires" not in contents.get("setup.py", b""):
         return
     limits.PROJECT_FILE.check(len(contents["setup.py"]))

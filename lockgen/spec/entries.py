@@ -22,7 +22,7 @@ TABLES = ("dependencies", "conda-dependencies", "pypi-dependencies")
 
 _CONDA_KEYS = ("version", "build", "channel", "marker")
 _PYPI_KEYS = ("version", "extras", "marker", "index", *DIRECT_KEYS)
-_ENTRY_KEYS = {*_CONDA_KEYS, *_PYPI_KEYS, "source"}
+ENTRY_KEYS = {*_CONDA_KEYS, *_PYPI_KEYS, "source"}
 _MISPLACED = {
     "build": "only an entry of [conda-dependencies] has a build",
     "channel": "only an entry of [conda-dependencies] has a channel",
@@ -110,10 +110,14 @@ def _python_table(table: Value, keys: Collection[str], known: Known) -> Iterator
         )
 
 
+def mentions_extra(marker: str) -> bool:
+    return bool(re.search(r"\b(extras?|dependency_groups)\b", re.sub(r'"[^"]*"', "", marker)))
+
+
 def _marker(text: str) -> Marker:
     """A marker that gives one answer for a whole minor version of Python, since the solve picks the patch."""
     marker = Marker(text)
-    if re.search(r"\b(extras?|dependency_groups)\b", re.sub(r'"[^"]*"', "", str(marker))):
+    if mentions_extra(str(marker)):
         raise ValueError("a marker here cannot depend on an extra; use a group")
     for platform, minor in product(PLATFORMS, range(OLDEST_PYTHON[1], 20)):
         target = Target.default(platform)
@@ -155,7 +159,7 @@ def _is_entry_key(key: str) -> bool:
     import difflib
 
     return key in ("branch", "tag", "rev", "optional") or bool(
-        difflib.get_close_matches(key.lower(), _ENTRY_KEYS, cutoff=0.8)
+        difflib.get_close_matches(key.lower(), ENTRY_KEYS, cutoff=0.8)
     )
 
 

@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 
 from lockgen.errors import InputError
 from lockgen.interpreter import marker_environment
-from lockgen.lock.layout import LOCK_SUFFIX
+from lockgen.lock.layout import lock_path_of
 from lockgen.rules.model import Rule
 from lockgen.spec.recipes import RecipeSettings
 from lockgen.targets import DEFAULT_PLATFORMS, Target, platforms_meant_by
@@ -168,7 +168,7 @@ class Spec:
 
     @property
     def lock_path(self) -> Path:
-        return self.path.with_name(self.path.stem + LOCK_SUFFIX)
+        return lock_path_of(self.path)
 
     def select(self, names: Iterable[str]) -> tuple[TargetSpec, ...]:
         """The targets with these names, or all of them for none."""

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
 
-from lockgen.locations import ARCHIVE_SUFFIXES, absolute_url, is_url, local_path, portable
+from lockgen.locations import ARCHIVE_SUFFIXES, absolute_url, is_url, local_path, portable, with_ssh_scheme
 from lockgen.spec.model import Direct, Index
 from lockgen.toml.document import Value
 
@@ -91,7 +91,7 @@ def _location(text: str, folder: Path, names: str) -> str:
 
 
 def _repository(text: str, folder: Path) -> str:
-    text = re.sub(r"^([\w.-]+@[\w.-]+):(?!//)", r"ssh://\1/", text.removeprefix("git+"))
+    text = with_ssh_scheme(text.removeprefix("git+"))
     if not text.startswith("ssh://"):
         return _location(text, folder, "")
     parts = urlsplit(text)

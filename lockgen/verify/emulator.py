@@ -87,7 +87,7 @@ def fetch_emulator(target: Target, host: Host, *, offline: bool, progress: Progr
         lock = read_lock(path)
     except InputError:
         here = Target(HOST, HOST, glibc=host.glibc)
-        packages = asyncio.run(_packages(here, glibc, offline=offline))
+        packages = _packages(here, glibc, offline=offline)
         lock = Lock("emulator", "", (_CHANNEL,), (LockedTarget(here, packages),))
         folder.mkdir(parents=True, exist_ok=True)
         write_lock(lock, path)
@@ -96,41 +96,16 @@ def fetch_emulator(target: Target, host: Host, *, offline: bool, progress: Progr
     return Emulator(prefix / "bin" / _QEMU, prefix / "aarch64-conda-linux-gnu" / "sysroot")
 
 
-async def _packages(here: Target, glibc: str, *, offline: bool) -> tuple[LockedPackage, ...]:
-    import rattler
-
+def _packages(here: Target, glibc: str, *, offline: bool) -> tuple[LockedPackage, ...]:
     from lockgen.sources.channels import Channels
+    from lockgen.sources.plain_solve import solve_specs
 
     with contextlib.closing(Channels([_CHANNEL], Path(), offline=offline)) as channels:
-        offered = await channels.packages(HOST, [_SYSROOT])
-        sysroots = {each.version for each in offered[_SYSROOT]}
-        oldest = min((each for each in sysroots if numbers(each) >= numbers(glibc)), key=numbers, default=glibc)
-        virtual = [
-            rattler.GenericVirtualPackage(
-                rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build)
-            )
-            for name, (version, build) in here.virtual_packages().items()
-        ]
-        try:
-            records = await rattler.solve(
-                [_CHANNEL],
-                [f"{_QEMU} >=10.2", f"{_SYSROOT} =={oldest}"],
-                gateway=channels.gateway,
-                platforms=[rattler.Subdir(HOST), rattler.Subdir("noarch")],
-                virtual_packages=virtual,
-            )
-        except (rattler.exceptions.SolverError, rattler.exceptions.GatewayError) as error:
-            message = f"{_CHANNEL} has no qemu with glibc {glibc} that installs on this machine"
-            hint = "leave out --emulate for the static checks, or verify on an Arm machine"
-            raise SystemFault([Problem(message, tuple(str(error).splitlines()), (hint,))]) from error
-    return tuple(
-        LockedPackage(
-            each.name.normalized,
-            str(each.version),
-            "conda",
-            each.url,
-            each.sha256.hex() if each.sha256 else None,
-            each.md5.hex() if each.md5 else None,
-        )
-        for each in records
-    )
+        sysroots = {each.version for each in asyncio.run(channels.packages(HOST, [_SYSROOT]))[_SYSROOT]}
+    oldest = min((each for each in sysroots if numbers(each) >= numbers(glibc)), key=numbers, default=glibc)
+    packages = solve_specs([f"{_QEMU} >=10.2", f"{_SYSROOT} =={oldest}"], here, [_CHANNEL], offline=offline)
+    if isinstance(packages, str):
+        message = f"{_CHANNEL} has no qemu with glibc {glibc} that installs on this machine"
+        hint = "leave out --emulate for the static checks, or verify on an Arm machine"
+        raise SystemFault([Problem(message, tuple(packages.splitlines()), (hint,))])
+    return tuple(packages)

@@ -12,19 +12,18 @@ from lockgen.lock.model import LockedTarget
 from lockgen.names import name_in
 from lockgen.verify.inventory import Distribution, Inventory
 from lockgen.verify.result import Result
-from lockgen.verify.runner import Runner
+from lockgen.verify.runner import ANSWER, Runner
 from lockgen.wording import listed
 
-_MARK = "lockgen-answer: "
-_DESCRIBE = f"import platform, ssl; print('{_MARK}' + platform.python_version(), platform.machine())"
-_IMPORT = f"import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)\nprint('{_MARK}done')"
+_DESCRIBE = f"import platform, ssl; print('{ANSWER}' + platform.python_version(), platform.machine())"
+_IMPORT = f"import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)\nprint('{ANSWER}done')"
 # Careless wheels install these at the top level.
 _STRAYS = {"benchmarks", "build", "conftest", "doc", "docs", "examples", "scripts", "setup", "test", "tests", "tools"}
 
 
 def check_python(locked: LockedTarget, runner: Runner, repair: str) -> Result:
     outcome = runner.python(_DESCRIBE)
-    version, _, machine = (outcome.answer(_MARK) or "unknown unknown").partition(" ")
+    version, _, machine = (outcome.answer(ANSWER) or "unknown unknown").partition(" ")
     if outcome.failure is None and (minor_of(version), machine) != (
         minor_of(locked.python or ""),
         locked.target.machine,
@@ -59,7 +58,7 @@ def check_import(distribution: Distribution, locked: LockedTarget, runner: Runne
     if not modules:
         return Result(check, "skipped", "it lists no Python module")
     outcome = runner.python(_IMPORT, *modules)
-    if outcome.failure is None and outcome.answer(_MARK) is None:
+    if outcome.failure is None and outcome.answer(ANSWER) is None:
         return Result(check, "failed", "ended the interpreter while it was being imported")
     return outcome.result(check, listed(modules))
 

@@ -7,9 +7,8 @@ from dataclasses import replace
 from lockgen.host.probe import Host
 from lockgen.lock.model import LockedTarget
 from lockgen.verify.result import Result
-from lockgen.verify.runner import Runner
+from lockgen.verify.runner import ANSWER, Runner
 
-_MARK = "lockgen-answer: "
 _WRONG_BACKEND = "lockgen-backend: "
 # It has to run on old JAX and on Python 3.8. Its argument is the promised backend, or empty.
 _PROGRAM = f"""
@@ -29,7 +28,7 @@ if promised and device.platform.lower() not in (promised.lower(), promised.repla
         sys.exit(str(error))
     sys.exit(1)
 kind = "" if device.device_kind == device.platform else " (%s)" % device.device_kind
-print({_MARK!r} + "jax %s ran a jitted gradient on %s%s" % (jax.__version__, device.platform, kind))
+print({ANSWER!r} + "jax %s ran a jitted gradient on %s%s" % (jax.__version__, device.platform, kind))
 """
 
 
@@ -50,9 +49,9 @@ def check_jax(locked: LockedTarget, runner: Runner, host: Host, *, skip_gpu: boo
             cause = "this machine has no NVIDIA driver; to check everything else, pass --skip-gpu"
         gpu = replace(replace(outcome, failure=failure, output=said).result("gpu", ""), hints=(cause,))
         return [Result("jax", "passed", f"ran a jitted gradient on {actual}"), gpu]
-    if outcome.failure is None and outcome.answer(_MARK) is None:
+    if outcome.failure is None and outcome.answer(ANSWER) is None:
         outcome = replace(outcome, failure="ended before it gave a result")
-    ran = outcome.result("jax", outcome.answer(_MARK) or "")
+    ran = outcome.result("jax", outcome.answer(ANSWER) or "")
     if promised is None:
         return [ran]
     if skip_gpu or outcome.failure:

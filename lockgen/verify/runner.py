@@ -14,6 +14,9 @@ from pathlib import Path
 
 from lockgen.verify.result import Result
 
+# What a check prints before its answer, among whatever libraries print.
+ANSWER = "lockgen-answer: "
+
 _KEPT_BYTES = 1 << 16
 _SHOWN_LINES = 20
 _KNOWN_CAUSES = {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from lockgen.verify.inventory import take_inventory
 from lockgen.verify.result import Result
 from lockgen.verify.runner import Runner
 from lockgen.verify.scratch import scratch_prefix
+from lockgen.wording import command_line
 
 Mode = Literal["native", "emulated", "static"]
 
@@ -131,7 +131,7 @@ def _install_command(path: Path, options: Options, groups: Collection[str] | Non
     words = [word for flag, value in given.items() if value for word in (flag, str(value))]
     if groups is not None:
         words += [word for group in sorted(groups) for word in ("--group", group)] or ["--no-groups"]
-    return shlex.join(["lockgen", "install", f"./{path}" if str(path).startswith("-") else str(path), *words])
+    return command_line("install", path, *words)
 
 
 def _variables(environment: Environment, *, skip_gpu: bool, foreign: bool) -> dict[str, str]:

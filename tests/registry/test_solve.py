@@ -11,7 +11,7 @@ from support.installs import finish, start
 from support.runnable import HOST_PLATFORM
 
 import lockgen
-from lockgen.net.http import certificate_file
+from lockgen.settings import certificate_file
 
 pytestmark = pytest.mark.registry
 

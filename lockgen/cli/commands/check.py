@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import lockgen
 from lockgen.cli import output
 from lockgen.errors import CheckError, InputError, LockgenError, Problem
+from lockgen.wording import command_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +57,7 @@ def _check(path: Path) -> tuple[lockgen.Spec, lockgen.Lock]:
     from lockgen.lock.read import NewerFormatError
 
     spec = lockgen.load_spec(path)
-    solve = f"run `lockgen solve {shlex.quote(f'./{path}' if str(path).startswith('-') else str(path))}`"
+    solve = f"run `{command_line('solve', path)}`"
     try:
         lock = lock_of(spec)
     except NewerFormatError:

@@ -57,6 +57,6 @@ def _locks(arguments: argparse.Namespace) -> tuple[lockgen.Lock | None, lockgen.
 
 
 def _lock_path(path: Path) -> Path:
-    from lockgen.lock.layout import LOCK_SUFFIX
+    from lockgen.lock.layout import lock_path_of
 
-    return path.with_name(path.stem + LOCK_SUFFIX) if path.suffix.lower() == ".toml" else path
+    return lock_path_of(path) if path.suffix.lower() == ".toml" else path

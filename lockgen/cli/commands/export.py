@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockgen.cli import output
+from lockgen.cli.installing import add_group_options
 from lockgen.errors import CheckError, InputError, Problem
 from lockgen.wording import listed
 
@@ -30,9 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SPEC_OR_LOCK", type=Path, help="a spec that has been solved, or a lock")
     parser.add_argument("--format", "-f", choices=FORMATS, type=str.lower, required=True, help="what to write")
     parser.add_argument("--target", metavar="T", help="of any platform (default: the only one, or this machine's)")
-    groups = parser.add_mutually_exclusive_group()
-    groups.add_argument("--group", metavar="NAME", dest="groups", action="append", help="as for install (repeatable)")
-    groups.add_argument("--no-groups", dest="groups", action="store_const", const=[], help="only the main packages")
+    add_group_options(parser)
     parser.add_argument("--output", "-o", metavar="FOLDER", help="default: NAME-TARGET; - prints a single file")
     parser.add_argument("--partial", action="store_true", help="go on if the format cannot hold some package")
     parser.add_argument("--force", action="store_true", help="replace files that lockgen did not write")

@@ -3,33 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
 
-from lockgen.errors import InputError, SystemFault
-from lockgen.locations import absolute_url, is_url
+from lockgen.errors import InputError
+from lockgen.git import git_output
+from lockgen.locations import COMMIT, absolute_url, is_url
 from lockgen.net.cache import cache_dir
 from lockgen.net.http import Http, not_cached
-
-_COMMIT = r"[0-9a-f]{40}|[0-9a-f]{64}"
-
-
-def git_url(repository: str, commit: str, subdirectory: str | None) -> str:
-    """pip's spelling of a locked source."""
-    return f"git+{repository}@{commit}" + (f"#subdirectory={quote(subdirectory)}" if subdirectory else "")
-
-
-def split_git_url(url: str) -> tuple[str, str, str]:
-    """The repository, the commit and the subdirectory of a locked source."""
-    match = re.fullmatch(rf"git\+(.+)@({_COMMIT})(?:#(?:.*&)?subdirectory=([^&]+).*|#.*)?", url)
-    subdirectory = unquote(match[3] or "") if match else ""
-    if not match or subdirectory.startswith("/") or ".." in subdirectory.split("/"):
-        raise InputError(f"{url} is not a git source with a full commit")
-    return match[1], match[2], subdirectory
 
 
 class Repository:
@@ -45,7 +27,7 @@ class Repository:
 
         self._home.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(self._home / "lock"):
-            is_commit = bool(ref and re.fullmatch(_COMMIT, ref))
+            is_commit = bool(ref and re.fullmatch(COMMIT, ref))
             if not (is_commit and self._commit(ref or "")):
                 self._fetch(ref if is_commit else None)
             commit = self._commit(ref or "refs/remote-head")
@@ -90,27 +72,4 @@ class Repository:
             self._git(*fetch, f"{commit}:refs/heads/locked-{commit}", check=False)
 
     def _git(self, *arguments: str, check: bool = True) -> str:
-        # A hook that calls lockgen has variables set that point at the user's own repository.
-        hidden = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
-        environment = {name: value for name, value in os.environ.items() if name not in hidden}
-        environment.update(GIT_TERMINAL_PROMPT="0", GIT_ALLOW_PROTOCOL="https:http:ssh:file")
-        parts = urlsplit(self._url)
-        if header := self._http.access.authorization(parts.hostname or ""):
-            # Through the environment, where other users cannot see it, and for this server alone.
-            environment.update(
-                GIT_CONFIG_COUNT="2",
-                GIT_CONFIG_KEY_0=f"http.{parts.scheme}://{parts.netloc}/.extraHeader",
-                GIT_CONFIG_VALUE_0=f"Authorization: {header}",
-                GIT_CONFIG_KEY_1="http.followRedirects",
-                GIT_CONFIG_VALUE_1="false",
-            )
-        try:
-            done = subprocess.run(
-                ["git", *arguments], capture_output=True, text=True, env=environment, stdin=subprocess.DEVNULL
-            )
-        except FileNotFoundError:
-            raise SystemFault(f"{self._location} needs git, which is not installed") from None
-        if done.returncode and check:
-            cause = next((line for line in done.stderr.splitlines() if line.startswith("fatal:")), done.stderr.strip())
-            raise SystemFault(f"cannot fetch {self._location}: {cause}")
-        return "" if done.returncode else done.stdout.strip()
+        return git_output(self._url, *arguments, access=self._http.access, check=check).strip()

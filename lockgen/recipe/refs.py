@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
-import subprocess
 
-from lockgen.errors import SystemFault
+from lockgen.git import git_output
 from lockgen.locations import local_path, without_credentials
 from lockgen.net.cache import Bucket
 from lockgen.net.http import not_cached
-
-_SECONDS = 300
 
 
 def commit_of(repository: str, ref: str, *, offline: bool) -> str | None:
@@ -23,29 +19,10 @@ def commit_of(repository: str, ref: str, *, offline: bool) -> str | None:
         if (cached := cache.get(key)) is None:
             raise not_cached(f"{ref} of {shown}")
         return str(cached) or None
-    listing = run_git(["ls-remote", "--", repository, ref, f"{ref}^{{}}"], shown)
+    listing = git_output(repository, "ls-remote", "--", repository, ref, f"{ref}^{{}}")
     commits = {name: commit for commit, name in (line.split("\t") for line in listing.splitlines())}
     names = (ref, f"refs/tags/{ref}", f"refs/heads/{ref}")
     # An annotated tag is listed twice, and ^{} marks its commit.
     commit = next(filter(None, (commits.get(f"{name}^{{}}") or commits.get(name) for name in names)), None)
     cache.put(key, commit or "")
     return commit
-
-
-def run_git(arguments: list[str], repository: str) -> str:
-    try:
-        done = subprocess.run(
-            ["git", *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_SECONDS,
-            env={**os.environ, "GIT_TERMINAL_PROMPT": "0"},
-        )
-    except FileNotFoundError as error:
-        raise SystemFault(f"a recipe needs git to read {repository}", hint="install git") from error
-    except subprocess.TimeoutExpired as error:
-        raise SystemFault(f"git did not finish reading {repository} in {_SECONDS} s") from error
-    if done.returncode:
-        cause = re.sub(r"://[^/\s]*@", "://", " ".join(done.stderr.decode(errors="replace").split()))
-        raise SystemFault(f"git cannot read {repository}: {cause}")
-    return os.fsdecode(done.stdout)
