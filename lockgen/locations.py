@@ -35,7 +35,7 @@ class GitSource(NamedTuple):
         escapes = self.subdirectory.startswith("/") or ".." in self.subdirectory.split("/")
         if escapes or not self.repository or not re.fullmatch(COMMIT, self.commit):
             shown = self._replace(repository=without_credentials(self.repository))
-            raise InputError(f"{shown} is not a git source with a full git commit", hint="solve the spec again")
+            raise InputError(f"{shown} is not a git source with a full commit", hint="solve the spec again")
         return self
 
     def __str__(self) -> str:

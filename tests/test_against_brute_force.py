@@ -134,6 +134,18 @@ class Universe:
         )
 
 
+def assert_the_cache_changes_nothing(world, cold, chance):
+    """What is cached is read at once and the rest arrives later, so each state of it has its own order of events."""
+    written = world.lock_path.exists() and world.lock_path.read_bytes()
+    for share_lost in (0, 0.5):
+        world.lock_path.unlink(missing_ok=True)
+        for entry in sorted((world.root / "cache").glob("*-v[0-9]/*/*")):
+            if chance.random() < share_lost:
+                entry.unlink()
+        assert world.solve() == cold
+        assert (world.lock_path.exists() and world.lock_path.read_bytes()) == written
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("LOCKGEN_TEST_SEEDS", "40"))))
 def test_the_solver_agrees_with_brute_force(seed, world, monkeypatch):
     monkeypatch.setenv("LOCKGEN_HINT_SECONDS", "0")
@@ -146,6 +158,7 @@ def test_the_solver_agrees_with_brute_force(seed, world, monkeypatch):
     outcome = world.solve()
 
     assert outcome.code == (0 if solutions else 1), outcome.err
+    assert_the_cache_changes_nothing(world, outcome, universe.random)
     if not solutions:
         assert "asks for" in outcome.err and "own check" not in outcome.err
         return

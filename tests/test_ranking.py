@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from lockgen.solver.candidates import Candidate
 from lockgen.solver.needs import Need
-from lockgen.solver.ranking import Listed, Preference
+from lockgen.solver.preference import Listed, Preference
 
 SPELLINGS = [
     "".join(parts)

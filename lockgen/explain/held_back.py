@@ -12,8 +12,9 @@ from lockgen.names import name_in
 from lockgen.solver.candidates import Candidate
 from lockgen.solver.graph import Node
 from lockgen.solver.needs import CondaNeed, Need
+from lockgen.solver.preference import is_pinned
 from lockgen.solver.project import Project
-from lockgen.solver.ranking import is_pinned, mask_of, ranks_in
+from lockgen.solver.ranking import mask_of, ranks_in
 from lockgen.solver.solution import Holder, Solution
 from lockgen.sources.releases import upload_time
 

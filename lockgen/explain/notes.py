@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from lockgen.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
+from lockgen.locations import local_path, portable
 from lockgen.rules.model import Rule
-from lockgen.solver.file_choice import NEEDS_COMPILER
+from lockgen.solver.file_choice import NEEDS_COMPILER, index_candidate
 from lockgen.solver.needs import Need
 from lockgen.solver.ranking import ranks_in
 from lockgen.solver.solution import Solution
 from lockgen.sources.conda_package import CondaPackage
-from lockgen.sources.releases import upload_time
+from lockgen.sources.releases import Release, upload_time
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
     notes = [Note("warning" if each.years else "note", str(each)) for each in worth_a_line]
     notes += _on_files(solution)
     notes += _on_ignored_metadata(solution)
+    notes += _on_unused_local_wheels(solution)
     notes += (_on_build(solution, name) for name in solution.built)
     notes += (note for name in solution.chosen if name not in held for note in _on_missing_wheels(solution, name))
     return [replace(note, targets=(solution.request.target.name,)) for note in notes]
@@ -82,6 +84,26 @@ def _on_files(solution: Solution) -> Iterator[Note]:
     if undated and solution.request.spec.exclude_newer:
         shown = ", ".join(undated[:5]) + (" and others" if len(undated) > 5 else "")
         yield Note("warning", f"exclude-newer cannot be checked for {shown}: the index gives no upload times")
+
+
+def _on_unused_local_wheels(solution: Solution) -> Iterator[Note]:
+    """Whoever puts a build of their own in find-links means it, though its version or its tag may lose."""
+    spec, knowledge = solution.request.spec, solution.knowledge
+    for name, chosen in sorted(solution.chosen.items()) if spec.find_links else ():
+        if chosen.version is None or (chosen.file and local_path(chosen.file.url)):
+            continue
+        for each in knowledge.projects[name].listed.candidates:
+            if not (each.release and each.release.version.base_version == chosen.version.base_version):
+                continue
+            local = Release.of(each.release.version, (file for file in each.release.wheels if local_path(file.url)))
+            own = index_candidate(local, knowledge.pythons, None)
+            if own.kind == "wheel" and own.file:
+                path, target = portable(own.file.url, spec.folder), solution.request.target.name
+                way = f'{name} = "=={own.version}" in [overrides]'
+                if own.version == chosen.version:
+                    way = f'{name} = {{ path = "{path}" }} in [targets.{target}.pypi-dependencies]'
+                text = f"{path} is passed over for the published {name} {chosen.version}"
+                yield Note("warning", f"{text}; {way} asks for it")
 
 
 def _on_build(solution: Solution, name: str) -> Note:

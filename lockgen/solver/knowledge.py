@@ -7,10 +7,10 @@ target fetched. That is what makes the result depend on the inputs alone.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lockgen.names import name_in
 from lockgen.rules.book import RuleBook
@@ -19,10 +19,10 @@ from lockgen.solver.candidates import SOME_CONDA, Candidate
 from lockgen.solver.file_choice import as_candidates, choose_files, direct_candidate
 from lockgen.solver.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms, need_for
 from lockgen.solver.pool import CondaPool
+from lockgen.solver.preference import Listed, Preference
 from lockgen.solver.project import Project
 from lockgen.solver.providers import Providers
 from lockgen.solver.pythons import Pythons
-from lockgen.solver.ranking import Listed, Preference, ranks_in
 from lockgen.solver.recipes import buildable
 from lockgen.solver.reluctance import asks_for_prerelease
 from lockgen.solver.request import Request
@@ -31,17 +31,11 @@ from lockgen.sources.channels import Catalogue
 from lockgen.sources.conda_package import CondaPackage
 from lockgen.sources.hub import Sources
 from lockgen.sources.metadata import Metadata
-from lockgen.sources.pages import IndexFile
 from lockgen.sources.releases import parse_version
 from lockgen.spec.model import PythonEntry, Source
 
-# How many unusable releases in a row the look-ahead reads before it leaves the rest to the solver.
-_LOOK_AHEAD_TRIES = 3
-# Above this size, a conda package's extras are read from the index's wheel of the same version.
-_LARGE_CONDA_PACKAGE = 20 * 1024 * 1024
-
-# A candidate to read, and the extras that are asked of it.
-Read = tuple[Project, Candidate, Iterable[str]]
+if TYPE_CHECKING:
+    from lockgen.sources.direct import DirectSource
 
 
 class Knowledge:
@@ -57,7 +51,6 @@ class Knowledge:
         self.supplied: dict[str, tuple[str, str]] = {}
         # Set once binaries alone have failed: every recipe is then on offer.
         self.last_resort = False
-        self._explored: set[Need] = set()
         self._conda_terms: dict[tuple[CondaPackage, str, Candidate], Terms] = {}
 
     @cached_property
@@ -110,7 +103,7 @@ class Knowledge:
         pinned = self.request.pins.distributions.get(entry.name)
         pin = (pinned.url, pinned.declared) if pinned and pinned.kind == "git" and pinned.declared else None
         source = await self.sources.direct(entry, pin)
-        metadata = await self._with_build(entry.name, source.metadata, source.file, source.tree, source.declared)
+        metadata = await self.with_build(entry.name, source)
         if entry.direct and entry.direct.kind == "path":
             metadata = replace(metadata, version=source.metadata.version)  # A computed one changes with each commit.
         candidate = direct_candidate(source, metadata, self.pythons)
@@ -119,15 +112,14 @@ class Knowledge:
         project.metadata[candidate] = metadata
         return project
 
-    async def _with_build(
-        self, name: str, metadata: Metadata, file: IndexFile, tree: Path | None = None, declared: str | None = None
-    ) -> Metadata:
+    async def with_build(self, name: str, source: DirectSource) -> Metadata:
         """What `allow-build` changes: dynamic metadata is built, and a project of the user's own may compile."""
+        metadata = source.metadata
         if name not in self.request.spec.allow_build:
             return metadata
-        if metadata.dynamic and (tree or not metadata.native):
-            metadata = await self.sources.built_metadata(name, metadata, file, tree, declared)
-        return replace(metadata, native=False) if tree else metadata
+        if metadata.dynamic and (source.tree or not metadata.native):
+            metadata = await self.sources.built_metadata(name, source)
+        return replace(metadata, native=False) if source.tree else metadata
 
     async def _listed(self, name: str) -> Listed:
         index, cutoff = self.request.wanted.index_of(name), self.request.spec.exclude_newer
@@ -169,112 +161,6 @@ class Knowledge:
             for each in (*project.listed.candidates, *conda)
             if each.kind in ("wheel", "conda")
         )
-
-    async def explore(self, needs: Iterable[AnyNeed]) -> None:
-        """Read the likeliest candidate of each need, and of its needs in turn, so that few rounds are needed.
-
-        Only a need that has to wait for a server gets a task of its own.
-        """
-        pending, waiting = self._unexplored(needs), []
-        for need in pending:
-            name = need.name
-            if name not in self.projects and self._is_at_hand(name):
-                await self.project(name)
-            if name in self.projects and (further := self._look_ahead(need)) is not None:
-                pending += self._unexplored(further)
-            else:
-                waiting.append(need)
-        if waiting:
-            await asyncio.gather(*map(self._explore_slowly, waiting))
-
-    def _unexplored(self, needs: Iterable[AnyNeed]) -> list[Need]:
-        new = [need for need in dict.fromkeys(python_needs(needs)) if need not in self._explored]
-        self._explored.update(new)
-        return new
-
-    def _is_at_hand(self, name: str) -> bool:
-        wanted = self.request.wanted
-        is_direct = any(entry.direct for entry in wanted.python_entries if entry.name == name)
-        return not is_direct and self.sources.releases_at_hand(name, wanted.index_of(name)) is not None
-
-    def _look_ahead(self, need: Need) -> list[AnyNeed] | None:
-        """What the need's likeliest candidates need in turn, or None if they are not at hand."""
-        project, further = self.projects[need.name], []
-        for candidate in self._likeliest(project, need):
-            if not self._read_at_hand(project, candidate):
-                return None
-            further += project.needs(candidate, need.extras)
-        return further
-
-    async def _explore_slowly(self, need: Need) -> None:
-        project = await self.project(need.name)
-        for candidate in self._likeliest(project, need):
-            await self.read([(project, candidate, need.extras)])
-
-    def _likeliest(self, project: Project, need: Need) -> Iterator[Candidate]:
-        """Each must be read before the next is asked for. The last is the first that turns out usable."""
-        ranking, tries = project.ranking, 0
-        for rank in ranks_in(0 if need.optional else ranking.mask(need) & self.root_mask(project) & ~ranking.refused):
-            candidate = ranking.candidates[rank]
-            if candidate.source != "pypi":
-                return
-            # Judged without its metadata, which another branch of the walk may or may not have read yet.
-            if candidate in project.bans or self.reader.of_file(need.name, candidate, None).refusal:
-                continue
-            yield candidate
-            tries += 1
-            if not project.terms(candidate).refusal or tries == _LOOK_AHEAD_TRIES:
-                return
-
-    async def read(self, reads: Iterable[Read]) -> None:
-        """Read these candidates, and look ahead from them."""
-        needs, waiting = [], []
-        for project, candidate, extras in reads:
-            if self._read_at_hand(project, candidate):
-                needs += project.needs(candidate, extras)
-            else:
-                waiting.append(self._read_slowly(project, candidate, extras))
-        await asyncio.gather(self.explore(needs), *waiting)
-
-    def _read_at_hand(self, project: Project, candidate: Candidate) -> bool:
-        if candidate not in project.metadata and candidate.source == "pypi":
-            assert candidate.file
-            metadata = self.sources.metadata_at_hand(candidate.file)
-            if metadata and project.name not in self.request.spec.allow_build:
-                project.metadata[candidate] = metadata
-        return candidate in project.metadata
-
-    async def _read_slowly(self, project: Project, candidate: Candidate, extras: Iterable[str]) -> None:
-        if candidate.kind == "conda":
-            metadata = await self._conda_metadata(project, candidate)
-        elif candidate.kind == "recipe":
-            metadata = await self._recipe_metadata(project, candidate)
-        else:
-            assert candidate.file
-            metadata = await self.sources.metadata(candidate.file)
-            metadata = await self._with_build(project.name, metadata, candidate.file)
-        project.metadata[candidate] = metadata
-        await self.explore(project.needs(candidate, extras))
-
-    async def _recipe_metadata(self, project: Project, candidate: Candidate) -> Metadata:
-        buildable = project.buildable
-        assert candidate.release
-        offer = await self.sources.recipe_offer(
-            buildable.main, candidate.release, self.request.target, self.pythons.minor
-        )
-        if isinstance(offer, str):
-            project.bans[candidate] = Refusal(offer)
-            return Metadata()
-        buildable.offers[candidate] = offer
-        return offer.metadata[project.name]
-
-    async def _conda_metadata(self, project: Project, candidate: Candidate) -> Metadata:
-        package = next(each for each in project.builds[candidate] if each in self.providers.read)
-        wheel = project.listed.wheel_at(candidate.version)
-        if wheel and wheel.file and (package.record.size or 0) > _LARGE_CONDA_PACKAGE:
-            return await self.sources.metadata(wheel.file)
-        metadata = await self.sources.conda_metadata(package, project.name)
-        return Metadata(extras=metadata.extras) if metadata.defect else metadata
 
     def conda_terms(self, package: CondaPackage, distribution: str, candidate: Candidate) -> Terms:
         """What the rules add to a conda build for providing this distribution."""

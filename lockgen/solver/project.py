@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from lockgen.solver.candidates import Candidate
 from lockgen.solver.needs import AnyNeed, Refusal, Terms
-from lockgen.solver.ranking import Listed, Preference, Ranking, mask_of
+from lockgen.solver.preference import Listed, Preference
+from lockgen.solver.ranking import Ranking, mask_of
 from lockgen.solver.recipes import Buildable
 from lockgen.solver.terms import TermsReader
 from lockgen.sources.conda_package import CondaPackage

@@ -1,23 +1,19 @@
-"""A distribution's candidates in order of preference, and requirements as sets of ranks."""
+"""Sets of a distribution's candidates as bit masks, and the set that a requirement allows."""
 
 from __future__ import annotations
 
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
 
 from packaging.specifiers import Specifier
 from packaging.version import Version
 
-from lockgen.lock.model import LockedPackage
-from lockgen.solver.candidates import SOME_CONDA, Candidate
+from lockgen.solver.candidates import Candidate
 from lockgen.solver.needs import Need, Refusal
-from lockgen.sources.releases import parse_version
-from lockgen.spec.model import Source
 
-_LOWEST = Version("0.dev0")
+LOWEST = Version("0.dev0")
 # Up to this many, picking the bits off costs less than spelling out a long mask.
 _FEW_BITS = 16
 
@@ -43,101 +39,8 @@ def mask_of(ranks: Iterable[int]) -> int:
     return mask
 
 
-class Preference(NamedTuple):
-    """What bears on the order of one distribution's candidates."""
-
-    # For a `[dependencies]` entry, the source that wins at equal version. Otherwise wheels come first.
-    tie: Source | None = None
-    pinned: LockedPackage | None = None
-    # The conda package and version that conda would choose by itself, if it would choose one.
-    supplied: tuple[str, str] | None = None
-    prereleases: bool = False
-    doubtful: frozenset[str] = frozenset()
-
-
-def is_pinned(candidate: Candidate, pinned: LockedPackage | None) -> bool:
-    if pinned is None:
-        return False
-    if pinned.kind == "recipe":
-        return candidate.kind == "recipe" and candidate.version == parse_version(pinned.version)
-    if pinned.manager == "conda":
-        return (candidate.conda_name, candidate.conda_version) == (pinned.name, pinned.version)
-    return candidate.kind in ("wheel", "sdist", "tree") and candidate.version == parse_version(pinned.version)
-
-
-class Listed:
-    """What the indexes have of one distribution for a target, newest first. Targets that are alike share it."""
-
-    def __init__(self, candidates: list[Candidate]) -> None:
-        self.candidates = candidates
-        self._has_wheels = any(each.kind == "wheel" for each in candidates)
-        self._rankings: dict[tuple[bool, bool], Ranking] = {}
-
-    def at(self, version: Version | None) -> Candidate | None:
-        wanted = version or _LOWEST
-        at = bisect_left(self.candidates, True, key=lambda each: _version_of(each) <= wanted)
-        return next((each for each in self.candidates[at : at + 1] if each.version == version), None)
-
-    def wheel_at(self, version: Version | None) -> Candidate | None:
-        found = self.at(version)
-        return found if found and found.kind == "wheel" else None
-
-    def ranking(self, others: list[Candidate], preference: Preference) -> Ranking:
-        """With the `others`, from conda and from recipes."""
-        if preference.pinned or others not in ([], [SOME_CONDA]):
-            return self._ranked(others, preference)
-        key = (bool(others), preference.prereleases)
-        if key not in self._rankings:
-            self._rankings[key] = self._ranked(others, preference)
-        return self._rankings[key]
-
-    def _ranked(self, others: list[Candidate], preference: Preference) -> Ranking:
-        tiers: list[list[Candidate]] = [[] for _ in range(9)]
-        ordinary = tiers[3 if self._has_wheels else 4]
-        pinned = self.at(parse_version(preference.pinned.version)) if preference.pinned else None
-        for each in self.candidates:
-            is_special = each.is_yanked or each.is_prerelease or each is pinned
-            (tiers[self._tier(each, preference)] if is_special else ordinary).append(each)
-        joined = set()
-        for each in others:
-            joined.add(tier := self._tier(each, preference))
-            tiers[tier].append(each)
-        kinds = ["wheel", "conda", "sdist"] if preference.tie == "pypi" else ["conda", "wheel", "sdist"]
-
-        def at_equal_version(each: Candidate) -> tuple[bool, int]:
-            return each.conda_name in preference.doubtful, kinds.index(each.kind) if each.kind in kinds else len(kinds)
-
-        for tier in joined:
-            tiers[tier] = sorted(sorted(tiers[tier], key=at_equal_version), key=_version_of, reverse=True)
-        ascending = self.candidates[::-1]
-        for each in others:
-            if each.version:
-                insort(ascending, each, key=_version_of)
-        return Ranking([each for tier in tiers for each in tier], ascending)
-
-    def _tier(self, candidate: Candidate, preference: Preference) -> int:
-        conda = candidate.kind == "conda"
-        if conda and preference.supplied:
-            return 0 if (candidate.conda_name, candidate.conda_version) == preference.supplied else 1
-        if is_pinned(candidate, preference.pinned):
-            return 2
-        if candidate.is_yanked or (candidate.is_prerelease and not preference.prereleases):
-            return 8
-        if candidate.kind == "recipe":
-            return 7
-        if candidate is SOME_CONDA:
-            return 6
-        if not self._has_wheels:
-            return 3 if conda else 4
-        if not conda or preference.tie:
-            return 3
-        # A wheel's dependency comes from conda where the index has the release but no wheel for us.
-        is_listed = _version_of(candidate) <= _version_of(self.candidates[0])
-        return 3 if is_listed and not self.wheel_at(candidate.version) else 5
-
-
-def _version_of(candidate: Candidate) -> Version:
-    return candidate.version or _LOWEST
+def version_of(candidate: Candidate) -> Version:
+    return candidate.version or LOWEST
 
 
 class Ranking:
@@ -197,7 +100,7 @@ class Ranking:
 
     def _first(self, test: Callable[[Version], bool], start: int = 0) -> int:
         """Where in the ascending versions a test begins to hold."""
-        return bisect_left(self._ascending, True, start, key=lambda each: test(_version_of(each)))
+        return bisect_left(self._ascending, True, start, key=lambda each: test(version_of(each)))
 
     def _clause_mask(self, clause: Specifier) -> int:
         """What a clause accepts, or for `!=` refuses, is one run of the sorted versions. Bisection finds its ends."""

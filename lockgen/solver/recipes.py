@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from lockgen.recipe.written import WrittenRecipe
 from lockgen.solver.candidates import Candidate, Kind
-from lockgen.solver.ranking import Listed
+from lockgen.solver.preference import Listed
 from lockgen.solver.request import Request
 from lockgen.sources.hub import Sources
 from lockgen.sources.releases import Release

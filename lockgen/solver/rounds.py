@@ -6,30 +6,25 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
 
 from lockgen.interpreter import minor_of
 from lockgen.lock.model import BuildRequirement
 from lockgen.names import name_in
 from lockgen.solver.build_environment import build_environment
-from lockgen.solver.candidates import SOME_CONDA, Candidate
+from lockgen.solver.candidates import Candidate
 from lockgen.solver.encoding import Encoding, solve_conda_alone
 from lockgen.solver.graph import Graph, MissingFacts
-from lockgen.solver.knowledge import Knowledge, Read, python_needs
+from lockgen.solver.knowledge import Knowledge, python_needs
+from lockgen.solver.look_ahead import LookAhead
 from lockgen.solver.needs import AnyNeed, CondaNeed, Refusal
 from lockgen.solver.order import Priorities
-from lockgen.solver.project import Project
+from lockgen.solver.preference import is_pinned
 from lockgen.solver.pythons import Pythons, python_builds
-from lockgen.solver.ranking import is_pinned, mask_of, ranks_in
+from lockgen.solver.reading import Reading
 from lockgen.solver.reluctance import ban_unjustified
 from lockgen.solver.request import Request
 from lockgen.solver.solution import Solution
-from lockgen.sources.conda_package import CondaPackage
 from lockgen.sources.hub import Sources
-
-_BATCH_SIZES = (1, 2, 4, 16, 64, 256, 512)
-# An sdist has to be downloaded whole.
-_SDISTS_IN_A_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -69,7 +64,8 @@ class _Rounds:
         implicit = () if self._request.build_python else (CondaNeed("python"), CondaNeed("pip"))
         self._roots: list[AnyNeed] = [*knowledge.roots, *implicit]
         self._contested: list[str] = []
-        self._visits: Counter[object] = Counter()
+        self._look_ahead = LookAhead(knowledge)
+        self._reading = Reading(knowledge, self._look_ahead)
         self._build_requirements: dict[Candidate, tuple[BuildRequirement, ...]] = {}
 
     async def run(self) -> Solution | Conflict:
@@ -89,12 +85,12 @@ class _Rounds:
                 providers.presuming = True
                 graph = await self._graph()
                 return Conflict(graph, Encoding(graph))
-            if not enforcing and await self._read_chosen(Solution(graph, assignment)):
+            if not enforcing and await self._reading.catch_up(Solution(graph, assignment)):
                 continue
             enforcing = True
             solution = Solution(graph, await priorities.enforce(encoding, assignment))
             if not (
-                await self._read_chosen(solution)
+                await self._reading.catch_up(solution)
                 or await self._contest(solution)
                 or self._ban_reluctant(solution)
                 or await self._defer_to_conda(solution)
@@ -127,7 +123,7 @@ class _Rounds:
             await knowledge.pool.load([*map(name_in, conda), *pinned.values()])
             await knowledge.providers.search([*named, *pinned], pinned.items())
             knowledge.supplied.update(await self._conda_would_supply(conda))
-        await knowledge.explore(self._roots)
+        await self._look_ahead.explore(self._roots)
 
     async def _conda_would_supply(self, specs: list[str], anchors: Iterable[str] = ()) -> dict[str, tuple[str, str]]:
         """The distributions in a solve of conda alone, apart from those that are only there as anchors."""
@@ -157,63 +153,6 @@ class _Rounds:
             # Opening a name gives its conda candidates their dependencies.
             if names.isdisjoint(await knowledge.pool.load(graph.conda_names)):
                 return graph
-
-    async def _read_chosen(self, solution: Solution) -> bool:
-        knowledge = self._knowledge
-        providers = knowledge.providers
-        reads: list[Read] = []
-        searches, unopened = [], []
-        for name, candidate in solution.chosen.items():
-            project = knowledge.projects[name]
-            extras = solution.extras.get(name, [])
-            if providers.is_searchable(name) and not self._request.build_python and _wants_conda(solution, project):
-                searches.append(name)
-            elif candidate.kind == "conda" and not knowledge.pool.is_open(candidate.conda_name):
-                unopened.append(candidate.conda_name)
-            elif project.is_unread(candidate):
-                reads += [(project, each, extras) for each in self._batch(solution, project)]
-            elif (
-                extras and candidate not in project.metadata and solution.conda[candidate.conda_name] in providers.read
-            ):
-                reads.append((project, candidate, extras))
-        builds = [each for package in solution.conda.values() for each in self._conda_batch(package)]
-        if not (reads or searches or builds or unopened):
-            return False
-        # Conda facts change the rankings that the look-ahead uses, so they are applied only after it.
-        await asyncio.gather(knowledge.read(reads), *map(knowledge.sources.distributions, builds))
-        await knowledge.pool.load(unopened)
-        await providers.learn(builds)
-        await providers.search(searches)
-        return True
-
-    def _batch_size(self, key: object) -> int:
-        """A package that the solver keeps stepping back through is read in ever larger bites."""
-        self._visits[key] += 1
-        return _BATCH_SIZES[min(self._visits[key], len(_BATCH_SIZES)) - 1]
-
-    def _batch(self, solution: Solution, project: Project) -> list[Candidate]:
-        ranking = project.ranking
-        chosen = solution.chosen[project.name]
-        later = self._knowledge.root_mask(project) >> ranking.rank[chosen] << ranking.rank[chosen]
-        allowed = solution.allowed(project.name)
-        ranks = [*ranks_in(later & allowed), *ranks_in(later & ~allowed)]
-        unread = (
-            each
-            for each in (ranking.candidates[rank] for rank in ranks)
-            if each is chosen
-            or (project.is_unread(each) and not (project.terms(each).refusal or each.is_yanked or each.is_prerelease))
-        )
-        batch = list(islice(unread, self._batch_size(project)))
-        sdists = [each for each in batch if each.kind != "wheel"]
-        return [each for each in batch if each not in sdists[_SDISTS_IN_A_BATCH:]]
-
-    def _conda_batch(self, package: CondaPackage) -> list[CondaPackage]:
-        providers = self._knowledge.providers
-        if not providers.is_unread(package):
-            return []
-        siblings = self._knowledge.pool.usable(package.name)
-        unread = filter(providers.is_unread, siblings[siblings.index(package) :])
-        return list(islice(unread, max(1, self._batch_size(package.name) // 2)))
 
     async def _contest(self, solution: Solution) -> bool:
         """Make the solver choose between conda packages that hold the same distribution."""
@@ -289,15 +228,3 @@ class _Rounds:
             return None
         python = solution.conda["python"].version
         return await build_environment(solve_target, knowledge.sources, self._request, name, needs, python)
-
-
-def _wants_conda(solution: Solution, project: Project) -> bool:
-    """Is the index's offer poor enough that conda's should be looked at?"""
-    chosen = solution.chosen[project.name]
-    if chosen is SOME_CONDA or chosen.kind in ("sdist", "recipe") or chosen.is_yanked or chosen.is_prerelease:
-        return True
-    rank = project.ranking.rank[chosen]
-    node = solution.graph.base(project.name)
-    assert node
-    lacking = [each for each, refusal in node.refusals.items() if each < rank and refusal.no_binary]
-    return bool(lacking) and bool(mask_of(lacking) & solution.allowed(project.name))

@@ -10,7 +10,6 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from lockgen.net.http import CONNECTIONS, Http
@@ -137,13 +136,9 @@ class Sources:
         read = partial(read_direct, entry, self._spec.folder, self._http, self._files, pin)
         return await self._in_thread(("direct", entry, pin), read)
 
-    async def built_metadata(
-        self, name: str, static: Metadata, file: IndexFile, tree: Path | None, declared: str | None
-    ) -> Metadata:
+    async def built_metadata(self, name: str, source: DirectSource) -> Metadata:
         from lockgen.sources.built_metadata import built_metadata
-        from lockgen.sources.direct import DirectSource
 
-        source = DirectSource(file, static, tree, declared)
         build = partial(built_metadata, name, source, self._http, self._indexes, self._files)
         return await self._in_thread(source, build)
 

@@ -17,8 +17,9 @@ from lockgen.locations import file_name, local_path, without_credentials
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http, Reply, not_cached
 from lockgen.settings import number_setting
+from lockgen.sources.packed_releases import packed, unpacked
 from lockgen.sources.pages import IndexFile, list_folder, parse_html_page, parse_json_page
-from lockgen.sources.releases import Release, group_releases, packed, unpacked
+from lockgen.sources.releases import Release, group_releases
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.5, text/html;q=0.1"
 _PACKAGE = re.compile(r".+-v?\d.*\.(whl|tar\.gz|tgz|zip|tar\.bz2|egg)")

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from support.installs import default_prefix, python_says
+from support.repository import Repository
 from support.runnable import HOST_PLATFORM
 
 import lockgen
@@ -122,14 +123,14 @@ def test_patches_and_checkouts_of_the_spec_reach_the_build_whatever_their_names(
 def test_a_git_tag_and_an_archive_are_pinned_when_they_are_locked(world, project):
     repository = world.root / "repository"
     repository.mkdir()
+    upstream = Repository(repository)
 
     def commit_and_tag(code):
         files, _ = project.release("lib", code=code)
         for name, text in files.items():
             (repository / name).write_text(text)
-        for command in ("init", "add .", "commit -m change", "tag -f -a -m release v1.0"):
-            git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", *command.split()]
-            subprocess.run(git, cwd=repository, check=True, capture_output=True)
+        upstream.commit()
+        upstream.git("tag", "--force", "--annotate", "--message=release", "v1.0")
 
     commit_and_tag("answer = 'as locked'\n")
     world.put("more.tar.gz", project.release("more")[1])
@@ -142,6 +143,20 @@ def test_a_git_tag_and_an_archive_are_pinned_when_they_are_locked(world, project
     commit_and_tag("answer = 'moved'\n")
     project.succeed("install", "env.toml")
     assert says(world, "import lib; print(lib.answer)") == "as locked"
+
+
+def test_a_checkout_is_judged_alike_inside_a_git_hook(world, project, monkeypatch):
+    checkout = world.project / "checkout"
+    checkout.mkdir()
+    (checkout / ".gitignore").write_text("*.py\n")
+    (checkout / "tracked.py").touch()
+    Repository(checkout).git("add", "--force", "tracked.py")
+    project.recipe("lib", source={"path": "../../checkout"})
+    project.lock()
+    Repository(world.project)
+    monkeypatch.setenv("GIT_DIR", str(world.project / ".git"))
+    monkeypatch.setenv("GIT_INDEX_FILE", str(world.project / ".git/index"))
+    project.succeed("check", "env.toml")
 
 
 def test_a_test_gets_its_own_requirements_and_files_and_the_environment_does_not(world, project):

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from rattler_build import PlatformConfig, RenderConfig, Stage0Recipe, VariantConfig
+from support.repository import Repository
 
 import lockgen
 from lockgen.recipe.render import Setting, render
@@ -102,13 +103,9 @@ def test_it_is_not_cross_built():
 def test_one_build_satisfies_jax_with_cuda(bare_world, monkeypatch):
     world, version = bare_world, "0.6.2"
     repository = world.root / "jax.git"
-    for command in (
-        f"init {repository.name}",
-        "-C jax.git commit --allow-empty -m a",
-        f"-C jax.git tag jax-v{version}",
-    ):
-        git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", *command.split()]
-        subprocess.run(git, cwd=world.root, check=True, capture_output=True)
+    repository.mkdir()
+    tagged = Repository(repository)
+    tagged.git("tag", f"jax-v{version}", tagged.commit())
     upstream = render(RECIPE.text, setting_for(version, GPU), "jaxlib").sources[0]["git"]
     monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
     monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.{repository.as_uri()}.insteadOf")

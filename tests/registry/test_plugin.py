@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.installs import finish, start
+from support.installs import succeed
 from support.runnable import HOST_PLATFORM
 
 pytestmark = pytest.mark.registry
@@ -25,7 +25,7 @@ def test_conda_lockgen(tmp_path):
     head = f'python = "3.12"\n[targets.{HOST_PLATFORM}]\n'
     (tmp_path / "base.toml").write_text(f'{head}[conda-dependencies]\nconda = "*"\n')
     for arguments in (["solve", "base.toml"], ["install", "base.toml", "--prefix", base]):
-        assert (done := finish(start(tmp_path, *arguments))).returncode == 0, done.stderr
+        succeed(tmp_path, *arguments)
     shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "tests", "__pycache__"))
     conda, python = base / "bin/conda", base / "bin/python"
 

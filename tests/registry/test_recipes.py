@@ -7,10 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from support.installs import finish, start
+from support.installs import solved, succeed
 from support.runnable import HOST_PLATFORM
 
-import lockgen
 from lockgen.recipe.written import shipped_folder
 
 pytestmark = pytest.mark.registry
@@ -25,23 +24,9 @@ print(platform.machine())
 """
 
 
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "my project").mkdir()
-    return tmp_path / "my project"
-
-
-def succeed(folder, *arguments):
-    done = finish(start(folder, *arguments))
-    assert done.returncode == 0, done.stderr + done.stdout
-    return done
-
-
 def solve(folder, tables, platforms=(HOST_PLATFORM,)):
     targets = "".join(f"[targets.{each}]\n" for each in platforms)
-    (folder / "env.toml").write_text(f'python = "3.11"\n{targets}{tables}\n')
-    succeed(folder, "solve", "env.toml")
-    return lockgen.read_lock(folder / "env.conda-lock.yml")
+    return solved(folder, f'python = "3.11"\n{targets}{tables}\n')
 
 
 def test_only_the_target_without_an_h5py_wheel_falls_back(folder):

@@ -4,47 +4,30 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from support.installs import finish, start
+from support.installs import solved, succeed
 from support.runnable import HOST_PLATFORM
+from support.shipped import ENVIRONMENTS, training_step
 
-import lockgen
 from lockgen.settings import certificate_file
 
 pytestmark = pytest.mark.registry
 
-ENVIRONMENTS = Path(__file__).parents[2] / "environments"
 HOST = f'python = "3.11"\n[targets.{HOST_PLATFORM}]\n'
 GRADIENT = "import jax; assert jax.jit(jax.grad(lambda x: x * x))(3.0) == 6.0"
 
 
 @pytest.fixture
 def folder(tmp_path):
+    """Without a space, for the stock installers."""
     yield tmp_path
     shutil.rmtree(tmp_path)
 
 
-def succeed(folder, *arguments, **options):
-    done = finish(start(folder, *arguments, **options))
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def solved(folder, spec, name="env", **options):
-    (folder / f"{name}.toml").write_text(spec)
-    succeed(folder, "solve", f"{name}.toml", **options)
-    return lockgen.read_lock(folder / f"{name}.conda-lock.yml")
-
-
-def training_step(name):
-    return next(each for each in lockgen.load_spec(ENVIRONMENTS / f"{name}.toml").targets[0].checks).command[1:]
-
-
 def stock_install(folder, installer):
     """Install env.conda-lock.yml without lockgen, and return the environment's Python."""
-    solved(folder, f'{HOST}[conda-dependencies]\nmicromamba = "*"', "tools")
+    solved(folder, f'{HOST}[conda-dependencies]\nmicromamba = "*"', name="tools")
     succeed(folder, "install", "tools.toml", "--prefix", "tools")
     micromamba, prefix = folder / "tools/bin/micromamba", folder / "stock"
     commands = {

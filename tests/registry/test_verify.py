@@ -1,18 +1,17 @@
 """The shipped environments, solved on the public registries, installed and verified."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
-from support.installs import finish, start
+from support.installs import finish, printed, start
 from support.runnable import HOST_PLATFORM
+from support.shipped import ENVIRONMENTS
 
 from lockgen.host.probe import probe_host
 
 pytestmark = pytest.mark.registry
 
-ROOT = Path(__file__).parents[2]
 on_linux_64 = pytest.mark.skipif(HOST_PLATFORM != "linux-64", reason="for an x86-64 Linux host")
 
 
@@ -21,12 +20,10 @@ class Project:
         self.folder = folder
 
     def succeed(self, *arguments):
-        done = finish(start(self.folder, *arguments))
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout.strip()
+        return printed(self.folder, *arguments)
 
     def solve(self, name, target, more=""):
-        (self.folder / "env.toml").write_text((ROOT / "environments" / f"{name}.toml").read_text() + more)
+        (self.folder / "env.toml").write_text((ENVIRONMENTS / f"{name}.toml").read_text() + more)
         self.succeed("solve", "env.toml", "--target", target)
 
     def verify(self, *options):
@@ -40,10 +37,8 @@ class Project:
 
 
 @pytest.fixture
-def project(tmp_path):
-    (tmp_path / "project").mkdir()
-    yield Project(tmp_path / "project")
-    shutil.rmtree(tmp_path / "project")
+def project(folder):
+    return Project(folder)
 
 
 def test_h5py_verifies_until_its_library_is_lost(project):

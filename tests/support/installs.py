@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import lockgen
 from support.packages import core_metadata, tar_of
 
 LOCKGEN = [sys.executable, "-m", "lockgen"]
@@ -109,6 +110,23 @@ def start(folder, *arguments, **options):
 def finish(process):
     out, err = process.communicate(timeout=1800)
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def succeed(folder, *arguments, **options):
+    """Run lockgen as a process, which must exit with 0."""
+    done = finish(start(folder, *arguments, **options))
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def printed(folder, *arguments, **options):
+    return succeed(folder, *arguments, **options).stdout.strip()
+
+
+def solved(folder, spec, *arguments, name="env", **options):
+    (folder / f"{name}.toml").write_text(spec)
+    succeed(folder, "solve", f"{name}.toml", *arguments, **options)
+    return lockgen.read_lock(folder / f"{name}.conda-lock.yml")
 
 
 def kill_with_children(process):

@@ -50,7 +50,7 @@ def solve(
                     status.stage("reading the channels")
                     await sources.warm_up(chosen)
                     # Imported while rattler's threads read the channels.
-                    from lockgen.resolver import Resolver
+                    from lockgen.resolve.resolver import Resolver
                     from lockgen.solver.history import History
 
                     history = History(() if upgrade else locks, upgrade_packages)
