@@ -1,0 +1,75 @@
+"""The manual against the product: what a newcomer looks up is there, and is where it says."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+from lockgen.cli.command_tree import command_tree
+from lockgen.cli.main import build_parser
+from lockgen.spec.schema import spec_schema
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+SOURCES = sorted((ROOT / "lockgen").rglob("*.py"))
+MANUAL = "\n".join(PAGES.values())
+
+
+def test_every_command_and_its_options_are_in_the_reference():
+    rows = PAGES[ROOT / "docs/commands.md"].splitlines()
+    for command in command_tree(build_parser()).walk():
+        if not command.children:
+            name = " ".join(command.words[1:])
+            row = next(each for each in rows if re.match(rf"\| \[`{name}[ `]", each))
+            flags = {each.flags[0] for each in command.options} - {"-h"}
+            assert set(re.findall(r"--[a-z-]+", row)) == flags, name
+
+
+def keys_of(schema):
+    if isinstance(schema, dict):
+        yield from schema.get("properties", ())
+        schema = list(schema.values())
+    for each in schema if isinstance(schema, list) else ():
+        yield from keys_of(each)
+
+
+def test_every_key_of_a_spec_and_every_variable_is_described():
+    keys = set(keys_of(spec_schema()))
+    variables = {name for path in SOURCES for name in re.findall(r'"(LOCKGEN_[A-Z_]*[A-Z])"', path.read_text())}
+    assert len(keys) > 30 and len(variables) > 5
+    assert [each for each in keys | variables if not re.search(rf"[`\[.\n]{each}\b", MANUAL)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        linked = (page.parent / path).resolve() if path else page
+        assert linked.exists(), path
+        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], anchor
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[ROOT / "README.md"]
+
+
+def test_the_architecture_page_names_the_folders_as_they_are():
+    page = PAGES[ROOT / "docs/architecture.md"]
+    named = {name for cell in re.findall(r"^\| (`.*?) \|", page, re.MULTILINE) for name in re.findall("`(.*?)`", cell)}
+    tops = (path.relative_to(ROOT / "lockgen").parts for path in SOURCES)
+    assert named == {parts[0] + "/" * (len(parts) > 1) for parts in tops if not parts[0].startswith("__")}
+    assert all((ROOT / "lockgen" / each).exists() for each in re.findall(r"`(\w+/\w+\.py)`", page))
+
+
+@pytest.mark.parametrize(
+    ("folders", "barred"),
+    [
+        (
+            ("install", "build", "verify", "doctor", "export", "lock", "spec", "sources"),
+            ("solver", "resolve", "explain"),
+        ),
+        (("solver", "explain"), ("net", "install", "build", "cli")),
+    ],
+)
+def test_data_flows_one_way(folders, barred):
+    for path in (each for each in SOURCES if each.parent.name in folders):
+        modules = (node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom))
+        assert [each for each in modules if each.startswith(tuple(f"lockgen.{name}" for name in barred))] == [], path
