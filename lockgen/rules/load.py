@@ -147,10 +147,10 @@ def _check_shape(table: Value) -> None:
 
 
 def _target(table: Value) -> TargetMatch:
-    table.allow_only(("platform", "cuda", "gpu", "metal"))
+    table.allow_only(("platform", "cuda", "gpu", "metal", "macos"))
     cuda = table["cuda"].raw if isinstance(table["cuda"].raw, bool) else table["cuda"].parsed(SpecifierSet)
     gpu, metal = (table[key].flag(False) if table[key].given else None for key in ("gpu", "metal"))
-    return TargetMatch(table["platform"].text(), cuda, gpu, metal)
+    return TargetMatch(table["platform"].text(), cuda, gpu, metal, table["macos"].parsed(SpecifierSet))
 
 
 def _texts(value: Value) -> tuple[str, ...]:

@@ -74,6 +74,7 @@ class TargetMatch:
     cuda: bool | SpecifierSet | None = None
     gpu: bool | None = None
     metal: bool | None = None
+    macos: SpecifierSet | None = None
 
     def covers(self, target: Target) -> bool:
         if isinstance(self.cuda, SpecifierSet):
@@ -85,6 +86,7 @@ class TargetMatch:
             and _fits(target.platform, self.platform)
             and self.gpu in (None, target.promises_cuda)
             and self.metal in (None, target.metal)
+            and (self.macos is None or (target.macos is not None and self.macos.contains(target.macos)))
         )
 
 

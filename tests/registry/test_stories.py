@@ -51,7 +51,8 @@ def test_an_old_trax_on_an_early_m1(folder, python, advised):
     (hint,) = advice(folder, spec.format(python, "==1.3.9"))
     assert 'trax = "*"' in hint and (f'python = "{advised}"' in hint) == (python != advised)
     if python == advised:
-        solved(folder, spec.format(advised, "*") + "[targets.linux-64]\n")
+        (folder / "env.toml").write_text(spec.format(advised, "*") + "[targets.linux-64]\n")
+        assert "tensorflow-text's wheel is built for macOS" in succeed(folder, "solve", "env.toml").stderr
         assert " for osx-arm64" in verified(folder, "--target", "osx-arm64")["binaries"]
         succeed(folder, "run", "env.toml", "--", "python", *training_step("trax"))
 
