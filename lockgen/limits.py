@@ -40,6 +40,8 @@ NESTING = Limit("nesting", 64, "levels", "nested too deeply")
 LOCK = Limit("a lock", 32 * _MIB)
 LOCK_VALUES = Limit("a lock, with its aliases expanded", 1_000_000, "values")
 LOCK_DETAIL = Limit("one entry of a lock's custom_metadata", _MIB)
+DIGITS = Limit("a number", 4_000, "digits", "too long")
+WHEEL_NAME = Limit("a wheel's name", 255, "characters", "too long")
 IMPORTED = Limit("a file to import", 8 * _MIB)
 INCLUDES = Limit("what one requirements file includes", 1_000, "files")
 TEMPLATE_STEPS = Limit("a Jinja template", 100_000, "steps", "too much work")
@@ -58,7 +60,12 @@ DIRECTORY = Limit("an archive's names and headers", 32 * _MIB)
 MEMBER_HEADER = Limit("one member's header", _MIB)
 
 
-def check_parentheses(text: str, place: object = None) -> None:
-    """The parsers of markers and match specs recurse, and rattler's would overflow its stack."""
+def check_expression(text: str, place: object = None) -> None:
+    """The parsers of markers and match specs recurse, and rattler's would overflow its stack.
+
+    Python refuses to convert a much longer number, which `packaging` finds out only when it compares versions.
+    """
+    if len(text) > DIGITS.most:
+        DIGITS.check(max(map(len, re.findall(r"\d+", text)), default=0), place)
     if text.count("(") > NESTING.most:
         NESTING.check(max(accumulate(1 if each == "(" else -1 for each in re.findall(r"[()]", text))), place)

@@ -20,6 +20,7 @@ from lockgen.solver.pythons import Pythons, is_too_new, minors_of, python_builds
 from lockgen.sources.conda_names import likely_names, possible_names
 from lockgen.sources.conda_package import CondaPackage
 from lockgen.sources.hub import Sources
+from lockgen.sources.metadata import parse_requirement
 from lockgen.sources.releases import Release
 from lockgen.spec.model import Spec
 from lockgen.targets import Target, numbers
@@ -41,7 +42,7 @@ def find_matrix(
     spec: Spec, targets: list[Target], package: str, pythons: Collection[str], *, every: bool, offline: bool
 ) -> Matrix:
     try:
-        requirement = Requirement(package)
+        requirement = parse_requirement(package)
     except InvalidRequirement:
         raise InputError(f'"{package}" is not a name with an optional bound, such as "h5py<3.12"') from None
     for python in pythons:

@@ -66,7 +66,7 @@ class PipReader:
             inner.line(line, Origin(str(path), number))
 
     def line(self, line: str, origin: Origin) -> None:
-        limits.check_parentheses(line, origin)
+        limits.check_expression(line, origin)
         with self.draft.reading(origin):
             line = _unquoted(self.draft.public(" ".join(line.split()), origin))
             requirement, *rest = re.split(r"(?:^| )(?=--?[A-Za-z])", line, maxsplit=1)

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from lockgen import limits
 from lockgen.errors import InputError
 from lockgen.files import read_text
-from lockgen.locations import is_parsable
+from lockgen.locations import file_name, is_parsable
 from lockgen.lock import layout
 from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, Manager, RuleBound
 from lockgen.lock.plain_yaml import read_yaml
@@ -70,7 +70,7 @@ def _expect(value: object, kind: type[T], key: str) -> T:
         wanted = {dict: "a mapping", list: "a list", str: "a string", bool: "true or false"}[kind]
         raise _Malformed(f"{key} is missing" if value is None else f"{key} should be {wanted}")
     if isinstance(value, str):
-        limits.check_parentheses(value)
+        limits.check_expression(value)
     return value
 
 
@@ -168,6 +168,8 @@ def _package(entry: dict[str, Any], key: str, custom: dict[str, str]) -> tuple[s
     details = _embedded(custom, details_key, dict)
     url = _address(entry.get("url"), f"{key}.url")
     if manager == "pip":
+        if (wheel := file_name(url)).endswith(".whl"):
+            limits.WHEEL_NAME.check(len(wheel))  # Its tags multiply.
         name = canonicalize_name(name)
         dependencies = {canonicalize_name(other): bound for other, bound in dependencies.items()}
     # conda-lock puts a commit where the hash of a package from git would be.

@@ -18,7 +18,7 @@ from lockgen.recipe.published import Published
 from lockgen.recipe.written import DEFAULT_FOLDER, RECIPE_FILE
 from lockgen.sources.index_files import IndexFiles
 from lockgen.sources.indexes import Indexes
-from lockgen.sources.metadata import requirements_defect
+from lockgen.sources.metadata import parse_requirement, requirements_defect
 from lockgen.spec.model import Spec
 from lockgen.targets import DEFAULT_PLATFORMS, Target
 
@@ -69,7 +69,7 @@ def write_recipe(text: str, spec: Spec, parent: Path | None, *, offline: bool) -
 
 def _requirement(text: str) -> Requirement:
     with contextlib.suppress(InvalidRequirement):
-        requirement = Requirement(text)
+        requirement = parse_requirement(text)
         if not (requirement.url or requirement.marker or requirement.extras):
             return requirement
     raise InputError(f'"{text}" is not a name with a version', hint="write NAME or NAME==VERSION")

@@ -56,7 +56,7 @@ def _sole_extra(text: str) -> str | None:
 @cache
 def parse_requirement(text: str) -> Requirement:
     try:
-        limits.check_parentheses(text)
+        limits.check_expression(text)
         return Requirement(text)
     except (limits.LimitError, ValueError, SyntaxError) as error:
         raise InvalidRequirement(str(error)) from error
@@ -66,8 +66,9 @@ def parse_requirement(text: str) -> Requirement:
 def python_bound(text: str | None) -> SpecifierSet:
     """A Requires-Python value. Like pip, it ignores junk, but it mends the common `>=3.6.*` first."""
     try:
+        limits.check_expression(text or "")
         return SpecifierSet(re.sub(r"([<>]=?\s*[\d.]+?)\.?\*", r"\1", text or ""))
-    except InvalidSpecifier:
+    except (InvalidSpecifier, limits.LimitError):
         return SpecifierSet()
 
 

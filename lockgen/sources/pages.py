@@ -103,9 +103,9 @@ def _reachable(files: list[IndexFile], base: str) -> list[IndexFile]:
 
 
 def _is_sound(file: IndexFile) -> bool:
-    """Its address can be parsed, and its name is not a path."""
-    is_path = "/" in file.name or "\\" in file.name
-    return not is_path and file.name.isprintable() and file.url.isprintable() and is_parsable(file.url)
+    """Its address can be parsed, and its name is one that a file can have."""
+    is_name = len(file.name) <= limits.WHEEL_NAME.most and "/" not in file.name and "\\" not in file.name
+    return is_name and file.name.isprintable() and file.url.isprintable() and is_parsable(file.url)
 
 
 def _text(value: object) -> str | None:

@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 from packaging.tags import Tag, parse_tag
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from lockgen.locations import SDIST_SUFFIXES
 from lockgen.sources.pages import IndexFile
+
+_MOST_TAGS = 1000
 
 # Projects share most of their version numbers.
 known_version = cache(Version)
@@ -106,12 +108,15 @@ class Release:
 def parse_version(text: str) -> Version | None:
     try:
         return known_version(text)
-    except InvalidVersion:
+    except ValueError:
         return None
 
 
 @cache
 def tags_in(text: str) -> frozenset[Tag]:
+    """Each combination of the dotted parts is a tag. A name with absurdly many suits no target."""
+    if math.prod(part.count(".") + 1 for part in text.split("-")) > _MOST_TAGS:
+        return frozenset()
     try:
         return parse_tag(text)
     except ValueError:
@@ -123,7 +128,7 @@ def _form_of(file: IndexFile) -> Form:
     if file.is_wheel:
         parts = file.name[:-4].split("-")
         tags = "-".join(parts[-3:])
-        if len(parts) == 6 and (digits := re.match(r"\d+", parts[2])):
+        if len(parts) == 6 and (digits := re.match(r"\d{1,100}", parts[2])):
             build_number = int(digits[0])
     return Form(tags, build_number, file.requires_python, file.yanked is not None)
 

@@ -151,7 +151,7 @@ class Value:
             return None
         text = self._typed(str)
         try:
-            limits.check_parentheses(text or "")
+            limits.check_expression(text or "")
         except limits.LimitError as error:
             self.report(error.cause)
             return None
