@@ -10,10 +10,11 @@ from lockgen.rules.model import Rule
 from lockgen.solver.needs import CondaNeed, Need
 from lockgen.solver.ranking import mask_of, ranks_in
 from lockgen.solver.solution import Solution
+from lockgen.solver.terms import subject_of
 
 
 def rules_that_changed(solution: Solution) -> list[Rule]:
-    found = list(_by_refusing(solution))
+    found = [*_by_refusing(solution), *_by_dropping(solution)]
     for demand in solution.demands:
         need = demand.need
         if isinstance(need.why, Rule):
@@ -50,6 +51,17 @@ def _bites(solution: Solution, need: Need) -> bool:
 def _caps_conda(solution: Solution, need: CondaNeed) -> bool:
     name = name_in(need.spec)
     return name in solution.conda and not solution.knowledge.pool.usable(name)[0].matches(need.spec)
+
+
+def _by_dropping(solution: Solution) -> Iterator[Rule]:
+    reader = solution.knowledge.reader
+    for name, candidate in solution.chosen.items():
+        rules = [rule for rule in reader.book.naming(name) if rule.drop_requirements]
+        if rules and candidate.source != "conda":
+            needs = reader.requirements(solution.knowledge.projects[name].metadata[candidate])
+            for rule in reader.book.matching(subject_of(name, candidate)):
+                if any(rule.drops(need.name) and need.name not in solution.chosen for need in needs):
+                    yield rule
 
 
 def _by_refusing(solution: Solution) -> Iterator[Rule]:

@@ -116,7 +116,7 @@ def _rule(table: Value) -> Rule:
         floor_from_extra=table["floor-from-extra"].parsed(_pattern),
         floors=tuple((key, floor) for key, floor in floors if floor),
         refuse=table["refuse"].flag(False),
-        drop_requirements=table["drop-requirements"].flag(False),
+        drop_requirements=_dropped(table["drop-requirements"]),
         env=tuple(sorted(read_variables(table["env"]).items())),
         advise=cast("Literal['note', 'warning'] | None", table["advise"].choice(("note", "warning"))),
         align=table["align"].flag(False),
@@ -155,6 +155,10 @@ def _target(table: Value) -> TargetMatch:
 
 def _texts(value: Value) -> tuple[str, ...]:
     return tuple(filter(None, (item.text() for item in value.one_or_more())))
+
+
+def _dropped(value: Value) -> tuple[str, ...]:
+    return ("*",) * value.raw if isinstance(value.raw, bool) else _patterns(value)
 
 
 def _patterns(value: Value) -> tuple[str, ...]:

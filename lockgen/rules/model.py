@@ -121,7 +121,8 @@ class Rule:
     # The oldest CUDA driver, macOS or glibc that the package runs on, by the target's key.
     floors: tuple[tuple[str, str], ...] = ()
     refuse: bool = False
-    drop_requirements: bool = False
+    # Patterns of the names to leave out of what the package requires.
+    drop_requirements: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     advise: Literal["note", "warning"] | None = None
     align: bool = False
@@ -129,6 +130,9 @@ class Rule:
     optional: bool = False
     # The rule as written, less its prose. A lock is stale when this changes in a project's own rule.
     digest: str = ""
+
+    def drops(self, name: str) -> bool:
+        return matches_any(name, self.drop_requirements)
 
     def objection(self, target: Target) -> str | None:
         """Why this rule forbids its packages on the target, worded to follow a package's name."""

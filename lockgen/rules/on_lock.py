@@ -51,6 +51,13 @@ def findings(book: RuleBook, locked: LockedTarget) -> Iterator[Finding]:
             yield Finding(rule, matched, conda)
 
 
+def rule_that_drops(book: RuleBook, locked: LockedTarget, distribution: str, requirement: str) -> Rule | None:
+    """The rule by which a locked distribution goes without one of its own requirements."""
+    provider = locked.provider(distribution)
+    subjects = (each for each in (_subjects(provider) if provider else ()) if each.name == distribution)
+    return next((rule for each in subjects for rule in book.matching(each) if rule.drops(requirement)), None)
+
+
 def _subjects(package: LockedPackage) -> Iterator[Subject]:
     for name, version in package.distributions.items():
         yield Subject(

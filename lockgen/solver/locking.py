@@ -172,8 +172,6 @@ def _active(solution: Solution, name: str, extra: str) -> list[Need]:
     """The requirements that hold on the chosen Python: the package's own, or those that one extra adds."""
     candidate = solution.chosen[name]
     rules = solution.knowledge.reader.book.matching(subject_of(name, candidate), extra or None)
-    if any(rule.drop_requirements for rule in rules):
-        return []
     environment = marker_environment(solution.request.target, solution.conda["python"].version)
 
     def holds(requirement: Requirement, extra: str) -> bool:
@@ -187,6 +185,7 @@ def _active(solution: Solution, name: str, extra: str) -> list[Need]:
         for each in requirements
         if holds(each, extra) and not (extra and holds(each, ""))
         if (other := canonicalize_name(each.name)) not in spec.exclude
+        if not any(rule.drops(other) for rule in rules)
     ]
 
 

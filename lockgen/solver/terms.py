@@ -82,7 +82,7 @@ class TermsReader:
         self, name: str, candidate: Candidate, metadata: Metadata | None, extra: str, *, strict: bool
     ) -> Terms:
         terms = self._terms(name, candidate, metadata, extra, [])
-        dropped = any(rule.drop_requirements for rule in self.book.matching(subject_of(name, candidate), extra))
+        dropped = any("*" in rule.drop_requirements for rule in self.book.matching(subject_of(name, candidate), extra))
         if strict and metadata and extra not in metadata.extras and not dropped and not terms.refusal:
             return Terms(refusal=Refusal(missing_extra(extra)))
         return terms
@@ -152,8 +152,8 @@ class TermsReader:
             ruled = self.of_rules(rules, subject, metadata)
         except _Unusable as error:
             return Terms(refusal=Refusal(str(error)))
-        if any(rule.drop_requirements for rule in rules):
-            declared = []
+        for rule in rules:
+            declared = [need for need in declared if not rule.drops(need.name)] if rule.drop_requirements else declared
         return ruled if ruled.refusal else Terms((*needs, *declared, *ruled.needs))
 
     def _defect(self, name: str, candidate: Candidate, metadata: Metadata) -> Refusal | None:

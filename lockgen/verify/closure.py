@@ -9,7 +9,10 @@ from packaging.version import InvalidVersion
 from lockgen.interpreter import marker_environment
 from lockgen.lock.consistency import inconsistencies
 from lockgen.lock.model import Lock, LockedTarget
-from lockgen.spec.model import Spec
+from lockgen.rules.book import RuleBook
+from lockgen.rules.load import shipped_rules
+from lockgen.rules.on_lock import rule_that_drops
+from lockgen.spec.model import Spec, TargetSpec
 from lockgen.verify.inventory import Distribution, Inventory
 from lockgen.verify.result import Result, judged
 from lockgen.wording import counted
@@ -29,6 +32,8 @@ def check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec | 
         return Result("requirements", "skipped", "the lock has no Python")
     markers = {**marker_environment(locked.target, locked.python), "extra": ""}
     present = {each.name: each for each in inventory.distributions}
+    wanted = spec.select([locked.target.name])[0] if spec else TargetSpec(locked.target)
+    book = RuleBook(spec.rules if spec else shipped_rules(), wanted)
     faults, doubts = [], []
     for distribution in inventory.distributions:
         for text in distribution.requires:
@@ -50,6 +55,8 @@ def check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec | 
                 doubts.append(f"{unmet}; conda's record decides here, but `pip check` will complain")
             elif _is_waived(canonicalize_name(requirement.name), locked, spec):
                 doubts.append(f"{unmet}; the spec's overrides or exclude allow that")
+            elif rule := rule_that_drops(book, locked, distribution.name, canonicalize_name(requirement.name)):
+                doubts.append(f"{unmet}; rule {rule.id} allows that")
             else:
                 faults.append(unmet)
     return judged("requirements", f"met for {counted(len(present), 'distribution')}", faults, doubts, hint=_SOLVE_AGAIN)

@@ -51,7 +51,8 @@ def check_files(inventory: Inventory, repair: str) -> Result:
         ]
         if wrong:
             faults.append(f"{package}: {wrong[0]}" + (f", and {len(wrong) - 1} more are wrong" if wrong[1:] else ""))
-    return judged("files", f"{counted(len(claims), 'file')} present", faults, hint=repair)
+    hint = f"{repair}; if a fresh install has the same fault, the package's own list of files is wrong"
+    return judged("files", f"{counted(len(claims), 'file')} present", faults, hint=hint)
 
 
 def _fault(inventory: Inventory, path: str, size: int | None) -> str | None:

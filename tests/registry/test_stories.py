@@ -66,6 +66,8 @@ def rebuilt_without_jax_release(package, folder):
     with zipfile.ZipFile(folder / "published") as source, zipfile.ZipFile(path, "w") as wheel:
         for member in source.infolist():
             data = source.read(member)
+            if member.filename.endswith(".dist-info/RECORD"):
+                data = re.sub(rb"/METADATA,.*", b"/METADATA,,", data)
             if member.filename.endswith((".dist-info/METADATA", ".dist-info/RECORD")):
                 data = re.sub(rf"(Version: |==|-){re.escape(old)}\b".encode(), rf"\g<1>{new}".encode(), data)
             wheel.writestr(member.filename.replace(f"-{old}.", f"-{new}."), data)

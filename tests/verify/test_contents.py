@@ -2,7 +2,7 @@ import json
 import shutil
 
 import pytest
-from support.runnable import SITE_PACKAGES
+from support.runnable import HOST_PLATFORM, SITE_PACKAGES
 
 SPEC = '[dependencies]\napp = "*"\n'
 
@@ -131,3 +131,15 @@ def test_what_the_spec_overrides_only_warns_also_from_a_pack(project):
         report = project.verify("--static", path=path)
         assert (report.code, report.with_status("warning")) == (0, ["requirements"]), report.err
         assert report.text("requirements").count("overrides or exclude allow that") == 2
+
+
+def test_a_requirement_that_a_rule_drops_only_warns(project):
+    project.pypi("part 1.0")
+    project.pypi("app 1.0", requires=["part", "unwanted"])
+    rule = "{ id = 'ours', package = 'app', drop-requirements = 'unw*', reason = 'r', basis = 'b' }"
+    (project.project / "rules.toml").write_text(f"rule = [{rule}]")
+    project.install(SPEC + '[rules]\nfiles = ["rules.toml"]\n')
+    assert project.locked(HOST_PLATFORM) == ["app 1.0 wheel", "part 1.0 wheel"]
+    report = project.verify("--static")
+    assert (report.code, report.with_status("warning")) == (0, ["requirements"]), report.err
+    assert "needs unwanted, but it is not installed; rule ours allows that" in report.text("requirements")
