@@ -31,6 +31,8 @@ DYNAMIC = "has requirements that are unknown until its code is run, which only a
 
 # What PEP 517 prescribes for a project that names no build system.
 _LEGACY_BUILD_REQUIRES = ("setuptools>=40.8.0", "wheel")
+# The last setuptools that has pkg_resources, which a setup.py from before then takes for granted.
+WITH_PKG_RESOURCES = "setuptools<82.0.dev0"
 _WANTED = re.compile(r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/(requires\.txt|PKG-INFO)")
 _COMPILED_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f", ".f90", ".f77", ".mm", ".go"}
 NOT_BUILT = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmark", "benchmarks"}
@@ -133,7 +135,13 @@ def _requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Meta
 
 def _build_requires(contents: dict[str, bytes], pyproject: dict[str, Any]) -> tuple[str, ...]:
     declared = pyproject.get("build-system", {}).get("requires", _LEGACY_BUILD_REQUIRES)
-    return tuple(dict.fromkeys([*map(str, declared), *_setup_requires(contents)]))
+    implied = [WITH_PKG_RESOURCES] if _imports_pkg_resources(contents.get("setup.py", b"")) else []
+    return tuple(dict.fromkeys([*map(str, declared), *_setup_requires(contents), *implied]))
+
+
+def _imports_pkg_resources(setup_py: bytes) -> bool:
+    """At the top level. One that is indented is mostly a fallback, or is in a `try`."""
+    return bool(re.search(rb"(?m)^(from pkg_resources\b|import ([\w.]+ *, *)*pkg_resources\b)", setup_py))
 
 
 def _setup_cfg(contents: dict[str, bytes]) -> configparser.ConfigParser:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from lockgen.sources.metadata import Metadata
-from lockgen.sources.sdist import read_project
+from lockgen.sources.sdist import WITH_PKG_RESOURCES, read_project
 
 DECLARING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _NOT_SOURCE = ("build", "dist", "node_modules", "__pycache__")
@@ -47,7 +47,10 @@ def source_files(folder: Path) -> Iterator[PurePosixPath]:
 def declared_digest(folder: Path, requires: tuple[str, ...] | None) -> str:
     """Changes when the project's requirements may have, and not with an ordinary commit."""
     metadata = read_tree(folder)
-    parts = [*sorted(metadata.build_requires), metadata.requires_python or ""]
+    parts = [
+        *sorted(each for each in metadata.build_requires if each != WITH_PKG_RESOURCES),
+        metadata.requires_python or "",
+    ]
     if requires is None and metadata.dynamic:
         files = [*(folder / name for name in DECLARING_FILES), *sorted(folder.glob("requirements*.txt"))]
         parts += [file.read_text(errors="replace") for file in files if file.is_file()]
