@@ -111,6 +111,7 @@ def newer_ranks(project: Project, chosen: Candidate) -> int:
         for rank in ranks_in(project.ranking.above(current))
         if not ((each := candidates[rank]).is_prerelease or each.is_yanked or each.version_unknown)
         and each.conda_name not in project.preference.doubtful
+        and each not in project.preference.unsupported
         and not (each.version and each.version.local and each.version.public == current.public)
     )
 

@@ -77,7 +77,12 @@ def _on_files(solution: Solution) -> Iterator[Note]:
             yield Note("warning", f"{label} was yanked from its index{reason}")
         if candidate.file and upload_time(candidate.file) is None and not solution.knowledge.projects[name].direct:
             undated.append(name)
-        metadata = solution.knowledge.projects[name].metadata.get(candidate)
+        project = solution.knowledge.projects[name]
+        if candidate in project.preference.unsupported and (
+            refusal := project.listed.python_refusal(candidate.version)
+        ):
+            yield Note("warning", f"{label} {refusal.text}, say its authors, though conda's package allows this one")
+        metadata = project.metadata.get(candidate)
         for extra in solution.extras.get(name, ()):
             if metadata and extra not in metadata.extras and candidate.source == "pypi":
                 yield Note("warning", f'{label} has no extra "{extra}", which another package asks for')

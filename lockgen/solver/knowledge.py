@@ -144,6 +144,13 @@ class Knowledge:
             supplied=self.supplied.get(name),
             prereleases=any(map(asks_for_prerelease, [*self.root_needs(name), *self.reader.overrides(name)])),
             doubtful=frozenset(each for each in self.providers.names(name) if self.providers.is_doubtful(name, each)),
+            unsupported=frozenset(
+                candidate
+                for candidate, builds in conda.items()
+                if builds
+                and all(each.is_noarch for each in builds)
+                and project.listed.python_refusal(candidate.version)
+            ),
         )
         project.rank(conda, preference, compiling=self._may_compile(project, conda))
 

@@ -10,6 +10,8 @@ from packaging.version import Version
 
 from lockgen.lock.model import LockedPackage
 from lockgen.solver.candidates import SOME_CONDA, Candidate
+from lockgen.solver.file_choice import NEEDS_PYTHON
+from lockgen.solver.needs import Refusal
 from lockgen.solver.ranking import LOWEST, Ranking, version_of
 from lockgen.sources.releases import parse_version
 from lockgen.spec.model import Source
@@ -39,6 +41,8 @@ class Preference(NamedTuple):
     supplied: tuple[str, str] | None = None
     prereleases: bool = False
     doubtful: frozenset[str] = frozenset()
+    # noarch conda packages of releases whose authors rule this Python out.
+    unsupported: frozenset[Candidate] = frozenset()
 
 
 def is_pinned(candidate: Candidate, pinned: LockedPackage | None) -> bool:
@@ -67,6 +71,10 @@ class Listed:
     def wheel_at(self, version: Version | None) -> Candidate | None:
         found = self.at(version)
         return found if found and found.kind == "wheel" else None
+
+    def python_refusal(self, version: Version | None) -> Refusal | None:
+        found = self.at(version)
+        return found.refusal if found and found.refusal and found.refusal.text.startswith(NEEDS_PYTHON) else None
 
     def ranking(self, others: list[Candidate], preference: Preference) -> Ranking:
         """With the `others`, from conda and from recipes."""
@@ -108,6 +116,8 @@ class Listed:
             return _Tier.CONDAS_CHOICE if is_chosen else _Tier.CONDAS_OTHERS
         if is_pinned(candidate, preference.pinned):
             return _Tier.PINNED
+        if candidate in preference.unsupported:
+            return _Tier.RELUCTANT
         if candidate.is_yanked or (candidate.is_prerelease and not preference.prereleases):
             return _Tier.RELUCTANT
         if candidate.kind == "recipe":

@@ -58,6 +58,11 @@ class CondaPackage:
             return False
         return not self.needs.isdisjoint(("python", "python_abi")) or self.record.noarch.python
 
+    @cached_property
+    def is_noarch(self) -> bool:
+        """Then it was built and tested with one Python, and only says which others it suits."""
+        return self.record.subdir == "noarch"
+
     def matches(self, dependency: str) -> bool:
         spec = match_spec(dependency)
         return spec is not None and spec.matches(self.record)
