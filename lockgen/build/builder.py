@@ -27,7 +27,7 @@ from lockgen.install.claims import Artifact, site_packages_of
 from lockgen.install.conda_packages import unpack, unpacked_folder
 from lockgen.install.progress import Progress
 from lockgen.install.selection import OpenedLock
-from lockgen.install.store import Store, digest_of
+from lockgen.install.store import Store, cache_entry, digest_of
 from lockgen.install.wheels import install_wheels, into_foreign
 from lockgen.locations import local_path
 from lockgen.lock.model import LockedPackage, LockedTarget
@@ -140,17 +140,26 @@ class RecipeBuilder:
             "test": "skip",
         }
         glibc = max(filter(None, (host.glibc, target.glibc)), key=numbers, default="")
+        toolchains = cache_dir() / "toolchains"
         variables = {
             **os.environ,
             "CPU_COUNT": str(jobs),
-            "RATTLER_CACHE_DIR": str(cache_dir() / "toolchains"),
+            "RATTLER_CACHE_DIR": str(toolchains),
             "CONDA_OVERRIDE_CUDA": target.cuda or "",
             **({"CONDA_OVERRIDE_GLIBC": glibc} if glibc else {}),
         }
         script_log = work / "out/bld" / f"rattler-build_{package.name}" / "work/conda_build.log"
-        with (work / "said").open("w+b") as said:
+        with (work / "said").open("w+b") as said, contextlib.ExitStack() as fetching:
+            # Two builds that fill rattler's cache at once break each other, so they take turns until the script runs.
+            fetching.enter_context(cache_entry(toolchains))
+
+            def follow() -> None:
+                if script_log.exists():
+                    fetching.close()
+                log.follow(script_log)
+
             command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), json.dumps(options)]
-            status = workshop.run(command, work, variables, said, lambda: log.follow(script_log))
+            status = workshop.run(command, work, variables, said, follow)
             log.follow(script_log)
             said.seek(0)
             # Without its pointers to a folder that will be gone.

@@ -14,7 +14,7 @@ from lockgen.recipe.hints import hints
 
 _READ_BYTES = 1 << 20
 _SHOWN_LINES = 12
-_RELEVANT = re.compile(r"(?i)\berror\b|\bfatal\b|\bkilled\b|undefined (reference|symbol)|not found|^\w+Error\b")
+_RELEVANT = re.compile(r"(?i)\berror\b|\bfatal\b|\bkilled\b|undefined (reference|symbol)|not found|^\s*\w+Error\b")
 _BOILERPLATE = re.compile(r"subprocess-exited-with-error|originates from a subprocess|-Werror|-Wno-error|^\+ ")
 _MISSING_HEADER = re.compile(r"(?:error: '?|include file: ')([\w./+-]+\.h\w*)(?:: No such file|' file not found)")
 _OUT_OF_MEMORY = re.compile(
@@ -38,7 +38,9 @@ _KNOWN_CAUSES = {
 }
 _SYSTEM_FAULTS = {
     r"No space left on device|quota exceeded": "the disk is full: make room, or set TMPDIR to a larger one",
-    r"error sending request|[Cc]ould not resolve host|dns error|Connection refused|Error downloading": (
+    r"error sending request|[Cc]ould not resolve host|dns error|Connection refused|Error downloading"
+    # All that rattler-build says of a failed download. Where requirements conflict, an account follows the second.
+    r"|Could not collect run exports|Failed to resolve dependencies\s*$": (
         "the build needs the network for its toolchain and sources: check it and HTTPS_PROXY"
     ),
 }

@@ -176,6 +176,7 @@ FAILURES = {
         {"script": "echo 'a.c:1:10: fatal error: hdf5.h: No such file or directory'; seq 100; exit 1"},
         ["fatal error: hdf5.h", 'add "hdf5 * nompi*" to the recipe\'s host', "the whole log is"],
     ),
+    "exception": ({"script": "echo '  KeyError: as pip indents it'; seq 100; exit 1"}, ["KeyError: as pip"]),
     "memory": ({"script": "sh -c 'kill -9 $$'"}, ["ran out of memory: set LOCKGEN_BUILD_JOBS=1"]),
     "test": ({"tests": [{"script": ["echo it went wrong", "false", "true"]}]}, ["failed its test 1", "it went wrong"]),
     "requirement": (
@@ -267,3 +268,15 @@ def test_offline_says_that_a_build_is_pending(world, project):
     refused = world.run("build", "env.toml", "--offline")
     assert refused.code == 3
     assert "lib 1.0 is not built yet" in refused.err
+
+
+@pytest.mark.parametrize("status", [404, 500])
+def test_a_build_tool_that_cannot_be_fetched_is_a_fault_of_the_network(world, project, status):
+    world.conda("cython 3.0", provides=True)
+    project.recipe("lib", host=["cython"])
+    project.lock()
+    world.server.intercept = lambda handler: "/cython-3.0" in handler.path and handler.reply(status)
+    outcome = world.run("build", "env.toml")
+    assert outcome.code == 3 and "the build needs the network" in outcome.err, outcome.err
+    world.server.intercept = lambda handler: False
+    project.succeed("build", "env.toml")

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support.installs import solved, succeed
+from support.installs import finish, solved, start, succeed
 from support.runnable import HOST_PLATFORM
 
 from lockgen.recipe.written import shipped_folder
@@ -51,6 +51,17 @@ def test_crcmod_gets_its_extension_from_a_generated_recipe(folder):
     assert lock.targets[0].provider("crcmod").recipe["origin"] == "generated"
     succeed(folder, "run", "env.toml", "--", "python", "-c", CHECKSUM)
     succeed(folder, "run", "env.toml", "--", "pip", "check")
+
+
+@pytest.mark.slow
+def test_builds_that_start_together_share_an_empty_cache(folder, monkeypatch):
+    monkeypatch.setenv("LOCKGEN_CACHE_DIR", str(folder / "cache"))
+    projects = {"crcmod": "1.7", "markupsafe": "1.1.1", "psutil": "5.8.0", "pycosat": "0.6.6"}
+    for name, version in projects.items():
+        (folder / name).mkdir()
+        solve(folder / name, f'[dependencies]\n{name} = {{ version = "=={version}", source = "recipe" }}')
+    for done in map(finish, [start(folder / name, "build", "env.toml") for name in projects]):
+        assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.skipif(HOST_PLATFORM != "linux-64", reason="only linux-64 cross-builds")
