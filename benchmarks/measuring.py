@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -11,6 +12,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import lockgen
 
 LOCKGEN = str(Path(sys.executable).with_name("lockgen"))
 # The default targets, as uv names them.
@@ -61,6 +64,8 @@ def run(job: Job) -> Cost:
 
 def medians(jobs: Mapping[str, Job], rounds: int) -> dict[str, Cost]:
     """A job that fails is reported and left out."""
+    # An installed lockgen has its bytecode, which a checkout lacks under PYTHONDONTWRITEBYTECODE.
+    compileall.compile_dir(Path(lockgen.__file__).parent, quiet=1)
     costs: dict[str, list[Cost]] = {name: [] for name in jobs}
     for _ in range(rounds):
         for name in list(costs):
