@@ -1,11 +1,13 @@
 """The index and channel clients, against servers that differ in what they offer and how they fail."""
 
 import asyncio
+import io
 import os
 import shutil
 import ssl
 import subprocess
 import sys
+import zipfile
 from collections import Counter
 
 import pytest
@@ -64,6 +66,21 @@ def test_metadata_comes_the_cheapest_way_and_the_lock_is_the_same(world, json_ap
     assert world.lock_path.read_bytes() == expected
     asked = wheel_requests(world)
     assert len(asked) == (way != "pep-658") and all(asked)
+
+
+def test_a_wheel_of_thousands_of_files_takes_two_requests_that_do_not_overlap(world):
+    world.server.pep_658 = False
+    files = {f"app/data/service-{at}/2026-12-01/model.json": os.urandom(200) for at in range(2000)}
+    stored = zipfile.ZipFile(
+        io.BytesIO(wheel_archive("app", "1.0", "py3-none-any", core_metadata("app", "1.0"), files))
+    )
+    with zipfile.ZipFile(deflated := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as wheel:
+        for name in stored.namelist():
+            wheel.writestr(name, stored.read(name))
+    world.publish("app", "app-1.0-py3-none-any.whl", deflated.getvalue())
+    assert world.solve().code == 0
+    (tail, _), (first, last) = (map(int, each.removeprefix("bytes=").split("-")) for each in wheel_requests(world))
+    assert 0 < first < last == tail - 1
 
 
 def test_a_server_that_refuses_ranges_gets_a_plain_download(world):

@@ -18,11 +18,12 @@ from lockgen.net.access import Access, denied_hint
 from lockgen.settings import certificate_file, retries, timeout_seconds
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx
 
 T = TypeVar("T")
 
-CONNECTIONS = 24
 
 _TRANSIENT = (408, 425, 429, 500, 502, 503, 504, 520, 522, 524, 527)
 _FIRST_WAIT = 0.25
@@ -55,13 +56,15 @@ class Http:
         self._timeout = timeout_seconds()
         self.access = access or Access()
         self._lock = threading.Lock()
-        self._client: httpx.Client | None = None
+        self._tls: ssl.SSLContext | None = None
+        # By thread. In one shared pool, each request would poll every idle connection under a lock.
+        self._clients: dict[int, httpx.Client] = {}
         self._closed = threading.Event()
 
     def close(self) -> None:
         self._closed.set()
-        if self._client:
-            self._client.close()
+        for client in list(self._clients.values()):
+            client.close()
 
     def get(
         self,
@@ -158,29 +161,34 @@ class Http:
 
     def _connect(self) -> httpx.Client:
         with self._lock:
-            if self._client is None:
-                self._client = _new_client(self._timeout)
-            return self._client
+            self._tls = self._tls or _tls_context()
+            if (thread := threading.get_ident()) not in self._clients:
+                self._clients[thread] = _new_client(self._tls, self._timeout)
+            return self._clients[thread]
 
 
-def _new_client(timeout: int) -> httpx.Client:
+def _tls_context() -> ssl.SSLContext:
     import ssl
 
     import httpx
 
-    from lockgen.net.bodies import guard
-
     bundle = certificate_file()
     try:
-        verify = ssl.create_default_context(cafile=bundle) if bundle else True
+        return ssl.create_default_context(cafile=bundle) if bundle else httpx.create_ssl_context()
     except OSError as error:
         raise InputError(f"the certificate file {bundle} cannot be used: {error.strerror}") from error
+
+
+def _new_client(tls: ssl.SSLContext, timeout: int) -> httpx.Client:
+    import httpx
+
+    from lockgen.net.bodies import guard
+
     try:
         return httpx.Client(
-            verify=verify,
+            verify=tls,
             follow_redirects=True,
             timeout=httpx.Timeout(timeout, pool=None),
-            limits=httpx.Limits(max_connections=CONNECTIONS, max_keepalive_connections=CONNECTIONS),
             headers={"User-Agent": "lockgen", "Accept-Encoding": "gzip"},
             event_hooks={"response": [lambda response: guard(response, timeout)]},
         )

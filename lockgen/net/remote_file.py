@@ -142,7 +142,8 @@ class _RangeReader(io.RawIOBase):
                     return data[start - offset : end - offset]
             # A zip is read from its end, so a request near there reaches backwards.
             first = max(0, min(start, self._size - _BLOCK))
-            after = min(max(end, start + self._read_ahead), self._size)
+            fetched = (offset for offset, _ in self._pieces if offset > start)
+            after = min(max(end, start + self._read_ahead), self._size, *fetched)
             self._fetch(f"{first}-{after - 1}", after - first)
             self._read_ahead = min(self._read_ahead * 2, 128 * _BLOCK)
         raise _NoRanges(None)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _END = struct.Struct("<4s6xHLL2x")
 _ENTRY = struct.Struct("<4s24xHHH12x")
+_MOST_BEFORE = 256 * 1024
 
 
 def narrowed(file: IO[bytes], ending: bytes) -> IO[bytes]:
@@ -28,8 +29,10 @@ def narrowed(file: IO[bytes], ending: bytes) -> IO[bytes]:
     mark, count, length, start = _END.unpack(end)
     if mark != b"PK\x05\x06" or start + length != size - _END.size or length > limits.DIRECTORY.most or count == 0xFFFF:
         return file
-    file.seek(start)
-    directory = file.read(length)
+    # A wheel's metadata lies just before its RECORD and the directory, so one request usually brings all three.
+    before = min(start, length // 2, _MOST_BEFORE)
+    file.seek(start - before)
+    directory = file.read(before + length)[before:]
     entries = []
     for match in re.finditer(re.escape(ending), directory):
         at = directory.rfind(b"PK\x01\x02", 0, match.start())

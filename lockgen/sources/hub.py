@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from lockgen.net.http import CONNECTIONS, Http
+from lockgen.net.http import Http
 from lockgen.sources.channels import Catalogue, Channels
 from lockgen.sources.conda_contents import CondaContents
 from lockgen.sources.conda_package import CondaPackage
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from lockgen.sources.direct import DirectSource
 
 T = TypeVar("T")
+
+_REQUESTS_AT_ONCE = 24
 
 
 class Sources:
@@ -88,7 +90,7 @@ class Sources:
         async def work() -> T:
             from concurrent.futures import ThreadPoolExecutor
 
-            self._threads = self._threads or ThreadPoolExecutor(CONNECTIONS)
+            self._threads = self._threads or ThreadPoolExecutor(_REQUESTS_AT_ONCE)
             result = self._known[key] = await asyncio.get_running_loop().run_in_executor(self._threads, function)
             self._on_fetch()
             return result
