@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import re
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
@@ -51,15 +49,12 @@ class Resolver:
         self._pins = {each.target.name: history.pins(each.target) for each in targets}
 
     async def run(self) -> Resolution:
-        # The targets whose channels are in need not wait for the others, if it is clear which Python comes first.
-        if likeliest := self._likeliest_minor():
-            self._attempt(likeliest)
         minors = await self._minors()
         attempts: list[tuple[str, list[Solution | Conflict | NoPython]]] = []
         compiling: dict[str, Solution] | None = None
         for minor in minors:
             self._stage(f"solving {listed(each.target.name for each in self._targets)} for Python {minor}")
-            results = await self._attempt(minor)
+            results = await self._solve(self._spec, self._targets, minor, thorough=True)
             solutions = {each.request.target.name: each for each in results if isinstance(each, Solution)}
             if len(solutions) == len(results):
                 # An older Python with binaries beats a newer one that needs compiling, unless that one is locked.
@@ -72,14 +67,6 @@ class Resolver:
         # Of several Pythons, the one on which the most targets solve has the most useful story.
         minor, results = max(attempts, key=lambda attempt: sum(isinstance(each, Solution) for each in attempt[1]))
         raise NoSolutionError(await self._problems(minor, results, [each for each in minors if each != minor]))
-
-    def _attempt(self, minor: str) -> Awaitable[list[Solution | Conflict | NoPython]]:
-        solve = partial(self._solve, self._spec, self._targets, minor, thorough=True)
-        return self._sources.start(("attempt", minor), solve)
-
-    def _likeliest_minor(self) -> str | None:
-        named = re.fullmatch(r"==(\d+\.\d+)\.\*", str(self._spec.python))
-        return named[1] if named else None
 
     async def _finish(self, solutions: dict[str, Solution], minors: list[str]) -> Resolution:
         solutions = {name: await self._with_second_choice(each) for name, each in solutions.items()}

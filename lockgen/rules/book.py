@@ -26,8 +26,9 @@ class RuleBook:
         return [rule for rule in self.rules if not rule.package.names]
 
     def naming(self, name: str) -> list[Rule]:
+        """Those that steer the solve."""
         if name not in self._by_name:
-            self._by_name[name] = [rule for rule in self.rules if matches_any(name, rule.package.names)]
+            self._by_name[name] = [rule for rule in self.rules if rule.steers and matches_any(name, rule.package.names)]
         return self._by_name[name]
 
     def matching(self, subject: Subject, extra: str | None = None) -> list[Rule]:

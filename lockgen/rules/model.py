@@ -6,6 +6,7 @@ import datetime
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -130,6 +131,12 @@ class Rule:
     optional: bool = False
     # The rule as written, less its prose. A lock is stale when this changes in a project's own rule.
     digest: str = ""
+
+    @cached_property
+    def steers(self) -> bool:
+        """It bears on the solve, and not only on what is said or set afterwards."""
+        adds = self.require or self.require_one_of or self.constrain or self.constrain_conda or self.floor_from_extra
+        return bool(adds or self.floors or self.refuse or self.drop_requirements)
 
     def drops(self, name: str) -> bool:
         return matches_any(name, self.drop_requirements)

@@ -75,14 +75,14 @@ class Sources:
             self._known[key] = make()
         return cast("T", self._known[key])
 
-    def start(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> asyncio.Future[T]:
-        """The task for `work`, which runs only for the first caller with this key."""
+    def _start(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> asyncio.Future[T]:
         if key not in self._tasks:
             self._tasks[key] = asyncio.ensure_future(work())
         return self._tasks[key]
 
     async def once(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
-        task = self.start(key, work)
+        """As `shared`, for work that has to be waited for."""
+        task = self._start(key, work)
         # Shielded, because a caller that runs out of time must not cancel it for the others.
         return task.result() if task.done() else await asyncio.shield(task)
 
@@ -118,9 +118,9 @@ class Sources:
         """Set the channels and the entries' listings going. Whoever needs one later meets any error."""
         for subdir in dict.fromkeys(["noarch", *(each.target.platform for each in targets)]):
             for url in self.channels.urls.values():
-                self.start(("names", url, subdir), partial(self.channels.names, url, subdir))
+                self._start(("names", url, subdir), partial(self.channels.names, url, subdir))
         for entry in (entry for each in targets for entry in each.python_entries if not entry.direct):
-            self.start(("warm up", entry.name, entry.index), partial(self.releases, entry.name, entry.index))
+            self._start(("warm up", entry.name, entry.index), partial(self.releases, entry.name, entry.index))
         await asyncio.sleep(0)
 
     def metadata_at_hand(self, file: IndexFile) -> Metadata | None:
