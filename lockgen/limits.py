@@ -60,12 +60,14 @@ DIRECTORY = Limit("an archive's names and headers", 32 * _MIB)
 MEMBER_HEADER = Limit("one member's header", _MIB)
 
 
-def check_expression(text: str, place: object = None) -> None:
-    """The parsers of markers and match specs recurse, and rattler's would overflow its stack.
-
-    Python refuses to convert a much longer number, which `packaging` finds out only when it compares versions.
-    """
-    if len(text) > DIGITS.most:
-        DIGITS.check(max(map(len, re.findall(r"\d+", text)), default=0), place)
+def check_parentheses(text: str, place: object = None) -> None:
+    """The parsers of markers and match specs recurse, and rattler's would overflow its stack."""
     if text.count("(") > NESTING.most:
         NESTING.check(max(accumulate(1 if each == "(" else -1 for each in re.findall(r"[()]", text))), place)
+
+
+def check_expression(text: str, place: object = None) -> None:
+    """Python refuses to convert a much longer number, which `packaging` finds out only when it compares versions."""
+    if len(text) > DIGITS.most:
+        DIGITS.check(max(map(len, re.findall(r"\d+", text)), default=0), place)
+    check_parentheses(text, place)

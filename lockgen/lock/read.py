@@ -65,12 +65,13 @@ def parse_lock(text: str, path: Path) -> tuple[Lock, list[Path]]:
         raise InputError(f"{path}: not a valid lock: {error}", hint=_REMEDY) from error
 
 
-def _expect(value: object, kind: type[T], key: str) -> T:
+def _expect(value: object, kind: type[T], key: str, *, free: bool = False) -> T:
+    """`free` text is never parsed for a version."""
     if not isinstance(value, kind):
         wanted = {dict: "a mapping", list: "a list", str: "a string", bool: "true or false"}[kind]
         raise _Malformed(f"{key} is missing" if value is None else f"{key} should be {wanted}")
     if isinstance(value, str):
-        limits.check_expression(value)
+        (limits.check_parentheses if free else limits.check_expression)(value)
     return value
 
 
@@ -92,8 +93,9 @@ def _strings(value: object, key: str) -> tuple[str, ...]:
     return tuple(_expect(item, str, f"an item of {key}") for item in _expect(value or [], list, key))
 
 
-def _string_map(value: object, key: str) -> dict[str, str]:
-    return {name: _expect(item, str, f"{key}.{name}") for name, item in _expect(value or {}, dict, key).items()}
+def _string_map(value: object, key: str, *, free: bool = False) -> dict[str, str]:
+    items = _expect(value or {}, dict, key).items()
+    return {name: _expect(item, str, f"{key}.{name}", free=free) for name, item in items}
 
 
 def _embedded(custom: dict[str, str], key: str, kind: type[T]) -> T:
@@ -112,7 +114,7 @@ def _embedded(custom: dict[str, str], key: str, kind: type[T]) -> T:
 def _lock(document: dict[str, Any], path: Path) -> tuple[Lock, list[Path]]:
     _matching(document.get("version"), "1", "version")
     metadata = _expect(document.get("metadata"), dict, "metadata")
-    custom = _string_map(_present(metadata.get("custom_metadata")), "metadata.custom_metadata")
+    custom = _string_map(_present(metadata.get("custom_metadata")), "metadata.custom_metadata", free=True)
     if int(_matching(custom.get(layout.FORMAT_KEY, "0"), r"[0-9]{1,9}", layout.FORMAT_KEY)) > layout.FORMAT:
         raise NewerFormatError(
             f"{path} is in lockgen's format {custom[layout.FORMAT_KEY]}; this lockgen reads up to {layout.FORMAT}",
@@ -241,7 +243,7 @@ def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str
         for name in ("glibc", "macos", "cuda")
         if name in settings
     }
-    env = _string_map(details.get("env"), f"{key}.env")
+    env = _string_map(details.get("env"), f"{key}.env", free=True)
     for name in env:
         _matching(name, r"[A-Za-z_][A-Za-z0-9_]*", f"a variable's name in {key}.env")
     return LockedTarget(

@@ -142,7 +142,8 @@ class Value:
             self.report(f"expected {_KINDS[kind]}, found {_KINDS.get(type(self.raw), 'a date')}", hint)
         return None
 
-    def text(self) -> str | None:
+    def text(self, *, free: bool = False) -> str | None:
+        """`free` text is never parsed for a version."""
         if type(self.raw) in (int, Decimal):
             self.report(
                 f"{self.raw} is a number, and as a number 3.10 is the same as 3.1",
@@ -151,7 +152,7 @@ class Value:
             return None
         text = self._typed(str)
         try:
-            limits.check_expression(text or "")
+            (limits.check_parentheses if free else limits.check_expression)(text or "")
         except limits.LimitError as error:
             self.report(error.cause)
             return None

@@ -12,7 +12,7 @@ VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 def read_variables(table: Value) -> dict[str, str]:
     variables = {}
     for name, value in table.table().items():
-        text = str(value.raw) if type(value.raw) is int else value.text()
+        text = str(value.raw) if type(value.raw) is int else value.text(free=True)
         if not VARIABLE_NAME.fullmatch(name):
             value.report("a variable's name may hold only letters, digits and '_', and no digit first")
         elif text is not None and "\0" in text:

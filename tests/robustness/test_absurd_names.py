@@ -34,6 +34,11 @@ def test_a_spec_with_such_a_number_is_bad_input(world, table):
     assert outcome.code == 2 and "env.toml:5" in outcome.err and "the limit for a number" in outcome.err
 
 
+def test_a_variable_or_a_check_may_hold_such_a_number(world):
+    world.spec(f"[env]\nPI = '3.{DIGITS}'\n[verify]\npi = {{ python = 'print(\"{DIGITS}\")' }}")
+    assert (world.solve().code, world.run("check", "env.toml").code) == (0, 0)
+
+
 @pytest.mark.parametrize("command", [["matrix"], ["recipe", "new"]], ids=" ".join)
 def test_an_argument_with_such_a_number_is_bad_input(world, command):
     world.pypi("lib 1.0", sdist="pure")
