@@ -15,25 +15,34 @@ from lockgen.net.access import Access
 
 # git sets these for a hook, and they point at the user's own repository.
 _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
-_SECONDS = 1800
+_FETCH_SECONDS = 1800
+LISTING_SECONDS = 300
 
 
-def run_git(*arguments: str | Path, variables: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[bytes]:
+def run_git(
+    *arguments: str | Path, variables: Mapping[str, str] | None = None, seconds: int = _FETCH_SECONDS
+) -> subprocess.CompletedProcess[bytes]:
     inherited = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK}
     environment = {**inherited, "GIT_TERMINAL_PROMPT": "0", **(variables or {})}
     try:
         return subprocess.run(
-            ["git", *arguments], env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS
+            ["git", *arguments], env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds
         )
     except OSError as error:
         raise SystemFault(f"git cannot be run: {error.strerror}", hint="install git") from error
     except subprocess.TimeoutExpired as error:
-        raise SystemFault(f"git did not finish in {_SECONDS} s") from error
+        raise SystemFault(f"git did not finish in {seconds} s") from error
 
 
-def git_output(location: str, *arguments: str | Path, access: Access | None = None, check: bool = True) -> str:
+def git_output(
+    location: str,
+    *arguments: str | Path,
+    access: Access | None = None,
+    check: bool = True,
+    seconds: int = _FETCH_SECONDS,
+) -> str:
     """What git prints about the repository at `location`. Without `check`, a failure prints nothing."""
-    done = run_git(*arguments, variables=_reaching(location, access) if access else None)
+    done = run_git(*arguments, variables=_reaching(location, access) if access else None, seconds=seconds)
     if done.returncode and check:
         said = done.stderr.decode(errors="replace")
         cause = next((line for line in said.splitlines() if line.startswith("fatal:")), " ".join(said.split()))

@@ -56,8 +56,7 @@ def _caps_conda(solution: Solution, need: CondaNeed) -> bool:
 def _by_dropping(solution: Solution) -> Iterator[Rule]:
     reader = solution.knowledge.reader
     for name, candidate in solution.chosen.items():
-        rules = [rule for rule in reader.book.naming(name) if rule.drop_requirements]
-        if rules and candidate.source != "conda":
+        if candidate.source != "conda" and any(rule.drop_requirements for rule in reader.book.naming(name)):
             needs = reader.requirements(solution.knowledge.projects[name].metadata[candidate])
             for rule in reader.book.matching(subject_of(name, candidate)):
                 if any(rule.drops(need.name) and need.name not in solution.chosen for need in needs):

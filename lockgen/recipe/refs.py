@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from lockgen.git import git_output
+from lockgen.git import LISTING_SECONDS, git_output
 from lockgen.locations import local_path, without_credentials
 from lockgen.net.cache import Bucket
 from lockgen.net.http import not_cached
@@ -19,7 +19,7 @@ def commit_of(repository: str, ref: str, *, offline: bool) -> str | None:
         if (cached := cache.get(key)) is None:
             raise not_cached(f"{ref} of {shown}")
         return str(cached) or None
-    listing = git_output(repository, "ls-remote", "--", repository, ref, f"{ref}^{{}}")
+    listing = git_output(repository, "ls-remote", "--", repository, ref, f"{ref}^{{}}", seconds=LISTING_SECONDS)
     commits = {name: commit for commit, name in (line.split("\t") for line in listing.splitlines())}
     names = (ref, f"refs/tags/{ref}", f"refs/heads/{ref}")
     # An annotated tag is listed twice, and ^{} marks its commit.

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from lockgen.errors import InputError
-from lockgen.git import git_output
+from lockgen.git import LISTING_SECONDS, git_output
 from lockgen.lock.layout import LOCK_SUFFIX
 
 _SKIPPED = {".git", ".lockgen", "__pycache__", ".DS_Store"}
@@ -21,7 +21,8 @@ def files_of(path: Path) -> dict[str, Path]:
     if not path.is_dir():
         raise InputError(f"{path} does not exist, but a recipe needs it")
     if (path / ".git").exists():
-        listing = git_output(str(path), "-C", path, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        arguments = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        listing = git_output(str(path), "-C", path, *arguments, seconds=LISTING_SECONDS)
         names = listing.split("\0")[:-1]
     else:
         names = os.listdir(path)  # noqa: PTH208

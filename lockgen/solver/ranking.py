@@ -67,7 +67,7 @@ class Ranking:
     @cached_property
     def unlisted(self) -> int:
         """The candidates that are not from an index."""
-        return mask_of([rank for rank, each in enumerate(self.candidates) if each.source != "pypi"])
+        return self.select(lambda each: each.source != "pypi")
 
     def select(self, test: Callable[[Candidate], bool]) -> int:
         return mask_of([rank for rank, candidate in enumerate(self.candidates) if test(candidate)])
@@ -91,7 +91,7 @@ class Ranking:
 
     @cached_property
     def _unknown(self) -> int:
-        return mask_of([rank for rank, each in enumerate(self.candidates) if each.version_unknown])
+        return self.select(lambda each: each.version_unknown)
 
     @cached_property
     def _lowest(self) -> list[int]:
