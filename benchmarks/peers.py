@@ -14,8 +14,8 @@ from pathlib import Path
 from measuring import LOCKGEN, UV_PLATFORMS, Job, medians, run
 from uv import find_uv_bin
 
+from lockgen.base.settings import certificate_file
 from lockgen.host.probe import probe_host
-from lockgen.settings import certificate_file
 
 STACK = {"trax": "==1.4.1", "chex": "*", "h5py": "*"}
 BACKTRACKING = {"boto3": "*", "urllib3": "<1.25.4"}

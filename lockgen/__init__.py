@@ -10,33 +10,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lockgen.errors import CheckError as CheckError
-    from lockgen.errors import InputError as InputError
-    from lockgen.errors import LockgenError as LockgenError
-    from lockgen.errors import NoSolutionError as NoSolutionError
-    from lockgen.errors import SystemFault as SystemFault
-    from lockgen.explain.outcome import Resolution as Resolution
+    from lockgen.base.errors import CheckError as CheckError
+    from lockgen.base.errors import InputError as InputError
+    from lockgen.base.errors import LockgenError as LockgenError
+    from lockgen.base.errors import NoSolutionError as NoSolutionError
+    from lockgen.base.errors import SystemFault as SystemFault
     from lockgen.lock.model import Lock as Lock
     from lockgen.lock.model import LockedPackage as LockedPackage
     from lockgen.lock.model import LockedTarget as LockedTarget
     from lockgen.lock.read import read_lock as read_lock
     from lockgen.lock.write import write_lock as write_lock
-    from lockgen.resolve import solve as solve
+    from lockgen.solver.api import solve as solve
+    from lockgen.solver.explain.outcome import Resolution as Resolution
     from lockgen.spec.load import load_spec as load_spec
     from lockgen.spec.model import Spec as Spec
-    from lockgen.targets import Target as Target
+    from lockgen.spec.targets import Target as Target
 
 # Imported on first use, so that a command pays only for what it needs.
 _HOMES = {
-    **dict.fromkeys(("CheckError", "InputError", "LockgenError", "NoSolutionError", "SystemFault"), "errors"),
+    **dict.fromkeys(("CheckError", "InputError", "LockgenError", "NoSolutionError", "SystemFault"), "base.errors"),
     **dict.fromkeys(("Lock", "LockedPackage", "LockedTarget"), "lock.model"),
-    "solve": "resolve",
-    "Resolution": "explain.outcome",
+    "solve": "solver.api",
+    "Resolution": "solver.explain.outcome",
     "read_lock": "lock.read",
     "write_lock": "lock.write",
     "load_spec": "spec.load",
     "Spec": "spec.model",
-    "Target": "targets",
+    "Target": "spec.targets",
 }
 __all__ = sorted(_HOMES)
 

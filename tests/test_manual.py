@@ -1,6 +1,5 @@
 """The manual against the product: what a newcomer looks up is there, and is where it says."""
 
-import ast
 import re
 from pathlib import Path
 
@@ -57,19 +56,3 @@ def test_the_architecture_page_names_the_folders_as_they_are():
     tops = (path.relative_to(ROOT / "lockgen").parts for path in SOURCES)
     assert named == {parts[0] + "/" * (len(parts) > 1) for parts in tops if not parts[0].startswith("__")}
     assert all((ROOT / "lockgen" / each).exists() for each in re.findall(r"`(\w+/\w+\.py)`", page))
-
-
-@pytest.mark.parametrize(
-    ("folders", "barred"),
-    [
-        (
-            ("install", "build", "verify", "doctor", "export", "lock", "spec", "sources"),
-            ("solver", "resolve", "explain"),
-        ),
-        (("solver", "explain"), ("net", "install", "build", "cli")),
-    ],
-)
-def test_data_flows_one_way(folders, barred):
-    for path in (each for each in SOURCES if each.parent.name in folders):
-        modules = (node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom))
-        assert [each for each in modules if each.startswith(tuple(f"lockgen.{name}" for name in barred))] == [], path

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import lockgen
 from lockgen.cli.main import main
-from lockgen.install.selection import open_lock
 from lockgen.lock.write import render_lock
+from lockgen.project.opened import open_lock
 
 STORED = Path(__file__).with_name("stored")
 LOCK = STORED / "env.conda-lock.yml"

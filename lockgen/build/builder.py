@@ -9,35 +9,34 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from lockgen.base.errors import CheckError, Problem, SystemFault
+from lockgen.base.locations import local_path
+from lockgen.base.progress import Progress
+from lockgen.base.wording import counted
 from lockgen.build import cache, inspection, testing
 from lockgen.build.activation import activation_package
 from lockgen.build.cache import Built
 from lockgen.build.channel import write_channel
 from lockgen.build.credentials import channel_options
-from lockgen.build.inputs import beside_host, built_against, needed_by
-from lockgen.build.jobs import job_limit
 from lockgen.build.log import BuildLog
+from lockgen.build.machines import can_build, elsewhere, job_limit
 from lockgen.build.pins import Requirements
-from lockgen.build.places import can_build, elsewhere
 from lockgen.build.staging import Staging
-from lockgen.build.workshop import Workshop
-from lockgen.errors import CheckError, Problem, SystemFault
+from lockgen.build.workdir import WorkDir
 from lockgen.host.probe import Host, probe_host
-from lockgen.install.claims import Artifact, site_packages_of
-from lockgen.install.conda_packages import unpack, unpacked_folder
-from lockgen.install.progress import Progress
-from lockgen.install.selection import OpenedLock
-from lockgen.install.store import Store, cache_entry, digest_of
-from lockgen.install.wheels import install_wheels, into_foreign
-from lockgen.locations import local_path
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.cache import cache_dir
+from lockgen.prefix.claims import Artifact, site_packages_of
+from lockgen.prefix.conda_packages import unpack, unpacked_folder
+from lockgen.prefix.emulator import fetch_emulator
+from lockgen.prefix.store import Store, cache_entry, digest_of
+from lockgen.prefix.wheels import install_wheels, into_foreign
+from lockgen.project.opened import OpenedLock
+from lockgen.recipe.build_inputs import beside_host, built_against, needed_by
 from lockgen.recipe.written import GIGABYTES_PER_JOB
-from lockgen.sources.channels import channel_url
-from lockgen.sources.plain_solve import solve_specs
-from lockgen.targets import Target, numbers
-from lockgen.verify.emulator import fetch_emulator
-from lockgen.wording import counted
+from lockgen.sources.conda.channels import channel_url
+from lockgen.sources.conda.plain_solve import solve_specs
+from lockgen.spec.targets import Target, numbers
 
 
 class RecipeBuilder:
@@ -97,15 +96,15 @@ class RecipeBuilder:
         if staging.written and staging.written.notice:
             self._progress(f"{package.name}: {staging.written.notice}", 1, 1)
         log = BuildLog(cache.log_path(package), lambda detail: self._progress(stage, 0, 1, detail))
-        with contextlib.closing(log.file), Workshop() as workshop:
+        with contextlib.closing(log.file), WorkDir() as workdir:
             if host.platform == locked.target.platform:
-                self._unpack_wheels(package, workshop.folder / "wheels")
+                self._unpack_wheels(package, workdir.folder / "wheels")
             log.begin("fetching the toolchain and running the recipe")
-            file = self._compile(staging, inputs, workshop, log, host, jobs)
+            file = self._compile(staging, inputs, workdir, log, host, jobs)
             artifact = Artifact(package, file, digest_of(file), unpack(package, file, site_packages_of(locked)))
             built = inspection.describe(artifact, unpacked_folder(file), locked)
             inspection.require_satisfied(built, package, locked)
-            self._test(artifact, others, workshop, log, host)
+            self._test(artifact, others, workdir, log, host)
             details = {"built_on": host.platform, "jobs": jobs, **inspection.toolchain(unpacked_folder(file))}
             built = cache.keep(package, built, details)
         self._progress(stage, 1, 1)
@@ -118,9 +117,9 @@ class RecipeBuilder:
             install_wheels([(each.file, each.sha256) for each in wheels], into_foreign(folder, self._locked), failure)
 
     def _compile(
-        self, staging: Staging, inputs: list[Built], workshop: Workshop, log: BuildLog, host: Host, jobs: int
+        self, staging: Staging, inputs: list[Built], workdir: WorkDir, log: BuildLog, host: Host, jobs: int
     ) -> Path:
-        package, target, work = staging.package, self._locked.target, workshop.folder
+        package, target, work = staging.package, self._locked.target, workdir.folder
         own = [("noarch", activation_package(work)), *((each.subdir, each.file) for each in inputs)]
         write_channel(work / "channel", own)
         channels, credentials = channel_options(self._channels(), work)
@@ -159,7 +158,7 @@ class RecipeBuilder:
                 log.follow(script_log)
 
             command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), json.dumps(options)]
-            status = workshop.run(command, work, variables, said, follow)
+            status = workdir.run(command, work, variables, said, follow)
             log.follow(script_log)
             said.seek(0)
             # Without its pointers to a folder that will be gone.
@@ -179,8 +178,8 @@ class RecipeBuilder:
             if isinstance(account := solve_specs(specs, target, [channel.as_uri(), *self._channels()]), str):
                 log.file.write(f"for {target.platform}: {account}\n".encode())
 
-    def _test(self, built: Artifact, others: list[Artifact], workshop: Workshop, log: BuildLog, host: Host) -> None:
-        package, locked, prefix = built.package, self._locked, workshop.folder / "test"
+    def _test(self, built: Artifact, others: list[Artifact], workdir: WorkDir, log: BuildLog, host: Host) -> None:
+        package, locked, prefix = built.package, self._locked, workdir.folder / "test"
         cross = host.platform != locked.target.platform
         tests = testing.tests_of(unpacked_folder(built.file))
         if specs := [spec for test in tests for spec in test.requirements]:
@@ -192,10 +191,10 @@ class RecipeBuilder:
         if cross and tests:
             emulator = fetch_emulator(locked.target, host, offline=self._offline, progress=self._progress)
         variables = testing.variables_for(prefix, locked, emulator)
-        (empty := workshop.folder / "empty").mkdir()
+        (empty := workdir.folder / "empty").mkdir()
         for test in tests:
             log.begin(f"{test.name}{' under qemu' if cross else ''}")
             folder = prefix / test.folder if test.folder and (prefix / test.folder).is_dir() else empty
             # Through env, so that a missing program is a failed test.
-            if status := workshop.run(["env", *test.command], folder, {**variables, **dict(test.variables)}, log.file):
+            if status := workdir.run(["env", *test.command], folder, {**variables, **dict(test.variables)}, log.file):
                 raise log.failure(f"{package.name} {package.version} was built, but failed its {test.name}", status)

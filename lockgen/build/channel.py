@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from lockgen.errors import InputError, SystemFault
-from lockgen.files import temporary_beside
+from lockgen.base.errors import InputError, SystemFault
+from lockgen.base.files import temporary_beside
 
 
 def write_channel(folder: Path, packages: Iterable[tuple[str, Path]]) -> None:

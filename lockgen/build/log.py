@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lockgen.build.jobs import JOBS_VARIABLE
-from lockgen.errors import CheckError, LockgenError, Problem, SystemFault
+from lockgen.base.errors import CheckError, LockgenError, Problem, SystemFault
+from lockgen.build.machines import JOBS_VARIABLE
 from lockgen.recipe.hints import hints
 
 _READ_BYTES = 1 << 20

@@ -9,13 +9,13 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.build.inputs import beside_host, built_against
-from lockgen.interpreter import minor_of
+from lockgen.base.names import name_in
 from lockgen.lock.model import LockedPackage, LockedTarget
-from lockgen.names import name_in
+from lockgen.recipe.build_inputs import beside_host, built_against
 from lockgen.recipe.render import Rendered
 from lockgen.recipe.requirements import conda_spec, runtimes_of
-from lockgen.sources.metadata import parse_requirement
+from lockgen.sources.pypi.metadata import parse_requirement
+from lockgen.spec.interpreter import minor_of
 
 _SYSTEM_FLOORS = ("sysroot_", "macosx_deployment_target_")
 

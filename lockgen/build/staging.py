@@ -8,20 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lockgen.base.errors import CheckError
 from lockgen.build.activation import ACTIVATION
 from lockgen.build.pins import Requirements, pinned_requirements
-from lockgen.errors import CheckError
-from lockgen.install.store import Store, WantedFile
-from lockgen.interpreter import minor_of
 from lockgen.lock.model import LockedPackage, LockedTarget
-from lockgen.recipe.freshness import described
+from lockgen.prefix.store import Store, WantedFile
+from lockgen.recipe.finder import source_url
 from lockgen.recipe.generate import completed, generate
-from lockgen.recipe.pinned import PinnedRecipe, recipe_digest
+from lockgen.recipe.pinned import PinnedRecipe, described, recipe_digest
 from lockgen.recipe.render import SDIST, Rendered, Setting, render
-from lockgen.recipe.shelf import source_url
-from lockgen.recipe.survey import survey_sdist
+from lockgen.recipe.sdist_scan import survey_sdist
 from lockgen.recipe.trees import copy_tree
 from lockgen.recipe.written import RECIPE_FILE, WrittenRecipe
+from lockgen.spec.interpreter import minor_of
 
 # Where a recipe finds the user's checkouts, under its source folder.
 CHECKOUTS = "lockgen-checkouts"

@@ -12,17 +12,17 @@ from typing import Any
 
 import yaml
 
-from lockgen.errors import CheckError, Problem
-from lockgen.install.activation import activated_environment
-from lockgen.install.claims import Artifact
-from lockgen.install.conda_packages import link
-from lockgen.install.plan import shared_files
-from lockgen.install.progress import silent
-from lockgen.install.wheel_layer import WheelLayer
+from lockgen.base.errors import CheckError, Problem
+from lockgen.base.progress import silent
 from lockgen.lock.model import LockedPackage, LockedTarget
-from lockgen.sources.plain_solve import solve_specs
-from lockgen.verify.emulator import Emulator
-from lockgen.verify.runner import NotRunnable
+from lockgen.prefix.activation import activated_environment
+from lockgen.prefix.claims import Artifact
+from lockgen.prefix.conda_packages import link
+from lockgen.prefix.emulator import Emulator
+from lockgen.prefix.plan import shared_files
+from lockgen.prefix.runner import NotRunnable
+from lockgen.prefix.wheel_layer import WheelLayer
+from lockgen.sources.conda.plain_solve import solve_specs
 
 _IMPORT = "import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)"
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress as Display
     from rich.progress import TaskID
 
-    from lockgen.install.progress import Progress
+    from lockgen.base.progress import Progress
 
 
 @contextlib.contextmanager

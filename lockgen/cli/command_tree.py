@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lockgen.targets import PLATFORMS
+from lockgen.spec.targets import PLATFORMS
 
 _PATH_WORDS = ("SPEC", "LOCK", "FILE", "PATH", "DIR", "FOLDER")
 

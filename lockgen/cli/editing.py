@@ -8,13 +8,13 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 import lockgen
+from lockgen.base.errors import LockgenError
 from lockgen.cli import output
-from lockgen.errors import LockgenError
 
 if TYPE_CHECKING:
     from lockgen import Lock, Spec
-    from lockgen.editing.changes import Scope, SpecEditor
-    from lockgen.explain.notes import Note
+    from lockgen.base.wording import Note
+    from lockgen.edit.editor import Scope, SpecEditor
 
 
 def add_solve_options(parser: argparse.ArgumentParser) -> None:
@@ -44,15 +44,15 @@ def add_scope_options(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen_scope(arguments: argparse.Namespace) -> Scope:
-    from lockgen.editing.changes import Scope
+    from lockgen.edit.editor import Scope
 
     return Scope(arguments.table, arguments.group, tuple(dict.fromkeys(arguments.target)))
 
 
 def finish_edit(editor: SpecEditor, arguments: argparse.Namespace) -> None:
-    from lockgen.editing.saved_form import saved_like
-    from lockgen.explain.notes import Note
-    from lockgen.lock.conflicts import read_sides
+    from lockgen.base.wording import Note
+    from lockgen.edit.saved_form import saved_like
+    from lockgen.lock.merge import read_sides
 
     try:
         spec = lockgen.load_spec(editor.spec.path, text=editor.text)
@@ -82,7 +82,7 @@ def solve_and_save(
     The pins come from the spec's `earlier` lock, against which changes are shown, or from another tool's `seed`.
     """
     from lockgen.cli.report import report_solve
-    from lockgen.editing.saving import save
+    from lockgen.edit.saving import save
 
     if arguments.no_solve:
         if not arguments.dry_run:

@@ -6,13 +6,13 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lockgen.base.wording import counted, listed
 from lockgen.cli import output
 from lockgen.cli.bars import bars
-from lockgen.wording import counted, listed
 
 if TYPE_CHECKING:
     from lockgen.install.environment import Environment
-    from lockgen.install.sync import Changes
+    from lockgen.prefix.sync import Changes
 
 
 def add_source_options(parser: argparse.ArgumentParser, target_help: str) -> None:
@@ -65,7 +65,7 @@ def chosen_environment(arguments: argparse.Namespace, *, as_installed: bool = Fa
 
 
 def install(environment: Environment, *, offline: bool) -> Changes:
-    from lockgen.install.sync import sync
+    from lockgen.install.environment import sync
 
     for level, text in environment.remarks:
         output.remark(level, text)

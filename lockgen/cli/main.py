@@ -13,9 +13,9 @@ from dataclasses import asdict
 from importlib import import_module
 from typing import NoReturn
 
+from lockgen.base.errors import LockgenError, SystemFault
+from lockgen.base.settings import certificate_file
 from lockgen.cli import commands, output
-from lockgen.errors import LockgenError, SystemFault
-from lockgen.settings import certificate_file
 
 _INTERRUPTED = 130
 

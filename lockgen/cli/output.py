@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TextIO
 
-from lockgen.errors import Problem
+from lockgen.base.errors import Problem
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "hint": "1;36", "note": "1", "rule": "1"}
 

@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lockgen.base.wording import counted, listed
 from lockgen.cli import output
-from lockgen.cli.changes import as_json as changes_as_json
-from lockgen.cli.changes import show_changes
-from lockgen.lock.changes import changes
+from lockgen.cli.diff_output import as_json as changes_as_json
+from lockgen.cli.diff_output import show_changes
+from lockgen.lock.diff import changes
 from lockgen.lock.summary import named_versions, summary
-from lockgen.wording import counted, listed
 
 if TYPE_CHECKING:
     from lockgen import Lock, Resolution, Spec

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lockgen.doctor.finding import Finding
-from lockgen.host.survey import Survey
+from lockgen.host.facts import MachineFacts
 from lockgen.lock.model import LockedTarget
 
 _MINIFORGE = "install the arm64 Miniforge from https://github.com/conda-forge/miniforge and open a new terminal"
 _NEED_AVX = ("jaxlib", "tensorflow", "tensorflow-cpu")
 
 
-def architecture_findings(survey: Survey, locked: LockedTarget | None) -> Iterator[Finding]:
+def architecture_findings(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Finding]:
     host = survey.host
     if host.platform == "osx-arm64":
         yield from _intel_on_apple_silicon(survey)
@@ -49,7 +49,7 @@ def architecture_findings(survey: Survey, locked: LockedTarget | None) -> Iterat
         )
 
 
-def _intel_on_apple_silicon(survey: Survey) -> Iterator[Finding]:
+def _intel_on_apple_silicon(survey: MachineFacts) -> Iterator[Finding]:
     if survey.host.rosetta:
         yield Finding(
             "rosetta",
@@ -73,7 +73,7 @@ def _intel_on_apple_silicon(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def _x86(survey: Survey, locked: LockedTarget | None) -> Iterator[Finding]:
+def _x86(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Finding]:
     needing = [name for name in _NEED_AVX if locked and locked.provider(name)]
     processor = survey.processor
     if processor.arm:

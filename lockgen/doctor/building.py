@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lockgen.doctor.finding import Finding, Level
-from lockgen.host.survey import Survey
+from lockgen.host.facts import MachineFacts
 from lockgen.lock.model import LockedTarget
 
 GIB = 2**30
@@ -13,7 +13,7 @@ GIB = 2**30
 _ENOUGH_MEMORY = 7 * GIB
 
 
-def building_findings(survey: Survey, locked: LockedTarget | None) -> Iterator[Finding]:
+def building_findings(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Finding]:
     builds = locked is not None and any(each.kind == "recipe" for each in locked.packages)
     level: Level = "warning" if builds else "note"
     if survey.memory is not None and survey.memory < _ENOUGH_MEMORY:

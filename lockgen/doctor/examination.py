@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
+from lockgen.base.errors import CheckError, Problem
 from lockgen.doctor.architecture import architecture_findings
 from lockgen.doctor.building import building_findings
 from lockgen.doctor.finding import Finding, Level
 from lockgen.doctor.gpu import gpu_findings
-from lockgen.errors import CheckError, Problem
-from lockgen.host.survey import Survey
-from lockgen.install.fitness import obstacles
-from lockgen.install.selection import open_lock, pick_target
+from lockgen.host.facts import MachineFacts
 from lockgen.lock.model import LockedTarget
+from lockgen.project.fitness import obstacles
+from lockgen.project.opened import open_lock, pick_target
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Examination:
         return all(each.level != "error" for each in self.findings)
 
 
-def examine(survey: Survey, path: Path | None = None, target: str | None = None) -> Examination:
+def examine(survey: MachineFacts, path: Path | None = None, target: str | None = None) -> Examination:
     """Judge the machine, and with `path` compare it with that spec's, lock's or pack's target."""
     locked: LockedTarget | None = None
     findings: list[Finding] = []

@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from lockgen.base.wording import listed
 from lockgen.doctor.finding import Finding
+from lockgen.host.facts import MachineFacts
 from lockgen.host.nvidia import WHEEL_OF_LIBRARY
-from lockgen.host.survey import Survey
 from lockgen.lock.model import LockedTarget
-from lockgen.targets import numbers
-from lockgen.wording import listed
+from lockgen.spec.targets import numbers
 
 # By CUDA's major version, from JAX's installation guide.
 _OLDEST_DRIVER = {12: "525", 13: "580"}
 _OLDEST_CAPABILITY = {12: "5.2", 13: "7.5"}
 
 
-def gpu_findings(survey: Survey, locked: LockedTarget | None) -> Iterator[Finding]:
+def gpu_findings(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Finding]:
     if survey.gpu_error:
         yield Finding(
             "driver-broken",
@@ -53,7 +53,7 @@ def _locked_major(locked: LockedTarget) -> int | None:
     return None
 
 
-def _driver(survey: Survey, locked: LockedTarget, wanted: str) -> Iterator[Finding]:
+def _driver(survey: MachineFacts, locked: LockedTarget, wanted: str) -> Iterator[Finding]:
     name, actual = locked.target.name, survey.host.cuda
     if actual is None:
         fix = "start the container with --gpus all" if survey.container else "install NVIDIA's driver"
@@ -76,7 +76,7 @@ def _driver(survey: Survey, locked: LockedTarget, wanted: str) -> Iterator[Findi
         )
 
 
-def _capability(survey: Survey, locked: LockedTarget) -> Iterator[Finding]:
+def _capability(survey: MachineFacts, locked: LockedTarget) -> Iterator[Finding]:
     major = _locked_major(locked) or 0
     floor = _OLDEST_CAPABILITY.get(major)
     for gpu in dict.fromkeys(survey.gpus):
@@ -89,14 +89,14 @@ def _capability(survey: Survey, locked: LockedTarget) -> Iterator[Finding]:
             )
 
 
-def _hidden(survey: Survey, locked: LockedTarget) -> Iterator[Finding]:
+def _hidden(survey: MachineFacts, locked: LockedTarget) -> Iterator[Finding]:
     variables = {**survey.variables, **locked.env}
     for name, hiding in (("CUDA_VISIBLE_DEVICES", ("", "-1")), ("JAX_PLATFORMS", ("cpu",))):
         if variables.get(name) in hiding:
             yield Finding("gpu-hidden", "warning", f'{name}="{variables[name]}" hides the GPU', f"unset {name}")
 
 
-def _shadowing(survey: Survey, locked: LockedTarget | None) -> Iterator[Finding]:
+def _shadowing(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Finding]:
     """The loader searches LD_LIBRARY_PATH before a wheel's own folders, and takes any file of the same soname."""
     if locked and "LD_LIBRARY_PATH" in locked.env:
         return

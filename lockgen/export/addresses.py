@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from lockgen.errors import InputError
-from lockgen.locations import GitSource, absolute_url, is_url, local_path, without_credentials
+from lockgen.base.errors import InputError
+from lockgen.base.locations import GitSource, absolute_url, is_url, local_path, without_credentials
 from lockgen.lock.model import LockedPackage
 
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+from lockgen.base.locations import GitSource, is_url
 from lockgen.export.addresses import url_of
 from lockgen.export.model import MARK, Export, Subject
-from lockgen.locations import GitSource, is_url
 from lockgen.lock.graph import dependencies
 from lockgen.lock.model import LockedPackage
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from lockgen.errors import InputError
+from lockgen.base.errors import InputError
+from lockgen.base.wording import listed
 from lockgen.export import limits
 from lockgen.export.addresses import is_local
 from lockgen.export.explicit import EXPLICIT, explicit_files, pip_commands
 from lockgen.export.model import Export, Subject, as_lines, header
-from lockgen.wording import listed
 
 FILE = "Dockerfile"
 

@@ -6,14 +6,14 @@ import re
 
 import yaml
 
-from lockgen.errors import InputError
+from lockgen.base.errors import InputError
 from lockgen.export import limits
 from lockgen.export.addresses import url_of
 from lockgen.export.model import Export, Subject, header
 from lockgen.export.requirements import is_hashed, requirement
-from lockgen.install.selection import folder_name
 from lockgen.lock.model import LockedPackage
-from lockgen.sources.channels import channel_url
+from lockgen.project.opened import folder_name
+from lockgen.sources.conda.channels import channel_url
 
 FILE = "environment.yml"
 

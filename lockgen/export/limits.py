@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from lockgen.base.wording import listed
 from lockgen.export.addresses import is_local
 from lockgen.export.model import Subject
 from lockgen.lock.model import LockedPackage
-from lockgen.wording import listed
 
 _MOST_NAMES = 8
 

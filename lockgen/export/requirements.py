@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from lockgen.errors import InputError
+from lockgen.base.errors import InputError
 from lockgen.export.addresses import checkout_of, url_of
 from lockgen.export.model import Subject
 from lockgen.lock.model import LockedPackage

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from lockgen.errors import InputError
+from lockgen.base.errors import InputError
+from lockgen.base.files import write_atomically
+from lockgen.base.wording import listed
 from lockgen.export.model import MARK, Export
-from lockgen.files import write_atomically
-from lockgen.wording import listed
 
 
 def save(export: Export, folder: Path, *, force: bool = False) -> list[Path]:

@@ -1,162 +1,48 @@
-"""From locked packages to checked local files. Every source of a package is told apart here, and only here."""
+"""Building the locked packages that are not ready-made: recipes, sdists and projects."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from types import TracebackType
 from typing import TYPE_CHECKING
 
-from lockgen.errors import CheckError, InputError
-from lockgen.install.claims import Artifact, site_packages_of
-from lockgen.install.conda_packages import unpack
-from lockgen.install.progress import Progress, silent
-from lockgen.install.projects import project_source
-from lockgen.install.sdists import SdistBuilder
-from lockgen.install.selection import OpenedLock
-from lockgen.install.state import identity_of
-from lockgen.install.store import Store, WantedFile, digest_of
-from lockgen.install.wheels import unpack_ahead, wheel_claims
-from lockgen.lock.model import LockedPackage, LockedTarget
-from lockgen.net.http import Http
+from lockgen.install.sdists import SdistBuilder, project_source
+from lockgen.lock.model import LockedPackage
+from lockgen.prefix.artifacts import Artifacts
+from lockgen.prefix.store import WantedFile
 
 if TYPE_CHECKING:
     from lockgen.build.builder import RecipeBuilder
 
-_WORKERS = 12
 
-
-class _Abandoned(Exception):
-    """Another download failed, or the user interrupted."""
-
-
-def _file_key(package: LockedPackage) -> tuple[str, str]:
-    """A recipe's tests may ask for another version of a locked package."""
-    return package.name, identity_of(package)
-
-
-class Artifacts:
-    """A `foreign` target is one whose programs cannot run here. Wheels are left zipped unless `to_install`."""
-
-    def __init__(
-        self,
-        opened: OpenedLock,
-        locked: LockedTarget,
-        *,
-        foreign: bool = False,
-        to_install: bool = True,
-        offline: bool = False,
-        progress: Progress = silent,
-    ) -> None:
-        self._locked, self._to_install = locked, to_install
-        self._site = site_packages_of(locked)
-        self._pack, self._folder = opened.pack, opened.folder
-        self._opened, self._progress = opened, progress
-        self._http = Http(offline=offline)
-        self._store = Store(self._http, opened.folder, opened.pack)
-        self._builder = SdistBuilder(
-            locked, self._store, self.prepare, foreign=foreign, requirements_known=opened.lock.by_lockgen
-        )
-        self._ready: dict[tuple[str, str], Artifact] = {}
-        self._closed = threading.Event()
-
-    def __enter__(self) -> Artifacts:
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._closed.set()
-        self._http.close()
-
+class BuildingArtifacts(Artifacts):
     @cached_property
     def recipes(self) -> RecipeBuilder:
         from lockgen.build.builder import RecipeBuilder
 
         return RecipeBuilder(
-            self._opened, self._locked, self._store, self.prepare, offline=self._http.offline, progress=self._progress
+            self._opened, self.locked, self._store, self.prepare, offline=self._http.offline, progress=self.progress
         )
 
-    def prepare(self, packages: Sequence[LockedPackage]) -> list[Artifact]:
-        """Fetch, check, unpack and build. No prefix is touched."""
-        missing = [each for each in packages if _file_key(each) not in self._ready]
-        files = {_file_key(each): self._ready_made(each) for each in missing}
-        self._fetch([(each, file) for each in missing if (file := files[_file_key(each)])])
-        sources = [each for each in missing if files[_file_key(each)] is None]
+    @cached_property
+    def _builder(self) -> SdistBuilder:
+        known = self._opened.lock.by_lockgen
+        return SdistBuilder(self.locked, self._store, self.prepare, foreign=self.foreign, requirements_known=known)
+
+    def _build(self, sources: Sequence[LockedPackage]) -> None:
         for package in (each for each in sources if each.recipe):
             built = self.recipes.package(package)
             self._add(package, built.file, built.sha256)
         sources = [each for each in sources if not each.recipe]
         for done, package in enumerate(sources):
-            self._progress("building wheels", done, len(sources), package.name)
+            self.progress("building wheels", done, len(sources), package.name)
             # A pack is for another machine, where this one's folder will not be.
             editable = package.editable and self._to_install
             self._add(package, *self._builder.wheel(package, partial(self._source, package), editable=editable))
-            self._progress("building wheels", done + 1, len(sources))
-        return [self._ready[_file_key(each)] for each in packages]
+            self.progress("building wheels", done + 1, len(sources))
 
     def _source(self, package: LockedPackage, work: Path) -> Path:
         if package.kind == "sdist":
             return self._store.get(WantedFile(package.url, package.sha256, package.md5))
-        return project_source(package, self._folder, self._http, work)
-
-    def _ready_made(self, package: LockedPackage) -> WantedFile | None:
-        """The file to install as it is, or None if one must be built."""
-        if package.manager == "pip" and self._site is None:
-            raise CheckError(f"{package.name} needs Python, which is not locked")
-        if self._pack and (built := self._pack.built.get(identity_of(package))):
-            return WantedFile(built.file_name, built.sha256)
-        if package.kind in ("sdist", "git", "path", "recipe"):
-            return None
-        return WantedFile(package.url, package.sha256, package.md5)
-
-    def _fetch(self, files: Sequence[tuple[LockedPackage, WantedFile]]) -> None:
-        received = dict.fromkeys((file.digest for _, file in files), 0)
-        done: list[LockedPackage] = []
-
-        def report() -> None:
-            megabytes = sum(received.values()) / 1e6
-            self._progress("fetching packages", len(done), len(files), f"{megabytes:,.0f} MB" if megabytes >= 1 else "")
-
-        def counter(file: WantedFile) -> Callable[[int], None]:
-            def count(size: int) -> None:
-                if self._closed.is_set():
-                    raise _Abandoned
-                if size >> 20 != received[file.digest] >> 20:
-                    received[file.digest] = size
-                    report()
-
-            return count
-
-        def fetch(package: LockedPackage, file: WantedFile) -> Artifact:
-            path = self._store.get(file, counter(file))
-            artifact = self._add(package, path, file.sha256 or digest_of(path))
-            done.append(package)
-            report()
-            return artifact
-
-        if not files:
-            return
-        report()
-        pool = ThreadPoolExecutor(_WORKERS)
-        try:
-            waiting = {pool.submit(fetch, *each) for each in files}
-            while waiting:
-                arrived, waiting = wait(waiting, return_when=FIRST_COMPLETED)
-                artifacts = [each.result() for each in arrived]
-                if self._to_install:
-                    unpack_ahead((each for each in artifacts if each.package.manager == "pip"), self._locked)
-        finally:
-            # Waiting for a stalled download would hold up an error or Ctrl-C.
-            pool.shutdown(wait=False, cancel_futures=True)
-
-    def _add(self, package: LockedPackage, file: Path, sha256: str) -> Artifact:
-        if file.name.endswith((".conda", ".tar.bz2")) and package.manager == "conda":
-            claims = unpack(package, file, self._site)
-        elif package.manager == "pip" and self._site:
-            claims = wheel_claims(file, self._site)
-        else:
-            raise InputError(f"{file.name} is locked as a conda package, but is not named like one")
-        self._ready[_file_key(package)] = Artifact(package, file, sha256, claims)
-        return self._ready[_file_key(package)]
+        return project_source(package, self.folder, self._http, work)

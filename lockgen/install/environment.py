@@ -7,11 +7,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from lockgen.base.errors import InputError
+from lockgen.base.progress import Progress, silent
 from lockgen.host.probe import Host, probe_host
-from lockgen.install.fitness import remarks, require_fit
-from lockgen.install.selection import OpenedLock, known_groups, open_lock, pick_target, resolve_prefix, with_groups
-from lockgen.install.state import read_state
+from lockgen.install.artifacts import BuildingArtifacts
 from lockgen.lock.model import LockedTarget
+from lockgen.prefix.state import read_state
+from lockgen.prefix.sync import Changes, update_prefix
+from lockgen.project.fitness import remarks, require_fit
+from lockgen.project.opened import OpenedLock, known_groups, open_lock, pick_target, resolve_prefix, with_groups
 
 
 @dataclass(frozen=True)
@@ -50,3 +54,30 @@ def choose_environment(
     locked = with_groups(opened, pick_target(opened, target, host), groups)
     require_fit(locked, host)
     return Environment(opened, locked, prefix, groups, tuple(remarks(locked, host)))
+
+
+def sync(
+    opened: OpenedLock,
+    locked: LockedTarget,
+    prefix: Path,
+    *,
+    groups: Collection[str] | None = None,
+    foreign: bool = False,
+    offline: bool = False,
+    progress: Progress = silent,
+) -> Changes:
+    """Make the prefix hold exactly `locked`, which has only the packages of the chosen `groups`."""
+    with BuildingArtifacts(opened, locked, foreign=foreign, offline=offline, progress=progress) as artifacts:
+        return update_prefix(prefix, artifacts, groups)
+
+
+def lay_out(
+    opened: OpenedLock, locked: LockedTarget, prefix: Path, *, offline: bool = False, progress: Progress = silent
+) -> Changes:
+    """Fill a prefix for another platform without running any of it, to inspect it or to run it under emulation.
+
+    Post-link scripts are skipped, macOS binaries are not signed again, and wheels' scripts land in site-packages/bin.
+    """
+    if locked.target.system == "Windows":
+        raise InputError(f"{locked.target.name} cannot be laid out: lockgen knows only Linux's and macOS's layout")
+    return sync(opened, locked, prefix, foreign=True, offline=offline, progress=progress)

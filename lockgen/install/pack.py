@@ -9,19 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from lockgen.errors import InputError, SystemFault
-from lockgen.files import temporary_beside
+from lockgen.base.errors import InputError, SystemFault
+from lockgen.base.files import temporary_beside
+from lockgen.base.locations import is_url, without_credentials
+from lockgen.base.progress import Progress, silent
 from lockgen.host.probe import Host
-from lockgen.install import pack_file
-from lockgen.install.artifacts import Artifacts
-from lockgen.install.claims import Artifact
-from lockgen.install.fitness import obstacles
-from lockgen.install.progress import Progress, silent
-from lockgen.install.selection import OpenedLock, folder_name
-from lockgen.install.state import identity_of
-from lockgen.locations import is_url, without_credentials
+from lockgen.install.artifacts import BuildingArtifacts
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.lock.write import render_lock
+from lockgen.prefix.claims import Artifact
+from lockgen.prefix.state import identity_of
+from lockgen.project import pack_file
+from lockgen.project.fitness import obstacles
+from lockgen.project.opened import OpenedLock, folder_name
 
 
 def default_pack_path(opened: OpenedLock, locked: LockedTarget) -> Path:
@@ -43,7 +43,9 @@ def write_pack(
     if not path.parent.is_dir():
         raise InputError(f"{path} cannot be written: there is no folder {path.parent}")
     foreign = bool(obstacles(locked, host))
-    with Artifacts(opened, locked, foreign=foreign, to_install=False, offline=offline, progress=progress) as artifacts:
+    with BuildingArtifacts(
+        opened, locked, foreign=foreign, to_install=False, offline=offline, progress=progress
+    ) as artifacts:
         files = artifacts.prepare(locked.packages)
     partial = temporary_beside(path)
     try:

@@ -5,21 +5,26 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import subprocess
 import sys
+import tomllib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from lockgen.errors import CheckError, Problem
-from lockgen.install.claims import Artifact, site_packages_of
-from lockgen.install.conda_packages import link
-from lockgen.install.progress import silent
-from lockgen.install.projects import build_editable
-from lockgen.install.state import identity_of
-from lockgen.install.store import Store, WantedFile, cache_entry, digest_of
-from lockgen.install.uv import run_uv
-from lockgen.install.wheels import install_wheels, into_python
+from lockgen.base.errors import CheckError, Problem
+from lockgen.base.locations import GitSource
+from lockgen.base.progress import silent
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.cache import cache_dir
+from lockgen.net.http import Http
+from lockgen.prefix.claims import Artifact, site_packages_of
+from lockgen.prefix.conda_packages import link
+from lockgen.prefix.state import identity_of
+from lockgen.prefix.store import Store, WantedFile, cache_entry, digest_of
+from lockgen.prefix.wheels import install_wheels, into_python, run_uv
+from lockgen.sources.direct.repository import Repository
+from lockgen.sources.direct.tree import copy_of
 
 # The earliest time that a zip file can hold, so that a wheel does not depend on when it was built.
 _EPOCH = "315532800"
@@ -126,3 +131,43 @@ class SdistBuilder:
                 found[each.name] = each
                 names += each.dependencies
         return list(found.values())
+
+
+_LINES_SHOWN = 25
+# uv builds no editable wheel that can be kept, so the backend's PEP 660 hook is called directly.
+_BUILD_EDITABLE = """
+import functools, importlib, sys
+out, backend, *paths = sys.argv[1:]
+del sys.argv[1:]
+sys.path[:0] = paths
+module, _, inner = backend.partition(":")
+functools.reduce(getattr, filter(None, inner.split(".")), importlib.import_module(module)).build_editable(out)
+"""
+
+
+def project_source(package: LockedPackage, folder: Path, http: Http, work: Path) -> Path:
+    """A local project is built where it lies, as pip does. A checkout is copied, to keep the cache clean."""
+    if package.kind == "path":
+        return (folder / package.url).resolve()
+    location, commit, subdirectory = GitSource.parse(package.url).checked()
+    return copy_of(Repository(location, folder, http).checkout(commit), work / "source") / subdirectory
+
+
+def build_editable(tree: Path, python: Path, out: Path, variables: dict[str, str], failure: Problem) -> None:
+    pyproject = tree / "pyproject.toml"
+    system = tomllib.loads(pyproject.read_text("utf-8-sig")).get("build-system", {}) if pyproject.exists() else {}
+    backend = system.get("build-backend", "setuptools.build_meta:__legacy__")
+    paths = [str(tree / each) for each in system.get("backend-path", ())]
+    out.mkdir(parents=True)
+    done = subprocess.run(
+        [python, "-I", "-c", _BUILD_EDITABLE, out, backend, *paths],
+        cwd=tree,
+        env={**os.environ, "PIP_NO_INDEX": "1", **variables},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if done.returncode:
+        raise CheckError([replace(failure, details=tuple(done.stdout.splitlines()[-_LINES_SHOWN:]))])

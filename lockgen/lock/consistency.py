@@ -11,8 +11,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from lockgen.interpreter import minor_of, tag_ranks
 from lockgen.lock.model import UNKNOWN_VERSION, LockedPackage, LockedTarget
+from lockgen.spec.interpreter import minor_of, tag_ranks
 
 if TYPE_CHECKING:
     from rattler import MatchSpec, PackageRecord

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from lockgen.base.names import name_in
 from lockgen.lock.model import LockedPackage, LockedTarget
-from lockgen.names import name_in
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from lockgen.lock.model import Lock, LockedTarget
+from lockgen.spec.model import LOCK_SUFFIX
 
 FORMAT = 1
-LOCK_SUFFIX = ".conda-lock.yml"
 
 FORMAT_KEY = "lockgen.format"
 NAME_KEY = "lockgen.name"
@@ -20,10 +20,6 @@ def target_key(platform: str) -> str:
 
 def package_key(platform: str, manager: str, name: str) -> str:
     return f"lockgen.{platform}.{manager}.{name}"
-
-
-def lock_path_of(spec_path: Path) -> Path:
-    return spec_path.with_name(spec_path.stem + LOCK_SUFFIX)
 
 
 def companion_path(path: Path, target_name: str) -> Path:

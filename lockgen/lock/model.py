@@ -8,8 +8,8 @@ from typing import Literal
 
 from packaging.utils import canonicalize_name
 
-from lockgen.locations import file_name, is_url
-from lockgen.targets import Target
+from lockgen.base.locations import file_name, is_url
+from lockgen.spec.targets import Target
 
 Manager = Literal["conda", "pip"]
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import yaml
 
-from lockgen import limits
-from lockgen.errors import InputError
+from lockgen.base import limits
+from lockgen.base.errors import InputError
 
 
 @dataclass

@@ -11,14 +11,15 @@ from typing import Any, TypeVar, cast
 
 from packaging.utils import canonicalize_name
 
-from lockgen import limits
-from lockgen.errors import InputError
-from lockgen.files import read_text
-from lockgen.locations import file_name, is_parsable
+from lockgen.base import limits
+from lockgen.base.errors import InputError
+from lockgen.base.files import read_text
+from lockgen.base.locations import file_name, is_parsable
 from lockgen.lock import layout
 from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, Manager, RuleBound
 from lockgen.lock.plain_yaml import read_yaml
-from lockgen.targets import PLATFORMS, Target
+from lockgen.spec.model import LOCK_SUFFIX
+from lockgen.spec.targets import PLATFORMS, Target
 
 T = TypeVar("T")
 
@@ -137,7 +138,7 @@ def _lock(document: dict[str, Any], path: Path) -> tuple[Lock, list[Path]]:
         for channel in _expect(metadata.get("channels") or [], list, "metadata.channels")
     )
     lock = Lock(
-        name=custom.get(layout.NAME_KEY) or path.name.removesuffix(layout.LOCK_SUFFIX).removesuffix(".yml"),
+        name=custom.get(layout.NAME_KEY) or path.name.removesuffix(LOCK_SUFFIX).removesuffix(".yml"),
         source=next(iter(_strings(metadata.get("sources"), "metadata.sources")), ""),
         channels=tuple(_address(channel, "a channel's url") for channel in channels),
         targets=tuple(

@@ -7,11 +7,11 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from lockgen.errors import InputError, Problem, SystemFault
-from lockgen.git import run_git
-from lockgen.lock.layout import LOCK_SUFFIX
+from lockgen.base.errors import InputError, Problem, SystemFault
 from lockgen.lock.model import Lock
 from lockgen.lock.read import parse_lock
+from lockgen.net.git import run_git
+from lockgen.spec.model import LOCK_SUFFIX
 
 
 def lock_at(path: Path, revision: str) -> Lock | None:

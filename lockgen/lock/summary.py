@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from lockgen.base.names import name_in
 from lockgen.lock.model import LockedTarget
-from lockgen.names import name_in
 
 
 def named_versions(locked: LockedTarget) -> dict[str, tuple[str, str]]:

@@ -12,9 +12,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from lockgen.errors import InputError
-from lockgen.files import write_atomically
-from lockgen.locations import GitSource
+from lockgen.base.errors import InputError
+from lockgen.base.files import write_atomically
+from lockgen.base.locations import GitSource
 from lockgen.lock import layout
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import companions_of

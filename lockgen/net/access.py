@@ -13,8 +13,8 @@ import threading
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
-from lockgen.errors import InputError
-from lockgen.locations import without_credentials
+from lockgen.base.errors import InputError
+from lockgen.base.locations import without_credentials
 
 _KEYRING_SECONDS = 60
 

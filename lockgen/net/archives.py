@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, TypeVar, cast
 
-from lockgen import limits
+from lockgen.base import limits
 
 if sys.version_info >= (3, 14):
     from compression import zstd

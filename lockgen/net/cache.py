@@ -10,8 +10,8 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from lockgen.errors import SystemFault
-from lockgen.files import write_atomically
+from lockgen.base.errors import SystemFault
+from lockgen.base.files import write_atomically
 
 _CHECKSUM_BYTES = 4
 

@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, TypeVar, cast
 
-from lockgen import limits
-from lockgen.errors import SystemFault
-from lockgen.locations import local_path, without_credentials
+from lockgen.base import limits
+from lockgen.base.errors import SystemFault
+from lockgen.base.locations import local_path, without_credentials
 from lockgen.net.archives import BrokenArchive, is_whole, reading
 from lockgen.net.http import Http, check_digest, save_chunks
 

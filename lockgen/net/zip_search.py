@@ -7,7 +7,7 @@ import re
 import struct
 from typing import IO, TYPE_CHECKING
 
-from lockgen import limits
+from lockgen.base import limits
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

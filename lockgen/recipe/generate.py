@@ -14,13 +14,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.interpreter import marker_environment
 from lockgen.recipe.hints import hints
 from lockgen.recipe.requirements import conda_name, conda_spec
-from lockgen.recipe.survey import Survey
+from lockgen.recipe.sdist_scan import SdistScan
 from lockgen.recipe.written import RECIPE_FILE
-from lockgen.sources.metadata import parse_requirement
-from lockgen.targets import PLATFORMS, Target
+from lockgen.sources.pypi.metadata import parse_requirement
+from lockgen.spec.interpreter import marker_environment
+from lockgen.spec.targets import PLATFORMS, Target
 
 _TEST_FILE = "check_imports.py"
 _PLATFORMS = [name for name, platform in PLATFORMS.items() if platform.system != "Windows"]
@@ -33,7 +33,7 @@ _HEADER = """\
 Item = str | dict[str, str]
 
 
-def generate(name: str, version: str, survey: Survey) -> dict[str, str]:
+def generate(name: str, version: str, survey: SdistScan) -> dict[str, str]:
     """The recipe's files by name."""
     native = survey.metadata.native
     languages = {"c", *survey.languages} if native else set()
@@ -69,7 +69,7 @@ def generate(name: str, version: str, survey: Survey) -> dict[str, str]:
     return {RECIPE_FILE: _HEADER + "\n".join(sections), _TEST_FILE: test}
 
 
-def completed(survey: Survey, *, compiled: bool) -> Survey:
+def completed(survey: SdistScan, *, compiled: bool) -> SdistScan:
     """`compiled`: the release has wheels for each platform, whatever its sdist looks like."""
     return replace(survey, metadata=replace(survey.metadata, native=survey.metadata.native or compiled))
 
@@ -114,7 +114,7 @@ def _unique(items: list[Item]) -> list[Item]:
     return [item for at, item in enumerate(items) if item not in items[:at]]
 
 
-def _about(survey: Survey) -> dict[str, object]:
+def _about(survey: SdistScan) -> dict[str, object]:
     try:
         licence = str(canonicalize_license_expression(survey.licence))
     except InvalidLicenseExpression:

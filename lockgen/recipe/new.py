@@ -10,17 +10,17 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from lockgen.errors import InputError, NoSolutionError
-from lockgen.files import temporary_beside
+from lockgen.base.errors import InputError, NoSolutionError
+from lockgen.base.files import temporary_beside
 from lockgen.net.http import Http
 from lockgen.recipe.generate import generate
 from lockgen.recipe.published import Published
 from lockgen.recipe.written import DEFAULT_FOLDER, RECIPE_FILE
-from lockgen.sources.index_files import IndexFiles
-from lockgen.sources.indexes import Indexes
-from lockgen.sources.metadata import parse_requirement, requirements_defect
+from lockgen.sources.pypi.files import IndexFiles
+from lockgen.sources.pypi.indexes import Indexes
+from lockgen.sources.pypi.metadata import parse_requirement, requirements_defect
 from lockgen.spec.model import Spec
-from lockgen.targets import DEFAULT_PLATFORMS, Target
+from lockgen.spec.targets import DEFAULT_PLATFORMS, Target
 
 # Decides only which wheel is asked for requirements that the sdist hides; any other will do as well.
 _SAMPLE = (Target.default(DEFAULT_PLATFORMS[0]), "3.12")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lockgen.errors import InputError
+from lockgen.base.errors import InputError
 from lockgen.lock.model import LockedPackage
 from lockgen.recipe.trees import tree_digest
 from lockgen.recipe.written import SHIPPED, WrittenRecipe, read_recipe, shipped_folder
@@ -107,3 +107,7 @@ def recipe_digest(
 
 def address(platform: str, name: str, version: str, build: str) -> str:
     return f"{ADDRESS}/{platform}/{name}-{version}-{build}.conda"
+
+
+def described(origin: str) -> str:
+    return {GENERATED: "the generated recipe", SHIPPED: "the shipped recipe"}.get(origin, f"the recipe {origin}")

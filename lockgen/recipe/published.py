@@ -6,20 +6,20 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from lockgen.interpreter import tag_ranks
 from lockgen.net.archives import BrokenArchive
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http
 from lockgen.net.remote_file import read_archive
 from lockgen.recipe.generate import completed
-from lockgen.recipe.survey import Survey, survey_sdist
-from lockgen.sources.index_files import IndexFiles
-from lockgen.sources.indexes import Indexes
-from lockgen.sources.metadata import Metadata
-from lockgen.sources.pages import IndexFile
-from lockgen.sources.releases import Release, tags_in
+from lockgen.recipe.sdist_scan import SdistScan, survey_sdist
+from lockgen.sources.pypi.files import IndexFiles
+from lockgen.sources.pypi.indexes import Indexes
+from lockgen.sources.pypi.metadata import Metadata
+from lockgen.sources.pypi.pages import IndexFile
+from lockgen.sources.pypi.releases import Release, tags_in
+from lockgen.spec.interpreter import tag_ranks
 from lockgen.spec.model import Spec
-from lockgen.targets import Target
+from lockgen.spec.targets import Target
 
 
 class Published:
@@ -35,18 +35,18 @@ class Published:
             release.as_of(self._spec.exclude_newer).sdists, key=lambda file: file.yanked is not None, default=None
         )
 
-    def survey(self, sdist: IndexFile, release: Release, target: Target, python_minor: str) -> Survey:
+    def survey(self, sdist: IndexFile, release: Release, target: Target, python_minor: str) -> SdistScan:
         """Where the sdist hides its requirements, those of a published wheel stand in."""
         sha256 = self._files.sha256(sdist)
         if cached := self._surveys.get(sha256):
-            survey = Survey.from_json(cached)
+            survey = SdistScan.from_json(cached)
         else:
             try:
                 survey = read_archive(
                     self._http, sdist.url, sdist.size, sha256, lambda file: survey_sdist(file, sdist.name), whole=True
                 )
             except BrokenArchive as error:
-                survey = Survey(Metadata(defect=f"has a file that cannot be read: {sdist.name} ({error})"))
+                survey = SdistScan(Metadata(defect=f"has a file that cannot be read: {sdist.name} ({error})"))
             self._surveys.put(sha256, survey.to_json())
         own = survey.metadata
         if own.name and own.defect and (wheel := self.wheel_metadata(release, target, python_minor)):

@@ -7,9 +7,9 @@ import tempfile
 from dataclasses import dataclass
 from typing import Any
 
-from lockgen.errors import InputError, Problem
+from lockgen.base.errors import InputError, Problem
 from lockgen.recipe.document import RecipeDocument
-from lockgen.targets import Target
+from lockgen.spec.targets import Target
 
 # Stands for the sdist while a recipe is rendered, so that no text from an index passes through Jinja.
 SDIST = "https://sdist.invalid/sdist.tar.gz"

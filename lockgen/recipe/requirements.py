@@ -10,12 +10,12 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from lockgen.names import name_in
+from lockgen.base.names import name_in
 from lockgen.recipe.hints import hints
 from lockgen.recipe.render import Rendered
-from lockgen.sources.conda_names import likely_names
-from lockgen.sources.metadata import Metadata, parse_requirement
-from lockgen.targets import Target
+from lockgen.sources.conda.names import likely_names
+from lockgen.sources.pypi.metadata import Metadata, parse_requirement
+from lockgen.spec.targets import Target
 
 # By system and compiler, what its output needs at run time. The first bounds the compiler's version.
 RUNTIMES = {

@@ -11,13 +11,13 @@ from typing import Any
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from lockgen.errors import InputError
-from lockgen.files import read_text
-from lockgen.locations import portable
+from lockgen.base.errors import InputError
+from lockgen.base.files import read_text
+from lockgen.base.locations import portable
+from lockgen.base.wording import suggestion
 from lockgen.lock.plain_yaml import read_yaml
 from lockgen.spec.model import Spec
-from lockgen.targets import Target, numbers
-from lockgen.wording import suggestion
+from lockgen.spec.targets import Target, numbers
 
 RECIPE_FILE = "recipe.yaml"
 DEFAULT_FOLDER = "./recipes"

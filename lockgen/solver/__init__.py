@@ -1,1 +1,1 @@
-"""The joint solve. It asks `sources` for facts, and neither fetches nor prints by itself."""
+"""From a spec to a lock, for all of its targets."""

@@ -12,12 +12,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.lock.model import LockedTarget
-from lockgen.solver.needs import CondaNeed, Need
-from lockgen.solver.ranking import ranks_in
-from lockgen.solver.request import Pins, Request
-from lockgen.solver.rounds import solve_target
-from lockgen.solver.solution import Solution
-from lockgen.sources.releases import parse_version
+from lockgen.solver.engine.needs import CondaNeed, Need
+from lockgen.solver.engine.ranking import ranks_in
+from lockgen.solver.engine.request import Pins, Request
+from lockgen.solver.engine.rounds import solve_target
+from lockgen.solver.engine.solution import Solution
+from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import Spec
 
 _VERSIONS_TO_TRY = 4
@@ -58,12 +58,12 @@ class Named:
         return Need(self.name, SpecifierSet(f">={version},<={version}"), optional=True, why=why)
 
     def offered_in(self, solution: Solution) -> set[str]:
-        knowledge = solution.knowledge
+        state = solution.state
         if self.conda:
-            return {package.version for package in knowledge.pool.usable(self.name)}
-        project = knowledge.projects.get(self.name)
+            return {package.version for package in state.pool.usable(self.name)}
+        project = state.projects.get(self.name)
         candidates = (
-            (project.ranking.candidates[rank] for rank in ranks_in(knowledge.root_mask(project))) if project else ()
+            (project.ranking.candidates[rank] for rank in ranks_in(state.root_mask(project))) if project else ()
         )
         return {
             each.version.public
@@ -171,5 +171,5 @@ class Alignment:
 
 
 async def _try(solution: Solution, request: Request) -> Solution | None:
-    result = await solve_target(solution.knowledge.sources, replace(request, thorough=False))
+    result = await solve_target(solution.state.sources, replace(request, thorough=False))
     return result if isinstance(result, Solution) else None

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from lockgen.lock.model import Lock, LockedPackage
-from lockgen.solver.request import Pins
-from lockgen.solver.solution import Solution
-from lockgen.sources.releases import parse_version
-from lockgen.targets import Target
+from lockgen.solver.engine.request import Pins
+from lockgen.solver.engine.solution import Solution
+from lockgen.sources.pypi.releases import parse_version
+from lockgen.spec.targets import Target
 
 
 class History:

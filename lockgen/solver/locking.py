@@ -16,19 +16,20 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from lockgen.interpreter import marker_environment
-from lockgen.locations import portable
-from lockgen.lock.freshness import inputs_of, requested_of
+from lockgen.base.locations import portable
+from lockgen.base.names import name_in
 from lockgen.lock.model import LockedPackage, LockedTarget, RuleBound
-from lockgen.names import name_in
-from lockgen.rules.model import Rule
-from lockgen.rules.on_lock import findings
-from lockgen.solver.groups import groups_of
-from lockgen.solver.needs import Need
-from lockgen.solver.solution import Holder, Solution
-from lockgen.solver.terms import subject_of
-from lockgen.sources.conda_package import CondaPackage, match_spec
-from lockgen.sources.metadata import parse_requirement, python_bound
+from lockgen.project.findings import findings
+from lockgen.project.freshness import inputs_of, requested_of
+from lockgen.solver.engine.graph import Edge, Node
+from lockgen.solver.engine.needs import CondaNeed, Need
+from lockgen.solver.engine.solution import Holder, Solution
+from lockgen.solver.engine.terms import subject_of
+from lockgen.sources.conda.package import CondaPackage, match_spec
+from lockgen.sources.pypi.metadata import parse_requirement, python_bound
+from lockgen.spec.interpreter import marker_environment
+from lockgen.spec.model import MAIN_GROUP
+from lockgen.spec.rules.model import Rule
 
 
 async def locked_target(solution: Solution) -> LockedTarget:
@@ -54,15 +55,13 @@ async def locked_target(solution: Solution) -> LockedTarget:
         inputs=inputs_of(request.spec, request.wanted),
         rule_bounds=_rule_bounds(solution, [None]),
     )
-    from_rules = {
-        name: value for each in findings(solution.knowledge.reader.book, locked) for name, value in each.rule.env
-    }
+    from_rules = {name: value for each in findings(solution.state.reader.book, locked) for name, value in each.rule.env}
     return replace(locked, env=dict(sorted({**from_rules, **request.wanted.env}.items())))
 
 
 async def _fetch_missing_hashes(solution: Solution) -> None:
     """All at once, since each takes a download."""
-    sources = solution.knowledge.sources
+    sources = solution.state.sources
     files = (each.file for each in solution.chosen.values() if each.kind in ("wheel", "sdist"))
     await asyncio.gather(
         *(sources.conda_hashes(each) for each in solution.conda.values() if not (each.sha256 and each.record.md5)),
@@ -71,8 +70,8 @@ async def _fetch_missing_hashes(solution: Solution) -> None:
 
 
 async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPackage:
-    md5, sha256 = await solution.knowledge.sources.conda_hashes(package)
-    provides = solution.knowledge.providers.read.get(package, {})
+    md5, sha256 = await solution.state.sources.conda_hashes(package)
+    provides = solution.state.providers.read.get(package, {})
     own = [name for name in provides if name in solution.chosen and solution.chosen[name].conda_name == package.name]
     present = ChainMap[str, Any](solution.conda, solution.request.target.virtual_packages())
     # A conditional dependency is in force if the solver brought its package in.
@@ -94,7 +93,7 @@ async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPac
 
 
 def _recipe_package(solution: Solution, name: str) -> LockedPackage:
-    offer = solution.knowledge.projects[name].buildable.offers[solution.chosen[name]]
+    offer = solution.state.projects[name].buildable.offers[solution.chosen[name]]
     needs = (need for each in offer.metadata for need in _active(solution, each, ""))
     return replace(
         offer.package,
@@ -112,7 +111,7 @@ def _lacks_wheel(solution: Solution, name: str) -> bool:
     asked_for = any(not need.optional for _, need in solution.demands_on(name))
     if named or not asked_for or chosen.conda_name in solution.needed_by_conda:
         return False
-    return solution.knowledge.projects[name].listed.wheel_at(chosen.version) is None
+    return solution.state.projects[name].listed.wheel_at(chosen.version) is None
 
 
 def merged_conda_bounds(specs: Iterable[str]) -> dict[str, str]:
@@ -137,7 +136,7 @@ def merged_conda_bounds(specs: Iterable[str]) -> dict[str, str]:
 async def _pip_package(solution: Solution, name: str) -> LockedPackage:
     candidate = solution.chosen[name]
     assert candidate.file
-    metadata = solution.knowledge.projects[name].metadata[candidate]
+    metadata = solution.state.projects[name].metadata[candidate]
     folder = solution.request.spec.folder
     own = _active(solution, name, "")
     extras = _extras(solution, name)
@@ -150,11 +149,11 @@ async def _pip_package(solution: Solution, name: str) -> LockedPackage:
         str(candidate.version),
         "pip",
         candidate.file.url if candidate.file.url.startswith("git+") else portable(candidate.file.url, folder),
-        None if candidate.kind == "tree" else await solution.knowledge.sources.sha256(candidate.file),
+        None if candidate.kind == "tree" else await solution.state.sources.sha256(candidate.file),
         editable=any(
             each.direct.editable for each in solution.request.wanted.python_entries if each.name == name and each.direct
         ),
-        declared=direct.declared if (direct := solution.knowledge.projects[name].direct) else None,
+        declared=direct.declared if (direct := solution.state.projects[name].direct) else None,
         dependencies={other: str(bound) or "*" for other, bound in sorted(bounds.items())},
         extras=extras,
         needs_extras=tuple(
@@ -171,13 +170,13 @@ async def _pip_package(solution: Solution, name: str) -> LockedPackage:
 def _active(solution: Solution, name: str, extra: str) -> list[Need]:
     """The requirements that hold on the chosen Python: the package's own, or those that one extra adds."""
     candidate = solution.chosen[name]
-    rules = solution.knowledge.reader.book.matching(subject_of(name, candidate), extra or None)
+    rules = solution.state.reader.book.matching(subject_of(name, candidate), extra or None)
     environment = marker_environment(solution.request.target, solution.conda["python"].version)
 
     def holds(requirement: Requirement, extra: str) -> bool:
         return requirement.marker is None or requirement.marker.evaluate({**environment, "extra": extra})
 
-    requirements = map(parse_requirement, solution.knowledge.projects[name].metadata[candidate].requires_with(extra))
+    requirements = map(parse_requirement, solution.state.projects[name].metadata[candidate].requires_with(extra))
     spec = solution.request.spec
     overrides = {entry.name: entry.specifier for entry in spec.overrides}
     return [
@@ -205,3 +204,27 @@ def _rule_bounds(solution: Solution, holders: Iterable[Holder]) -> tuple[RuleBou
         if not need.optional or need.name in solution.chosen
     }
     return tuple(sorted(bounds, key=lambda bound: (bound.rule, bound.requirement)))
+
+
+def groups_of(solution: Solution) -> dict[CondaPackage | str, tuple[str, ...]]:
+    """By conda build or distribution. What the main group has is always installed, so it is in no other."""
+    roots: dict[str, list[Edge | CondaNeed]] = {}
+    for need, edges in solution.graph.roots.items():
+        roots.setdefault(getattr(need.why, "group", MAIN_GROUP), []).extend(edges)
+    found: dict[CondaPackage | str, set[str]] = {}
+    for group, pending in roots.items():
+        seen: set[Node | CondaPackage] = set()
+        while pending:
+            edge = pending.pop()
+            item = edge.node if isinstance(edge, Edge) else solution.conda.get(name_in(edge.spec))
+            if edge.optional or item is None or item in seen:
+                continue
+            seen.add(item)
+            if isinstance(item, CondaPackage):
+                found.setdefault(item, set()).add(group)
+                pending += [*map(CondaNeed, item.depends), *solution.graph.conda_edges.get(item, ())]
+            else:
+                if item.project:
+                    found.setdefault(item.project.name, set()).add(group)
+                pending += item.options[solution.ranks[item]]
+    return {item: (MAIN_GROUP,) if MAIN_GROUP in groups else tuple(sorted(groups)) for item, groups in found.items()}

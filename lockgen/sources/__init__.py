@@ -1,1 +1,1 @@
-"""What indexes and channels offer. All of the solver's I/O is here."""
+"""What indexes, channels, repositories and folders offer."""

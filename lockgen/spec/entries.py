@@ -12,11 +12,11 @@ from packaging.markers import Marker
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 
-from lockgen.interpreter import marker_environment
+from lockgen.base.toml import Value
+from lockgen.spec.addresses import DIRECT_KEYS, read_direct
+from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.model import MAIN_GROUP, OLDEST_PYTHON, CondaEntry, Index, PythonEntry, Source
-from lockgen.spec.places import DIRECT_KEYS, read_direct
-from lockgen.targets import PLATFORMS, Target
-from lockgen.toml.document import Value
+from lockgen.spec.targets import PLATFORMS, Target
 
 TABLES = ("dependencies", "conda-dependencies", "pypi-dependencies")
 

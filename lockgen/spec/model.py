@@ -11,14 +11,13 @@ from typing import Literal
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
-from lockgen.errors import InputError
-from lockgen.interpreter import marker_environment
-from lockgen.lock.layout import lock_path_of
-from lockgen.rules.model import Rule
+from lockgen.base.errors import InputError
+from lockgen.base.toml import Origin
+from lockgen.base.wording import suggestion
+from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.recipes import RecipeSettings
-from lockgen.targets import DEFAULT_PLATFORMS, Target, platforms_meant_by
-from lockgen.toml.document import Origin
-from lockgen.wording import suggestion
+from lockgen.spec.rules.model import Rule
+from lockgen.spec.targets import DEFAULT_PLATFORMS, Target, platforms_meant_by
 
 Source = Literal["conda", "pypi", "recipe"]
 
@@ -179,3 +178,10 @@ class Spec:
             hint = f'did you mean "{meant[0]}"?' if len(meant) == 1 else suggestion(name, known)
             raise InputError(f'{self.path} has no target "{name}"', hint=hint)
         return tuple(each for each in self.targets if not wanted or each.target.name in wanted)
+
+
+LOCK_SUFFIX = ".conda-lock.yml"
+
+
+def lock_path_of(spec_path: Path) -> Path:
+    return spec_path.with_name(spec_path.stem + LOCK_SUFFIX)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from packaging.utils import canonicalize_name
 
-from lockgen.locations import absolute_url, is_url, portable
-from lockgen.toml.document import Value
+from lockgen.base.locations import absolute_url, is_url, portable
+from lockgen.base.toml import Value
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lockgen.targets import DEFAULT_GLIBC, DEFAULT_MACOS, PLATFORMS
+from lockgen.spec.targets import DEFAULT_GLIBC, DEFAULT_MACOS, PLATFORMS
 
 Schema = dict[str, Any]
 
@@ -86,7 +86,7 @@ def _top_level() -> dict[str, Schema]:
             {"allOf": [_refs("target")["target"], {"required": ["platform"]}]},
             properties=dict.fromkeys(PLATFORMS, _refs("target")["target"]),
         ),
-        "rules": _table("Knowledge about packages that their metadata lacks.", rules),
+        "rules": _table("SolveState about packages that their metadata lacks.", rules),
         "recipes": _recipes(),
         **_dependency_tables(),
         **_refs("groups", "constraints", "overrides", "env", "verify"),

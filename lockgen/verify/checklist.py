@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 from lockgen.host.probe import Host
 from lockgen.install.environment import Environment
-from lockgen.install.state import STATE_FILE, is_complete, read_state
-from lockgen.verify.binaries import check_binaries
+from lockgen.prefix.binaries import check_binaries
+from lockgen.prefix.inventory import Inventory
+from lockgen.prefix.result import Result
+from lockgen.prefix.runner import Runner
+from lockgen.prefix.state import STATE_FILE, is_complete, read_state
 from lockgen.verify.closure import check_lock, check_requirements
 from lockgen.verify.contents import check_files, check_packages
 from lockgen.verify.imports import check_import, check_python, named_distributions
-from lockgen.verify.inventory import Inventory
 from lockgen.verify.jax_backend import check_jax
 from lockgen.verify.own_checks import run_check
-from lockgen.verify.result import Result
-from lockgen.verify.runner import Runner
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
-from lockgen.interpreter import marker_environment
+from lockgen.base.wording import counted
 from lockgen.lock.consistency import inconsistencies
 from lockgen.lock.model import Lock, LockedTarget
-from lockgen.rules.book import RuleBook
-from lockgen.rules.load import shipped_rules
-from lockgen.rules.on_lock import rule_that_drops
+from lockgen.prefix.inventory import Distribution, Inventory
+from lockgen.prefix.result import Result, judged
+from lockgen.project.findings import rule_that_drops
+from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.model import Spec, TargetSpec
-from lockgen.verify.inventory import Distribution, Inventory
-from lockgen.verify.result import Result, judged
-from lockgen.wording import counted
+from lockgen.spec.rules.book import RuleBook
+from lockgen.spec.rules.load import shipped_rules
 
 _SOLVE_AGAIN = "write the lock anew with `lockgen solve SPEC --upgrade`"
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_version
 
+from lockgen.base.wording import counted
 from lockgen.lock.model import UNKNOWN_VERSION, LockedPackage, LockedTarget
-from lockgen.verify.inventory import Installed, Inventory
-from lockgen.verify.result import Result, judged
-from lockgen.wording import counted
+from lockgen.prefix.inventory import Installed, Inventory
+from lockgen.prefix.result import Result, judged
 
 
 def check_packages(locked: LockedTarget, inventory: Inventory, repair: str) -> Result:

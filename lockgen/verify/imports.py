@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from lockgen.base.names import name_in
+from lockgen.base.wording import listed
 from lockgen.host.resources import system_text
-from lockgen.interpreter import minor_of
 from lockgen.lock.model import LockedTarget
-from lockgen.names import name_in
-from lockgen.verify.inventory import Distribution, Inventory
-from lockgen.verify.result import Result
-from lockgen.verify.runner import ANSWER, Runner
-from lockgen.wording import listed
+from lockgen.prefix.inventory import Distribution, Inventory
+from lockgen.prefix.result import Result
+from lockgen.prefix.runner import ANSWER, Runner
+from lockgen.spec.interpreter import minor_of
 
 _DESCRIBE = f"import platform, ssl; print('{ANSWER}' + platform.python_version(), platform.machine())"
 _IMPORT = f"import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)\nprint('{ANSWER}done')"

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from lockgen.host.probe import Host
 from lockgen.lock.model import LockedTarget
-from lockgen.verify.result import Result
-from lockgen.verify.runner import ANSWER, Runner
+from lockgen.prefix.result import Result
+from lockgen.prefix.runner import ANSWER, Runner
 
 _WRONG_BACKEND = "lockgen-backend: "
 # It has to run on old JAX and on Python 3.8. Its argument is the promised backend, or empty.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from lockgen.prefix.result import Result
+from lockgen.prefix.runner import NotRunnable, Runner
 from lockgen.spec.model import Check
-from lockgen.verify.result import Result
-from lockgen.verify.runner import NotRunnable, Runner
 
 # Plain `python -c` keeps no source, which tracebacks want, and which chex, numba and TensorFlow read through inspect.
 _WITH_SOURCE = """

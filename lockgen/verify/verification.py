@@ -9,21 +9,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from lockgen.errors import CheckError
+from lockgen.base.errors import CheckError
+from lockgen.base.progress import Progress, silent
+from lockgen.base.wording import command_line
 from lockgen.host.probe import Host, probe_host
-from lockgen.install.activation import activated_environment
-from lockgen.install.environment import Environment, choose_environment
-from lockgen.install.guard import is_environment
-from lockgen.install.progress import Progress, silent
-from lockgen.install.selection import open_lock, pick_target, resolve_prefix, with_groups
-from lockgen.install.sync import lay_out
+from lockgen.install.environment import Environment, choose_environment, lay_out
+from lockgen.prefix.activation import activated_environment
+from lockgen.prefix.emulator import fetch_emulator, require_emulable
+from lockgen.prefix.guard import is_environment
+from lockgen.prefix.inventory import take_inventory
+from lockgen.prefix.result import Result
+from lockgen.prefix.runner import Runner
+from lockgen.prefix.scratch import scratch_prefix
+from lockgen.project.opened import open_lock, pick_target, resolve_prefix, with_groups
 from lockgen.verify.checklist import Checklist
-from lockgen.verify.emulator import fetch_emulator, require_emulable
-from lockgen.verify.inventory import take_inventory
-from lockgen.verify.result import Result
-from lockgen.verify.runner import Runner
-from lockgen.verify.scratch import scratch_prefix
-from lockgen.wording import command_line
 
 Mode = Literal["native", "emulated", "static"]
 

@@ -5,26 +5,26 @@ from dataclasses import replace
 import pytest
 
 from lockgen.doctor.examination import examine
+from lockgen.host.facts import Installation, MachineFacts
 from lockgen.host.nvidia import Gpu
 from lockgen.host.probe import Host
 from lockgen.host.resources import Processor
-from lockgen.host.survey import Installation, Survey
 
 GIB = 2**30
-M1 = Survey(
+M1 = MachineFacts(
     Host("osx-arm64", macos="14.5"),
     Processor("Apple M1", arm=True),
     memory=8 * GIB,
     python=Installation("/Users/a/miniforge3/bin/python", "osx-arm64", "3.12.4"),
     conda=Installation("/Users/a/miniforge3", "osx-arm64", "25.1.0"),
 )
-SERVER = Survey(
+SERVER = MachineFacts(
     Host("linux-64", glibc="2.35", cuda="12.4"),
     Processor("Xeon", avx=True),
     memory=64 * GIB,
     gpus=(Gpu("NVIDIA A100", "550.54.14", "8.0"),) * 2,
 )
-ARM_DOCKER = Survey(Host("linux-aarch64", glibc="2.36"), Processor(arm=True), memory=8 * GIB, container=True)
+ARM_DOCKER = MachineFacts(Host("linux-aarch64", glibc="2.36"), Processor(arm=True), memory=8 * GIB, container=True)
 SYSTEM_CUDA = {"/usr/local/cuda/lib64": ("libcublas.so.11", "libcudart.so.12")}
 
 
@@ -72,7 +72,7 @@ def summary(survey, path=None):
         ),
         (replace(M1, python=Installation("/opt/anaconda3/bin/python")), ["warning python-broken"]),
         (replace(M1, variables={"CONDA_SUBDIR": "osx-64"}), ["warning conda-subdir"]),
-        (Survey(Host("osx-64", macos="13.1"), conda=Installation("/opt/anaconda3", "osx-64")), []),
+        (MachineFacts(Host("osx-64", macos="13.1"), conda=Installation("/opt/anaconda3", "osx-64")), []),
         (ARM_DOCKER, ["note aarch64-container"]),
         (on(SERVER, glibc=None, musl=True), ["error musl"]),
         (replace(SERVER, processor=Processor(avx=False)), ["warning no-avx"]),
@@ -96,7 +96,7 @@ def test_machines_against_a_lock(spec):
         (on(M1, macos="12.1"), ["error unfit"]),
         (on(SERVER, glibc="2.17"), ["error unfit"]),
         (on(SERVER, glibc=None, musl=True), ["error unfit"]),
-        (Survey(Host("osx-64", macos="13.1")), ["error lock"]),
+        (MachineFacts(Host("osx-64", macos="13.1")), ["error lock"]),
         (on(SERVER, cuda=None), ["warning no-driver"]),
         (on(SERVER, cuda="12.2"), ["warning driver-too-old"]),
         (on(SERVER, cuda="11.6"), ["error driver-too-old"]),

@@ -9,7 +9,7 @@ from support.installs import contents, finish, install, kill_with_children, lock
 from support.runnable import HOST_PLATFORM
 
 import lockgen
-from lockgen.install.state import is_complete
+from lockgen.prefix.state import is_complete
 
 
 def spec(version):

@@ -6,9 +6,9 @@ from support.installs import buildable_sdist, contents, install, lock, python_sa
 from support.runnable import HOST_PLATFORM, PYTHON_MINOR, SITE_PACKAGES
 
 import lockgen
-from lockgen.install.selection import open_lock
-from lockgen.install.state import is_complete
-from lockgen.install.sync import lay_out
+from lockgen.install.environment import lay_out
+from lockgen.prefix.state import is_complete
+from lockgen.project.opened import open_lock
 
 PACK = f"env-{HOST_PLATFORM}.lockgen.zip"
 SPEC = '[env]\nMODE = "x"\n[conda-dependencies]\nalpha = "*"\n[pypi-dependencies]\nbeta = "*"\nsource = "*"\n'

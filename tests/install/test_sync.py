@@ -7,7 +7,7 @@ from support.installs import contents, install, lock, names, python_says
 from support.runnable import HOST_PLATFORM, SITE_PACKAGES
 
 import lockgen
-from lockgen.install.state import is_complete
+from lockgen.prefix.state import is_complete
 
 BOTH = '[conda-dependencies]\nalpha = "*"\n[pypi-dependencies]\nbeta = "*"\n'
 

@@ -14,7 +14,7 @@ from support.runnable import HOST_PLATFORM
 from uv import find_uv_bin
 
 import lockgen
-from lockgen.settings import certificate_file
+from lockgen.base.settings import certificate_file
 
 pytestmark = pytest.mark.registry
 

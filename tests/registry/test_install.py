@@ -14,7 +14,7 @@ from support.installs import LOCKGEN, contents, finish, kill_with_children, prin
 from support.runnable import HOST_PLATFORM
 from support.shipped import ENVIRONMENTS
 
-from lockgen.install.state import is_complete
+from lockgen.prefix.state import is_complete
 
 pytestmark = pytest.mark.registry
 

@@ -10,7 +10,7 @@ from support.installs import solved, succeed
 from support.runnable import HOST_PLATFORM
 from support.shipped import ENVIRONMENTS, training_step
 
-from lockgen.settings import certificate_file
+from lockgen.base.settings import certificate_file
 
 pytestmark = pytest.mark.registry
 

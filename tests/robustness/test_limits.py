@@ -15,10 +15,10 @@ from pathlib import Path
 import pytest
 from support.packages import core_metadata, tar_of, zip_of, zstd
 
-from lockgen import limits
+from lockgen.base import limits
 from lockgen.net.archives import BrokenArchive, tar_members
-from lockgen.sources.sdist import read_sdist
-from lockgen.sources.wheel import read_wheel
+from lockgen.sources.pypi.sdist import read_sdist
+from lockgen.sources.pypi.wheel import read_wheel
 
 MIB = 1 << 20
 MOST_MEMORY = 500 * MIB

@@ -21,7 +21,7 @@ entry_point()
 # The imports cost more than a solve, so they come before the forks. That also starts the eight at one moment.
 EIGHT = """
 import os, sys
-import httpx, pypi_simple, lockgen.resolve.resolver
+import httpx, pypi_simple, lockgen.solver.resolver
 from lockgen.cli.main import entry_point
 children = [os.fork() or entry_point() for _ in range(8)]
 sys.exit(sum(os.waitpid(child, 0)[1] != 0 for child in children))

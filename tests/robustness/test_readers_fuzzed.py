@@ -15,17 +15,17 @@ import tomlkit
 import yaml
 
 import lockgen
+from lockgen.base.errors import LockgenError
+from lockgen.base.toml import key_lines
 from lockgen.cli.commands.export import FORMATS
-from lockgen.errors import LockgenError
 from lockgen.host import probe
 from lockgen.lock.plain_yaml import load_yaml
 from lockgen.lock.read import parse_lock
 from lockgen.lock.write import render_lock
-from lockgen.toml.positions import key_lines
 
 SEEDS = range(int(os.environ.get("LOCKGEN_TEST_SEEDS", "20")))
 ROOT = Path(__file__).parents[2]
-SAMPLES = sorted((ROOT / "tests/importing/samples").iterdir())
+SAMPLES = sorted((ROOT / "tests/edit/importers/samples").iterdir())
 WORDS = [
     *("", " ", "*", "0", "1.10", "-1", "null", "~", "true", "a b", "..", "../x", "/", "\\", "'", '"', "#", "\n", "\t"),
     *("\0", "\x85", "\u2028", "\u00e9", "\u00b2", "\U0001f600", "[", "]", "{", "}", "(", "a[", "a[b]", ">=", "==1.*.2"),

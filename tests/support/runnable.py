@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from lockgen.targets import PLATFORMS
+from lockgen.spec.targets import PLATFORMS
 
 PYTHON_MINOR = "{}.{}".format(*sys.version_info)
 SITE_PACKAGES = f"lib/python{PYTHON_MINOR}/site-packages"

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 import lockgen
 from lockgen.cli.main import main
-from lockgen.targets import PLATFORMS
+from lockgen.spec.targets import PLATFORMS
 from support.packages import conda_archive, core_metadata, tar_of, wheel_archive
 from support.server import Server
 

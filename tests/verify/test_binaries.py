@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from support.runnable import HOST_PLATFORM, PYTHON_MINOR
 
-from lockgen.targets import numbers
-from lockgen.verify.headers import DamagedBinary, Slice, read_slices
+from lockgen.prefix.binaries import DamagedBinary, Slice, read_slices
+from lockgen.spec.targets import numbers
 
 INTEL, ARM = 0x01000007, 0x0100000C
 OTHER_LINUX = "linux-64" if HOST_PLATFORM == "linux-aarch64" else "linux-aarch64"

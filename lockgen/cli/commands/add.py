@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from lockgen.base.errors import InputError
 from lockgen.cli import editing
-from lockgen.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,9 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.editing.arguments import entry_from_argument
-    from lockgen.editing.changes import SpecEditor
-    from lockgen.editing.entry import CONDA
+    from lockgen.edit.arguments import entry_from_argument
+    from lockgen.edit.editor import SpecEditor
+    from lockgen.edit.entry import CONDA
 
     conda = arguments.table == CONDA
     if conda and (arguments.editable or arguments.index):

@@ -7,12 +7,12 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lockgen.base.wording import listed
 from lockgen.cli import output
 from lockgen.cli.bars import bars
-from lockgen.wording import listed
 
 if TYPE_CHECKING:
-    from lockgen.build.batch import Outcome
+    from lockgen.install.recipes import Outcome
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,25 +36,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.build import batch
     from lockgen.host.probe import probe_host
-    from lockgen.install.selection import open_lock
+    from lockgen.install import recipes
+    from lockgen.project.opened import open_lock
 
     opened = open_lock(arguments.source)
     if arguments.matrix:
         # On one line, as a step's output must be.
-        output.show(json.dumps(batch.matrix(opened, arguments.targets, arguments.channel)))
+        output.show(json.dumps(recipes.matrix(opened, arguments.targets, arguments.channel)))
         return
     with bars() as progress:
         outcomes = list(
-            batch.build_targets(
+            recipes.build_targets(
                 opened, arguments.targets, arguments.channel, probe_host(), offline=arguments.offline, progress=progress
             )
         )
     for problem in (each.problem for each in outcomes if each.problem):
         output.remark("note", "; ".join([problem.message, *problem.details, problem.hints[0]]))
     if arguments.channel:
-        batch.publish(arguments.channel, outcomes)
+        recipes.publish(arguments.channel, outcomes)
         _explain_channel(arguments.channel, outcomes)
     rows = [_row(each) for each in outcomes]
     if arguments.json:

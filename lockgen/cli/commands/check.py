@@ -7,9 +7,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import lockgen
+from lockgen.base.errors import CheckError, InputError, LockgenError, Problem
+from lockgen.base.wording import command_line
 from lockgen.cli import output
-from lockgen.errors import CheckError, InputError, LockgenError, Problem
-from lockgen.wording import command_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,14 +19,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lockgen.lock.verdicts import Verdict
-
     results = []
     code = 0
     for path in _chosen(arguments):
         try:
-            if not (verdict := Verdict(path)).passed_before:
-                verdict.remember_pass(*_check(path))
+            _check(path)
         except LockgenError as error:
             output.show_problems(error.problems)
             code = max(code, error.exit_code)
@@ -53,8 +50,8 @@ def _chosen(arguments: argparse.Namespace) -> list[Path]:
 
 
 def _check(path: Path) -> tuple[lockgen.Spec, lockgen.Lock]:
-    from lockgen.lock.freshness import lock_of, staleness
     from lockgen.lock.read import NewerFormatError
+    from lockgen.project.freshness import lock_of, staleness
 
     spec = lockgen.load_spec(path)
     solve = f"run `{command_line('solve', path)}`"
@@ -72,7 +69,7 @@ def _check(path: Path) -> tuple[lockgen.Spec, lockgen.Lock]:
 
 
 def _is_mendable(lock_path: Path) -> bool:
-    from lockgen.lock.conflicts import read_sides
+    from lockgen.lock.merge import read_sides
 
     try:
         return len(read_sides(lock_path)) > 1

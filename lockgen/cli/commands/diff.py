@@ -6,8 +6,8 @@ import argparse
 from pathlib import Path
 
 import lockgen
+from lockgen.base.wording import suggestion
 from lockgen.cli import output
-from lockgen.wording import suggestion
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lockgen.cli.changes import as_json, show_changes, show_markdown, tally
-    from lockgen.lock.changes import changes
+    from lockgen.cli.diff_output import as_json, show_changes, show_markdown, tally
+    from lockgen.lock.diff import changes
 
     old, new = _locks(arguments)
     known = {each.target.name for lock in (old, new) if lock for each in lock.targets}
@@ -57,6 +57,6 @@ def _locks(arguments: argparse.Namespace) -> tuple[lockgen.Lock | None, lockgen.
 
 
 def _lock_path(path: Path) -> Path:
-    from lockgen.lock.layout import lock_path_of
+    from lockgen.spec.model import lock_path_of
 
     return lock_path_of(path) if path.suffix.lower() == ".toml" else path

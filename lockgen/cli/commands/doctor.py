@@ -7,12 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lockgen.base.errors import CheckError, InputError
+from lockgen.base.wording import listed
 from lockgen.cli import output
-from lockgen.errors import CheckError, InputError
-from lockgen.wording import listed
 
 if TYPE_CHECKING:
-    from lockgen.host.survey import Installation, Survey
+    from lockgen.host.facts import Installation, MachineFacts
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from lockgen.doctor.examination import examine
-    from lockgen.host.survey import survey_machine
+    from lockgen.host.facts import survey_machine
 
     if arguments.target and not arguments.path:
         raise InputError("--target needs the spec or the lock that has that target")
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if examination.healthy else CheckError.exit_code
 
 
-def _rows(survey: Survey) -> list[tuple[str, str]]:
+def _rows(survey: MachineFacts) -> list[tuple[str, str]]:
     def joined(*parts: str | bool | None) -> str:
         return ", ".join(part for part in parts if isinstance(part, str) and part) or "none found"
 

@@ -8,10 +8,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lockgen.base.errors import CheckError, InputError, Problem
+from lockgen.base.wording import listed
 from lockgen.cli import output
 from lockgen.cli.installing import add_group_options
-from lockgen.errors import CheckError, InputError, Problem
-from lockgen.wording import listed
 
 if TYPE_CHECKING:
     from lockgen.export.model import Export, Subject
@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _subject(arguments: argparse.Namespace) -> Subject:
     from lockgen.export.model import Subject
     from lockgen.host.probe import probe_host
-    from lockgen.install.selection import folder_name, open_lock, pick_target, with_groups
+    from lockgen.project.opened import folder_name, open_lock, pick_target, with_groups
 
     opened = open_lock(arguments.source)
     if opened.pack:

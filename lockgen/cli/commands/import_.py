@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from lockgen.base.errors import LockgenError, NoSolutionError
 from lockgen.cli import editing, output
-from lockgen.errors import LockgenError, NoSolutionError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,9 +42,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.editing.saving import claim
+    from lockgen.edit.importers.project import Choices, ImportedProject
+    from lockgen.edit.saving import claim
     from lockgen.host.probe import probe_host
-    from lockgen.importing.project import Choices, ImportedProject
 
     path = arguments.output or arguments.files[0].parent / "environment.toml"
     files = [*((file, None) for file in arguments.files), *((Path(file), name) for name, file in arguments.group)]

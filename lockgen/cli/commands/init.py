@@ -26,9 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.editing.saving import claim
-    from lockgen.editing.starter import starter
-    from lockgen.explain.notes import Note
+    from lockgen.base.wording import Note
+    from lockgen.edit.saving import claim
+    from lockgen.edit.starter import starter
     from lockgen.host.probe import probe_host
 
     over = claim(arguments.spec, force=arguments.force)

@@ -8,8 +8,8 @@ from itertools import groupby
 from pathlib import Path
 
 import lockgen
+from lockgen.base.wording import counted
 from lockgen.cli import output
-from lockgen.wording import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.explain.matrix import find_matrix
+    from lockgen.solver.matrix import find_matrix
     from lockgen.spec.model import Spec
 
     spec = lockgen.load_spec(arguments.spec) if arguments.spec else Spec.default()

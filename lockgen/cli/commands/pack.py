@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from lockgen.base.wording import counted
 from lockgen.cli import installing, output
 from lockgen.cli.bars import bars
-from lockgen.wording import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from lockgen.host.probe import probe_host
     from lockgen.install.pack import default_pack_path, write_pack
-    from lockgen.install.selection import open_lock, pick_target, with_groups
+    from lockgen.project.opened import open_lock, pick_target, with_groups
 
     opened, host = open_lock(arguments.source), probe_host()
     locked = with_groups(opened, pick_target(opened, arguments.target, host), arguments.groups)

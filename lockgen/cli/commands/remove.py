@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.editing.changes import SpecEditor
+    from lockgen.edit.editor import SpecEditor
 
     editor = SpecEditor(arguments.spec)
     for name in dict.fromkeys(arguments.names):

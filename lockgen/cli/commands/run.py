@@ -21,8 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lockgen.install.activation import activated_environment
-    from lockgen.install.state import is_complete
+    from lockgen.prefix.activation import activated_environment
+    from lockgen.prefix.state import is_complete
 
     environment = installing.chosen_environment(arguments, as_installed=True)
     if not is_complete(environment.prefix, environment.locked):

@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _earlier_locks(spec: Spec, *, replacing: bool) -> list[Lock]:
     if not spec.lock_path.exists():
         return []
-    from lockgen.lock.conflicts import read_sides
+    from lockgen.lock.merge import read_sides
     from lockgen.lock.read import NewerFormatError
 
     try:

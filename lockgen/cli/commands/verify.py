@@ -9,10 +9,10 @@ import sys
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING
 
+from lockgen.base.errors import CheckError, Problem
+from lockgen.base.wording import counted
 from lockgen.cli import installing, output
 from lockgen.cli.bars import bars
-from lockgen.errors import CheckError, Problem
-from lockgen.wording import counted
 
 if TYPE_CHECKING:
     from lockgen.verify.verification import Verification

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import lockgen
+from lockgen.base.wording import listed
 from lockgen.cli import output
-from lockgen.wording import listed
 
 if TYPE_CHECKING:
-    from lockgen.explain.why import Account, Reason
+    from lockgen.project.why import Account, Reason
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.explain.why import why
-    from lockgen.lock.freshness import lock_of, staleness
+    from lockgen.project.freshness import lock_of, staleness
+    from lockgen.project.why import why
 
     spec = lockgen.load_spec(arguments.spec)
     lock = lock_of(spec)

@@ -1,0 +1,83 @@
+"""Reading text as people save it, and writing files so that a kill loses nothing."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from lockgen.base import limits
+from lockgen.base.errors import InputError, SystemFault
+
+# UTF-32 comes first because its little-endian mark begins like UTF-16's.
+_ENCODINGS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (b"", "utf-8"),
+)
+
+
+def encoding_of(data: bytes) -> tuple[bytes, str]:
+    """The byte-order mark, which may be empty, and the encoding of what follows it."""
+    return next(each for each in _ENCODINGS if data.startswith(each[0]))
+
+
+def read_bytes(path: Path, limit: limits.Limit) -> bytes:
+    """In pieces, since a pipe or a device has no size to go by."""
+    data = bytearray()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            data += chunk
+            limit.check(len(data), path)
+    return bytes(data)
+
+
+def read_text(path: Path, limit: limits.Limit = limits.DOCUMENT) -> str:
+    """A user's file as text with LF line ends, whatever byte-order mark it has."""
+    try:
+        data = read_bytes(path, limit)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    mark, encoding = encoding_of(data)
+    data = data[len(mark) :]
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8 text", hint="save the file as UTF-8") from error
+    if "\0" in text:
+        raise InputError(f"{path}: this is not UTF-8 text: it has NUL bytes", hint="save the file as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def temporary_beside(path: Path) -> Path:
+    """A hidden name on the same file system, from which a rename is atomic."""
+    return path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+
+
+def write_atomically(contents: Mapping[Path, bytes], *, durable: bool = True) -> None:
+    """Replace each file whole, and none until all of them are safely on disk."""
+    staged: dict[Path, Path] = {}
+    path = None
+    try:
+        for path, data in contents.items():
+            real = path.resolve()  # Write through a symbolic link instead of replacing it.
+            staged[real] = temporary_beside(real)
+            with staged[real].open("xb") as file:
+                file.write(data)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            if real.exists():
+                staged[real].chmod(real.stat().st_mode)
+        for path, temporary in staged.items():
+            temporary.replace(path)
+    except OSError as error:
+        raise SystemFault(f"{path}: cannot be written: {error.strerror}") from error
+    finally:
+        for temporary in staged.values():
+            temporary.unlink(missing_ok=True)

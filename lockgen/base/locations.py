@@ -1,0 +1,92 @@
+"""Addresses of files: URLs inside lockgen, and URLs or relative paths in a spec or a lock."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit, urlunsplit
+
+from lockgen.base.errors import InputError
+
+SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz")
+ARCHIVE_SUFFIXES = (".whl", *SDIST_SUFFIXES)
+COMMIT = r"[0-9a-f]{40}|[0-9a-f]{64}"
+
+
+class GitSource(NamedTuple):
+    """A locked git source, which as a string is in pip's spelling."""
+
+    repository: str
+    commit: str
+    subdirectory: str = ""
+
+    @classmethod
+    def parse(cls, url: str) -> GitSource:
+        address, _, fragment = url.removeprefix("git+").partition("#")
+        repository, _, commit = address.rpartition("@")
+        inside = re.search(r"(?:^|&)subdirectory=([^&]+)", fragment)
+        return cls(repository, commit, unquote(inside[1]) if inside else "")
+
+    def checked(self) -> GitSource:
+        """Another tool's lock may name a branch, and a forged one a folder outside the checkout."""
+        escapes = self.subdirectory.startswith("/") or ".." in self.subdirectory.split("/")
+        if escapes or not self.repository or not re.fullmatch(COMMIT, self.commit):
+            shown = self._replace(repository=without_credentials(self.repository))
+            raise InputError(f"{shown} is not a git source with a full commit", hint="solve the spec again")
+        return self
+
+    def __str__(self) -> str:
+        inside = f"#subdirectory={quote(self.subdirectory)}" if self.subdirectory else ""
+        return f"git+{self.repository}@{self.commit}{inside}"
+
+
+def is_url(location: str) -> bool:
+    return "://" in location
+
+
+def with_ssh_scheme(address: str) -> str:
+    """git's `user@host:path` as a URL. Any other address stays as it is."""
+    return re.sub(r"^([\w.-]+@[\w.-]+):(?!//)", r"ssh://\1/", address)
+
+
+def is_parsable(url: str) -> bool:
+    """`urlsplit` is slow for a page of thousands, and can refuse only brackets and letters outside ASCII."""
+    if "[" in url or "]" in url or not url.isascii():
+        try:
+            urlsplit(url)
+        except ValueError:
+            return False
+    return True
+
+
+def local_path(url: str) -> Path | None:
+    """The path behind a `file:` URL, or None for any other."""
+    return Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
+
+
+@lru_cache(maxsize=1 << 12)
+def file_name(location: str) -> str:
+    path = unquote(urlsplit(location).path) if is_url(location) else location
+    return PurePosixPath(path).name
+
+
+def without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2]))
+
+
+def absolute_url(location: str, folder: Path) -> str:
+    """The URL of a location that may be a path relative to `folder`."""
+    return location if is_url(location) else Path(os.path.normpath(folder.resolve() / location)).as_uri()
+
+
+def portable(url: str, folder: Path) -> str:
+    """A URL as a lock in `folder` may hold it: no credentials, and no absolute local path."""
+    path = local_path(url)
+    if path is None:
+        return without_credentials(url)
+    relative = Path(os.path.relpath(path, folder.resolve())).as_posix()
+    return relative if relative.startswith("../") or relative in (".", "..") else f"./{relative}"

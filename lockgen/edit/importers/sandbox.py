@@ -1,0 +1,59 @@
+"""Jinja's sandbox, which keeps a template from files, with bounds on its loops and on what it builds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any
+
+from jinja2 import nodes
+from jinja2.runtime import Context
+from jinja2.sandbox import SandboxedEnvironment
+
+from lockgen.base import limits
+
+_STEPPING = "lockgen_stepping"
+
+
+class Sandbox(SandboxedEnvironment):
+    intercepted_binops = frozenset(("*", "**", "+"))
+    _steps = 0
+
+    def render(self, template: str, names: Mapping[str, object]) -> str:
+        self.filters[_STEPPING] = self._stepping
+        tree = self.parse(template)
+        for loop in list(tree.find_all(nodes.For)):
+            loop.iter = nodes.Filter(loop.iter, _STEPPING, [], [], None, None, lineno=loop.lineno)
+        tree.set_environment(self)
+        pieces, size = [], 0
+        for piece in self.from_string(tree).generate(names):
+            size += len(piece)
+            limits.DOCUMENT.check(size)
+            pieces.append(piece)
+        return "".join(pieces)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**" and isinstance(left, int) and isinstance(right, int):
+            limits.DOCUMENT.check(left.bit_length() * right)
+        for repeated, times in ((left, right), (right, left)) if operator == "*" else ():
+            if isinstance(repeated, Sized) and isinstance(times, int):
+                limits.DOCUMENT.check(len(repeated) * times)
+        result = super().call_binop(context, operator, left, right)
+        limits.DOCUMENT.check(_size(result))
+        return result
+
+    def call(self, context: Context, function: Any, /, *arguments: Any, **more: Any) -> Any:
+        self._step()
+        return super().call(context, function, *arguments, **more)
+
+    def _stepping(self, items: Iterable[object]) -> Iterator[object]:
+        for item in items:
+            self._step()
+            yield item
+
+    def _step(self) -> None:
+        self._steps += 1
+        limits.TEMPLATE_STEPS.check(self._steps)
+
+
+def _size(value: object) -> int:
+    return len(value) if isinstance(value, Sized) else value.bit_length() if isinstance(value, int) else 0

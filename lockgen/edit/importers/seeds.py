@@ -1,0 +1,79 @@
+"""An earlier lock as the source of the first pins, and what became of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.utils import canonicalize_name, canonicalize_version
+
+from lockgen.base import limits
+from lockgen.base.files import read_text
+from lockgen.base.wording import Note, listed
+from lockgen.edit import credentials
+from lockgen.lock.model import Lock, LockedTarget
+from lockgen.lock.read import parse_lock
+from lockgen.spec.model import LOCK_SUFFIX
+from lockgen.spec.targets import FLOOR_OF, Target, numbers
+
+_DEFAULT_CUDA = "12.0"
+
+
+def lock_beside(source: Path) -> Path | None:
+    names = (source.stem + LOCK_SUFFIX, "conda-lock.yml", "conda-lock.yaml")
+    return next((path for name in names if (path := source.with_name(name)).is_file()), None)
+
+
+def read_seed(path: Path) -> Lock:
+    return parse_lock(credentials.scrubbed(read_text(path, limits.LOCK)), path)[0]
+
+
+def able_to_run(target: Target, locked: LockedTarget | None) -> Target:
+    """With the glibc, macOS and CUDA that the locked packages need, or their pins could not hold."""
+    for package in locked.packages if locked else ():
+        for name, key in FLOOR_OF.items():
+            if name not in package.dependencies or (key != "cuda" and getattr(target, key) is None):
+                continue
+            least = re.match(r">=\s*(\d+)(?:\.(\d+))?", package.dependencies[name])
+            floors = [getattr(target, key), least and f"{least[1]}.{least[2] or 0}"]
+            if key == "cuda" and locked:
+                built_for = locked.conda_package("cuda-version") or locked.conda_package("cudatoolkit")
+                floors.append(".".join(built_for.version.split(".")[:2]) if built_for else None)
+                floors = floors if any(floors) else [_DEFAULT_CUDA]
+            known = [each for each in floors if each and re.fullmatch(r"\d+(\.\d+)*", each)]
+            target = replace(target, **{key: max(known, key=numbers, default=None)})  # type: ignore[arg-type]
+    return target
+
+
+def departures(seed: Lock, lock: Lock, source: str, complete: Collection[str]) -> Iterator[Note]:
+    """On the `complete` platforms the seed was a whole environment, so a package that is gone counts too."""
+    for before in seed.targets:
+        platform = before.target.platform
+        after = lock.target(platform)
+        if after is None:
+            continue
+        moved, gone = [], []
+        for old in before.packages:
+            same = [each for each in after.packages if (each.manager, each.name) == (old.manager, old.name)]
+            new = next(iter(same), None) or after.provider(canonicalize_name(old.name))
+            if new is None:
+                gone.append(old.name)
+            elif canonicalize_version(new.version) != canonicalize_version(old.version):
+                moved.append(f"{old.name} {old.version} -> {new.version}")
+        if moved:
+            yield Note("warning", f"these versions of {source} could not be kept: {listed(moved)}", (platform,))
+        if gone and platform in complete:
+            yield Note("note", f"nothing in the spec needs these packages of {source}: {listed(gone)}", (platform,))
+
+
+def hash_mismatches(hashes: Mapping[str, Collection[str]], lock: Lock) -> Sequence[Note]:
+    notes = []
+    for locked in lock.targets:
+        for name, allowed in hashes.items():
+            package = locked.provider(name)
+            if package and package.sha256 not in allowed:
+                text = f"{name} is locked to {package.file_name}, whose sha256 is not among those that were imported"
+                notes.append(Note("warning", text, (locked.target.name,)))
+    return notes

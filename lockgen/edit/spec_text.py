@@ -1,0 +1,116 @@
+"""Changing one key of a spec's text through tomlkit, and nothing else in it."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Sequence
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable, Item
+
+from lockgen.base.toml import key_lines
+
+
+class UneditableError(ValueError):
+    """The edit would have changed the meaning of some other part of the file."""
+
+
+def value_at(text: str, path: Sequence[str]) -> Any:
+    value: Any = tomllib.loads(text)
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def has_own_lines(text: str, path: Sequence[str]) -> bool:
+    """It is a table under a header or in dotted keys, so a comment may stand beside each of its keys."""
+    value: Any = tomlkit.parse(text)
+    for key in path:
+        value = value[key]
+    return isinstance(value, dict) and not isinstance(value, InlineTable)
+
+
+def with_value(text: str, path: tuple[str, ...], value: Item) -> str:
+    expected = tomllib.loads(text)
+    parent = expected
+    for key in path[:-1]:
+        parent = parent.setdefault(key, {})
+    is_new = path[-1] not in parent
+    parent[path[-1]] = value.unwrap()
+    if is_new and value_at(text, path[:-1]) is None:
+        # A table of its own at the end disturbs no comment. Inline tables cannot be extended that way.
+        appended = with_table(text, path[:-1]) + f"{tomlkit.key(path[-1]).as_string()} = {value.as_string()}\n"
+        if _means(appended, expected):
+            return appended
+    try:
+        document = tomlkit.parse(text if text.endswith("\n") else text + "\n")
+        table: Any = document
+        for key in path[:-1]:
+            if key not in table:
+                table[key] = tomlkit.inline_table()
+            table = table[key]
+        table[path[-1]] = value
+    except TOMLKitError as error:
+        raise UneditableError(str(error)) from error
+    edited = _checked(document.as_string(), expected)
+    return (
+        _checked(_beside_its_table(edited, path), expected) if is_new and not isinstance(table, InlineTable) else edited
+    )
+
+
+def with_table(text: str, path: Sequence[str]) -> str:
+    gap = "\n" * max(0, 2 - (len(text) - len(text.rstrip("\n"))))
+    return f"{text}{gap}[{tomlkit.key(path).as_string()}]\n"
+
+
+def without(text: str, path: Sequence[str]) -> str:
+    expected = tomllib.loads(text)
+    try:
+        document = tomlkit.parse(text)
+        for root in (expected, document):
+            table: Any = root
+            for key in path[:-1]:
+                table = table[key]
+            del table[path[-1]]
+    except TOMLKitError as error:
+        raise UneditableError(str(error)) from error
+    edited = document.as_string()
+    # A target that was only implied by this key must not vanish with it.
+    if path[0] == "targets" and value_at(edited, path[:2]) is None:
+        edited = with_table(edited, path[:2])
+    return _checked(edited, expected)
+
+
+def _beside_its_table(text: str, path: tuple[str, ...]) -> str:
+    """tomlkit appends below the comments that end a table, but those introduce the next one."""
+    lines = text.split("\n")
+    places = key_lines(text)
+    at = top = places[path] - 1
+    while top and (not lines[top - 1].strip() or lines[top - 1].lstrip().startswith("#")):
+        top -= 1
+    # Comments that touch the last entry, such as an entry commented out, stay with it.
+    top = next((number for number in range(top, at) if not lines[number].strip()), at)
+    lines.insert(top, lines.pop(at))
+    return "\n".join(lines)
+
+
+def _checked(text: str, expected: dict[str, Any]) -> str:
+    if not _means(text, expected):
+        raise UneditableError("the tables around it are written in a way that the edit would break")
+    return text
+
+
+def _means(text: str, expected: dict[str, Any]) -> bool:
+    try:
+        return _filled(tomllib.loads(text)) == _filled(expected)
+    except tomllib.TOMLDecodeError:
+        return False
+
+
+def _filled(value: object) -> object:
+    """Without empty tables, which come and go with their last dotted key."""
+    if not isinstance(value, dict):
+        return value
+    return {key: inner for key, item in value.items() if (inner := _filled(item)) != {}}

@@ -1,0 +1,101 @@
+"""The targets of a new spec, and the spec that `init` writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import tomlkit
+
+from lockgen.base.errors import InputError
+from lockgen.base.wording import listed, suggestion
+from lockgen.edit.toml_values import value_of
+from lockgen.host.probe import Host
+from lockgen.spec.targets import DEFAULT_PLATFORMS, PLATFORMS, Target, numbers, platforms_meant_by
+
+DEFAULT_PYTHON = ">=3.10"
+
+_FLOORS = {"glibc": "the oldest glibc to support", "macos": "the oldest macOS to support"}
+_CUDA = 'the "CUDA Version" that nvidia-smi prints'
+
+
+def known_platforms(names: Iterable[str]) -> list[str]:
+    names = list(dict.fromkeys(names))
+    for name in names:
+        if name not in PLATFORMS:
+            meant = platforms_meant_by(name)
+            hint = f"did you mean {listed(meant, 'or')}?" if meant else suggestion(name, PLATFORMS)
+            raise InputError(f'"{name}" is not a platform that lockgen locks for', hint=hint)
+    return names
+
+
+def default_platforms(host: Host) -> list[str]:
+    """The usual three, and this machine's."""
+    return sorted({*DEFAULT_PLATFORMS, *({host.platform} & PLATFORMS.keys())})
+
+
+def fitted_to(host: Host, target: Target) -> Target:
+    """With a floor that this machine meets, so that the lock installs here."""
+    if target.platform != host.platform:
+        return target
+    glibc, macos = (
+        min(floor, found, key=numbers) if floor and found else floor
+        for floor, found in ((target.glibc, host.glibc), (target.macos, host.macos))
+    )
+    return replace(target, glibc=glibc, macos=macos)
+
+
+def lowered_floor(target: Target) -> str | None:
+    """A remark, if `fitted_to` changed a default target."""
+    default = Target.default(target.platform)
+    for key in _FLOORS:
+        if getattr(target, key) != getattr(default, key):
+            return f"{target.name} has {key} {getattr(target, key)}, as this machine does, not {getattr(default, key)}"
+    return None
+
+
+def target_table(target: Target) -> str:
+    table = tomlkit.table()
+    for key, meaning in {**_FLOORS, "cuda": _CUDA}.items():
+        if value := getattr(target, key):
+            table[key] = value
+            table[key].comment(meaning).trivia.comment_ws = "  "
+    return f"[targets.{target.name}]\n{table.as_string()}"
+
+
+def settings_text(settings: Mapping[str, object]) -> str:
+    return "".join(
+        f"{tomlkit.key(key).as_string()} = {value_of(value).as_string()}\n"
+        for key, value in settings.items()
+        if value is not None
+    )
+
+
+def starter(
+    host: Host,
+    *,
+    name: str | None = None,
+    python: str | None = None,
+    platforms: Sequence[str] = (),
+    cuda: str | None = None,
+    channels: Sequence[str] = (),
+    indexes: Sequence[str] = (),
+) -> tuple[str, list[str]]:
+    """The text of a spec with no packages yet, and remarks on how it suits this machine."""
+    targets = [fitted_to(host, Target.default(each)) for each in known_platforms(platforms) or default_platforms(host)]
+    remarks = list(filter(None, map(lowered_floor, targets)))
+    if cuda:
+        able = [each.name for each in targets if each.system != "Darwin"]
+        if not able:
+            raise InputError("--cuda needs a Linux or Windows platform")
+        gpu = next((each for each in (host.platform, "linux-64") if each in able), able[0])
+        targets = [replace(each, cuda=cuda) if each.name == gpu else each for each in targets]
+    elif host.cuda:
+        remarks.append(f'to use the GPU of this machine, set cuda = "{host.cuda}" in [targets.{host.platform}]')
+    settings = {
+        "name": name,
+        "python": python or DEFAULT_PYTHON,
+        "channels": channels or ["conda-forge"],
+        "indexes": indexes or None,
+    }
+    return "\n".join([settings_text(settings), *map(target_table, targets), "[dependencies]\n"]), remarks

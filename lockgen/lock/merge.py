@@ -1,0 +1,187 @@
+"""Reading both sides of a lock that git could not merge.
+
+Git merges lines, not entries, so between the markers an entry may be cut short or made of two packages.
+While the merge lasts, git's index has both files whole, and those are read instead. After that each entry
+is judged alone, and those that contradict themselves are left out. A hash may then still be another file's.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
+
+from lockgen.base import limits
+from lockgen.base.errors import InputError
+from lockgen.base.files import read_text
+from lockgen.lock import layout
+from lockgen.lock.model import Lock, LockedPackage, LockedTarget
+from lockgen.lock.plain_yaml import load_yaml
+from lockgen.lock.read import parse_lock, read_lock
+from lockgen.lock.revisions import merge_stages
+
+_MARKER = re.compile(r"^(<{7,}|\|{7,}|={7,}|>{7,})(?: .*)?$", re.MULTILINE)
+_OURS, _THEIRS = "<", "="
+
+
+def read_sides(path: str | os.PathLike[str]) -> list[Lock]:
+    """The lock alone; or ours and then theirs, if a merge left conflict markers or a package twice.
+
+    Both sides have the moves that only one made. They are pins to prefer: neither need be consistent.
+    """
+    path = Path(path)
+    try:
+        return [read_lock(path)]
+    except InputError:
+        sides = _sides(path)
+        # With no markers, the sides differ where both branches added a package and git kept the two entries.
+        if sides[0] != sides[1] or any(_MARKER.search(read_text(file, limits.LOCK)) for file in _files(path)):
+            return sides
+        raise
+
+
+def _files(path: Path) -> set[Path]:
+    return {path, *(file for _, companions in _file_sides(path) for file in companions if file.exists())}
+
+
+def _sides(path: Path) -> list[Lock]:
+    sides = []
+    for at, (lock, companions) in enumerate(_file_sides(path)):
+        # The other side may have deleted a target, and its file with it.
+        others = [each for file in companions if file.exists() for each in _file_sides(file)[at][0].targets]
+        sides.append(replace(lock, targets=tuple(sorted([*lock.targets, *others], key=lambda each: each.target.name))))
+    return sides
+
+
+def _file_sides(file: Path) -> list[tuple[Lock, list[Path]]]:
+    text = read_text(file, limits.LOCK)
+    base, ours, theirs = merge_stages(file) if _MARKER.search(text) else (None, None, None)
+    if ours and theirs:
+        with contextlib.suppress(InputError):
+            # The base of a criss-cross merge has markers of its own.
+            before = parse_lock(base, file)[0] if base and not _MARKER.search(base) else None
+            (one, its_files), (other, other_files) = parse_lock(ours, file), parse_lock(theirs, file)
+            return [(_caught_up(one, other, before), its_files), (_caught_up(other, one, before), other_files)]
+    return [_salvaged(_side_of(text, side), file, last_wins=side == _THEIRS) for side in (_OURS, _THEIRS)]
+
+
+def _caught_up(own: Lock, other: Lock, base: Lock | None) -> Lock:
+    """With the other side's pin wherever only that side moved it, lest a merge undo an upgrade."""
+    before, theirs = _by_key(base), _by_key(other)
+
+    def current(target: str, package: LockedPackage) -> LockedPackage:
+        key = target, package.manager, package.name
+        was, moved = before.get(key), theirs.get(key)
+        return moved if was and moved and package.url == was.url != moved.url else package
+
+    targets = (
+        replace(each, packages=tuple(current(each.target.name, package) for package in each.packages))
+        for each in own.targets
+    )
+    return replace(own, targets=tuple(targets))
+
+
+def _by_key(lock: Lock | None) -> dict[tuple[str, str, str], LockedPackage]:
+    targets = lock.targets if lock else ()
+    return {(locked.target.name, each.manager, each.name): each for locked in targets for each in locked.packages}
+
+
+def _side_of(text: str, side: str) -> str:
+    # The part that we are in, for each open conflict. A criss-cross merge nests one in the base's part.
+    parts: list[str] = []
+    kept = []
+    for line in text.split("\n"):
+        if not _MARKER.match(line):
+            if all(part == side for part in parts):
+                kept.append(line)
+        elif line[0] == _OURS:
+            parts.append(_OURS)
+        else:
+            parts[-1:] = [] if line[0] == ">" else [line[0]]
+    return "\n".join(kept)
+
+
+def _salvaged(text: str, path: Path, *, last_wins: bool) -> tuple[Lock, list[Path]]:
+    head, *rest = re.split(r"^package:.*\n", text, maxsplit=1, flags=re.MULTILINE)
+    metadata = _mapping(_mapping(_loaded(head)).get("metadata"))
+    custom = _mapping(metadata.get("custom_metadata"))
+    shared = {key: custom[key] for key in (layout.FORMAT_KEY, layout.NAME_KEY, layout.COMPANIONS_KEY) if key in custom}
+
+    def parsed(platforms: list[str], entries: list[object], *keys: str, **more: object) -> tuple[Lock, list[Path]]:
+        details = {**shared, **{key: custom[key] for key in keys if key in custom}}
+        document = {
+            "version": "1",
+            "metadata": {**more, "platforms": platforms, "custom_metadata": details},
+            "package": entries,
+        }
+        return parse_lock(json.dumps(document, ensure_ascii=False), path)
+
+    lock, companions = parsed([], [], **{key: metadata.get(key) or [] for key in ("channels", "sources")})
+    targets: dict[str, LockedTarget] = {}
+    packages: dict[str, dict[tuple[str, str], LockedPackage]] = {}
+    entries = list(_entries("".join(rest)))
+    for entry in reversed(entries) if last_wins else entries:
+        platform, manager, name = (str(entry.get(key)) for key in ("platform", "manager", "name"))
+        with contextlib.suppress(InputError):
+            keys = layout.target_key(platform), layout.package_key(platform, manager, name)
+            for locked in parsed([platform], [entry], *keys)[0].targets:
+                targets[platform] = locked
+                if _is_its_own_file(locked.packages[0], platform):
+                    _add(packages.setdefault(platform, {}), locked.packages[0])
+    found = (
+        replace(targets[platform], packages=tuple(kept[key] for key in sorted(kept)))
+        for platform, kept in packages.items()
+    )
+    return replace(lock, targets=tuple(found)), companions
+
+
+def _loaded(text: str) -> object:
+    try:
+        return load_yaml(text)
+    except (yaml.YAMLError, limits.LimitError):
+        return None
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _entries(text: str) -> Iterator[dict[str, Any]]:
+    for chunk in re.split(r"^(?= *- name:)", text, flags=re.MULTILINE):
+        lines = textwrap.dedent(chunk).replace("- ", "  ", 1).split("\n")
+        keys = [line.partition(":")[0] if re.match(r"  \w+:", line) else None for line in lines]
+        # From a key that comes again, the lines are those of a package that has lost its head.
+        end = next((at for at, key in enumerate(keys) if key and key in keys[:at]), len(lines))
+        if entry := _mapping(_loaded("\n".join(lines[:end]))):
+            yield entry
+
+
+def _is_its_own_file(package: LockedPackage, platform: str) -> bool:
+    if package.kind == "conda":
+        stem = package.file_name.rpartition("-")[0]
+        return stem == f"{package.name}-{package.version}" and package.url.split("/")[-2:-1] in ([platform], ["noarch"])
+    if package.kind not in ("wheel", "sdist"):
+        return True
+    parse = parse_wheel_filename if package.kind == "wheel" else parse_sdist_filename
+    try:
+        return parse(package.file_name)[:2] == (canonicalize_name(package.name), Version(package.version))
+    except ValueError:
+        # The name of an archive at a plain URL says nothing either way.
+        return package.kind == "sdist" and not package.file_name.endswith((".conda", ".tar.bz2"))
+
+
+def _add(kept: dict[tuple[str, str], LockedPackage], package: LockedPackage) -> None:
+    first = kept.setdefault((package.manager, package.name), package)
+    if first.url == package.url:
+        categories = tuple(sorted({*first.categories, *package.categories}))
+        kept[package.manager, package.name] = replace(first, categories=categories)

@@ -1,0 +1,1 @@
+"""Reading, laying out and activating an environment."""

@@ -1,0 +1,215 @@
+"""Unpacking conda packages in the cache, and linking them into a prefix with rattler."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from lockgen.base.errors import CheckError, InputError, Problem, SystemFault
+from lockgen.base.files import write_atomically
+from lockgen.base.locations import absolute_url, without_credentials
+from lockgen.base.progress import Progress
+from lockgen.lock.model import LockedPackage
+from lockgen.prefix.claims import Artifact, Claim, entry_point_claim, member_path, size_of
+from lockgen.prefix.store import cache_entry
+
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord
+    from rattler.install import InstallerReporter
+
+_STAGE = "linking conda packages"
+
+
+def unpack(package: LockedPackage, archive: Path, site: str | None) -> dict[str, Claim]:
+    """Unpack the archive beside itself unless that is done, and say what it will put where."""
+    folder = unpacked_folder(archive)
+    with cache_entry(archive.parent):
+        try:
+            entries = _entries(folder, archive)
+            # Prefixes share these files by hard link, so an edit in one of them shows here.
+            intact = all(_is_intact(folder, entry) for entry in entries)
+        except InputError:
+            intact = False
+        if not intact:
+            _extract(archive, folder)
+            entries = _entries(folder, archive)
+    try:
+        return _claims(package, archive, entries, site)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _not_a_package(archive, f"its info folder is malformed ({error})") from error
+
+
+def unpacked_folder(archive: Path) -> Path:
+    return archive.with_name(".unpacked")
+
+
+def _not_a_package(archive: Path, cause: str) -> InputError:
+    return InputError(f"{archive.name} is not a conda package: {cause}")
+
+
+def _extract(archive: Path, folder: Path) -> None:
+    from rattler import Client
+    from rattler.package_streaming import download_and_extract, extract
+
+    partial = folder.with_name(".unpacking")
+
+    async def stream() -> None:
+        await download_and_extract(Client(), archive.as_uri(), partial)
+
+    # Only the streaming call lets other threads run meanwhile, and only the other reads every kind of zip.
+    for attempt in (lambda: asyncio.run(stream()), lambda: extract(archive, partial)):
+        shutil.rmtree(partial, ignore_errors=True)
+        try:
+            attempt()
+        except Exception as error:  # rattler's errors have no common base.
+            cause = " ".join(str(error).split())
+            continue
+        if folder.exists():
+            shutil.rmtree(folder)
+        partial.rename(folder)
+        return
+    shutil.rmtree(partial, ignore_errors=True)
+    raise SystemFault(
+        f"{archive.name} cannot be unpacked in {archive.parent}: {cause}",
+        hint="if the disk is full, make room, or set LOCKGEN_CACHE_DIR to another folder",
+    )
+
+
+def _entries(folder: Path, archive: Path) -> list[dict[str, Any]]:
+    try:
+        (folder / "info/index.json").stat()
+        if (folder / "info/paths.json").exists():
+            entries = json.loads((folder / "info/paths.json").read_bytes())["paths"]
+        else:
+            entries = [{"_path": line} for line in (folder / "info/files").read_text().splitlines() if line]
+        return [{**entry, "_path": member_path(entry["_path"], archive)} for entry in entries]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _not_a_package(archive, "it has no valid info/index.json and info/paths.json") from error
+
+
+def _is_intact(folder: Path, entry: dict[str, Any]) -> bool:
+    size = size_of(folder, entry["_path"])
+    if entry.get("path_type") == "directory":
+        return True
+    return size is not None and (entry.get("path_type") != "hardlink" or entry.get("size_in_bytes", size) == size)
+
+
+def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]], site: str | None) -> dict[str, Claim]:
+    info = unpacked_folder(archive) / "info"
+    index = json.loads((info / "index.json").read_bytes())
+    if (index["name"].lower(), index["build"]) != (package.name.lower(), package.build):
+        raise CheckError(f"the lock calls {archive.name} {package.name}, but it holds {index['name']} {index['build']}")
+    files = {each["_path"]: Claim(each.get("sha256")) for each in entries if each.get("path_type") != "directory"}
+    if index.get("noarch") == "python":
+        if site is None:
+            raise CheckError(f"{package.name} needs Python, which is not locked")
+        places = {"site-packages": site, "python-scripts": "bin"}
+        parts = ((path.partition("/"), claim) for path, claim in files.items())
+        files = {places.get(top, top) + slash + rest: claim for (top, slash, rest), claim in parts}
+        link = json.loads((info / "link.json").read_bytes()) if (info / "link.json").exists() else {}
+        files.update(entry_point_claim(line, archive) for line in link.get("noarch", {}).get("entry_points") or ())
+    return {**files, member_path(_record_path(index), archive): Claim()}
+
+
+def _record_path(index: dict[str, Any]) -> str:
+    return f"conda-meta/{index['name'].lower()}-{index['version']}-{index['build']}.json"
+
+
+def link(
+    artifacts: Sequence[Artifact], prefix: Path, platform: str, folder: Path, *, foreign: bool, progress: Progress
+) -> None:
+    """Add these packages to those in the prefix. Nothing of a `foreign` prefix is run."""
+    from rattler import PrefixRecord, Subdir, install
+    from rattler.package_cache import PackageCache
+
+    if not artifacts:
+        return
+    watcher = _Watcher(len(artifacts), progress)
+    # For macOS rattler calls codesign, which only a Mac has. The files go to the same places as on Linux.
+    subdir = Subdir("linux-64" if foreign else platform)
+    with tempfile.TemporaryDirectory(prefix="lockgen-") as cache:
+
+        async def transact() -> None:
+            present = [PrefixRecord.from_path(path) for path in sorted(prefix.glob("conda-meta/*.json"))]
+            await install(
+                [*present, *(_offer(each, Path(cache)) for each in artifacts)],
+                prefix,
+                installed_packages=present,
+                platform=subdir,
+                execute_link_scripts=not foreign,
+                reporter=cast("InstallerReporter", watcher),
+                package_cache=PackageCache(cache),
+            )
+
+        progress(_STAGE, 0, len(artifacts))
+        try:
+            asyncio.run(transact())
+        except Exception as error:
+            problem = Problem(f"conda packages cannot be linked into {prefix}", tuple(str(error).splitlines()))
+            raise SystemFault([problem]) from error
+    if watcher.failed:
+        raise CheckError([Problem(f"the post-link script of {name} failed: {path}") for name, path in watcher.failed])
+    for each in artifacts:
+        _complete_record(each, prefix, folder)
+
+
+def _offer(artifact: Artifact, cache: Path) -> RepoDataRecord:
+    """Show rattler the unpacked folder. Given a hash, it would trust only a folder that it unpacked itself."""
+    from rattler import PackageRecord, RepoDataRecord
+
+    unpacked = unpacked_folder(artifact.file)
+    record = PackageRecord.from_index_json(unpacked / "info/index.json", artifact.file.stat().st_size)
+    (cache / f"{record.name.normalized}-{record.version}-{record.build}").symlink_to(unpacked)
+    return RepoDataRecord(record, artifact.file.name, artifact.file.as_uri(), artifact.file.parent.as_uri())
+
+
+def _complete_record(artifact: Artifact, prefix: Path, folder: Path) -> None:
+    """Make the record say what conda's would: the package's origin, its hashes, and the channel's dependencies."""
+    package, unpacked = artifact.package, unpacked_folder(artifact.file)
+    path = prefix / _record_path(json.loads((unpacked / "info/index.json").read_bytes()))
+    record = json.loads(path.read_bytes())
+    url = without_credentials(absolute_url(package.url, folder))
+    record.update(
+        url=url,
+        channel=url.rsplit("/", 2)[0],
+        # A recipe's package is known by its build's key, since two builds of it differ.
+        sha256=package.sha256 if package.recipe else artifact.sha256,
+        depends=[f"{name} {bound}".strip() for name, bound in package.dependencies.items()],
+        extracted_package_dir=str(unpacked),
+        package_tarball_full_path=str(artifact.file),
+        link={**record.get("link", {}), "source": str(unpacked)},
+        **({"md5": package.md5} if package.md5 else {}),
+    )
+    write_atomically({path: json.dumps(record).encode()}, durable=False)
+
+
+class _Watcher:
+    """The part of rattler's reporter that matters here."""
+
+    def __init__(self, total: int, progress: Progress) -> None:
+        self._total, self._progress = total, progress
+        self._linked: list[int] = []
+        self._scripts: list[tuple[str, str]] = []
+        self.failed: list[tuple[str, str]] = []
+
+    def __getattr__(self, name: str) -> object:
+        if not name.startswith("on_"):
+            raise AttributeError(name)
+        return lambda *arguments: 0
+
+    def on_link_complete(self, index: int) -> None:
+        self._linked.append(index)
+        self._progress(_STAGE, len(self._linked), self._total)
+
+    def on_post_link_start(self, package_name: str, script_path: str) -> int:
+        self._scripts.append((package_name, script_path))
+        return len(self._scripts) - 1
+
+    def on_post_link_complete(self, index: int, success: bool) -> None:
+        if not success:
+            self.failed.append(self._scripts[index])

@@ -1,0 +1,62 @@
+"""Which folders lockgen may write an environment into, and taking turns at one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from lockgen.base.errors import InputError
+from lockgen.base.progress import Progress
+from lockgen.host.conda_roots import looks_like_base, roots
+from lockgen.prefix.state import STATE_FILE
+
+_LOCK_FILE = f"{STATE_FILE}.lock"
+_CLUTTER = (".DS_Store", "lost+found")
+_ELSEWHERE = "choose another place with --prefix or --name"
+
+
+def is_environment(prefix: Path) -> bool:
+    return (prefix / "conda-meta").is_dir()
+
+
+def require_usable(prefix: Path) -> None:
+    """The prefix must be absent, empty, or a conda environment that is nobody's base."""
+    if os.pathsep in str(prefix) or not str(prefix).isprintable():
+        raise InputError(
+            f'{prefix} cannot be put on PATH: it has a "{os.pathsep}" or a control character', hint=_ELSEWHERE
+        )
+    if prefix.exists() and not prefix.is_dir():
+        raise InputError(f"{prefix} is a file, not an environment", hint=_ELSEWHERE)
+    # A lock that holds conda itself makes an environment that looks like a base.
+    if prefix in roots() or (looks_like_base(prefix) and not (prefix / _LOCK_FILE).exists()):
+        raise InputError(f"{prefix} is conda's base environment, which lockgen leaves alone", hint=_ELSEWHERE)
+    # In this order, because another lockgen may be creating it right now.
+    if prefix.exists() and any(each.name not in _CLUTTER for each in prefix.iterdir()) and not is_environment(prefix):
+        raise InputError(f"{prefix} is not empty, and is not a conda environment", hint=_ELSEWHERE)
+
+
+def require_changeable(prefix: Path) -> None:
+    if prefix in (Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()):
+        raise InputError(f"lockgen itself runs from {prefix}, so it cannot change it", hint=_ELSEWHERE)
+    if (prefix / "conda-meta/frozen").exists():
+        raise InputError(f"{prefix} is marked as frozen", hint=f"delete {prefix}/conda-meta/frozen, or {_ELSEWHERE}")
+
+
+@contextlib.contextmanager
+def exclusive(prefix: Path, progress: Progress) -> Iterator[int]:
+    """Create the prefix if need be, and lock it. Yields the lock's descriptor, for children to inherit."""
+    import fcntl
+
+    (prefix / "conda-meta").mkdir(parents=True, exist_ok=True)
+    with (prefix / _LOCK_FILE).open("ab") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            stage = f"waiting for another install into {prefix}"
+            progress(stage, 0, 1)
+            fcntl.flock(file, fcntl.LOCK_EX)
+            progress(stage, 1, 1)
+        yield file.fileno()

@@ -1,0 +1,29 @@
+"""What one check found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from lockgen.base.wording import counted
+
+Status = Literal["passed", "warning", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Result:
+    check: str
+    status: Status
+    summary: str
+    details: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
+
+
+def judged(check: str, fine: str, faults: Sequence[str], doubts: Sequence[str] = (), *, hint: str) -> Result:
+    """Faults fail the check and doubts only warn. `fine` sums up a check that has neither."""
+    if faults:
+        return Result(check, "failed", counted(len(faults), "fault"), (*faults, *doubts), (hint,))
+    if doubts:
+        return Result(check, "warning", f"{fine}; {counted(len(doubts), 'doubt')}", tuple(doubts))
+    return Result(check, "passed", fine)

@@ -1,0 +1,104 @@
+"""Running a command in the environment, so that its crash or hang is an outcome and harms nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockgen.prefix.result import Result
+
+# What a check prints before its answer, among whatever libraries print.
+ANSWER = "lockgen-answer: "
+
+_KEPT_BYTES = 1 << 16
+_SHOWN_LINES = 20
+_KNOWN_CAUSES = {
+    r"SIGILL|AVX instructions": "this processor lacks an instruction that the package uses: run `lockgen doctor`",
+    r"SIGKILL": "the system may have run out of memory: run `lockgen doctor`",
+    r"Invalid ELF image": "under qemu, a check cannot start this machine's programs: verify on an Arm machine",
+    r"did not finish": "if it is only slow, raise --timeout",
+    r"_ARRAY_API not found|numpy\.dtype size changed": 'a package was built for NumPy 1: add numpy = "<2" to the spec',
+    r"GLIBC_[\d.]+' not found": "a package needs a newer glibc than its label says: bound it to an older version",
+    r"ModuleNotFoundError: No module named '(\w+)'": 'if "{0}" is not locked, add the package that has it to the spec',
+    r"(lib[\w.+-]+): cannot open shared": "add the conda package that has {0} to [conda-dependencies]",
+}
+
+
+class NotRunnable(Exception):
+    """Running this command here would prove nothing about the environment."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # What went wrong, such as "exited with 1"; None for success.
+    failure: str | None
+    output: str = ""
+
+    def result(self, check: str, fine: str, hints: Sequence[str] = ()) -> Result:
+        if self.failure is None:
+            return Result(check, "passed", fine)
+        text = f"{self.failure}\n{self.output}"
+        known = (hint.format(*match.groups()) for key, hint in _KNOWN_CAUSES.items() if (match := re.search(key, text)))
+        lines = [line[:500] for line in self.output.splitlines() if line.strip()]
+        return Result(check, "failed", self.failure, tuple(lines[-_SHOWN_LINES:]), (*known, *hints))
+
+    def answer(self, mark: str) -> str | None:
+        """What follows `mark` on a line of the output, among whatever else libraries print."""
+        return next((line.partition(mark)[2] for line in self.output.splitlines() if mark in line), None)
+
+
+@dataclass(frozen=True)
+class Runner:
+    prefix: Path
+    variables: Mapping[str, str]
+    timeout: float
+    # Turns a command into the one that starts it on this machine.
+    launch: Callable[[Sequence[str], Path], Sequence[str]] = lambda command, folder: command
+
+    def python(self, code: str, *arguments: str) -> Outcome:
+        try:
+            return self.run([str(self.prefix / "bin" / "python"), "-c", code, *arguments])
+        except NotRunnable as reason:
+            return Outcome(str(reason))
+
+    def run(self, command: Sequence[str], folder: Path | None = None) -> Outcome:
+        """With no folder it runs in an empty one, where no file can pass for a module."""
+        # Output goes to a file: a pipe would keep us waiting for any process that the command leaves behind.
+        with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as log:
+            folder = folder or Path(empty)
+            try:
+                process = subprocess.Popen(
+                    self.launch(command, folder),
+                    cwd=folder,
+                    env=self.variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            except (OSError, ValueError) as error:
+                program = getattr(error, "filename", None) or command[0]
+                return Outcome(f"{program} cannot be started: {getattr(error, 'strerror', error)}")
+            try:
+                failure = _failure(process.wait(self.timeout))
+            except subprocess.TimeoutExpired:
+                failure = f"did not finish in {self.timeout:g} s"
+            finally:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _KEPT_BYTES))
+            return Outcome(failure, log.read().decode(errors="replace"))
+
+
+def _failure(code: int) -> str | None:
+    if code >= 0:
+        return f"exited with {code}" if code else None
+    return f"was killed by {next((each.name for each in signal.Signals if each == -code), f'signal {-code}')}"

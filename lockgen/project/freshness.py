@@ -1,0 +1,181 @@
+"""Does a lock still answer its spec? No network and no solve."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from lockgen.base.errors import CheckError
+from lockgen.base.names import name_in
+from lockgen.base.wording import command_line
+from lockgen.lock.consistency import Contents, inconsistencies
+from lockgen.lock.graph import Dependency, dependencies
+from lockgen.lock.model import Lock, LockedPackage, LockedTarget
+from lockgen.lock.read import read_lock
+from lockgen.spec.interpreter import minor_of
+from lockgen.spec.model import MAIN_GROUP, PythonEntry, Spec, TargetSpec
+from lockgen.spec.rules.load import shipped_rules
+
+
+def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
+    """The settings whose effect cannot be read off the locked packages, each as a short digest."""
+    own_rules = [rule for rule in spec.rules if rule not in shipped_rules()]
+    grouped = any(each.group != MAIN_GROUP for each in wanted.entries)
+    settings = {
+        "channels": [
+            *spec.channels,
+            *sorted(f"{each.name} {each.channel}" for each in wanted.conda_entries if each.channel),
+        ],
+        "indexes": list(map(str, spec.indexes)),
+        "find-links": list(spec.find_links),
+        "exclude-newer": [str(spec.exclude_newer.timestamp())] if spec.exclude_newer else [],
+        "rules": [*spec.rules_off, *sorted(rule.digest for rule in own_rules)],
+        "overrides": [str(each) for each in spec.overrides],
+        "exclude": sorted(spec.exclude),
+        "groups": sorted(f"{each.group} {each.name}" for each in wanted.entries) if grouped else [],
+        "sources": sorted(
+            {f"{each.name} {each.direct or each.index}" for each in wanted.python_entries if each.direct or each.index}
+        ),
+        "env": sorted(f"{name}={value}" for name, value in wanted.env.items()),
+    }
+    return {key: hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12] for key, parts in settings.items() if parts}
+
+
+def requested_of(wanted: TargetSpec) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The entries as a lock records them: requirements, and conda match specs."""
+    python = {str(entry).replace(" ", "") for entry in wanted.python_entries}
+    return tuple(sorted(python)), tuple(sorted(set(map(str, wanted.conda_entries))))
+
+
+def lock_of(spec: Spec) -> Lock:
+    if not spec.lock_path.exists():
+        raise CheckError(f"{spec.path} has no lock yet", hint=f"run: {command_line('solve', spec.path)}")
+    return read_lock(spec.lock_path)
+
+
+def staleness(spec: Spec, lock: Lock) -> list[str]:
+    """Every reason why the lock does not satisfy the spec. Empty if it does."""
+    if not lock.by_lockgen:
+        return ["the lock was not written by lockgen"]
+    reasons = [
+        f"{each.target.name} is in the lock but not in the spec"
+        for each in lock.targets
+        if all(each.target.name != wanted.target.name for wanted in spec.targets)
+    ]
+    for wanted in spec.targets:
+        name = wanted.target.name
+        locked = lock.target(name)
+        found = target_staleness(spec, wanted, locked) if locked else ["this target is not in the lock"]
+        reasons += [f"{name}: {reason}" for reason in found]
+    return reasons
+
+
+def target_staleness(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> list[str]:
+    wanted = wanted.for_python(minor_of(locked.python or "3.0"))
+    before = vars(locked.target)
+    reasons = [
+        f"{key.replace('_', '-')} is {_shown(value)} in the spec, but {_shown(before[key])} in the lock"
+        for key, value in vars(wanted.target).items()
+        if value != before[key]
+    ]
+    inputs = inputs_of(spec, wanted)
+    reasons += [
+        f"the spec's {key} changed"
+        for key in sorted({*inputs, *locked.inputs})
+        if inputs.get(key) != locked.inputs.get(key)
+    ]
+    if locked.python is None or not spec.python.contains(locked.python, prereleases=True):
+        reasons.append(f"{spec.python_origin} needs Python {spec.python}, but {locked.python or 'none'} is locked")
+    contents = Contents(locked)
+    for entry in wanted.python_entries:
+        reasons += contents.unmet(str(entry), str(entry.origin))
+        if provider := locked.provider(entry.name):
+            reasons += _wrong_source(spec, entry, provider)
+    for package in locked.packages:
+        if package.recipe:
+            from lockgen.project.recipes import recipe_staleness
+
+            reasons += recipe_staleness(spec, package)
+    for constraint in spec.constraints:
+        reasons += contents.unmet(str(constraint), str(constraint.origin), optional=True)
+    for conda_entry in wanted.conda_entries:
+        reasons += contents.unmet_conda(str(conda_entry), str(conda_entry.origin))
+    reasons += [f"{name} is locked, but the spec no longer names it" for name in _dropped(wanted, locked)]
+    reasons += inconsistencies(replace(locked, requested=(), requested_conda=()))
+    return reasons or list(hand_edits(wanted, locked))
+
+
+def _wrong_source(spec: Spec, entry: PythonEntry, provider: LockedPackage) -> list[str]:
+    if entry.source not in (None, provider.source):
+        return [f'{entry.origin} needs {entry.name} from "{entry.source}", but {provider.file_name} is locked']
+    if entry.direct and entry.direct.kind == "path":
+        from lockgen.sources.direct.tree import declared_digest
+
+        if declared_digest(spec.folder / entry.direct.location, entry.direct.requires) != provider.declared:
+            return [f"the requirements of the project in {entry.direct.location} changed"]
+    return []
+
+
+def _dropped(wanted: TargetSpec, locked: LockedTarget) -> list[str]:
+    named = {entry.name for entry in wanted.python_entries}
+    named.update(f"{entry.name}[{extra}]" for entry in wanted.python_entries for extra in entry.extras)
+    before = set()
+    for text in locked.requested:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            before.add(text)
+        else:
+            before.update([requirement.name, *(f"{requirement.name}[{extra}]" for extra in requirement.extras)])
+    conda = set(map(name_in, locked.requested_conda)) - {entry.name for entry in wanted.conda_entries}
+    return sorted((before - named) | conda)
+
+
+def _shown(value: object) -> str:
+    return "absent" if value is None else str(value).lower() if isinstance(value, bool) else f'"{value}"'
+
+
+# Every target has these, asked for or not: mamba installs wheels with the prefix's pip.
+_ALWAYS = ("python", "pip")
+
+
+def hand_edits(wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
+    needs = [each for each in dependencies(locked) if not each.optional]
+    yield from (f"the conda package {name} is not locked" for name in _ALWAYS if not locked.conda_package(name))
+    yield from (f"{each.name} {each.version} is locked, but nothing needs it" for each in _unneeded(locked, needs))
+    yield from dict.fromkeys(_split_groups(needs))
+    for name, value in wanted.env.items():
+        if locked.env.get(name) != value:
+            yield f"the variable {name} is not as the spec has it"
+
+
+def _unneeded(locked: LockedTarget, needs: list[Dependency]) -> list[LockedPackage]:
+    needed: dict[str | None, list[LockedPackage]] = {}
+    for each in needs:
+        needed.setdefault(each.holder.url if each.holder else None, []).append(each.package)
+    pending = [*needed.get(None, ()), *filter(None, map(locked.conda_package, _ALWAYS))]
+    reached = set()
+    while pending:
+        package = pending.pop()
+        if (package.manager, package.name) not in reached:
+            reached.add((package.manager, package.name))
+            pending += needed.get(package.url, ())
+    # Of two conda packages that provide one distribution, a requirement leads to only one.
+    provided = {name for each in locked.packages if (each.manager, each.name) in reached for name in each.distributions}
+    strays = (each for each in locked.packages if (each.manager, each.name) not in reached)
+    return [each for each in strays if provided.isdisjoint(each.distributions)]
+
+
+def _split_groups(needs: list[Dependency]) -> Iterator[str]:
+    for each in needs:
+        holder, package = each.holder, each.package
+        if holder is None or each.rule or MAIN_GROUP in package.categories:
+            continue
+        # One group may ask for an extra of a package that another has without it.
+        through_extras = {name_in(text) for added in holder.extras.values() for text in added}
+        if through_extras.isdisjoint(package.distributions):
+            for group in sorted(set(holder.categories) - set(package.categories)):
+                yield f"{holder.name} needs {package.name}, which is not in its group {group}"

@@ -1,0 +1,183 @@
+"""What to install and where: the lock behind a path, its target for a machine, the groups, and the prefix."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lockgen.base.errors import CheckError, InputError, Problem
+from lockgen.base.wording import command_line, listed, suggestion
+from lockgen.host.conda_roots import named_prefix
+from lockgen.lock.model import Lock, LockedPackage, LockedTarget
+from lockgen.lock.read import read_lock
+from lockgen.project.fitness import obstacles
+from lockgen.project.freshness import target_staleness
+from lockgen.project.pack_file import Pack, is_pack, read_pack
+from lockgen.sources.direct.tree import DECLARING_FILES, is_project, source_files
+from lockgen.spec.load import load_spec
+from lockgen.spec.model import MAIN_GROUP, Spec
+from lockgen.spec.targets import numbers
+
+if TYPE_CHECKING:
+    from lockgen.host.probe import Host
+
+
+PROJECT_FOLDER = ".lockgen"
+
+_MOST_REASONS = 10
+
+
+@dataclass(frozen=True)
+class OpenedLock:
+    lock: Lock
+    # The file that the lock came from: itself, or a pack.
+    path: Path
+    spec: Spec | None = None
+    pack: Pack | None = None
+
+    @property
+    def folder(self) -> Path:
+        """What the lock's relative paths start from."""
+        return self.path.parent
+
+
+def open_lock(path: str | os.PathLike[str]) -> OpenedLock:
+    """Open a spec, a lock or a pack. A lock that no longer satisfies the spec beside it is refused."""
+    path = Path(path)
+    spec: Spec | None
+    if is_pack(path):
+        pack = read_pack(path)
+        return OpenedLock(pack.lock, path, pack=pack)
+    if path.suffix in (".yml", ".yaml"):
+        lock = read_lock(path)
+        beside = path.parent / Path(lock.source).name
+        spec = load_spec(beside) if lock.by_lockgen and beside.is_file() else None
+    else:
+        spec = load_spec(path)
+        path = spec.lock_path
+        if not path.exists():
+            raise CheckError(f"{spec.path} has no lock: {path} does not exist", hint=_mend(spec))
+        lock = read_lock(path)
+    if spec and (reasons := _stale_targets(spec, lock)):
+        raise _stale(path, spec, reasons)
+    return OpenedLock(_keyed(with_local_state(lock, path.parent)), path, spec)
+
+
+def _keyed(lock: Lock) -> Lock:
+    if not any(package.recipe for locked in lock.targets for package in locked.packages):
+        return lock
+    from lockgen.recipe.build_inputs import with_build_keys
+
+    return with_build_keys(lock)
+
+
+def _stale_targets(spec: Spec, lock: Lock) -> list[str]:
+    """A target that was never solved does not spoil the others; `pick_target` minds it when it is wanted."""
+    if not lock.by_lockgen:
+        return ["the lock was not written by lockgen"]
+    wanted = {each.target.name: each for each in spec.targets}
+    reasons = []
+    for locked in lock.targets:
+        name = locked.target.name
+        found = target_staleness(spec, wanted[name], locked) if name in wanted else ["the spec has no such target"]
+        reasons += [f"{name}: {reason}" for reason in found]
+    return reasons
+
+
+def _stale(path: Path, spec: Spec, reasons: list[str]) -> CheckError:
+    if len(reasons) > _MOST_REASONS:
+        reasons = [*reasons[:_MOST_REASONS], f"and {len(reasons) - _MOST_REASONS} more"]
+    return CheckError([Problem(f"{path} no longer satisfies {spec.path}", tuple(reasons), (_mend(spec),))])
+
+
+def _mend(spec: Spec) -> str:
+    return f"run `{command_line('solve', spec.path)}`"
+
+
+def pick_target(opened: OpenedLock, name: str | None, host: Host | None = None) -> LockedTarget:
+    """The target with this name, whatever its platform; with no name, the one that suits the host best."""
+    targets = opened.lock.targets
+    if opened.spec and opened.path == opened.spec.lock_path:
+        wanted = (each.target for each in opened.spec.targets)
+        meant = [
+            each.name for each in wanted if (each.name == name if name else host and each.platform == host.platform)
+        ]
+        if unsolved := [each for each in meant if not opened.lock.target(each)]:
+            raise _stale(opened.path, opened.spec, [f"{each}: this target is not in the lock" for each in unsolved])
+    if name:
+        if locked := opened.lock.target(name):
+            return locked
+        known = [each.target.name for each in targets]
+        raise InputError(f'{opened.path} has no target "{name}"', hint=suggestion(name, known))
+    if host is None:
+        raise ValueError("a target is picked by name or for a host")
+    own = [each for each in targets if each.target.platform == host.platform]
+    if not own:
+        has = listed(each.target.name for each in targets) if targets else "no platform that lockgen knows"
+        hint = f"add [targets.{host.platform}] to the spec, then run `lockgen solve` on it"
+        if opened.pack:
+            hint = f"make a pack with `lockgen pack SPEC --target {host.platform}`"
+        raise CheckError(f"{opened.path} is for {has}, but this machine is {host.platform}", hint=hint)
+    return max(own, key=lambda each: _suitability(each, host))
+
+
+def _suitability(locked: LockedTarget, host: Host) -> tuple[object, ...]:
+    """The newest CUDA that the driver runs, else no CUDA; then the target that is named after the platform."""
+    target = locked.target
+    cuda = numbers(target.cuda) if target.cuda else ()
+    drives = not cuda or (host.cuda is not None and cuda <= numbers(host.cuda))
+    return not obstacles(locked, host), drives, cuda if drives else (), target.name == target.platform
+
+
+def known_groups(opened: OpenedLock) -> set[str]:
+    packages = (package for locked in opened.lock.targets for package in locked.packages)
+    return {MAIN_GROUP, *(group for package in packages for group in package.categories)}
+
+
+def with_groups(opened: OpenedLock, locked: LockedTarget, groups: Collection[str] | None) -> LockedTarget:
+    """The target's main packages and those of these groups. None means every group."""
+    if groups is None:
+        return locked
+    known = known_groups(opened)
+    for group in sorted(set(groups) - known):
+        raise InputError(f'{opened.path} has no group "{group}"', hint=suggestion(group, known))
+    chosen = {MAIN_GROUP, *groups}
+    return replace(locked, packages=tuple(each for each in locked.packages if chosen.intersection(each.categories)))
+
+
+def resolve_prefix(opened: OpenedLock, prefix: Path | None = None, name: str | None = None) -> Path:
+    """The environment's absolute path: as given, by name where conda looks, or beside the lock."""
+    if prefix is not None:
+        return prefix.expanduser().resolve()
+    if name is not None:
+        return named_prefix(name).resolve()
+    return (opened.folder / PROJECT_FOLDER / "envs" / folder_name(opened.lock)).resolve()
+
+
+def folder_name(lock: Lock) -> str:
+    """The lock's name, made safe as one part of a path."""
+    return re.sub(r"[^\w.+-]", "_", lock.name).lstrip(".-") or "default"
+
+
+def with_local_state(lock: Lock, folder: Path) -> Lock:
+    """Give each local project a stand-in hash that changes whenever an installed copy would be out of date."""
+
+    def stamped(package: LockedPackage) -> LockedPackage:
+        if package.kind != "path":
+            return package
+        tree = (folder / package.url).resolve()
+        if not is_project(tree):
+            raise InputError(f"{package.name} is locked as the project in {tree}, but there is none")
+        names = DECLARING_FILES if package.editable else sorted(map(str, source_files(tree)))
+        stats = [(name, (tree / name).stat()) for name in names if (tree / name).exists()]
+        state = [str(tree), package.editable, [(name, each.st_size, each.st_mtime_ns) for name, each in stats]]
+        return replace(package, sha256=hashlib.sha256(repr(state).encode()).hexdigest())
+
+    return replace(
+        lock, targets=tuple(replace(each, packages=tuple(map(stamped, each.packages))) for each in lock.targets)
+    )

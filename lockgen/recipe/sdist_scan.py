@@ -1,0 +1,120 @@
+"""What an sdist needs to be built, read from its files without running any of them."""
+
+from __future__ import annotations
+
+import ast
+import configparser
+import contextlib
+import re
+import warnings
+from dataclasses import asdict, dataclass, replace
+from pathlib import PurePosixPath
+from typing import IO, Any
+
+from lockgen.base import limits
+from lockgen.sources.pypi.metadata import Metadata, extras_of, parse_headers, requirements_defect, with_markers
+from lockgen.sources.pypi.sdist import NOT_BUILT, read_sdist, requirement_lines, sdist_members
+
+_LANGUAGES = {
+    **dict.fromkeys((".c", ".m"), "c"),
+    **dict.fromkeys((".cc", ".cpp", ".cxx", ".mm"), "cxx"),
+    **dict.fromkeys((".f", ".f77", ".f90", ".f95", ".f03"), "fortran"),
+    ".pyx": "cython",
+    ".rs": "rust",
+}
+_WITH_INCLUDES = {".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".pxi"}
+_INCLUDE = re.compile(rb"""^\s*(?:#\s*include|cdef extern from)\s*["'<]([\w./-]+)""", re.MULTILINE)
+_CYTHON_TO_CXX = re.compile(rb"""language\s*=\s*['"]?c\+\+""")
+_REQUIREMENT_KEYS = ("install_requires", "extras_require")
+
+
+@dataclass(frozen=True)
+class SdistScan:
+    metadata: Metadata
+    languages: tuple[str, ...] = ()
+    # Included by the sources, and not among them.
+    headers: tuple[str, ...] = ()
+    # The folders that have an __init__.py and lie in none that has.
+    packages: tuple[str, ...] = ()
+    summary: str = ""
+    licence: str = ""
+    licence_files: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> SdistScan:
+        fields: dict[str, Any] = {key: tuple(each) if isinstance(each, list) else each for key, each in data.items()}
+        return cls(**{**fields, "metadata": Metadata.from_json(data["metadata"])})
+
+
+def survey_sdist(file: IO[bytes], file_name: str) -> SdistScan:
+    metadata = read_sdist(file, file_name)
+    file.seek(0)
+    paths, settings, languages, included = set(), {}, set(), set[bytes]()
+    for name, member in sdist_members(file, file_name):
+        path = PurePosixPath(*PurePosixPath(name).parts[1:])
+        if not NOT_BUILT.isdisjoint(path.parts[:-1]):
+            continue
+        paths.add(path)
+        suffix, is_setting = path.suffix.lower(), str(path) in ("PKG-INFO", "setup.py", "setup.cfg", "pyproject.toml")
+        data = member.read(limits.METADATA.most) if is_setting or suffix in _WITH_INCLUDES else b""
+        if is_setting:
+            settings[str(path)] = data
+        else:
+            included.update(_INCLUDE.findall(data))
+        if suffix in _LANGUAGES:
+            languages.add(_LANGUAGES[suffix])
+        if suffix in (".pyx", ".py") and _CYTHON_TO_CXX.search(data):
+            languages.add("cxx")
+    if metadata.defect and (declared := _literal_requirements(settings)):
+        metadata = replace(metadata, requires=declared[0], extras=declared[1], defect=requirements_defect(declared[0]))
+    own = {path.name for path in paths}
+    folders = {path.parent for path in paths if path.name == "__init__.py"}
+    fields = parse_headers(settings.get("PKG-INFO", b""))
+    return SdistScan(
+        metadata,
+        languages=tuple(sorted(languages)),
+        headers=tuple(sorted(each for each in map(bytes.decode, included) if each.rpartition("/")[2] not in own)),
+        packages=tuple(sorted({each.name for each in folders if each.parent not in folders})),
+        summary=fields.get("summary", [""])[0],
+        licence=[*fields.get("license-expression", ()), *fields.get("license", ()), ""][0],
+        licence_files=tuple(
+            sorted(str(each) for each in paths if re.fullmatch(r"(?i)(licen[cs]e|copying)[a-z0-9_.-]*", str(each)))
+        ),
+    )
+
+
+def _literal_requirements(settings: dict[str, bytes]) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+    """Requirements and extras where setuptools' files spell them out or mention none; else None.
+
+    The build compares this reading with what the built package declares.
+    """
+    if "setup.py" not in settings or re.search(rb"\bpbr\b|^\[project\]", b"\n".join(settings.values()), re.MULTILINE):
+        return None
+    values: dict[str, Any] = {}
+    try:
+        config = configparser.ConfigParser(interpolation=None, strict=False)
+        config.read_string(settings.get("setup.cfg", b"").decode("utf-8", "replace"))
+        values["install_requires"] = config.get("options", "install_requires", fallback="")
+        with contextlib.suppress(configparser.NoSectionError):
+            values["extras_require"] = dict(config.items("options.extras_require"))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(settings["setup.py"])
+        for key in _REQUIREMENT_KEYS:
+            given = [node.value for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg == key]
+            if len(given) > 1 or settings["setup.py"].count(key.encode()) != len(given):
+                return None
+            if given:
+                values[key] = ast.literal_eval(given[0])
+        requires, extras = requirement_lines(values["install_requires"]), []
+        for key, texts in values.get("extras_require", {}).items():
+            extra, _, marker = key.partition(":")
+            markers = [*([f"({marker})"] if marker else []), *([f'extra == "{extra}"'] if extra else [])]
+            requires += [with_markers(text, markers) for text in requirement_lines(texts)]
+            extras += [extra] if extra else []
+    except (configparser.Error, SyntaxError, ValueError, TypeError, AttributeError, RecursionError):
+        return None
+    return tuple(requires), extras_of(extras, ())

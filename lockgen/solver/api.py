@@ -1,0 +1,114 @@
+"""The public `solve`: its arguments, its event loop and its time limit."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING
+
+from packaging.utils import canonicalize_name
+
+from lockgen.base.errors import InputError
+from lockgen.base.wording import did_you_mean
+from lockgen.lock.model import Lock, LockedTarget
+from lockgen.solver.engine.deadline import out_of_time, solve_seconds
+from lockgen.solver.provider import Sources
+from lockgen.spec.model import Spec, TargetSpec
+
+if TYPE_CHECKING:
+    from lockgen.solver.explain.outcome import Resolution
+
+
+def solve(
+    spec: Spec,
+    *,
+    previous: Lock | Sequence[Lock] | None = None,
+    targets: Collection[str] = (),
+    upgrade: bool = False,
+    upgrade_packages: Collection[str] = (),
+    offline: bool = False,
+    refresh: bool = False,
+    progress: Callable[[str], None] = lambda text: None,
+) -> Resolution:
+    """Solve a spec, and write nothing. The `previous` lock's pins are preferred unless they are upgraded.
+
+    `previous` may be several locks, such as the sides of a merge.
+    With `targets`, the other targets keep what they have in `previous`.
+    Raises NoSolutionError, InputError or SystemFault.
+    """
+    chosen = spec.select(targets)
+    locks = [previous] if isinstance(previous, Lock) else list(previous or ())
+    _check_upgrade_names(spec, locks, upgrade_packages)
+    kept = _kept(spec, chosen, locks)
+
+    async def run() -> Resolution:
+        status = _Status(progress)
+        fresh = refresh or upgrade or bool(upgrade_packages)
+        async with Sources(spec, offline=offline, refresh=fresh, on_fetch=status.count) as sources:
+            try:
+                async with asyncio.timeout(solve_seconds()):
+                    status.stage("reading the channels")
+                    await sources.warm_up(chosen)
+                    # Imported while rattler's threads read the channels.
+                    from lockgen.solver.history import History
+                    from lockgen.solver.resolver import Resolver
+
+                    history = History(() if upgrade else locks, upgrade_packages)
+                    return await Resolver(sources, spec, chosen, kept, history, status.stage).run()
+            except TimeoutError:
+                raise out_of_time() from None
+
+    if not _has_running_loop():
+        return asyncio.run(run())
+    # A notebook already has a loop running in this thread.
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, run()).result()
+
+
+def _has_running_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _kept(spec: Spec, chosen: Sequence[TargetSpec], locks: list[Lock]) -> list[LockedTarget]:
+    """The entries of the targets that this run leaves alone."""
+    others = [each.target.name for each in spec.targets if each not in chosen]
+    if others and len(locks) > 1:
+        raise InputError(
+            f"{spec.lock_path} has a merge conflict, and mending it takes every target", hint="omit --target"
+        )
+    return [each for lock in locks if lock.by_lockgen for each in lock.targets if each.target.name in others]
+
+
+def _check_upgrade_names(spec: Spec, locks: list[Lock], names: Collection[str]) -> None:
+    packages = [package for lock in locks for each in lock.targets for package in each.packages]
+    known = {name for package in packages for name in (*package.names, *(each.name for each in package.build_requires))}
+    for wanted in spec.targets:
+        known.update(entry.name for entry in wanted.python_entries)
+        known.update(canonicalize_name(entry.name) for entry in wanted.conda_entries)
+    for name in names:
+        if canonicalize_name(name) not in known:
+            raise InputError(
+                f'cannot upgrade "{name}": it is in neither the spec nor the lock',
+                hint=did_you_mean(name, known),
+            )
+
+
+class _Status:
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+        self._stage = ""
+        self._lookups = 0
+
+    def stage(self, text: str) -> None:
+        self._stage = text
+        self._show(text)
+
+    def count(self) -> None:
+        self._lookups += 1
+        self._show(f"{self._stage} ({self._lookups} listings and packages read)")

@@ -1,0 +1,101 @@
+"""Requirements, as the solver sees them, each with where it came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+
+from lockgen.spec.model import CondaEntry, PythonEntry, Source
+from lockgen.spec.rules.model import Rule
+
+# A spec entry, a rule, or a phrase such as "the other targets". None is a package's own metadata.
+Why = PythonEntry | CondaEntry | Rule | str | None
+
+
+@dataclass(frozen=True)
+class Need:
+    """A requirement on a Python distribution. An optional one bounds it without asking for it."""
+
+    name: str
+    specifier: SpecifierSet
+    extras: frozenset[str] = frozenset()
+    optional: bool = False
+    source: Source | None = None
+    why: Why = field(default=None, hash=False)
+    # The Python patch releases on which it holds, when a marker splits them.
+    pythons: frozenset[str] | None = None
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Needs are looked up in every round, and a specifier is slow to hash."""
+        return hash((self.name, self.specifier, self.extras))
+
+    @property
+    def requirement(self) -> str:
+        extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
+        return f"{self.name}{extras}{self.specifier}"
+
+    def __str__(self) -> str:
+        extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
+        origin = {"conda": " from conda", "pypi": " from an index", "recipe": " from a recipe", None: ""}[self.source]
+        return f"{self.name}{extras} {self.specifier}".strip() + origin
+
+
+@dataclass(frozen=True)
+class CondaNeed:
+    """A match spec."""
+
+    spec: str
+    optional: bool = False
+    why: Why = None
+
+    def __hash__(self) -> int:
+        return hash(self.spec)
+
+    def __str__(self) -> str:
+        return self.spec
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """The first of these that works."""
+
+    alternatives: tuple[Need, ...]
+    why: Why = field(default=None, hash=False)
+
+    def __str__(self) -> str:
+        return " or ".join(map(str, self.alternatives))
+
+
+AnyNeed = Need | CondaNeed | OneOf
+
+
+class Refusal(NamedTuple):
+    """Why a candidate cannot be used, worded to follow its name and version."""
+
+    text: str
+    rule: Rule | None = None
+    # The target's setting that, if raised to this value, would lift the refusal.
+    floor: tuple[str, str] | None = None
+    # The release exists, but not in a form that this target can install.
+    no_binary: bool = False
+
+
+class Terms(NamedTuple):
+    """What choosing something entails, or why it cannot be chosen."""
+
+    needs: tuple[AnyNeed, ...] = ()
+    refusal: Refusal | None = None
+
+
+NO_TERMS = Terms()
+
+
+def need_for(entry: PythonEntry, *, optional: bool = False) -> Need:
+    return Need(entry.name, entry.specifier, entry.extras, optional, entry.source, why=entry)

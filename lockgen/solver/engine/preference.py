@@ -1,0 +1,133 @@
+"""The order in which a distribution's candidates are preferred."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from enum import IntEnum
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from lockgen.lock.model import LockedPackage
+from lockgen.solver.engine.candidates import SOME_CONDA, Candidate
+from lockgen.solver.engine.file_choice import NEEDS_PYTHON
+from lockgen.solver.engine.needs import Refusal
+from lockgen.solver.engine.ranking import LOWEST, Ranking, version_of
+from lockgen.sources.pypi.releases import parse_version
+from lockgen.spec.model import Source
+
+
+class _Tier(IntEnum):
+    """Within a tier the newest version comes first."""
+
+    CONDAS_CHOICE = 0
+    CONDAS_OTHERS = 1
+    PINNED = 2
+    BINARY = 3
+    SOURCE_ONLY = 4
+    CONDA_BEHIND_WHEELS = 5
+    UNSEEN_CONDA = 6
+    RECIPE = 7
+    RELUCTANT = 8
+
+
+class Preference(NamedTuple):
+    """What bears on the order of one distribution's candidates."""
+
+    # For a `[dependencies]` entry, the source that wins at equal version. Otherwise wheels come first.
+    tie: Source | None = None
+    pinned: LockedPackage | None = None
+    # The conda package and version that conda would choose by itself, if it would choose one.
+    supplied: tuple[str, str] | None = None
+    prereleases: bool = False
+    doubtful: frozenset[str] = frozenset()
+    # noarch conda packages of releases whose authors rule this Python out.
+    unsupported: frozenset[Candidate] = frozenset()
+
+
+def is_pinned(candidate: Candidate, pinned: LockedPackage | None) -> bool:
+    if pinned is None:
+        return False
+    if pinned.kind == "recipe":
+        return candidate.kind == "recipe" and candidate.version == parse_version(pinned.version)
+    if pinned.manager == "conda":
+        return (candidate.conda_name, candidate.conda_version) == (pinned.name, pinned.version)
+    return candidate.kind in ("wheel", "sdist", "tree") and candidate.version == parse_version(pinned.version)
+
+
+class Listed:
+    """What the indexes have of one distribution for a target, newest first. Targets that are alike share it."""
+
+    def __init__(self, candidates: list[Candidate]) -> None:
+        self.candidates = candidates
+        self._has_wheels = any(each.kind == "wheel" for each in candidates)
+        self._rankings: dict[tuple[bool, bool], Ranking] = {}
+
+    def at(self, version: Version | None) -> Candidate | None:
+        wanted = version or LOWEST
+        at = bisect_left(self.candidates, True, key=lambda each: version_of(each) <= wanted)
+        return next((each for each in self.candidates[at : at + 1] if each.version == version), None)
+
+    def wheel_at(self, version: Version | None) -> Candidate | None:
+        found = self.at(version)
+        return found if found and found.kind == "wheel" else None
+
+    def python_refusal(self, version: Version | None) -> Refusal | None:
+        found = self.at(version)
+        return found.refusal if found and found.refusal and found.refusal.text.startswith(NEEDS_PYTHON) else None
+
+    def ranking(self, others: list[Candidate], preference: Preference) -> Ranking:
+        """With the `others`, from conda and from recipes."""
+        if preference.pinned or others not in ([], [SOME_CONDA]):
+            return self._ranked(others, preference)
+        key = (bool(others), preference.prereleases)
+        if key not in self._rankings:
+            self._rankings[key] = self._ranked(others, preference)
+        return self._rankings[key]
+
+    def _ranked(self, others: list[Candidate], preference: Preference) -> Ranking:
+        tiers: list[list[Candidate]] = [[] for _ in _Tier]
+        ordinary = tiers[_Tier.BINARY if self._has_wheels else _Tier.SOURCE_ONLY]
+        pinned = self.at(parse_version(preference.pinned.version)) if preference.pinned else None
+        for each in self.candidates:
+            is_special = each.is_yanked or each.is_prerelease or each is pinned
+            (tiers[self._tier(each, preference)] if is_special else ordinary).append(each)
+        joined = set()
+        for each in others:
+            joined.add(tier := self._tier(each, preference))
+            tiers[tier].append(each)
+        kinds = ["wheel", "conda", "sdist"] if preference.tie == "pypi" else ["conda", "wheel", "sdist"]
+
+        def at_equal_version(each: Candidate) -> tuple[bool, int]:
+            return each.conda_name in preference.doubtful, kinds.index(each.kind) if each.kind in kinds else len(kinds)
+
+        for tier in joined:
+            tiers[tier] = sorted(sorted(tiers[tier], key=at_equal_version), key=version_of, reverse=True)
+        ascending = self.candidates[::-1]
+        for each in others:
+            if each.version:
+                insort(ascending, each, key=version_of)
+        return Ranking([each for tier in tiers for each in tier], ascending)
+
+    def _tier(self, candidate: Candidate, preference: Preference) -> _Tier:
+        conda = candidate.kind == "conda"
+        if conda and preference.supplied:
+            is_chosen = (candidate.conda_name, candidate.conda_version) == preference.supplied
+            return _Tier.CONDAS_CHOICE if is_chosen else _Tier.CONDAS_OTHERS
+        if is_pinned(candidate, preference.pinned):
+            return _Tier.PINNED
+        if candidate in preference.unsupported:
+            return _Tier.RELUCTANT
+        if candidate.is_yanked or (candidate.is_prerelease and not preference.prereleases):
+            return _Tier.RELUCTANT
+        if candidate.kind == "recipe":
+            return _Tier.RECIPE
+        if candidate is SOME_CONDA:
+            return _Tier.UNSEEN_CONDA
+        if not self._has_wheels:
+            return _Tier.BINARY if conda else _Tier.SOURCE_ONLY
+        if not conda or preference.tie:
+            return _Tier.BINARY
+        # A wheel's dependency comes from conda where the index has the release but no wheel for us.
+        is_listed = version_of(candidate) <= version_of(self.candidates[0])
+        return _Tier.BINARY if is_listed and not self.wheel_at(candidate.version) else _Tier.CONDA_BEHIND_WHEELS

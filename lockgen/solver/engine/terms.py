@@ -1,0 +1,218 @@
+"""What choosing a candidate entails: its metadata, corrected by the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from lockgen.solver.engine.candidates import Candidate
+from lockgen.solver.engine.file_choice import native_sdist, wrong_python
+from lockgen.solver.engine.needs import NO_TERMS, AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms, need_for
+from lockgen.solver.engine.pythons import Pythons, python_spec
+from lockgen.sources.pypi.metadata import Metadata, parse_requirement
+from lockgen.sources.pypi.releases import parse_version, upload_time
+from lockgen.spec.model import Source, Spec
+from lockgen.spec.rules.book import RuleBook
+from lockgen.spec.rules.model import Rule, RuleRequirement, Subject
+
+if TYPE_CHECKING:
+    from lockgen.recipe.finder import RecipeOffer
+
+
+class _Unusable(Exception):
+    pass
+
+
+class TermsReader:
+    def __init__(self, book: RuleBook, pythons: Pythons, spec: Spec) -> None:
+        self.book = book
+        self._pythons = pythons
+        self._spec = spec
+        entries = (entry for wanted in spec.targets for entry in wanted.python_entries)
+        self._named_directly = {entry.name for entry in entries if entry.direct} | spec.exclude
+        self._needs: dict[tuple[str, str], Need | None] = {}
+        self._by_rules: dict[tuple[str, str, Source | None, bool], Need] = {}
+
+    def judges_unread(self, name: str) -> bool:
+        """May a rule apply to one of its files before that is read?"""
+        return not all(rule.package.needs for rule in self.book.naming(name))
+
+    def of_file(self, name: str, candidate: Candidate, metadata: Metadata | None) -> Terms:
+        """The terms of a wheel or an sdist; without its metadata, only those that rules impose."""
+        if candidate.refusal:
+            return Terms(refusal=candidate.refusal)
+        if metadata is None and not self.judges_unread(name):
+            return NO_TERMS
+        needs: list[AnyNeed] = []
+        if metadata:
+            assert candidate.file
+            if refusal := self._defect(name, candidate, metadata):
+                return Terms(refusal=refusal)
+            pythons = self._pythons.allowed_by(metadata.requires_python)
+            pythons &= self._pythons.allowed_by(candidate.file.requires_python)
+            if not pythons:
+                return Terms(refusal=wrong_python(metadata.requires_python))
+            if pythons != self._pythons.versions:
+                needs.append(CondaNeed(python_spec(pythons)))
+        return self._terms(name, candidate, metadata, "", needs)
+
+    def of_recipe(self, name: str, candidate: Candidate, offer: RecipeOffer | None) -> Terms:
+        if offer is None:
+            return Terms()
+        metadata = offer.metadata[name]
+        pythons = self._pythons.allowed_by(metadata.requires_python)
+        if not pythons:
+            return Terms(refusal=wrong_python(metadata.requires_python))
+        same_version = SpecifierSet(f">={candidate.version},<={candidate.version}")
+        needs: list[AnyNeed] = [
+            *map(CondaNeed, offer.conda_depends),
+            *([CondaNeed(python_spec(pythons))] if pythons != self._pythons.versions else []),
+            # The built package takes its name in the environment, and brings all that it provides.
+            CondaNeed(f"{offer.package.name} <0.0a0", optional=True),
+            *(Need(other, same_version, source="recipe") for other in offer.metadata if other != name),
+        ]
+        return self._terms(name, candidate, metadata, "", needs, offer.variant)
+
+    def of_extra(
+        self, name: str, candidate: Candidate, metadata: Metadata | None, extra: str, *, strict: bool
+    ) -> Terms:
+        terms = self._terms(name, candidate, metadata, extra, [])
+        dropped = any("*" in rule.drop_requirements for rule in self.book.matching(subject_of(name, candidate), extra))
+        if strict and metadata and extra not in metadata.extras and not dropped and not terms.refusal:
+            return Terms(refusal=Refusal(missing_extra(extra)))
+        return terms
+
+    def of_rules(self, rules: list[Rule], subject: Subject | None, metadata: Metadata | None = None) -> Terms:
+        needs: list[AnyNeed] = []
+        target = self._pythons.target
+        for rule in rules:
+            if text := rule.objection(target):
+                floor = next(iter(rule.floors), None)
+                return Terms(refusal=Refusal(f"{text}: {rule.reason}", rule, floor))
+            needs += self._rule_needs(rule, subject, metadata)
+        return Terms(tuple(needs))
+
+    def requirements(self, metadata: Metadata, extra: str = "") -> list[Need]:
+        """The package's own requirements on this target, or those that an extra adds."""
+        needs = (need for text in metadata.requires_with(extra) if (need := self.requirement(text, extra)))
+        return [self._overridden(need) for need in needs if need.name not in self._spec.exclude]
+
+    def overrides(self, name: str) -> list[Need]:
+        return [need_for(entry) for entry in self._spec.overrides if entry.name == name]
+
+    def _overridden(self, need: Need) -> Need:
+        if not self._spec.overrides:
+            return need
+        return next((replace(need, specifier=each.specifier) for each in self.overrides(need.name)), need)
+
+    def build_requirements(self, metadata: Metadata) -> list[Need] | None:
+        try:
+            return [need for text in metadata.build_requires if (need := self.requirement(text))]
+        except _Unusable:
+            return None
+
+    def requirement(self, text: str, extra: str = "") -> Need | None:
+        if (text, extra) not in self._needs:
+            self._needs[text, extra] = self._requirement(text, extra)
+        return self._needs[text, extra]
+
+    def _requirement(self, text: str, extra: str) -> Need | None:
+        requirement = parse_requirement(text)
+        pythons = self._pythons
+        try:
+            where = pythons.where(requirement.marker, "") if requirement.marker else pythons.versions
+            if extra:
+                where = pythons.where(requirement.marker, extra) - where if requirement.marker else frozenset()
+        except ValueError:
+            raise _Unusable(f'has a marker that cannot be evaluated: "{text[:80]}"') from None
+        if not where:
+            return None
+        if requirement.url and canonicalize_name(requirement.name) not in self._named_directly:
+            raise _Unusable(f"needs {requirement.name} from a URL, which the spec must name too")
+        return need_in(text, None if where == pythons.versions else where)
+
+    def _terms(
+        self,
+        name: str,
+        candidate: Candidate,
+        metadata: Metadata | None,
+        extra: str,
+        needs: list[AnyNeed],
+        build: str = "",
+    ) -> Terms:
+        try:
+            declared = self.requirements(metadata, extra) if metadata else []
+            subject = subject_of(name, candidate, frozenset([need.name for need in declared]), build)
+            rules = self.book.matching(subject, extra or None)
+            ruled = self.of_rules(rules, subject, metadata)
+        except _Unusable as error:
+            return Terms(refusal=Refusal(str(error)))
+        for rule in rules:
+            declared = [need for need in declared if not rule.drops(need.name)] if rule.drop_requirements else declared
+        return ruled if ruled.refusal else Terms((*needs, *declared, *ruled.needs))
+
+    def _defect(self, name: str, candidate: Candidate, metadata: Metadata) -> Refusal | None:
+        if metadata.native and candidate.kind == "tree":
+            return Refusal("needs a compiler; if every machine has one, name it in allow-build")
+        if metadata.native:
+            return native_sdist(self._pythons.target)
+        if metadata.dynamic and candidate.kind == "tree":
+            return Refusal(f"{metadata.defect}; or give its entry a `requires` list")
+        if metadata.defect:
+            return Refusal(metadata.defect, no_binary=candidate.kind == "sdist")
+        own = parse_version(metadata.version)
+        if metadata.name != name or own is None or candidate.version is None or own != candidate.version:
+            return Refusal("has metadata for another name or version than its file's")
+        return None
+
+    def _imposed(self, rule: Rule, text: str, source: Source | None, optional: bool) -> Need:
+        key = (rule.id, text, source, optional)
+        if key not in self._by_rules:
+            self._by_rules[key] = replace(need_in(text, None), optional=optional, source=source, why=rule)
+        return self._by_rules[key]
+
+    def _rule_needs(self, rule: Rule, subject: Subject | None, metadata: Metadata | None) -> Iterator[AnyNeed]:
+        version = subject.version.public if subject and subject.version else None
+
+        def filled(requirements: tuple[RuleRequirement, ...], *, optional: bool = False) -> Iterator[Need]:
+            for each in requirements:
+                if version or "{version}" not in each.template:
+                    need = self._imposed(rule, each.template.replace("{version}", version or ""), each.source, optional)
+                    if optional or need.name not in self._spec.exclude:
+                        yield need
+
+        yield from filled(rule.require)
+        yield from filled(rule.constrain, optional=True)
+        if alternatives := tuple(filled(rule.require_one_of)):
+            yield OneOf(alternatives, rule)
+        for template in rule.constrain_conda:
+            spec = template.replace("{version}", version or "{").replace("{cuda}", self._pythons.target.cuda or "{")
+            if "{" not in spec:
+                yield CondaNeed(spec, optional=True, why=rule)
+        if rule.floor_from_extra and metadata:
+            for need in self.requirements(metadata, rule.floor_from_extra):
+                for clause in need.specifier:
+                    if clause.operator == "==" and (floor := parse_version(clause.version)):
+                        yield self._overridden(Need(need.name, SpecifierSet(f">={floor.public}"), why=rule))
+
+
+@cache
+def need_in(text: str, pythons: frozenset[str] | None) -> Need:
+    """One object for all targets, which spares them hashing and comparing it."""
+    requirement = parse_requirement(text)
+    extras = frozenset(map(canonicalize_name, requirement.extras))
+    return Need(canonicalize_name(requirement.name), requirement.specifier, extras, pythons=pythons)
+
+
+def missing_extra(extra: str) -> str:
+    return f'has no extra "{extra}"'
+
+
+def subject_of(name: str, candidate: Candidate, needs: frozenset[str] = frozenset(), build: str = "") -> Subject:
+    released = upload_time(file) if needs and (file := candidate.file) else None
+    return Subject(name, candidate.version, candidate.source, build, candidate.is_compiled_wheel, released, needs)

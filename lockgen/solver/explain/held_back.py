@@ -1,0 +1,150 @@
+"""Why a package is below its newest release."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from lockgen.base.names import name_in
+from lockgen.solver.engine.candidates import Candidate
+from lockgen.solver.engine.graph import Node
+from lockgen.solver.engine.needs import CondaNeed, Need
+from lockgen.solver.engine.preference import is_pinned
+from lockgen.solver.engine.project import Project
+from lockgen.solver.engine.ranking import mask_of, ranks_in
+from lockgen.solver.engine.solution import Holder, Solution
+from lockgen.solver.explain.phrases import asker, refused, worded
+from lockgen.sources.pypi.releases import upload_time
+
+_YEARS_THAT_ALARM = 2
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    name: str
+    version: str
+    newest: str
+    reason: str
+    # How much older the release is, where that is alarming and the user did not ask for it.
+    years: int = 0
+
+    def __str__(self) -> str:
+        age = f" ({self.years} years older)" if self.years else ""
+        return f"{self.name} is held at {self.version}{age}, below {self.newest}: {self.reason}"
+
+
+def held_distribution(solution: Solution, name: str) -> HeldBack | None:
+    chosen, node = solution.chosen.get(name), solution.graph.base(name)
+    if chosen is None or chosen.version is None or node is None:
+        return None
+    project = solution.state.projects[name]
+    ranking = project.ranking
+    newer = newer_ranks(project, chosen)
+    if not newer:
+        return None
+    newest = max(_versions(project, newer))
+    usable = newer & ~mask_of(node.refusals)
+    if chosen.kind != "recipe":
+        usable &= ~ranking.select(lambda each: each.kind == "recipe")
+    # With no usable release above, the next one up says best what is in the way.
+    wanted = (max if usable else min)(_versions(project, usable or newer))
+    best = ranking.at(wanted) & (usable or newer)
+    demands = solution.demands_on(name)
+    own_pin = next((need for holder, need in demands if holder is None and not ranking.mask(need) & newer), None)
+    if own_pin and not isinstance(own_pin.why, str):
+        return HeldBack(name, str(chosen.version), str(newest), _bound(solution, None, own_pin))
+    # Packages' bounds first: a bound that only aligns targets says the least.
+    blocking = [(holder, need) for holder, need in demands if not ranking.mask(need) & best]
+    if not usable and (refusal := node.refusals.get(next(ranks_in(best)))):
+        reason = f"{wanted} {refused(refusal)}"
+    elif blocking:
+        reason = _bound(solution, *min(blocking, key=lambda each: isinstance(each[1].why, str)))
+    elif is_pinned(chosen, solution.request.pins.distributions.get(name)):
+        reason = _pinned(name)
+    elif name in solution.state.supplied and chosen.kind == "conda":
+        reason = _needed_from_conda(solution, chosen.conda_name)
+    else:
+        reason = _deduced(solution, node, best)
+    return HeldBack(name, str(chosen.version), str(newest), reason, _years_behind(project, chosen.version, newest))
+
+
+def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
+    pool, chosen = solution.state.pool, solution.conda[name]
+    builds = pool.everything(name)
+    newer = [each for each in builds if each.record.version > chosen.record.version]
+    if not newer:
+        return None
+    usable = [each for each in newer if each not in pool.refusals]
+    best = [each for each in usable or newer if each.version == (usable or newer)[0].version]
+    bounds = [
+        (each.holder, each.need) for each in solution.demands if isinstance(each.need, CondaNeed) and each.need.why
+    ]
+    for package in solution.conda.values():
+        bounds += [(package, CondaNeed(spec)) for spec in package.depends]
+        bounds += [(package, CondaNeed(spec, optional=True)) for spec in package.record.constrains]
+    blocking = (
+        (holder, need)
+        for holder, need in bounds
+        if name_in(need.spec) == name and not any(each.matches(need.spec) for each in best)
+    )
+    pin = solution.request.pins.conda.get(name)
+    if first := next(blocking, None):
+        reason = _bound(solution, *first)
+    elif not usable:
+        reason = f"{newer[0].version} {refused(pool.refusals[newer[0]])}"
+    elif pin and pin.version == chosen.version:
+        reason = _pinned(name)
+    else:
+        reason = _deduced(solution, name, mask_of(map(builds.index, best)))
+    return HeldBack(name, chosen.version, newer[0].version, reason)
+
+
+def newer_ranks(project: Project, chosen: Candidate) -> int:
+    """The final, unyanked releases above the chosen one. A local version is not a release of its own."""
+    current, candidates = chosen.version, project.ranking.candidates
+    if current is None:
+        return 0
+    return mask_of(
+        rank
+        for rank in ranks_in(project.ranking.above(current))
+        if not ((each := candidates[rank]).is_prerelease or each.is_yanked or each.version_unknown)
+        and each.conda_name not in project.preference.doubtful
+        and each not in project.preference.unsupported
+        and not (each.version and each.version.local and each.version.public == current.public)
+    )
+
+
+def _versions(project: Project, mask: int) -> Iterator[Version]:
+    return filter(None, (project.ranking.candidates[rank].version for rank in ranks_in(mask)))
+
+
+def _years_behind(project: Project, chosen: Version, newest: Version) -> int:
+    old, new = (
+        upload_time(each.file) if each and each.file else None for each in map(project.listed.at, (chosen, newest))
+    )
+    years = (new - old).days // 365 if old and new else 0
+    return years if years >= _YEARS_THAT_ALARM else 0
+
+
+def _bound(solution: Solution, holder: Holder, need: Need | CondaNeed) -> str:
+    if holder is not None:
+        return f"{solution.describe(holder)} {worded(need, brief=True)}"
+    return need.why if isinstance(need.why, str) else f"{asker(need.why)} asks for {need}"
+
+
+def _pinned(name: str) -> str:
+    return f"the lock pins it (--upgrade-package {name} releases it)"
+
+
+def _needed_from_conda(solution: Solution, conda_name: str) -> str:
+    users = sorted(each.name for each in solution.conda.values() if conda_name in each.needs)
+    who = f"conda's {users[0]} needs" if users else "the spec asks for"
+    return f"{who} conda's {conda_name}, and no newer one fits"
+
+
+def _deduced(solution: Solution, choice: Node | str, wanted: int) -> str:
+    from lockgen.solver.explain.what_if import what_breaks
+
+    return what_breaks(solution, choice, wanted)

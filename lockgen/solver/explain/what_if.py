@@ -1,0 +1,43 @@
+"""Supposing a newer version in a solution, to see what would break."""
+
+from __future__ import annotations
+
+import time
+
+from lockgen.solver.engine.ranking import mask_of, ranks_in
+from lockgen.solver.engine.solution import Solution
+from lockgen.solver.explain.deduction import Choice, Deduction, Link, Restriction, package_of
+from lockgen.solver.explain.story import Story
+
+_SECONDS_TO_DEDUCE = 3
+
+
+def what_breaks(solution: Solution, choice: Choice, wanted: int) -> str:
+    """With one of the `wanted` ranks beside the other named packages as they are."""
+    graph = solution.graph
+    deduction = Deduction(graph, time.monotonic() + _SECONDS_TO_DEDUCE)
+    deduction.restrict(Restriction(Link(choice, wanted & deduction.ranks(choice), False, None)))
+    deduction.demand(edge for edges in graph.roots.values() for edge in edges)
+    chosen: dict[Choice, int] = {node: 1 << rank for node, rank in solution.ranks.items()}
+    chosen.update((name, 1 << deduction.builds(name).index(each)) for name, each in solution.conda.items())
+    for other in list(deduction.required):
+        if package_of(other) != package_of(choice) and other not in ("python", "pip"):
+            deduction.restrict(
+                Restriction(Link(other, _same_version(deduction, other, chosen[other]), False, None), assumed=True)
+            )
+    stuck = deduction.descend(chosen)
+    if stuck is None:
+        return "the versions of the other packages leave no room for it"
+    return "; ".join(Story(deduction, brief=True).tell(stuck))
+
+
+def _same_version(deduction: Deduction, choice: Choice, chosen: int) -> int:
+    """The ranks that differ from the chosen one only in source or build."""
+    rank = next(ranks_in(chosen))
+    if isinstance(choice, str):
+        builds = deduction.builds(choice)
+        return mask_of(at for at, each in enumerate(builds) if each.version == builds[rank].version)
+    if choice.project is None:
+        return chosen
+    ranking = choice.project.ranking
+    return deduction.ranks(choice) & ranking.select(lambda each: each.version == ranking.candidates[rank].version)

@@ -1,0 +1,1 @@
+"""Conda channels: their records, and what their packages hold."""

@@ -1,0 +1,248 @@
+"""Conda channels through rattler's gateway, with strict priority."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import re
+import tempfile
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from packaging.utils import canonicalize_name
+from rattler import Channel, Client, Gateway, SourceConfig, Subdir
+from rattler.exceptions import GatewayError, InvalidChannelError
+from rattler.networking.middleware import AddHeadersMiddleware, MirrorMiddleware, RetryMiddleware
+
+from lockgen.base.errors import InputError, SystemFault
+from lockgen.base.locations import absolute_url, is_url, local_path
+from lockgen.base.settings import retries, timeout_seconds
+from lockgen.net.access import Access, denied_hint
+from lockgen.net.cache import Bucket, cache_dir
+from lockgen.net.http import Http, not_cached
+from lockgen.sources.conda.package import CondaPackage
+
+T = TypeVar("T")
+
+_BUSY = re.compile(r"\((?:429|503) .*? for url \((\S+)\)")
+
+
+def channel_url(channel: str, folder: Path) -> str:
+    if channel.startswith(".") or is_url(channel):
+        return absolute_url(channel, folder).rstrip("/") + "/"
+    try:
+        return str(Channel(channel).base_url)
+    except InvalidChannelError as error:
+        raise InputError(f'"{channel}" is not a channel: {error}') from error
+
+
+class Catalogue:
+    """The names that the channels have for one platform."""
+
+    def __init__(self, names_by_channel: dict[str, set[str]]) -> None:
+        # Reversed, so that the first channel with a name owns it.
+        self.owner: dict[str, str] = {}
+        for url, names in reversed(names_by_channel.items()):
+            self.owner.update(dict.fromkeys(names, url))
+        self._spellings: dict[str, list[str]] = {}
+        for name in [name for name in self.owner if "_" in name or "." in name]:
+            self._spellings.setdefault(canonicalize_name(name), []).append(name)
+
+    def spelt_like(self, normalised: str) -> list[str]:
+        own = [normalised] if normalised in self.owner else []
+        return sorted({*self._spellings[normalised], *own}) if normalised in self._spellings else own
+
+
+class Channels:
+    def __init__(self, channels: Sequence[str], folder: Path, *, offline: bool, access: Access | None = None) -> None:
+        self.urls = {channel: channel_url(channel, folder) for channel in channels}
+        self._offline = offline
+        self._access = access or Access()
+        self._http = Http(offline=offline, access=self._access)
+        self._seconds = 10 * timeout_seconds()  # For a whole repodata file, with the gateway's own retries.
+        self._seen = Bucket("subdirs-v2")
+        self._packages: dict[str, CondaPackage] = {}
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._folder = self._cache_folder()
+        self.gateway = self._new_gateway()
+
+    def _new_gateway(self) -> Gateway:
+        def headers(host: str, path: str) -> dict[str, str] | None:
+            secret = self._access.authorization(host)
+            return {"Authorization": secret} if secret else None
+
+        mirrors = {public: [mirror] for public, mirror in self._access.mirrors.items()}
+        client = Client(
+            [RetryMiddleware(retries()), MirrorMiddleware(mirrors), AddHeadersMiddleware(headers)],
+            user_agent="lockgen",
+            timeout=self._seconds,
+        )
+        config = SourceConfig(cache_action="force-cache-only" if self._offline else "cache-or-fetch")
+        return Gateway(cache_dir=self._folder, default_config=config, client=client)
+
+    def _cache_folder(self) -> Path:
+        folder = cache_dir() / "repodata"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError:
+            if not self._offline:
+                return self._scratch_folder()
+        return folder
+
+    def _scratch_folder(self) -> Path:
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        return Path(self._scratch.name)
+
+    def close(self) -> None:
+        self._http.close()
+        if self._scratch:
+            self._scratch.cleanup()
+
+    async def names(self, url: str, subdir: str) -> set[str]:
+        folder = local_path(url)
+        if folder and not any((folder / "noarch").glob("repodata*")):
+            raise InputError(f"{folder} is not a conda channel: it has no noarch/repodata.json")
+        key = url + subdir
+        was_filled = self._seen.get(key)
+        if self._offline and not folder:
+            # Offline, the gateway takes a subdirectory that it never fetched for an empty one.
+            if was_filled is None:
+                raise not_cached(f"the channel {key}")
+            if not was_filled:
+                return set()
+        host = urlsplit(self._access.through_mirror(url)).hostname or ""
+        had_secret = self._access.authorization(host)
+        try:
+            found = await self._ask(
+                lambda gateway: gateway.names([Channel(url)], [Subdir(subdir)], channel_relations="disabled")
+            )
+        except GatewayError as error:
+            if not re.search(r"\b40[13] (Unauthorized|Forbidden)", str(error)):
+                raise self.fault(key, error) from error
+            if had_secret or not await asyncio.to_thread(self._access.ask_keyring, host):
+                raise SystemFault(
+                    f"cannot read the channel {key}: access was denied", hint=denied_hint(host)
+                ) from error
+            self.gateway = self._new_gateway()
+            return await self.names(url, subdir)
+        if not found and not folder:
+            if self._offline:
+                raise not_cached(f"the channel {key}")
+            if not await asyncio.to_thread(confirm_empty, self._http, key) and was_filled:
+                raise SystemFault(
+                    f"cannot read the channel {key}: HTTP 404, though it had packages before",
+                    hint=f"try again; if the channel has dropped {subdir}, delete {self._seen.path(key)}",
+                )
+        if was_filled != bool(found):
+            self._seen.put(key, bool(found))
+        return {name.normalized for name in found}
+
+    async def packages(self, platform: str, names: Iterable[str]) -> dict[str, list[CondaPackage]]:
+        """Every build of these names in any channel."""
+        urls, wanted = list(self.urls.values()), sorted(names)
+        try:
+            found = await self._ask(
+                lambda gateway: gateway.query(
+                    [Channel(url) for url in urls],
+                    [Subdir(platform), Subdir("noarch")],
+                    wanted,
+                    recursive=False,
+                    channel_relations="disabled",
+                )
+            )
+        except GatewayError as error:
+            raise self.fault(", ".join(urls), error) from error
+        packages: dict[str, list[CondaPackage]] = {name: [] for name in wanted}
+        for records in found:
+            for record in records:
+                url = record.url
+                if url.startswith("file:") and not local_path(record.channel or ""):
+                    raise SystemFault(f"the channel {record.channel} points at a file on this machine: {url}")
+                package = self._packages.get(url) or self._packages.setdefault(url, CondaPackage(record, url))
+                packages.setdefault(package.name, []).append(package)
+        return packages
+
+    async def _ask(self, question: Callable[[Gateway], Awaitable[T]]) -> T:
+        """Once more after the faults that the gateway does not get over by itself."""
+        try:
+            return await _within(self._seconds, question(self.gateway))
+        except GatewayError as error:
+            message = " ".join(str(error).split())
+            if self._offline or "timed out" in message:
+                raise
+            blames_cache = False
+            if (busy := _BUSY.search(message)) and retries():
+                # The gateway ignores Retry-After, and our own client waits it out.
+                await asyncio.to_thread(self._http.stream, busy[1], lambda response: None, None, (404,))
+            elif "response body" in message:
+                if not retries():
+                    raise
+            elif blames_cache := "://" not in message or str(cache_dir()) in message:
+                if self._scratch is None:
+                    self._folder = self._scratch_folder()
+                    self.gateway = self._new_gateway()
+            else:
+                raise
+        answer = await _within(self._seconds, question(self.gateway))
+        if blames_cache and "os error" not in message:
+            _forget_shards()
+        return answer
+
+    def fault(self, what: str, error: Exception) -> SystemFault:
+        if self._offline:
+            return not_cached(f"a part of the channel {what}")
+        hint = "check the channel's name, the network and HTTPS_PROXY, or use --offline to work from the cache"
+        if str(self._folder) in str(error):
+            hint = "make room on the disk, or set LOCKGEN_CACHE_DIR to a folder that has some"
+        return SystemFault(f"cannot read the channel {what}: {' '.join(str(error).split())}", hint=hint)
+
+
+async def _within(seconds: int, answer: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(seconds):
+            return await answer
+    except TimeoutError as error:
+        raise GatewayError(f"timed out after {seconds} seconds") from error
+    except Exception as error:
+        if type(error).__name__ == "RustPanic":  # No module exports it. A 304 that was not asked for raises it.
+            raise GatewayError("rattler failed on the server's answer") from error
+        raise
+
+
+def _forget_shards() -> None:
+    """The gateway never fetches a damaged shard again, and does not say which one it is."""
+    for shard in (cache_dir() / "repodata").glob("shards-*/*.msgpack"):
+        with contextlib.suppress(OSError):
+            shard.unlink()
+
+
+def confirm_empty(http: Http, subdir_url: str) -> bool:
+    """True if its repodata is there and lists nothing, and False if there is none. Anything else is a fault."""
+    reply = http.get(f"{subdir_url}/repodata.json", also=(404, 410))
+    if reply.status == 200:
+        cause = _why_not_empty(reply.body)
+    else:
+        is_diverted = not reply.url.partition("?")[0].endswith("/repodata.json")
+        cause = f"it redirects to another page, which gives HTTP {reply.status}" if is_diverted else None
+    if cause:
+        raise SystemFault(
+            f"cannot read the channel {subdir_url}: {cause}",
+            hint="try again; a proxy or a login page may be answering in its place",
+        )
+    return reply.status == 200
+
+
+def _why_not_empty(body: bytes) -> str | None:
+    try:
+        repodata = json.loads(body)
+    except (ValueError, RecursionError):
+        repodata = None
+    if not isinstance(repodata, dict) or (repodata and not {"info", "packages", "packages.conda"} & repodata.keys()):
+        return "its repodata.json is not repodata"
+    if repodata.get("packages") or repodata.get("packages.conda"):
+        return "its server gave no packages at first, and some when asked again"
+    return None

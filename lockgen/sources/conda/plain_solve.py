@@ -1,0 +1,40 @@
+"""Plain conda solves for tools: a recipe test's requirements, a toolchain that must be explained, the emulator."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import rattler
+
+from lockgen.lock.model import LockedPackage
+from lockgen.sources.conda.channels import Channels
+from lockgen.sources.conda.package import virtual_packages
+from lockgen.spec.targets import Target
+
+
+def solve_specs(
+    specs: Sequence[str], target: Target, channels: Sequence[str], *, offline: bool = False
+) -> list[LockedPackage] | str:
+    """The packages, or the solver's account of why there are none."""
+    platforms = [rattler.Subdir(target.platform), rattler.Subdir("noarch")]
+    virtual = virtual_packages(target)
+    with contextlib.closing(Channels([], Path(), offline=offline)) as source:
+        try:
+            records = asyncio.run(
+                rattler.solve(channels, specs, gateway=source.gateway, platforms=platforms, virtual_packages=virtual)
+            )
+        except (rattler.exceptions.SolverError, rattler.exceptions.InvalidMatchSpecError) as error:
+            return str(error)
+        except rattler.exceptions.GatewayError as error:
+            raise source.fault(", ".join(channels), error) from error
+    return [
+        LockedPackage(each.name.normalized, str(each.version), "conda", each.url, _hex(each.sha256), _hex(each.md5))
+        for each in records
+    ]
+
+
+def _hex(digest: bytes | None) -> str | None:
+    return digest.hex() if digest else None

@@ -1,0 +1,1 @@
+"""Packages from git, a URL or a folder."""

@@ -1,0 +1,75 @@
+"""Resolving a git ref to a commit, and checking that commit out in the cache."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import shutil
+from pathlib import Path
+
+from lockgen.base.errors import InputError
+from lockgen.base.locations import COMMIT, absolute_url, is_url
+from lockgen.net.cache import cache_dir
+from lockgen.net.git import git_output
+from lockgen.net.http import Http, not_cached
+
+
+class Repository:
+    def __init__(self, location: str, folder: Path, http: Http) -> None:
+        self._location = location
+        self._url = absolute_url(location, folder)
+        self._http = http
+        self._home = cache_dir() / "git-v1" / hashlib.sha256(self._url.encode()).hexdigest()[:32]
+        self._mirror = self._home / "objects.git"
+
+    def resolve(self, ref: str | None) -> str:
+        import filelock
+
+        self._home.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(self._home / "lock"):
+            is_commit = bool(ref and re.fullmatch(COMMIT, ref))
+            if not (is_commit and self._commit(ref or "")):
+                self._fetch(ref if is_commit else None)
+            commit = self._commit(ref or "refs/remote-head")
+        if commit is None:
+            raise InputError(f'{self._location} has no branch, tag or commit "{ref or "HEAD"}"')
+        return commit
+
+    def checkout(self, commit: str) -> Path:
+        import filelock
+
+        tree = self._home / commit
+        if not tree.is_dir():
+            self.resolve(commit)
+            with filelock.FileLock(self._home / "lock"):
+                if not tree.is_dir():
+                    staging = self._home / "staging"
+                    shutil.rmtree(staging, ignore_errors=True)
+                    self._git("clone", "--no-checkout", "--", str(self._mirror), str(staging))
+                    self._git("-C", str(staging), "remote", "set-url", "origin", "--", self._url)
+                    self._git("-C", str(staging), "checkout", "--detach", commit)
+                    if (staging / ".gitmodules").exists():
+                        self._git("-C", str(staging), "submodule", "update", "--init", "--recursive")
+                    staging.rename(tree)
+        return tree
+
+    def _commit(self, ref: str) -> str | None:
+        found = self._git(
+            f"--git-dir={self._mirror}", "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}", check=False
+        )
+        return found or None
+
+    def _fetch(self, commit: str | None) -> None:
+        if self._http.offline and is_url(self._location):
+            if commit or not self._mirror.exists():
+                raise not_cached(self._location)
+            return
+        self._git("init", "--bare", str(self._mirror))
+        fetch = (f"--git-dir={self._mirror}", "fetch", "--force", "--prune", "--", self._url)
+        self._git(*fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        self._git(*fetch, "+HEAD:refs/remote-head", check=False)
+        if commit and not self._commit(commit):
+            self._git(*fetch, f"{commit}:refs/heads/locked-{commit}", check=False)
+
+    def _git(self, *arguments: str, check: bool = True) -> str:
+        return git_output(self._url, *arguments, access=self._http.access, check=check).strip()

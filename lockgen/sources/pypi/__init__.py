@@ -1,0 +1,1 @@
+"""Package indexes: their listings, and the metadata of wheels and sdists."""

@@ -1,0 +1,20 @@
+"""Reading a wheel's metadata."""
+
+from __future__ import annotations
+
+import re
+from typing import IO
+
+from lockgen.base import limits
+from lockgen.net.archives import BrokenArchive, open_in_zip, open_zip, read_member
+from lockgen.net.zip_search import narrowed
+from lockgen.sources.pypi.metadata import Metadata, parse_metadata
+
+
+def read_wheel(file: IO[bytes]) -> Metadata:
+    with open_zip(narrowed(file, b".dist-info/METADATA")) as wheel:
+        found = [each for each in wheel.infolist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", each.filename)]
+        if len(found) != 1:
+            raise BrokenArchive("it should have exactly one .dist-info/METADATA")
+        with open_in_zip(wheel, found[0]) as member:
+            return parse_metadata(read_member(member, limits.METADATA))

@@ -1,0 +1,70 @@
+"""Wheel tags and marker values of a target's CPython, derived from the target alone."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from packaging import tags
+
+from lockgen.spec.targets import LINUX_KERNEL, Target, numbers
+
+_LEGACY_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+def minor_of(python: str) -> str:
+    return ".".join(python.split(".")[:2])
+
+
+def _platform_tags(target: Target) -> list[str]:
+    if target.macos:
+        major, minor = numbers(target.macos)[:2]
+        return list(tags.mac_platforms((major, minor), target.machine))
+    if not target.glibc:
+        return ["win_amd64"]
+    oldest = 5 if target.machine == "x86_64" else 17
+    names = []
+    for minor in range(numbers(target.glibc)[1], oldest - 1, -1):
+        names.append(f"manylinux_2_{minor}")
+        if minor in _LEGACY_MANYLINUX:
+            names.append(_LEGACY_MANYLINUX[minor])
+    return [f"{name}_{target.machine}" for name in [*names, "linux"]]
+
+
+@cache
+def tag_ranks(target: Target, python_minor: str) -> dict[tags.Tag, int]:
+    """Every wheel tag that the target can install, with 0 for the best."""
+    version = numbers(python_minor)
+    cpython = f"cp{version[0]}{version[1]}"
+    platforms = _platform_tags(target)
+    supported = [
+        *tags.cpython_tags(version, [cpython], platforms),
+        *tags.compatible_tags(version, cpython, platforms),
+    ]
+    return {tag: rank for rank, tag in enumerate(dict.fromkeys(supported))}
+
+
+def _kernel_release(target: Target) -> str:
+    if target.macos:
+        major, minor = numbers(target.macos)[:2]
+        # Darwin counted on by one when macOS went from 10.15 to 11, and from 15 to 26.
+        darwin = minor + 4 if major == 10 else major + 9 if major <= 15 else major - 1
+        return f"{darwin}.0.0"
+    return LINUX_KERNEL if target.glibc else "10"
+
+
+@cache
+def marker_environment(target: Target, python: str) -> dict[str, str]:
+    """A value for every PEP 508 marker, so that none falls back to the host's."""
+    return {
+        "implementation_name": "cpython",
+        "implementation_version": python,
+        "os_name": "nt" if target.system == "Windows" else "posix",
+        "platform_machine": target.machine,
+        "platform_python_implementation": "CPython",
+        "platform_release": _kernel_release(target),
+        "platform_system": target.system,
+        "platform_version": "",
+        "python_full_version": python,
+        "python_version": minor_of(python),
+        "sys_platform": "win32" if target.system == "Windows" else target.system.lower(),
+    }

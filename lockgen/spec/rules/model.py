@@ -1,0 +1,154 @@
+"""A rule: which packages on which targets it is about, and what it does to them."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from lockgen.spec.targets import Target, numbers
+
+_ANY = SpecifierSet()
+_SYSTEM_NAMES = {"cuda": "a driver for CUDA", "macos": "macOS", "glibc": "glibc"}
+
+
+def matches_any(text: str, patterns: Iterable[str]) -> bool:
+    return any(text == pattern or (_is_glob(pattern) and fnmatchcase(text, pattern)) for pattern in patterns)
+
+
+def _is_glob(pattern: str) -> bool:
+    """Compiling each of the plain names would cost more than all the matching."""
+    return "*" in pattern or "?" in pattern or "[" in pattern
+
+
+def _fits(text: str, pattern: str | None) -> bool:
+    """A glob, negated by a leading `!`."""
+    return pattern is None or fnmatchcase(text, pattern.removeprefix("!")) != pattern.startswith("!")
+
+
+class Subject(NamedTuple):
+    """One way to get a distribution, as far as it is known."""
+
+    name: str
+    version: Version | None
+    source: Literal["conda", "pypi", "recipe"]
+    build: str = ""
+    compiled_wheel: bool = False
+    released: datetime.datetime | None = None
+    needs: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class PackageMatch:
+    names: tuple[str, ...] = ()
+    versions: SpecifierSet = _ANY
+    sources: tuple[str, ...] = ()
+    build: str | None = None
+    local: str | None = None
+    compiled_wheel: bool = False
+    needs: str | None = None
+    released_before: datetime.datetime | None = None
+
+    def covers(self, subject: Subject) -> bool:
+        """All but the name, which the rule book looks up."""
+        version, released = subject.version, subject.released
+        return (
+            (not self.sources or subject.source in self.sources)
+            and (subject.compiled_wheel or not self.compiled_wheel)
+            and (self.needs is None or self.needs in subject.needs)
+            and (self.released_before is None or (released is not None and released < self.released_before))
+            and (not self.versions or (version is not None and self.versions.contains(version, prereleases=True)))
+            and _fits(subject.build, self.build)
+            and _fits((version and version.local) or "", self.local)
+        )
+
+
+@dataclass(frozen=True)
+class TargetMatch:
+    platform: str | None = None
+    cuda: bool | SpecifierSet | None = None
+    gpu: bool | None = None
+    metal: bool | None = None
+    macos: SpecifierSet | None = None
+
+    def covers(self, target: Target) -> bool:
+        if isinstance(self.cuda, SpecifierSet):
+            cuda_fits = target.cuda is not None and self.cuda.contains(target.cuda)
+        else:
+            cuda_fits = self.cuda in (None, target.cuda is not None)
+        return (
+            cuda_fits
+            and _fits(target.platform, self.platform)
+            and self.gpu in (None, target.promises_cuda)
+            and self.metal in (None, target.metal)
+            and (self.macos is None or (target.macos is not None and self.macos.contains(target.macos)))
+        )
+
+
+@dataclass(frozen=True)
+class RuleRequirement:
+    """A PEP 508 requirement, in which `{version}` stands for the matched package's."""
+
+    template: str
+    source: Literal["conda", "pypi"] | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    reason: str
+    basis: str
+    package: PackageMatch = PackageMatch()
+    target: TargetMatch = TargetMatch()
+    extra: str | None = None
+    unless_named: tuple[str, ...] = ()
+    unless_locked: tuple[str, ...] = ()
+    # Further conditions for `env` and `advise`, which are judged on the finished lock.
+    with_locked: tuple[str, ...] = ()
+    with_conda: tuple[str, ...] = ()
+    ignoring: tuple[str, ...] = ()
+
+    require: tuple[RuleRequirement, ...] = ()
+    require_one_of: tuple[RuleRequirement, ...] = ()
+    constrain: tuple[RuleRequirement, ...] = ()
+    constrain_conda: tuple[str, ...] = ()
+    floor_from_extra: str | None = None
+    # The oldest CUDA driver, macOS or glibc that the package runs on, by the target's key.
+    floors: tuple[tuple[str, str], ...] = ()
+    refuse: bool = False
+    # Patterns of the names to leave out of what the package requires.
+    drop_requirements: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+    advise: Literal["note", "warning"] | None = None
+    align: bool = False
+    # A failure may suggest switching it off.
+    optional: bool = False
+    # The rule as written, less its prose. A lock is stale when this changes in a project's own rule.
+    digest: str = ""
+
+    @cached_property
+    def steers(self) -> bool:
+        """It bears on the solve, and not only on what is said or set afterwards."""
+        adds = self.require or self.require_one_of or self.constrain or self.constrain_conda or self.floor_from_extra
+        return bool(adds or self.floors or self.refuse or self.drop_requirements)
+
+    def drops(self, name: str) -> bool:
+        return matches_any(name, self.drop_requirements)
+
+    def objection(self, target: Target) -> str | None:
+        """Why this rule forbids its packages on the target, worded to follow a package's name."""
+        for key, floor in self.floors:
+            actual = getattr(target, key)
+            if actual is None and key == "cuda":
+                return f"needs {_SYSTEM_NAMES[key]} {floor} or newer, and {target.name} has no CUDA"
+            if actual is not None and numbers(actual) < numbers(floor):
+                return f'needs {_SYSTEM_NAMES[key]} {floor} or newer, and {target.name} has {key} = "{actual}"'
+        if self.refuse:
+            return f'is ruled out with cuda = "{target.cuda}"' if self.target.gpu else "is ruled out"
+        return None

@@ -1,1 +1,0 @@
-"""Reading TOML so that every error carries its file, line and key."""

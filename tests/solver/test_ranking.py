@@ -1,0 +1,40 @@
+"""Bounds become sets of ranks by bisection, which must agree with asking `packaging` about every version."""
+
+import random
+from itertools import product
+
+import pytest
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from lockgen.solver.engine.candidates import Candidate
+from lockgen.solver.engine.needs import Need
+from lockgen.solver.engine.preference import Listed, Preference
+
+SPELLINGS = [
+    "".join(parts)
+    for parts in product(
+        ("0.9", "1", "1.0.1", "1.1", "2.0", "1!1.0"),
+        ("", "a1", "rc1"),
+        ("", ".post1"),
+        ("", ".dev0", ".dev1"),
+        ("", "+a"),
+    )
+]
+
+
+@pytest.mark.parametrize("operator", ["==", "!=", "~=", "<", "<=", ">", ">=", "==="])
+def test_a_mask_holds_exactly_the_versions_that_the_bound_allows(operator):
+    versions = sorted(map(Version, SPELLINGS), reverse=True)
+    from_conda = [Candidate("conda", each, conda_name="x") for each in random.Random(0).sample(versions, 20)]
+    ranking = Listed([Candidate("wheel", each) for each in versions]).ranking(from_conda, Preference())
+    compared = 0
+    for text in [*SPELLINGS, "1.0", "1.0.0", "1.*", "1.0.*", "1.0.0.*", "0.*", "1!1.*", "3.*", "v1.0"]:
+        try:
+            bound = SpecifierSet(operator + text)
+        except InvalidSpecifier:
+            continue
+        expected = ranking.select(lambda each, bound=bound: bound.contains(each.version, prereleases=True))
+        assert ranking.mask(Need("x", bound)) == expected, bound
+        compared += 1
+    assert compared > 50
