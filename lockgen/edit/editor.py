@@ -9,10 +9,17 @@ from pathlib import Path
 from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
 from lockgen.base.wording import command_line, did_you_mean, listed
-from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry, Fields
-from lockgen.edit.spec_text import UneditableError, has_own_lines, value_at, with_table, with_value, without
-from lockgen.edit.tables import Table, Written, written_entries
-from lockgen.edit.toml_values import entry_value, value_of
+from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry, Fields, Table, Written, written_entries
+from lockgen.edit.spec_text import (
+    UneditableError,
+    entry_value,
+    has_own_lines,
+    value_at,
+    value_of,
+    with_table,
+    with_value,
+    without,
+)
 from lockgen.spec.addresses import DIRECT_KEYS
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import MAIN_GROUP

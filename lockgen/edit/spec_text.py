@@ -1,9 +1,9 @@
-"""Changing one key of a spec's text through tomlkit, and nothing else in it."""
+"""Spelling TOML values as people do, and changing one key of a spec's text while the rest stays as it is."""
 
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tomlkit
@@ -11,6 +11,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable, Item
 
 from lockgen.base.toml import key_lines
+from lockgen.edit.entry import Fields
 
 
 class UneditableError(ValueError):
@@ -114,3 +115,29 @@ def _filled(value: object) -> object:
     if not isinstance(value, dict):
         return value
     return {key: inner for key, item in value.items() if (inner := _filled(item)) != {}}
+
+
+def entry_value(fields: Fields) -> Item:
+    """A bare bound where that says it all, and an inline table otherwise."""
+    if fields.keys() <= {"version"}:
+        return value_of(fields.get("version", "*"))
+    return value_of(dict(sorted(fields.items(), key=lambda item: item[0] != "version")))
+
+
+def value_of(value: object) -> Item:
+    return tomlkit.value(_spelt(value))
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, Mapping):
+        pairs = (f"{tomlkit.key(key).as_string()} = {_spelt(item)}" for key, item in value.items())
+        return f"{{ {', '.join(pairs)} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_spelt, value))}]"
+    if isinstance(value, str):
+        # Markers are full of double quotes, and read better without the backslashes.
+        literal = '"' in value and "'" not in value and value.isprintable()
+        # tomlkit spells the escape character in a way that only TOML 1.1 knows.
+        parts = (tomlkit.string(part, literal=literal).as_string() for part in value.split("\x1b"))
+        return next(parts) if literal else '"' + "\\u001b".join(part[1:-1] for part in parts) + '"'
+    return str(tomlkit.item(value).as_string())

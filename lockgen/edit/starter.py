@@ -9,7 +9,7 @@ import tomlkit
 
 from lockgen.base.errors import InputError
 from lockgen.base.wording import listed, suggestion
-from lockgen.edit.toml_values import value_of
+from lockgen.edit.spec_text import value_of
 from lockgen.host.probe import Host
 from lockgen.spec.targets import DEFAULT_PLATFORMS, PLATFORMS, Target, numbers, platforms_meant_by
 

@@ -24,9 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.edit.arguments import entry_from_argument
     from lockgen.edit.editor import SpecEditor
     from lockgen.edit.entry import CONDA
+    from lockgen.edit.parsing import entry_from_argument
 
     conda = arguments.table == CONDA
     if conda and (arguments.editable or arguments.index):

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from lockgen.base.locations import is_url
 from lockgen.base.toml import Origin
 from lockgen.edit.importers.draft import Draft
-from lockgen.edit.pip_line import local_location
+from lockgen.edit.parsing import local_location
 from lockgen.sources.conda.channels import channel_url
 from lockgen.sources.pypi.indexes import default_index
 from lockgen.spec.model import Index

@@ -13,8 +13,8 @@ from lockgen.base.toml import Origin
 from lockgen.base.wording import listed
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Draft
 from lockgen.edit.importers.placement import Placed, allowed_minors
+from lockgen.edit.spec_text import entry_value
 from lockgen.edit.starter import settings_text, target_table
-from lockgen.edit.toml_values import entry_value
 from lockgen.spec.entries import TABLES
 from lockgen.spec.model import Index
 from lockgen.spec.targets import Target

@@ -12,12 +12,11 @@ from rattler import Version, VersionSpec
 
 from lockgen.base.toml import Origin
 from lockgen.base.wording import listed
-from lockgen.edit.conda_line import conda_entry
 from lockgen.edit.entry import CONDA, Entry
 from lockgen.edit.importers.addresses import add_channel
 from lockgen.edit.importers.conditions import MINORS, both, for_whole_minors
 from lockgen.edit.importers.draft import Draft, Wanted
-from lockgen.edit.pip_line import pip_entry
+from lockgen.edit.parsing import conda_entry, pip_entry
 from lockgen.spec.entries import mentions_extra
 from lockgen.spec.targets import FLOOR_OF
 

@@ -9,9 +9,9 @@ from itertools import groupby
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.wording import listed
+from lockgen.edit.entry import Table
 from lockgen.edit.importers.conditions import MINORS, holds
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Draft, Wanted
-from lockgen.edit.tables import Table
 from lockgen.spec.model import MAIN_GROUP
 from lockgen.spec.targets import Target
 

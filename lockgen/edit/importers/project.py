@@ -21,8 +21,8 @@ from lockgen.edit.importers.formats import is_lock, read_source
 from lockgen.edit.importers.layout import spec_text
 from lockgen.edit.importers.placement import Placement, allowed_minors
 from lockgen.edit.importers.portability import Porting
+from lockgen.edit.spec_text import value_of
 from lockgen.edit.starter import DEFAULT_PYTHON, default_platforms, fitted_to, known_platforms, lowered_floor
-from lockgen.edit.toml_values import value_of
 from lockgen.host.probe import Host
 from lockgen.lock.model import Lock
 from lockgen.solver.explain.notes import merged

@@ -19,8 +19,7 @@ from lockgen.edit.importers.table_entries import (
     table_entry,
     texts,
 )
-from lockgen.edit.pip_line import local_location
-from lockgen.edit.project_name import project_name
+from lockgen.edit.parsing import local_location, project_name
 from lockgen.spec.targets import Target
 
 _BOUNDS = {"constraint-dependencies": CONSTRAINTS, "override-dependencies": OVERRIDES}

@@ -1,20 +1,83 @@
-"""What pip takes as one requirement, as an entry: PEP 508, a URL, a git address or a path."""
+"""What pip or conda takes as one requirement, turned into an entry of a spec."""
 
 from __future__ import annotations
 
+import ast
+import configparser
+import contextlib
 import re
+import tomllib
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
 
 from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from rattler import MatchSpec
+from rattler.exceptions import InvalidMatchSpecError
 
+from lockgen.base.errors import InputError
+from lockgen.base.files import read_text
 from lockgen.base.locations import ARCHIVE_SUFFIXES, file_name, is_url, portable, with_ssh_scheme
+from lockgen.base.wording import listed
+from lockgen.edit import credentials
 from lockgen.edit.entry import Entry
-from lockgen.edit.project_name import project_name
+from lockgen.spec.targets import PLATFORMS
 
+_CONDA_KEYS = ("version", "build", "channel")
+_SUBDIR = rf"/({'|'.join(PLATFORMS)}|noarch|linux-ppc64le)/?$"
 _NAMED = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*)\s*(?P<extras>\[[^\]]*\])?\s*@\s*(?P<place>.+)")
+
+
+def entry_from_argument(text: str, spec_folder: Path, *, conda: bool = False, editable: bool = False) -> Entry:
+    clean = credentials.scrubbed(text)
+    if clean != text:
+        raise InputError(f"{clean}: the URL holds a credential, which would be committed", hint=credentials.ADVICE)
+    try:
+        if conda:
+            entry, lost = conda_entry(text)
+            if lost:
+                raise ValueError(f'"{text}": a spec has no key for {listed(lost)}')
+        elif "::" in text.partition("/")[0]:
+            raise InputError(f'"{text}" names a conda channel', hint="add it with --conda")
+        else:
+            entry = pip_entry(text, Path(), spec_folder, editable=editable)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    if editable and not entry.fields.get("editable"):
+        raise InputError(f'"{text}" is not a folder, and only a folder can be editable')
+    if entry.name == "python":
+        raise InputError("Python is not a dependency here", hint='it is the python key of a spec: python = "3.12"')
+    return entry
+
+
+def conda_entry(line: str) -> tuple[Entry, list[str]]:
+    """The entry, and the parts of the line that a spec has no key for. Raises ValueError."""
+    text = " ".join(line.split())
+    if "/" in text and text.partition("#")[0].endswith((".conda", ".tar.bz2")):
+        raise ValueError(f"{file_name(text)} is a package file; name the package and list its channel instead")
+    # The channel is taken as written, since rattler would resolve it against the current folder.
+    head, bracket, options = text.partition("[")
+    channel, _, head = head.rpartition("::")
+    pairs = {
+        key: "".join(value) for key, *value in re.findall(r"""(\w+)\s*=\s*(?:'(.*?)'|"(.*?)"|([^,\]]*))""", options)
+    }
+    # Spaces around a single `=` would make rattler read the version as a build.
+    head = re.sub(r"\s*(?<![<>!~=])=(?!=)\s*", "=", head.strip())
+    try:
+        parsed = MatchSpec(head + bracket + options)
+    except InvalidMatchSpecError:
+        raise ValueError(f'"{text}" is not a conda match spec such as "numpy>=1.26" or "hdf5=1.14.*=nompi*"') from None
+    lost = [key for key in pairs if key not in _CONDA_KEYS]
+    channel = pairs.get("channel", channel).strip()
+    if re.search(_SUBDIR, channel):
+        channel = re.sub(_SUBDIR, "", channel)
+        lost.append("subdir")
+    name = parsed.name.normalized if parsed.name else None
+    if not name:
+        raise ValueError(f'"{text}" names no package')
+    build = None if parsed.build == "*" else parsed.build
+    return Entry.of(name, version=parsed.version, build=build, channel=channel), lost
 
 
 def pip_entry(line: str, written_in: Path, spec_folder: Path, *, editable: bool = False) -> Entry:
@@ -101,3 +164,38 @@ def _archive_name(location: str) -> str:
     if name.endswith(ARCHIVE_SUFFIXES) and (match := re.match(r"([A-Za-z0-9][\w.-]*?)-\d", name)):
         return match[1]
     raise ValueError(f'{location} does not say which package it holds; write "NAME @ {location}"')
+
+
+def project_name(folder: Path) -> str:
+    """Raises ValueError if no file states it."""
+    for file, read in (("pyproject.toml", _in_pyproject), ("setup.cfg", _in_setup_cfg), ("setup.py", _in_setup_py)):
+        with contextlib.suppress(ValueError, SyntaxError, AttributeError, configparser.Error):
+            if (folder / file).is_file() and isinstance(name := read(read_text(folder / file)), str):
+                return name
+    raise ValueError(f'no pyproject.toml, setup.cfg or setup.py in {folder} states a name; write "NAME @ PATH"')
+
+
+def _in_pyproject(text: str) -> object:
+    data = tomllib.loads(text)
+    return data.get("project", {}).get("name") or data.get("tool", {}).get("poetry", {}).get("name")
+
+
+def _in_setup_cfg(text: str) -> object:
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read_string(text)
+    return parser.get("metadata", "name", fallback=None)
+
+
+def _in_setup_py(text: str) -> object:
+    module = ast.parse(text)
+    constants = {
+        ast.unparse(node.targets[0]): node.value.value
+        for node in module.body
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
+    }
+    calls = (
+        node for node in ast.walk(module) if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup")
+    )
+    for value in (keyword.value for call in calls for keyword in call.keywords if keyword.arg == "name"):
+        return value.value if isinstance(value, ast.Constant) else constants.get(ast.unparse(value))
+    return None
