@@ -1,4 +1,8 @@
-"""What a prefix holds and should hold. It shares no code with the installer, so it can catch it out."""
+"""The packages and files that a prefix's own records list.
+
+The records are parsed here, not by rattler or the installer's code, so that their mistakes are not repeated in the
+check, and so that a record which rattler would refuse still gives its list of files.
+"""
 
 from __future__ import annotations
 
@@ -19,13 +23,13 @@ _UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, IndexEr
 
 
 @dataclass(frozen=True)
-class Installed:
+class InventoryPackage:
     """A conda package, or a distribution that no conda package owns."""
 
     name: str
     version: str
     manager: Manager
-    # By path from the prefix: the size, where the record can be trusted to know it.
+    # Path relative to the prefix -> size, or None where installing may have changed the size.
     files: Mapping[str, int | None]
     build: str | None = None
     sha256: str | None = None
@@ -39,15 +43,15 @@ class Distribution:
     name: str
     version: str
     requires: tuple[str, ...]
-    # The site-packages that holds it, from the prefix.
+    # The site-packages that holds it, relative to the prefix.
     site: str
-    owner: Installed
+    owner: InventoryPackage
 
 
 @dataclass
 class Inventory:
     prefix: Path
-    packages: list[Installed] = field(default_factory=list)
+    packages: list[InventoryPackage] = field(default_factory=list)
     distributions: list[Distribution] = field(default_factory=list)
     # Records that could not be read, each with the cause.
     damaged: list[str] = field(default_factory=list)
@@ -82,7 +86,7 @@ def _metadata_folders(prefix: Path) -> Iterator[Path]:
             yield from sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")])
 
 
-def _conda_package(record: dict[str, Any]) -> Installed:
+def _conda_package(record: dict[str, Any]) -> InventoryPackage:
     files: dict[str, int | None] = {str(path): None for path in record.get("files", ())}
     # A link script may rewrite any of its package's files.
     if not any(path.endswith("-post-link.sh") for path in files):
@@ -91,10 +95,12 @@ def _conda_package(record: dict[str, Any]) -> Installed:
             is_copy = untouched and entry.get("path_type") == "hardlink" and not entry.get("prefix_placeholder")
             if is_copy and entry["_path"] in files:
                 files[entry["_path"]] = entry.get("size_in_bytes")
-    return Installed(str(record["name"]), str(record["version"]), "conda", files, record["build"], record.get("sha256"))
+    return InventoryPackage(
+        str(record["name"]), str(record["version"]), "conda", files, record["build"], record.get("sha256")
+    )
 
 
-def _distribution(folder: Path, site: str, owner: Installed | None) -> Distribution:
+def _distribution(folder: Path, site: str, owner: InventoryPackage | None) -> Distribution:
     source = PathDistribution(folder)
     has_metadata = folder.is_file() or any((folder / name).is_file() for name in ("METADATA", "PKG-INFO"))
     metadata = source.metadata if has_metadata else None
@@ -106,5 +112,5 @@ def _distribution(folder: Path, site: str, owner: Installed | None) -> Distribut
         files = {
             os.path.normpath(f"{site}/{row[0]}"): int(row[2]) if row[2] else None for row in csv.reader(rows) if row
         }
-        owner = Installed(name, version, "pip", files)
+        owner = InventoryPackage(name, version, "pip", files)
     return Distribution(name, version, tuple(source.requires or ()), site, owner)

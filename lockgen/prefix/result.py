@@ -1,4 +1,4 @@
-"""What one check found."""
+"""The result of one check of an environment."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ class Result:
     hints: tuple[str, ...] = ()
 
 
-def judged(check: str, fine: str, faults: Sequence[str], doubts: Sequence[str] = (), *, hint: str) -> Result:
-    """Faults fail the check and doubts only warn. `fine` sums up a check that has neither."""
+def judged(check: str, success: str, faults: Sequence[str], doubts: Sequence[str] = (), *, hint: str) -> Result:
+    """Faults fail the check and doubts only warn. `success` sums up a check that has neither."""
     if faults:
         return Result(check, "failed", counted(len(faults), "fault"), (*faults, *doubts), (hint,))
     if doubts:
-        return Result(check, "warning", f"{fine}; {counted(len(doubts), 'doubt')}", tuple(doubts))
-    return Result(check, "passed", fine)
+        return Result(check, "warning", f"{success}; {counted(len(doubts), 'doubt')}", tuple(doubts))
+    return Result(check, "passed", success)

@@ -1,4 +1,4 @@
-"""Running a command in the environment, so that its crash or hang is an outcome and harms nothing."""
+"""Running a check's command in a prefix. A crash or a hang is reported as an outcome, never raised."""
 
 from __future__ import annotations
 
@@ -41,9 +41,10 @@ class Outcome:
     failure: str | None
     output: str = ""
 
-    def result(self, check: str, fine: str, hints: Sequence[str] = ()) -> Result:
+    def result(self, check: str, success: str, hints: Sequence[str] = ()) -> Result:
+        """`success` sums up a check that passed; `hints` go with one that failed."""
         if self.failure is None:
-            return Result(check, "passed", fine)
+            return Result(check, "passed", success)
         text = f"{self.failure}\n{self.output}"
         known = (hint.format(*match.groups()) for key, hint in _KNOWN_CAUSES.items() if (match := re.search(key, text)))
         lines = [line[:500] for line in self.output.splitlines() if line.strip()]
@@ -69,7 +70,7 @@ class Runner:
             return Outcome(str(reason))
 
     def run(self, command: Sequence[str], folder: Path | None = None) -> Outcome:
-        """With no folder it runs in an empty one, where no file can pass for a module."""
+        """With no folder it runs in an empty one, so that Python cannot import a stray file from there."""
         # Output goes to a file: a pipe would keep us waiting for any process that the command leaves behind.
         with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as log:
             folder = folder or Path(empty)
@@ -101,4 +102,4 @@ class Runner:
 def _failure(code: int) -> str | None:
     if code >= 0:
         return f"exited with {code}" if code else None
-    return f"was killed by {next((each.name for each in signal.Signals if each == -code), f'signal {-code}')}"
+    return f"was killed by {next((known.name for known in signal.Signals if known == -code), f'signal {-code}')}"

@@ -18,22 +18,22 @@ def scratch_prefix() -> Iterator[Path]:
     """In the cache, so that files are linked and not copied. Those that killed runs left behind are deleted."""
     parent = cache_dir() / "scratch"
     parent.mkdir(parents=True, exist_ok=True)
-    # Only filled ones: an empty one may be about to be locked by its maker.
-    for mark in list(parent.glob("*/conda-meta")):
-        with contextlib.suppress(OSError), _held(mark.parent, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            shutil.rmtree(mark.parent)
+    # A live run holds a shared lock on its folder. Empty folders are skipped: their run may not have locked them yet.
+    for conda_meta in list(parent.glob("*/conda-meta")):
+        with contextlib.suppress(OSError), _flock(conda_meta.parent, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            shutil.rmtree(conda_meta.parent)
     with (
         tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder,
-        _held(Path(folder), fcntl.LOCK_SH),
+        _flock(Path(folder), fcntl.LOCK_SH),
     ):
         yield Path(folder).resolve()
 
 
 @contextlib.contextmanager
-def _held(folder: Path, how: int) -> Iterator[None]:
+def _flock(folder: Path, operation: int) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, how)
+        fcntl.flock(descriptor, operation)
         yield
     finally:
         os.close(descriptor)

@@ -1,4 +1,4 @@
-"""Verifying a target: in its environment on this machine, or laid out in a scratch folder if it is another's."""
+"""Verifying a target: in its environment here or, for another platform, laid out in a scratch folder."""
 
 from __future__ import annotations
 
@@ -22,17 +22,18 @@ from lockgen.prefix.result import Result
 from lockgen.prefix.runner import Runner
 from lockgen.prefix.scratch import scratch_prefix
 from lockgen.project.opened import open_lock, pick_target, resolve_prefix, with_groups
-from lockgen.verify.checklist import Checklist
+from lockgen.verify.running import running_checks
+from lockgen.verify.static import static_checks
 
 Mode = Literal["native", "emulated", "static"]
 
 # From the caller's shell, these could stand in for a missing package or switch off a check's assertions.
-_MISLEADING = ("PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONINSPECT")
-_SETTINGS = {
+_NOT_INHERITED = ("PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONINSPECT")
+_DEFAULT_VARIABLES = {
     "PYTHONNOUSERSITE": "1",
     "PYTHONFAULTHANDLER": "1",
     "PYTHONUNBUFFERED": "1",
-    # Or JAX takes most of a GPU's memory, which someone else may be using.
+    # Otherwise JAX takes most of a GPU's memory, which someone else may be using.
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
 
@@ -61,7 +62,7 @@ class Verification:
 
     @property
     def passed(self) -> bool:
-        return all(each.status != "failed" for each in self.results)
+        return all(result.status != "failed" for result in self.results)
 
 
 def verify(
@@ -93,8 +94,8 @@ def verify(
             raise CheckError(f"there is no environment in {prefix}", hint=f"run `{install}`")
         announce(f"reading the environment of {locked.target.name}")
         repair = "a package is faulty as published: bound it to another version" if scratch else f"run `{install}`"
-        checklist = Checklist(environment, take_inventory(prefix), repair)
-        results = list(checklist.static())
+        inventory = take_inventory(prefix)
+        results = list(static_checks(environment, inventory, repair))
         if mode == "static":
             results.append(Result("running", "skipped", "nothing was imported or run"))
         else:
@@ -103,7 +104,9 @@ def verify(
                 runner = emulator.runner(locked, prefix, variables, options.timeout)
             else:
                 runner = Runner(prefix, variables, options.timeout)
-            results += checklist.running(runner, host, skip_gpu=options.skip_gpu, announce=announce)
+            results += running_checks(
+                environment, inventory, runner, host, repair, skip_gpu=options.skip_gpu, announce=announce
+            )
     return Verification(locked.target.name, mode, None if scratch else str(prefix), tuple(results))
 
 
@@ -134,6 +137,6 @@ def _install_command(path: Path, options: Options, groups: Collection[str] | Non
 
 
 def _variables(environment: Environment, *, skip_gpu: bool, foreign: bool) -> dict[str, str]:
-    base = {**_SETTINGS, **{name: value for name, value in os.environ.items() if name not in _MISLEADING}}
+    base = {**_DEFAULT_VARIABLES, **{name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}}
     variables = activated_environment(environment.prefix, environment.locked.env, base, run_scripts=not foreign)
     return {**variables, "JAX_PLATFORMS": "cpu"} if skip_gpu else variables

@@ -9,14 +9,14 @@ class Report:
 
     def __init__(self, outcome):
         self.code, self.err, self.data = outcome.code, outcome.err, json.loads(outcome.out)
-        self.results = {each["check"]: each for each in self.data.get("results", ())}
+        self.results = {result["check"]: result for result in self.data.get("results", ())}
 
     def with_status(self, status):
-        return [check for check, each in self.results.items() if each["status"] == status]
+        return [check for check, result in self.results.items() if result["status"] == status]
 
     def text(self, check):
-        each = self.results[check]
-        return "\n".join([each["summary"], *each["details"], *each["hints"]])
+        result = self.results[check]
+        return "\n".join([result["summary"], *result["details"], *result["hints"]])
 
 
 @pytest.fixture

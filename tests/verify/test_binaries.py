@@ -31,7 +31,7 @@ def universal(*cpus):
 
 
 def test_a_real_program_is_for_this_machine():
-    own = next(each for each in read_slices(Path(shutil.which("ls"))) if each.platform == HOST_PLATFORM)
+    own = next(found for found in read_slices(Path(shutil.which("ls"))) if found.platform == HOST_PLATFORM)
     if sys.platform == "linux":
         assert (2, 2) <= own.floor <= numbers(platform.libc_ver()[1])
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 from support.runnable import HOST_PLATFORM
 
-from lockgen.verify.imports import modules_in
+from lockgen.verify.running import modules_in
 
 # The part of JAX's interface that the check uses. The real one runs in the registry tests.
 JAX = """

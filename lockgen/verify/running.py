@@ -1,0 +1,196 @@
+"""The checks that run programs in a prefix: Python, imports, JAX, and the spec's `[verify]` commands."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from lockgen.base.names import name_in
+from lockgen.base.wording import listed
+from lockgen.host.probe import Host
+from lockgen.host.resources import system_text
+from lockgen.install.environment import Environment
+from lockgen.lock.model import LockedTarget
+from lockgen.prefix.inventory import Distribution, Inventory
+from lockgen.prefix.result import Result
+from lockgen.prefix.runner import ANSWER, NotRunnable, Runner
+from lockgen.spec.interpreter import minor_of
+from lockgen.spec.model import Check
+
+_DESCRIBE = f"import platform, ssl; print('{ANSWER}' + platform.python_version(), platform.machine())"
+_IMPORT = f"import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)\nprint('{ANSWER}done')"
+# Careless wheels install these at the top level.
+_STRAYS = {"benchmarks", "build", "conftest", "doc", "docs", "examples", "scripts", "setup", "test", "tests", "tools"}
+_WRONG_BACKEND = "lockgen-backend: "
+# It has to run on old JAX and on Python 3.8. Its argument is the promised backend, or empty.
+_JAX_PROGRAM = f"""
+import sys
+import jax
+import jax.numpy as jnp
+
+promised = sys.argv[1]
+result = jax.jit(jax.grad(lambda x: (x @ x).sum()))(jnp.ones((8, 8)))
+assert result.tolist() == [[16.0] * 8] * 8, "a jitted gradient came out as %s" % result
+(device,) = result.devices() if hasattr(result, "devices") else jax.devices()[:1]
+if promised and device.platform.lower() not in (promised.lower(), promised.replace("cuda", "gpu")):
+    print({_WRONG_BACKEND!r} + device.platform, flush=True)
+    try:
+        jax.devices(promised)
+    except RuntimeError as error:
+        sys.exit(str(error))
+    sys.exit(1)
+kind = "" if device.device_kind == device.platform else " (%s)" % device.device_kind
+print({ANSWER!r} + "jax %s ran a jitted gradient on %s%s" % (jax.__version__, device.platform, kind))
+"""
+# Plain `python -c` keeps no source, which tracebacks want, and which chex, numba and TensorFlow read through inspect.
+_WITH_SOURCE = """
+def __lockgen_compile():
+    import linecache, sys, traceback
+    source, name = sys.argv.pop(), sys.argv.pop()
+    linecache.cache[name] = (len(source), None, source.splitlines(True), name)
+    sys.excepthook = lambda kind, error, frames: traceback.print_exception(kind, error, frames.tb_next)
+    return compile(source, name, "exec")
+exec(__lockgen_compile())
+"""
+
+
+def running_checks(
+    environment: Environment,
+    inventory: Inventory,
+    runner: Runner,
+    host: Host,
+    repair: str,
+    *,
+    skip_gpu: bool,
+    announce: Callable[[str], None],
+) -> Iterator[Result]:
+    """`repair` is the hint for a damaged prefix."""
+    locked, spec = environment.locked, environment.opened.spec
+    if locked.python:
+        yield (python := check_python(locked, runner, repair))
+        if python.status == "failed":
+            yield Result("the rest", "skipped", "it needs Python")
+            return
+        for distribution in named_distributions(locked, inventory):
+            announce(f"importing {distribution.name}")
+            yield check_import(distribution, locked, runner)
+        if locked.provider("jax") or locked.conda_package("jax"):
+            announce("running JAX")
+            yield from check_jax(locked, runner, host, skip_gpu=skip_gpu)
+    if spec is None:
+        yield Result("[verify]", "skipped", "the spec, which holds these checks, is not beside the lock")
+        return
+    for check in spec.select([locked.target.name])[0].checks:
+        announce(f"running the check {check.name}")
+        yield run_check(check, runner, spec.folder.resolve())
+
+
+def check_python(locked: LockedTarget, runner: Runner, repair: str) -> Result:
+    outcome = runner.python(_DESCRIBE)
+    version, _, machine = (outcome.answer(ANSWER) or "unknown unknown").partition(" ")
+    expected = (minor_of(locked.python or ""), locked.target.machine)
+    if outcome.failure is None and (minor_of(version), machine) != expected:
+        summary = f"is {version} on {machine}, but {locked.python} on {locked.target.machine} is locked"
+        return Result("python", "failed", summary, hints=(repair,))
+    return outcome.result("python", f"{version} on {machine}", [repair])
+
+
+def named_distributions(locked: LockedTarget, inventory: Inventory) -> list[Distribution]:
+    """Those that the spec names; or, in another tool's lock, those that nothing else depends on."""
+    names = set(map(name_in, locked.requested))
+    conda_names = set(map(name_in, locked.requested_conda))
+    if not locked.target.glibc and not locked.target.macos:
+        needed = {name for package in locked.packages for name in package.dependencies}
+        names = conda_names = {package.name for package in locked.packages} - needed
+    return [
+        distribution
+        for distribution in inventory.distributions
+        if distribution.name in names
+        or (distribution.owner.manager == "conda" and distribution.owner.name in conda_names)
+    ]
+
+
+def check_import(distribution: Distribution, locked: LockedTarget, runner: Runner) -> Result:
+    check, start = f"import {distribution.name}", distribution.site + "/"
+    paths = [path.removeprefix(start) for path in distribution.owner.files if path.startswith(start)]
+    provider = locked.provider(distribution.name)
+    # From a pack, an editable project is installed whole.
+    if provider and provider.editable and any(path.endswith(".pth") for path in paths):
+        paths = _editable_sources(distribution.name, runner.prefix / distribution.site, paths)
+    modules = modules_in(distribution.name, paths)
+    if not modules:
+        return Result(check, "skipped", "it lists no Python module")
+    outcome = runner.python(_IMPORT, *modules)
+    if outcome.failure is None and outcome.answer(ANSWER) is None:
+        return Result(check, "failed", "ended the interpreter while it was being imported")
+    return outcome.result(check, listed(modules))
+
+
+def _editable_sources(name: str, site: Path, paths: Iterable[str]) -> list[str]:
+    """An editable project's files only point at its modules: by name, or through a folder in a .pth file."""
+    found = []
+    for path in paths:
+        if path.endswith(".dist-info/top_level.txt"):
+            found += [f"{module}.py" for module in system_text(site / path).split()]
+        elif path.endswith(".pth"):
+            for folder in (Path(line) for line in system_text(site / path).splitlines() if line.startswith("/")):
+                # Packages only: a loose file in a project's root is more likely a script.
+                found += [f"{init.parent.name}/__init__.py" for init in folder.glob("*/__init__.py")]
+    # Fall back on the project's name, so that one whose source is gone fails rather than being skipped.
+    return found if modules_in(name, found) else [f"{name.replace('-', '_')}.py"]
+
+
+def modules_in(distribution: str, paths: Iterable[str]) -> list[str]:
+    """The outermost modules among these files. Importing a namespace package proves nothing, so go inside those."""
+    found = set()
+    for path in paths:
+        if match := re.fullmatch(r"([\w/]+?)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.so)", path):
+            found.add(tuple(match[1].split("/")))
+    outermost = [parts for parts in found if not any(parts[:length] in found for length in range(1, len(parts)))]
+    names = sorted(".".join(parts) for parts in outermost if all(map(str.isidentifier, parts)))
+    namesake = [name for name in names if re.sub(r"[_.]", "-", name.lower()) == distribution]
+    # A bundled library, as opposed to an extension module, has a name like libfoo.so.
+    public = [
+        name for name in names if not re.search(r"(^|\.)_|\.lib\w+$", name) and _STRAYS.isdisjoint(name.split("."))
+    ]
+    return namesake or public or [name for name in names if re.fullmatch(r"_[^_.]\w*", name)]
+
+
+def promised_backend(locked: LockedTarget) -> str | None:
+    """JAX's name for the GPU backend that this target must use."""
+    return "cuda" if locked.target.promises_cuda else "METAL" if locked.provider("jax-metal") else None
+
+
+def check_jax(locked: LockedTarget, runner: Runner, host: Host, *, skip_gpu: bool) -> list[Result]:
+    """One result for whether JAX runs and, where a GPU is promised, one for whether it runs there."""
+    promised = promised_backend(locked)
+    outcome = runner.python(_JAX_PROGRAM, "" if skip_gpu else promised or "")
+    if actual := outcome.answer(_WRONG_BACKEND):
+        output = "\n".join(line for line in outcome.output.splitlines() if _WRONG_BACKEND not in line)
+        failure = f"JAX runs on {actual}, but {locked.target.name} promises {promised}"
+        cause = "run `lockgen doctor` on the spec to find out why"
+        if promised == "cuda" and host.cuda is None:
+            cause = "this machine has no NVIDIA driver; to check everything else, pass --skip-gpu"
+        gpu = replace(replace(outcome, failure=failure, output=output).result("gpu", ""), hints=(cause,))
+        return [Result("jax", "passed", f"ran a jitted gradient on {actual}"), gpu]
+    if outcome.failure is None and outcome.answer(ANSWER) is None:
+        outcome = replace(outcome, failure="ended before it gave a result")
+    ran = outcome.result("jax", outcome.answer(ANSWER) or "")
+    if promised is None:
+        return [ran]
+    if skip_gpu or outcome.failure:
+        return [ran, Result("gpu", "skipped", f"{promised} is promised, and was not checked")]
+    return [ran, Result("gpu", "passed", f"JAX uses {promised}, as promised")]
+
+
+def run_check(check: Check, runner: Runner, spec_folder: Path) -> Result:
+    name, command = f"verify.{check.name}", check.command
+    if len(command) == 3 and command[:2] == ("python", "-c"):
+        command = ("python", "-c", _WITH_SOURCE, f"<{name}>", command[2])
+    try:
+        outcome = runner.run(command, spec_folder)
+    except NotRunnable as reason:
+        return Result(name, "skipped", str(reason))
+    return outcome.result(name, "exited with 0", [f"this check is at {check.origin}"])
