@@ -11,7 +11,7 @@ from lockgen.cli import output
 from lockgen.cli.diff_output import as_json as changes_as_json
 from lockgen.cli.diff_output import show_changes
 from lockgen.lock.diff import changes
-from lockgen.lock.summary import named_versions, summary
+from lockgen.lock.model import named_versions, summary
 
 if TYPE_CHECKING:
     from lockgen import Lock, Resolution, Spec

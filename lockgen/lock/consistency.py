@@ -1,4 +1,4 @@
-"""Is a locked target closed and consistent? This shares no code with the solver, so it can catch it out."""
+"""Is every requirement in a locked target met? This shares no code with the solver, so it can find its bugs."""
 
 from __future__ import annotations
 
@@ -56,7 +56,11 @@ class Contents:
         self._extras = {extra for package in locked.packages for extra in package.extras}
         self._conda = {
             **locked.target.virtual_packages(),
-            **{each.name: (each.version, each.build) for each in locked.packages if each.manager == "conda"},
+            **{
+                package.name: (package.version, package.build)
+                for package in locked.packages
+                if package.manager == "conda"
+            },
         }
 
     def unmet(self, text: str, who: str, *, optional: bool = False) -> list[str]:
@@ -89,7 +93,7 @@ class Contents:
         return [] if spec.matches(record) else [f"{who} needs {text}, but {name} {version} {build} is locked"]
 
 
-# Targets repeat each other's requirements.
+# The targets of a lock have mostly the same requirements, so parse them once.
 _requirement = cache(Requirement)
 _version = cache(Version)
 

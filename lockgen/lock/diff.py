@@ -32,7 +32,7 @@ class Pin:
 
 @dataclass(frozen=True)
 class Change:
-    """`kind` tells of the version first, so an upgrade may be a change of source too: see `flags`."""
+    """A new version decides `kind`. If the source changed as well, `flags` says so."""
 
     target: str
     name: str
@@ -57,7 +57,7 @@ class Change:
 
 def changes(old: Lock | None, new: Lock) -> list[Change]:
     """By target and name. A distribution that moves between conda and an index is one change."""
-    names = {each.target.name for lock in (old, new) if lock for each in lock.targets}
+    names = {locked.target.name for lock in (old, new) if lock for locked in lock.targets}
     found = (change for name in names for change in _of_target(name, _packages(old, name), _packages(new, name)))
     return sorted(found, key=lambda change: (change.target, change.name, change.kind))
 
@@ -68,13 +68,13 @@ def _packages(lock: Lock | None, target: str) -> list[LockedPackage]:
 
 
 def _of_target(target: str, old: list[LockedPackage], new: list[LockedPackage]) -> Iterator[Change]:
-    before, after = ({(each.manager, each.name): each for each in side} for side in (old, new))
-    provided, provides = ({name: each for each in side for name in each.distributions} for side in (old, new))
-    followed = set()
+    before, after = ({(package.manager, package.name): package for package in side} for side in (old, new))
+    provided, provides = ({name: package for package in side for name in package.distributions} for side in (old, new))
+    switched = set()
     for name in provided.keys() & provides.keys():
         was, now = provided[name], provides[name]
         if was.manager != now.manager:
-            followed |= {(was.manager, was.name), (now.manager, now.name)}
+            switched |= {(was.manager, was.name), (now.manager, now.name)}
             pins = _pin(was, was.distributions[name]), _pin(now, now.distributions[name])
             yield Change(target, name, _kind(*pins, conda=False) or "changed source", *pins)
     for key in before.keys() | after.keys():
@@ -83,7 +83,7 @@ def _of_target(target: str, old: list[LockedPackage], new: list[LockedPackage]) 
             pins = _pin(before[key]), _pin(after[key])
             if kind := _kind(*pins, conda=manager == "conda"):
                 yield Change(target, name, kind, *pins)
-        elif key in followed:
+        elif key in switched:
             continue
         elif key in after:
             yield Change(target, name, "added", None, _pin(after[key]))

@@ -12,7 +12,7 @@ from lockgen.lock.model import LockedPackage, LockedTarget
 
 @dataclass(frozen=True)
 class Dependency:
-    """A requirement that a locked package meets. With no holder, the spec or the target has it."""
+    """A requirement that a locked package meets. `holder` has the requirement; None means the spec or the target."""
 
     holder: LockedPackage | None
     package: LockedPackage
@@ -28,8 +28,8 @@ class Dependency:
 
 
 def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
-    conda = {each.name: each for each in locked.packages if each.manager == "conda"}
-    providers = {name: each for each in locked.packages for name in each.distributions}
+    conda = {package.name: package for package in locked.packages if package.manager == "conda"}
+    providers = {name: package for package in locked.packages for name in package.distributions}
 
     def on(
         packages: dict[str, LockedPackage],
@@ -56,8 +56,8 @@ def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
                 yield from on(conda, holder, f"{name} {bounds}".strip())
                 continue
             text = name if bounds in ("", "*") else f"{name}{bounds}"
-            # A wheel's dependencies include those of its extras, which are better told by extra.
-            if all(re.sub(r"\[.*\]", "", each) != text for _, each in added):
+            # A wheel's dependencies include those of its extras. Those are yielded below, with the extra's name.
+            if all(re.sub(r"\[.*\]", "", requirement) != text for _, requirement in added):
                 yield from on(providers, holder, text)
         for extra, text in added:
             yield from on(providers, holder, text, extra=extra)

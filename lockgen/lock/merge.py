@@ -24,10 +24,9 @@ from packaging.version import Version
 from lockgen.base import limits
 from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
-from lockgen.lock import layout
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.plain_yaml import load_yaml
-from lockgen.lock.read import parse_lock, read_lock
+from lockgen.lock.read import COMPANIONS_KEY, FORMAT_KEY, NAME_KEY, package_key, parse_lock, read_lock, target_key
 from lockgen.lock.revisions import merge_stages
 
 _MARKER = re.compile(r"^(<{7,}|\|{7,}|={7,}|>{7,})(?: .*)?$", re.MULTILINE)
@@ -37,7 +36,8 @@ _OURS, _THEIRS = "<", "="
 def read_sides(path: str | os.PathLike[str]) -> list[Lock]:
     """The lock alone; or ours and then theirs, if a merge left conflict markers or a package twice.
 
-    Both sides have the moves that only one made. They are pins to prefer: neither need be consistent.
+    A package that only one branch changed has that change on both sides. The sides may be inconsistent, so they
+    serve only as versions for a solve to prefer.
     """
     path = Path(path)
     try:
@@ -58,8 +58,7 @@ def _sides(path: Path) -> list[Lock]:
     sides = []
     for at, (lock, companions) in enumerate(_file_sides(path)):
         # The other side may have deleted a target, and its file with it.
-        others = [each for file in companions if file.exists() for each in _file_sides(file)[at][0].targets]
-        sides.append(replace(lock, targets=tuple(sorted([*lock.targets, *others], key=lambda each: each.target.name))))
+        sides.append(lock.joined(_file_sides(file)[at][0] for file in companions if file.exists()))
     return sides
 
 
@@ -71,12 +70,15 @@ def _file_sides(file: Path) -> list[tuple[Lock, list[Path]]]:
             # The base of a criss-cross merge has markers of its own.
             before = parse_lock(base, file)[0] if base and not _MARKER.search(base) else None
             (one, its_files), (other, other_files) = parse_lock(ours, file), parse_lock(theirs, file)
-            return [(_caught_up(one, other, before), its_files), (_caught_up(other, one, before), other_files)]
+            return [
+                (_with_changes_of(one, other, before), its_files),
+                (_with_changes_of(other, one, before), other_files),
+            ]
     return [_salvaged(_side_of(text, side), file, last_wins=side == _THEIRS) for side in (_OURS, _THEIRS)]
 
 
-def _caught_up(own: Lock, other: Lock, base: Lock | None) -> Lock:
-    """With the other side's pin wherever only that side moved it, lest a merge undo an upgrade."""
+def _with_changes_of(own: Lock, other: Lock, base: Lock | None) -> Lock:
+    """Take the packages that only the other branch changed, so that the merge does not undo its upgrades."""
     before, theirs = _by_key(base), _by_key(other)
 
     def current(target: str, package: LockedPackage) -> LockedPackage:
@@ -85,19 +87,24 @@ def _caught_up(own: Lock, other: Lock, base: Lock | None) -> Lock:
         return moved if was and moved and package.url == was.url != moved.url else package
 
     targets = (
-        replace(each, packages=tuple(current(each.target.name, package) for package in each.packages))
-        for each in own.targets
+        replace(locked, packages=tuple(current(locked.target.name, package) for package in locked.packages))
+        for locked in own.targets
     )
     return replace(own, targets=tuple(targets))
 
 
 def _by_key(lock: Lock | None) -> dict[tuple[str, str, str], LockedPackage]:
     targets = lock.targets if lock else ()
-    return {(locked.target.name, each.manager, each.name): each for locked in targets for each in locked.packages}
+    return {
+        (locked.target.name, package.manager, package.name): package
+        for locked in targets
+        for package in locked.packages
+    }
 
 
 def _side_of(text: str, side: str) -> str:
-    # The part that we are in, for each open conflict. A criss-cross merge nests one in the base's part.
+    # For each open conflict, the marker of the section that this line is in.
+    # A criss-cross merge nests one in the base's part.
     parts: list[str] = []
     kept = []
     for line in text.split("\n"):
@@ -112,10 +119,11 @@ def _side_of(text: str, side: str) -> str:
 
 
 def _salvaged(text: str, path: Path, *, last_wins: bool) -> tuple[Lock, list[Path]]:
+    """Parse the entries one at a time, and keep those that are valid."""
     head, *rest = re.split(r"^package:.*\n", text, maxsplit=1, flags=re.MULTILINE)
     metadata = _mapping(_mapping(_loaded(head)).get("metadata"))
     custom = _mapping(metadata.get("custom_metadata"))
-    shared = {key: custom[key] for key in (layout.FORMAT_KEY, layout.NAME_KEY, layout.COMPANIONS_KEY) if key in custom}
+    shared = {key: custom[key] for key in (FORMAT_KEY, NAME_KEY, COMPANIONS_KEY) if key in custom}
 
     def parsed(platforms: list[str], entries: list[object], *keys: str, **more: object) -> tuple[Lock, list[Path]]:
         details = {**shared, **{key: custom[key] for key in keys if key in custom}}
@@ -133,10 +141,10 @@ def _salvaged(text: str, path: Path, *, last_wins: bool) -> tuple[Lock, list[Pat
     for entry in reversed(entries) if last_wins else entries:
         platform, manager, name = (str(entry.get(key)) for key in ("platform", "manager", "name"))
         with contextlib.suppress(InputError):
-            keys = layout.target_key(platform), layout.package_key(platform, manager, name)
+            keys = target_key(platform), package_key(platform, manager, name)
             for locked in parsed([platform], [entry], *keys)[0].targets:
                 targets[platform] = locked
-                if _is_its_own_file(locked.packages[0], platform):
+                if _url_matches_entry(locked.packages[0], platform):
                     _add(packages.setdefault(platform, {}), locked.packages[0])
     found = (
         replace(targets[platform], packages=tuple(kept[key] for key in sorted(kept)))
@@ -160,13 +168,13 @@ def _entries(text: str) -> Iterator[dict[str, Any]]:
     for chunk in re.split(r"^(?= *- name:)", text, flags=re.MULTILINE):
         lines = textwrap.dedent(chunk).replace("- ", "  ", 1).split("\n")
         keys = [line.partition(":")[0] if re.match(r"  \w+:", line) else None for line in lines]
-        # From a key that comes again, the lines are those of a package that has lost its head.
+        # A repeated key starts another package, whose `- name:` line the merge dropped.
         end = next((at for at, key in enumerate(keys) if key and key in keys[:at]), len(lines))
         if entry := _mapping(_loaded("\n".join(lines[:end]))):
             yield entry
 
 
-def _is_its_own_file(package: LockedPackage, platform: str) -> bool:
+def _url_matches_entry(package: LockedPackage, platform: str) -> bool:
     if package.kind == "conda":
         stem = package.file_name.rpartition("-")[0]
         return stem == f"{package.name}-{package.version}" and package.url.split("/")[-2:-1] in ([platform], ["noarch"])

@@ -1,14 +1,15 @@
-"""A lock, apart from the shape of its file."""
+"""A lock in memory. `read` and `write` know the format of its file."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from packaging.utils import canonicalize_name
 
 from lockgen.base.locations import file_name, is_url
+from lockgen.base.names import name_in
 from lockgen.spec.targets import Target
 
 Manager = Literal["conda", "pip"]
@@ -67,7 +68,7 @@ class LockedPackage:
     declared: str | None = None
     # For a conda package that is built where it is installed: what the build needs to know.
     recipe: Mapping[str, str] = field(default_factory=dict)
-    # Such a package's PEP 508 requirements, which a wheel or a conda package may meet.
+    # A recipe package's PEP 508 requirements, which a wheel or a conda package may meet.
     requires: tuple[str, ...] = ()
 
     @property
@@ -122,10 +123,10 @@ class LockedTarget:
         return package.version if package else None
 
     def conda_package(self, name: str) -> LockedPackage | None:
-        return next((each for each in self.packages if each.manager == "conda" and each.name == name), None)
+        return next((package for package in self.packages if package.manager == "conda" and package.name == name), None)
 
     def provider(self, distribution: str) -> LockedPackage | None:
-        return next((each for each in self.packages if distribution in each.distributions), None)
+        return next((package for package in self.packages if distribution in package.distributions), None)
 
     @property
     def needs_lockgen(self) -> bool:
@@ -146,13 +147,54 @@ class Lock:
     by_lockgen: bool = True
 
     def target(self, name: str) -> LockedTarget | None:
-        return next((each for each in self.targets if each.target.name == name), None)
+        return next((locked for locked in self.targets if locked.target.name == name), None)
+
+    def joined(self, companions: Iterable[Lock]) -> Lock:
+        """With the targets of its companion files, all sorted by name."""
+        targets = (locked for lock in (self, *companions) for locked in lock.targets)
+        return replace(self, targets=tuple(sorted(targets, key=lambda locked: locked.target.name)))
 
     def packages_of(self, locked: LockedTarget) -> list[LockedPackage]:
         """Another tool's lock does not say what a conda package provides, so its name is taken as a guess."""
         return [
-            replace(each, provides={canonicalize_name(each.name): each.version})
-            if not self.by_lockgen and each.manager == "conda" and "python" in each.dependencies
-            else each
-            for each in locked.packages
+            replace(package, provides={canonicalize_name(package.name): package.version})
+            if not self.by_lockgen and package.manager == "conda" and "python" in package.dependencies
+            else package
+            for package in locked.packages
         ]
+
+
+def named_versions(locked: LockedTarget) -> dict[str, tuple[str, str]]:
+    """Version and source of Python and of each package that the spec names."""
+    rows: dict[str, tuple[str, str]] = {}
+    distributions = list(map(name_in, locked.requested))
+    for name in distributions:
+        if provider := locked.provider(name):
+            rows[name] = (provider.distributions[name], provider.kind)
+    for name in ["python", *map(name_in, locked.requested_conda)]:
+        if package := locked.conda_package(name):
+            namesake = name in distributions and name not in package.provides
+            rows[f"{name} (conda)" if namesake else name] = (package.version, package.kind)
+    return rows
+
+
+def summary(locked: LockedTarget) -> dict[str, object]:
+    """The target as `--json` shows it."""
+    return {
+        "platform": locked.target.platform,
+        "python": locked.python,
+        "named": {
+            name: {"version": version, "source": source} for name, (version, source) in named_versions(locked).items()
+        },
+        "env": dict(locked.env),
+        "packages": [
+            {
+                "name": package.name,
+                "version": package.version,
+                "source": package.kind,
+                "url": package.url,
+                "provides": dict(package.distributions),
+            }
+            for package in locked.packages
+        ],
+    }

@@ -1,12 +1,18 @@
-"""YAML as strings, lists and mappings, within the limits on a lock.
+"""Reading and writing the YAML that locks are made of: strings, lists and mappings.
 
-It is built from the parser's events, so that values are counted before they fill the memory.
+The reader builds values from the parser's events, so that it can stop at the size limits before memory fills up.
+
+The writer gives the same bytes on every host. PyYAML's emitter would take a quarter of a warm solve, and libyaml's,
+which only some hosts have, wraps and quotes differently. So ordinary text is laid out here, exactly as PyYAML does
+it, and PyYAML writes any document that holds something else.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -39,7 +45,7 @@ def load_yaml(text: str) -> object:
     limits.LOCK.check(len(text))
     documents = _Collection(yaml.StreamStartEvent(), 0)
     unfinished = [documents]
-    # Each with its size, which is counted again wherever an alias stands for it.
+    # The value and size of each anchor. An alias adds that size again, which stops a "billion laughs" file.
     anchors: dict[str | None, tuple[object, int]] = {}
     size = 0
     value: object
@@ -89,3 +95,74 @@ def yaml_problem(
 
 def _invalid(problem: str, event: yaml.Event) -> yaml.YAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)  # type: ignore[arg-type]
+
+
+# A YAML 1.2 reader takes a hash such as 123e45 for a number, though PyYAML does not.
+_NUMBER = re.compile(r"\d+(\.\d*)?[eE]\d+|0o\d+|\d+")
+_NOT_PLAIN = re.compile(r"""^(?:$|[ #,\[\]{}&*!|>'"%@`]|[-?:](?: |$)|---|\.\.\.)|[ :]$|: | #""")
+# PyYAML writes a longer key on a line of its own.
+_LONGEST_KEY = 120
+
+
+class _Unusual(Exception):
+    pass
+
+
+def yaml_text(document: Mapping[str, object]) -> str:
+    try:
+        return "\n".join(_lines(document, "", "")) + "\n"
+    except _Unusual:
+        return by_pyyaml(document)
+
+
+def by_pyyaml(document: Mapping[str, object]) -> str:
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: object) -> bool:
+            return True
+
+    def represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style="'" if _NUMBER.fullmatch(text) else None)
+
+    Dumper.add_representer(str, represent_text)
+    return yaml.dump(document, Dumper=Dumper, sort_keys=False, width=1 << 30)
+
+
+def _lines(mapping: Mapping[str, object], lead: str, indent: str) -> Iterator[str]:
+    """`lead` begins the first line, and `indent` the others."""
+    for key, value in mapping.items():
+        if not 0 < len(key) <= _LONGEST_KEY:
+            raise _Unusual
+        head, lead = f"{lead}{_text(key)}:", indent
+        if isinstance(value, dict) and value:
+            yield head
+            yield from _lines(value, indent + "  ", indent + "  ")
+        elif isinstance(value, list) and value:
+            yield head
+            for item in value:
+                if isinstance(item, dict) and item:
+                    yield from _lines(item, indent + "- ", indent + "  ")
+                else:
+                    yield f"{indent}- {_scalar(item)}"
+        else:
+            yield f"{head} {_scalar(value)}"
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, str):
+        return _text(value)
+    if isinstance(value, int) or value in ({}, []):
+        return str(value).lower()
+    raise _Unusual
+
+
+@cache
+def _text(text: str) -> str:
+    if not (text.isascii() and text.isprintable()):
+        raise _Unusual
+    if _NOT_PLAIN.search(text) or _NUMBER.fullmatch(text) or _reads_as_another_type(text):
+        return "'" + text.replace("'", "''") + "'"
+    return text
+
+
+def _reads_as_another_type(text: str) -> bool:
+    return any(pattern.match(text) for _, pattern in yaml.resolver.Resolver.yaml_implicit_resolvers.get(text[0], ()))

@@ -15,7 +15,6 @@ from lockgen.base import limits
 from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
 from lockgen.base.locations import file_name, is_parsable
-from lockgen.lock import layout
 from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, Manager, RuleBound
 from lockgen.lock.plain_yaml import read_yaml
 from lockgen.spec.model import LOCK_SUFFIX
@@ -23,9 +22,16 @@ from lockgen.spec.targets import PLATFORMS, Target
 
 T = TypeVar("T")
 
+FORMAT = 1
+
+# lockgen's own data lies under these keys of `metadata.custom_metadata`.
+FORMAT_KEY = "lockgen.format"
+NAME_KEY = "lockgen.name"
+COMPANIONS_KEY = "lockgen.companions"
+
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
-_MEND = "run `lockgen solve` on its spec, which keeps both sides' versions where they fit"
-_REMEDY = "restore it from version control, or write it anew with `lockgen solve SPEC --upgrade`"
+_MERGE_HINT = "run `lockgen solve` on its spec, which keeps both sides' versions where they fit"
+_INVALID_HINT = "restore it from version control, or write it anew with `lockgen solve SPEC --upgrade`"
 
 
 class NewerFormatError(InputError):
@@ -36,12 +42,24 @@ class _Malformed(Exception):
     pass
 
 
+def target_key(platform: str) -> str:
+    return f"lockgen.{platform}"
+
+
+def package_key(platform: str, manager: str, name: str) -> str:
+    return f"lockgen.{platform}.{manager}.{name}"
+
+
+def companion_path(path: Path, target_name: str) -> Path:
+    """The format has one target per platform, so a second target for a platform gets a file of its own."""
+    return path.with_name(f"{path.name.removesuffix(LOCK_SUFFIX)}.{target_name}{LOCK_SUFFIX}")
+
+
 def read_lock(path: str | os.PathLike[str]) -> Lock:
     """Read a lock, with the targets that lie in files beside it."""
     path = Path(path)
     lock, companions = _read_file(path)
-    others = [each for file in companions for each in _read_file(file)[0].targets]
-    return replace(lock, targets=tuple(sorted([*lock.targets, *others], key=lambda each: each.target.name)))
+    return lock.joined(_read_file(file)[0] for file in companions)
 
 
 def companions_of(path: Path) -> list[Path]:
@@ -56,18 +74,18 @@ def parse_lock(text: str, path: Path) -> tuple[Lock, list[Path]]:
     """One file's text as a lock, and the files that hold its other targets."""
     if marker := re.search(r"^<<<<<<< ", text, re.MULTILINE):
         line = text.count("\n", 0, marker.start()) + 1
-        raise InputError(f"{path}:{line}: the lock has an unresolved merge conflict", hint=_MEND)
-    document = read_yaml(text, path, hint=_REMEDY)
+        raise InputError(f"{path}:{line}: the lock has an unresolved merge conflict", hint=_MERGE_HINT)
+    document = read_yaml(text, path, hint=_INVALID_HINT)
     try:
         return _lock(_expect(document, dict, "the file"), path)
     except limits.LimitError as error:
         raise limits.LimitError(error.cause, path) from error
     except _Malformed as error:
-        raise InputError(f"{path}: not a valid lock: {error}", hint=_REMEDY) from error
+        raise InputError(f"{path}: not a valid lock: {error}", hint=_INVALID_HINT) from error
 
 
 def _expect(value: object, kind: type[T], key: str, *, free: bool = False) -> T:
-    """`free` text is never parsed for a version."""
+    """`free` is for text that is never parsed as a version or a requirement, and so has looser limits."""
     if not isinstance(value, kind):
         wanted = {dict: "a mapping", list: "a list", str: "a string", bool: "true or false"}[kind]
         raise _Malformed(f"{key} is missing" if value is None else f"{key} should be {wanted}")
@@ -106,7 +124,7 @@ def _embedded(custom: dict[str, str], key: str, kind: type[T]) -> T:
     try:
         value = json.loads(custom[key])
         if "\\u" in custom[key]:
-            json.dumps(value, ensure_ascii=False).encode()  # JSON can spell half a character, which nothing can print.
+            json.dumps(value, ensure_ascii=False).encode()  # Fails on a lone surrogate, which could not be printed.
         return _expect(value, kind, key)
     except (ValueError, RecursionError) as error:
         raise _Malformed(f"custom_metadata.{key} is not valid JSON") from error
@@ -116,9 +134,9 @@ def _lock(document: dict[str, Any], path: Path) -> tuple[Lock, list[Path]]:
     _matching(document.get("version"), "1", "version")
     metadata = _expect(document.get("metadata"), dict, "metadata")
     custom = _string_map(_present(metadata.get("custom_metadata")), "metadata.custom_metadata", free=True)
-    if int(_matching(custom.get(layout.FORMAT_KEY, "0"), r"[0-9]{1,9}", layout.FORMAT_KEY)) > layout.FORMAT:
+    if int(_matching(custom.get(FORMAT_KEY, "0"), r"[0-9]{1,9}", FORMAT_KEY)) > FORMAT:
         raise NewerFormatError(
-            f"{path} is in lockgen's format {custom[layout.FORMAT_KEY]}; this lockgen reads up to {layout.FORMAT}",
+            f"{path} is in lockgen's format {custom[FORMAT_KEY]}; this lockgen reads up to {FORMAT}",
             hint="upgrade lockgen",
         )
     platforms = _strings(_expect(metadata.get("platforms"), list, "metadata.platforms"), "metadata.platforms")
@@ -138,7 +156,7 @@ def _lock(document: dict[str, Any], path: Path) -> tuple[Lock, list[Path]]:
         for channel in _expect(metadata.get("channels") or [], list, "metadata.channels")
     )
     lock = Lock(
-        name=custom.get(layout.NAME_KEY) or path.name.removesuffix(LOCK_SUFFIX).removesuffix(".yml"),
+        name=custom.get(NAME_KEY) or path.name.removesuffix(LOCK_SUFFIX).removesuffix(".yml"),
         source=next(iter(_strings(metadata.get("sources"), "metadata.sources")), ""),
         channels=tuple(_address(channel, "a channel's url") for channel in channels),
         targets=tuple(
@@ -146,10 +164,10 @@ def _lock(document: dict[str, Any], path: Path) -> tuple[Lock, list[Path]]:
             for platform, found in packages.items()
             if platform in PLATFORMS
         ),
-        by_lockgen=layout.FORMAT_KEY in custom,
+        by_lockgen=FORMAT_KEY in custom,
     )
-    names = (_matching(name, _NAME, layout.COMPANIONS_KEY) for name in _embedded(custom, layout.COMPANIONS_KEY, list))
-    return lock, [layout.companion_path(path, name) for name in names]
+    names = (_matching(name, _NAME, COMPANIONS_KEY) for name in _embedded(custom, COMPANIONS_KEY, list))
+    return lock, [companion_path(path, name) for name in names]
 
 
 def _present(value: object) -> object:
@@ -167,12 +185,12 @@ def _package(entry: dict[str, Any], key: str, custom: dict[str, str]) -> tuple[s
     platform = _expect(entry.get("platform"), str, f"{key}.platform")
     hashes = _expect(entry.get("hash") or {}, dict, f"{key}.hash")
     dependencies = _string_map(entry.get("dependencies"), f"{key}.dependencies")
-    details_key = layout.package_key(platform, manager, name)
+    details_key = package_key(platform, manager, name)
     details = _embedded(custom, details_key, dict)
     url = _address(entry.get("url"), f"{key}.url")
     if manager == "pip":
         if (wheel := file_name(url)).endswith(".whl"):
-            limits.WHEEL_NAME.check(len(wheel))  # Its tags multiply.
+            limits.WHEEL_NAME.check(len(wheel))  # Compressed tags such as py2.py3 expand to their product.
         name = canonicalize_name(name)
         dependencies = {canonicalize_name(other): bound for other, bound in dependencies.items()}
     # conda-lock puts a commit where the hash of a package from git would be.
@@ -234,8 +252,8 @@ def _rule_bounds(details: dict[str, Any], key: str) -> tuple[RuleBound, ...]:
 
 
 def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str, str]) -> LockedTarget:
-    key = layout.target_key(platform)
-    if layout.FORMAT_KEY not in custom:
+    key = target_key(platform)
+    if FORMAT_KEY not in custom:
         return LockedTarget(Target(platform, platform), packages)
     details = _embedded(custom, key, dict)
     settings = _expect(details.get("target"), dict, f"custom_metadata.{key}.target")

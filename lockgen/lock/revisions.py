@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 from lockgen.base.errors import InputError, Problem, SystemFault
@@ -29,17 +28,17 @@ def lock_at(path: Path, revision: str) -> Lock | None:
         try:
             return None if text is None else parse_lock(text, file)
         except InputError as error:
-            raise InputError(Problem(f"at {revision}, {each.message}") for each in error.problems) from error
+            raise InputError(Problem(f"at {revision}, {problem.message}") for problem in error.problems) from error
 
     if not (main := parsed(path)):
         return None
     lock, companions = main
-    targets = list(lock.targets)
+    others = []
     for file in companions:
         if not (companion := parsed(file)):
             raise InputError(f"at {revision}, {path} names {file.name}, which was not committed")
-        targets += companion[0].targets
-    return replace(lock, targets=tuple(sorted(targets, key=lambda each: each.target.name)))
+        others.append(companion[0])
+    return lock.joined(others)
 
 
 def merge_stages(file: Path) -> tuple[str | None, ...]:
@@ -72,6 +71,9 @@ def _text(file: Path, source: str) -> str | None:
 
 
 def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    """Here the user's own repository is meant. But GIT_DIR alone, as a hook has it, would make `folder` its top."""
+    """Run git in the user's repository, keeping the variables that a git hook sets.
+
+    GIT_DIR is kept only with GIT_WORK_TREE: alone, it would make git take `folder` for the top of the work tree.
+    """
     names = ("GIT_INDEX_FILE", *(("GIT_DIR", "GIT_WORK_TREE") if "GIT_WORK_TREE" in os.environ else ()))
     return run_git("-C", folder, *arguments, variables={name: os.environ[name] for name in names if name in os.environ})

@@ -15,10 +15,18 @@ from typing import Any
 from lockgen.base.errors import InputError
 from lockgen.base.files import write_atomically
 from lockgen.base.locations import GitSource
-from lockgen.lock import layout
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
-from lockgen.lock.read import companions_of
-from lockgen.lock.yaml_text import yaml_text
+from lockgen.lock.plain_yaml import yaml_text
+from lockgen.lock.read import (
+    COMPANIONS_KEY,
+    FORMAT,
+    FORMAT_KEY,
+    NAME_KEY,
+    companion_path,
+    companions_of,
+    package_key,
+    target_key,
+)
 
 _PACKAGE_DETAILS = (
     *("provides", "constrains", "extras", "needs_extras", "requires_python"),
@@ -33,9 +41,9 @@ def write_lock(lock: Lock, path: str | os.PathLike[str]) -> list[Path]:
 
 
 def write_lock_with(others: Mapping[Path, bytes], lock: Lock | None, path: Path) -> list[Path]:
-    """The `others` are replaced first, and only once the lock's files are safely on disk too."""
+    """Write the lock together with `others`, such as an edited spec. No file is replaced until all are on disk."""
     files = {file: text.encode() for file, text in render_lock(lock, path).items()} if lock else {}
-    changed = {file: data for file, data in {**others, **files}.items() if not _holds(file, data)}
+    changed = {file: data for file, data in {**others, **files}.items() if not _has_content(file, data)}
     former: list[Path] = []
     if path in changed and path.exists():
         with contextlib.suppress(InputError):
@@ -47,40 +55,40 @@ def write_lock_with(others: Mapping[Path, bytes], lock: Lock | None, path: Path)
     return sorted(files, key=lambda file: file != path)
 
 
-def _holds(file: Path, data: bytes) -> bool:
+def _has_content(file: Path, data: bytes) -> bool:
     return file.is_file() and file.stat().st_size == len(data) and file.read_bytes() == data
 
 
 def render_lock(lock: Lock, path: Path) -> dict[Path, str]:
     """The text of each file. The main one is last, so that it never names a file that is not there yet."""
-    main, others = layout.split_targets(lock)
+    main, others = _split_targets(lock)
     files = {}
-    for each in others:
-        file = layout.companion_path(path, each.target.name)
-        files[file] = _render(lock, file, [each], [])
-    files[path] = _render(lock, path, main, [each.target.name for each in others])
+    for locked in others:
+        file = companion_path(path, locked.target.name)
+        files[file] = _render(lock, file, [locked], [])
+    files[path] = _render(lock, path, main, [locked.target.name for locked in others])
     return files
 
 
 def _render(lock: Lock, path: Path, targets: list[LockedTarget], companions: list[str]) -> str:
-    custom = {"created_by": "lockgen", layout.FORMAT_KEY: str(layout.FORMAT), layout.NAME_KEY: lock.name}
+    custom = {"created_by": "lockgen", FORMAT_KEY: str(FORMAT), NAME_KEY: lock.name}
     if companions:
-        custom[layout.COMPANIONS_KEY] = _compact(companions)
-    for each in targets:
-        custom.update(_own_data(each))
+        custom[COMPANIONS_KEY] = _compact(companions)
+    for locked in targets:
+        custom.update(_custom_metadata(locked))
     document = {
         "version": 1,
         "metadata": {
-            "content_hash": {each.target.platform: _content_hash(each) for each in targets},
+            "content_hash": {locked.target.platform: _content_hash(locked) for locked in targets},
             "channels": [{"url": channel, "used_env_vars": []} for channel in lock.channels],
-            "platforms": [each.target.platform for each in targets],
+            "platforms": [locked.target.platform for locked in targets],
             "sources": [lock.source],
             "custom_metadata": custom,
         },
         "package": [
-            _entry(package, each.target.platform, category)
-            for each in targets
-            for package in _in_order(each)
+            _entry(package, locked.target.platform, category)
+            for locked in targets
+            for package in _in_order(locked)
             for category in package.categories
         ],
     }
@@ -89,14 +97,14 @@ def _render(lock: Lock, path: Path, targets: list[LockedTarget], companions: lis
 
 def _header(lock: Lock, path: Path, targets: list[LockedTarget]) -> list[str]:
     def word(text: str) -> str:
-        return shlex.quote("".join(each if each.isprintable() else "?" for each in text))
+        return shlex.quote("".join(char if char.isprintable() else "?" for char in text))
 
     name, file = word(lock.name), word(path.name)
     lines = [
         f"Written by lockgen. To change it, edit the spec and run: lockgen solve {word(lock.source)}",
         "",
     ]
-    if any(each.needs_lockgen for each in targets):
+    if any(locked.needs_lockgen for locked in targets):
         return [
             *lines,
             "This lock needs lockgen: mamba and conda-lock can neither build a recipe nor follow a relative path.",
@@ -109,9 +117,9 @@ def _header(lock: Lock, path: Path, targets: list[LockedTarget]) -> list[str]:
         f"    micromamba create -n {name} -f {file}",
         f"    conda-lock install -n {name} {file}",
         "Do not use `conda env create`: it can skip the wheels and still report success.",
-        f"mamba installs nothing on a platform other than {', '.join(each.target.platform for each in targets)}.",
+        f"mamba installs nothing on a platform other than {', '.join(locked.target.platform for locked in targets)}.",
     ]
-    if any(each.env for each in targets):
+    if any(locked.env for locked in targets):
         lines.append('Only lockgen sets the variables under "env" below.')
     return lines
 
@@ -130,24 +138,24 @@ def _entry(package: LockedPackage, platform: str, category: str) -> dict[str, ob
         "platform": platform,
         "dependencies": dict(sorted(package.dependencies.items())),
         "url": package.url,
-        "hash": _filled({"md5": package.md5, "sha256": commit or package.sha256}),
+        "hash": _without_empty({"md5": package.md5, "sha256": commit or package.sha256}),
         **({"source": {"type": "url", "url": package.url}} if commit else {}),
         "category": category,
         "optional": category != "main",
     }
 
 
-def _own_data(locked: LockedTarget) -> Iterator[tuple[str, str]]:
+def _custom_metadata(locked: LockedTarget) -> Iterator[tuple[str, str]]:
     """One line for the target and one for each package with more to say, which keeps diffs small."""
     platform = locked.target.platform
-    yield layout.target_key(platform), _compact(_target_details(locked))
+    yield target_key(platform), _compact(_target_details(locked))
     for package in _in_order(locked):
-        if details := _filled({key: getattr(package, key) for key in _PACKAGE_DETAILS}):
-            yield layout.package_key(platform, package.manager, package.name), _compact(details)
+        if details := _without_empty({key: getattr(package, key) for key in _PACKAGE_DETAILS}):
+            yield package_key(platform, package.manager, package.name), _compact(details)
 
 
 def _target_details(locked: LockedTarget) -> dict[str, object]:
-    return _filled(
+    return _without_empty(
         {
             "target": {key: value for key, value in asdict(locked.target).items() if value is not None},
             "requested": locked.requested,
@@ -163,9 +171,21 @@ def _content_hash(locked: LockedTarget) -> str:
     return hashlib.sha256(_compact(_target_details(locked)).encode()).hexdigest()
 
 
-def _filled(fields: Mapping[str, Any]) -> dict[str, Any]:
+def _without_empty(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value}
 
 
 def _compact(value: object) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), default=asdict)
+
+
+def _split_targets(lock: Lock) -> tuple[list[LockedTarget], list[LockedTarget]]:
+    """The targets of the main file, and those that get a file each because their platform is taken."""
+    main: dict[str, LockedTarget] = {}
+    others = []
+    for locked in sorted(
+        lock.targets, key=lambda locked: (locked.target.name != locked.target.platform, locked.target.name)
+    ):
+        if main.setdefault(locked.target.platform, locked) is not locked:
+            others.append(locked)
+    return [main[platform] for platform in sorted(main)], others

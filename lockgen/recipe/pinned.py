@@ -12,7 +12,7 @@ from lockgen.base.errors import InputError
 from lockgen.lock.model import LockedPackage
 from lockgen.recipe.trees import tree_digest
 from lockgen.recipe.written import SHIPPED, WrittenRecipe, read_recipe, shipped_folder
-from lockgen.spec.recipes import RecipeOptions
+from lockgen.spec.model import RecipeOptions
 
 GENERATED = "generated"
 # A path that no installer can fetch, and that says why in its error.

@@ -1,4 +1,4 @@
-"""Reading where packages come from: channels, indexes, find-links, and an entry's own address."""
+"""Reading where packages come from: channels, indexes, find-links, git, URLs, paths and `[recipes]`."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from lockgen.base.locations import ARCHIVE_SUFFIXES, absolute_url, is_url, local_path, portable, with_ssh_scheme
 from lockgen.base.toml import Value
-from lockgen.spec.model import Direct, Index
+from lockgen.spec.model import Direct, Index, RecipeOptions, RecipeSettings
 
 DIRECT_KEYS = ("git", "ref", "subdirectory", "url", "path", "editable", "requires")
 
@@ -73,7 +74,7 @@ def _location(text: str, folder: Path, names: str) -> str:
     """A name that matches `names`, a URL, or a path relative to the spec in its `./` form."""
     if not text or not text.isprintable():
         raise ValueError("expected a name, a URL or a folder")
-    # A folder beside the spec wins over a name only if it is a channel, so a stray folder changes nothing.
+    # A folder beside the spec that is called "conda-forge", say, is meant only if it is laid out as a channel.
     if re.fullmatch(names, text) and not (folder / text / "noarch").is_dir():
         return text
     if is_url(text) and not text.startswith("file:"):
@@ -113,3 +114,39 @@ def _subdirectory(text: str) -> str:
     if path.is_absolute() or ".." in path.parts or not re.fullmatch(r"[\w./ -]+", text):
         raise ValueError(f'"{text}" is not a folder inside the repository')
     return str(path)
+
+
+def read_recipe_settings(table: Value) -> RecipeSettings:
+    options: dict[str, RecipeOptions] = {}
+    for key, value in table.table().items():
+        if key != "folders" and not isinstance(value.raw, dict):
+            value.report("unknown key", "use folders, or a table for one package such as [recipes.jaxlib]")
+        elif key != "folders":
+            options[canonicalize_name(key)] = _recipe_options(value)
+    folders = tuple(filter(None, (_existing_path(item, "folder") for item in table["folders"].items())))
+    return RecipeSettings(folders if table["folders"].given else None, options)
+
+
+def _recipe_options(table: Value) -> RecipeOptions:
+    table.allow_only(("patches", "checkouts"))
+    checkouts = {}
+    for name, value in sorted(table["checkouts"].table().items()):
+        if not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
+            value.report("a checkout's name may hold only small letters, digits, '_' and '-'")
+        elif path := _existing_path(value, "folder"):
+            checkouts[name] = path
+    return RecipeOptions(
+        tuple(filter(None, (_existing_path(item, "file") for item in table["patches"].items()))), checkouts
+    )
+
+
+def _existing_path(value: Value, kind: str) -> str | None:
+    folder = value.document.path.parent
+
+    def parse(text: str) -> str:
+        usable = text and text.isprintable() and not is_url(text)
+        if not usable or not ((folder / text).is_dir() if kind == "folder" else (folder / text).is_file()):
+            raise ValueError(f'"{text}" is not a {kind} (paths are relative to the spec)')
+        return portable(absolute_url(text, folder), folder)
+
+    return value.parsed(parse)

@@ -36,14 +36,16 @@ _TOP_LEVEL_KEYS = ("channels", "exclude-newer", "find-links", "indexes", "prefer
 
 
 @dataclass(frozen=True)
-class Known:
-    """What an entry may refer to by name."""
+class Repositories:
+    """The spec's channels and indexes, which an entry may refer to by name."""
 
     channels: tuple[str, ...] = ()
     indexes: tuple[Index, ...] = ()
 
 
-def read_scope(scope: Value, known: Known, *, per_target: bool) -> tuple[list[PythonEntry], list[CondaEntry]]:
+def read_scope(
+    scope: Value, repositories: Repositories, *, per_target: bool
+) -> tuple[list[PythonEntry], list[CondaEntry]]:
     """The entries of the top level or of one target, with those of its groups."""
     python: list[PythonEntry] = []
     conda: list[CondaEntry] = []
@@ -55,40 +57,39 @@ def read_scope(scope: Value, known: Known, *, per_target: bool) -> tuple[list[Py
         if name == MAIN_GROUP or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
             table.report(f"a group's name has only lower-case letters, digits, '_' and '-', and is not {MAIN_GROUP}")
     for group, tables in [(MAIN_GROUP, scope), *sorted(groups.items())]:
-        either = _python_table(tables["dependencies"], (*_PYPI_KEYS, "source"), known)
-        index = (
-            replace(each, index_first=True) for each in _python_table(tables["pypi-dependencies"], _PYPI_KEYS, known)
-        )
-        python += [replace(each, per_target=per_target, group=group) for each in (*either, *index)]
+        either = _python_table(tables["dependencies"], (*_PYPI_KEYS, "source"), repositories)
+        pypi = _python_table(tables["pypi-dependencies"], _PYPI_KEYS, repositories)
+        python += [replace(entry, per_target=per_target, group=group) for entry in either]
+        python += [replace(entry, per_target=per_target, group=group, index_first=True) for entry in pypi]
         conda += [
-            replace(each, per_target=per_target, group=group)
-            for each in _conda_table(tables["conda-dependencies"], known)
+            replace(entry, per_target=per_target, group=group)
+            for entry in _conda_table(tables["conda-dependencies"], repositories)
         ]
     return python, conda
 
 
 def bounds(table: Value) -> tuple[PythonEntry, ...]:
     """`[constraints]` or `[overrides]`."""
-    return tuple(sorted(_python_table(table, ("version",), Known()), key=str))
+    return tuple(sorted(_python_table(table, ("version",), Repositories()), key=str))
 
 
 def names(value: Value) -> frozenset[str]:
     return frozenset(filter(None, (item.parsed(_python_name) for item in value.items())))
 
 
-def _conda_table(table: Value, known: Known) -> Iterator[CondaEntry]:
+def _conda_table(table: Value, repositories: Repositories) -> Iterator[CondaEntry]:
     for name, value in _named(table, _conda_name):
         bound = _version_of(value, _CONDA_KEYS).parsed(
             _conda_bound, 'write a match spec such as "1.14.*", ">=1.14,<2" or "*"'
         )
         version, build = bound or ("*", None)
         build = value["build"].parsed(_build_pattern) or build
-        channel = value["channel"].choice(known.channels)
+        channel = value["channel"].choice(repositories.channels)
         yield CondaEntry(name, value.origin, version, build, channel, marker=value["marker"].parsed(_marker))
 
 
-def _python_table(table: Value, keys: Collection[str], known: Known) -> Iterator[PythonEntry]:
-    indexes = {index.name or index.location: index for index in known.indexes}
+def _python_table(table: Value, keys: Collection[str], repositories: Repositories) -> Iterator[PythonEntry]:
+    indexes = {index.name or index.location: index for index in repositories.indexes}
     for name, value in _named(table, _python_name):
         entry = PythonEntry(name, _specifier(_version_of(value, keys)), value.origin)
         if "extras" not in keys:

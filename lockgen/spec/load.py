@@ -13,17 +13,16 @@ from lockgen.base.errors import InputError
 from lockgen.base.toml import Document, Origin, Value, read_variables
 from lockgen.base.wording import listed, suggestion
 from lockgen.spec import entries
-from lockgen.spec.addresses import read_indexes, read_locations
+from lockgen.spec.addresses import read_indexes, read_locations, read_recipe_settings
 from lockgen.spec.entries import TABLES
 from lockgen.spec.model import LOCK_SUFFIX, OLDEST_PYTHON, Check, PythonEntry, Spec, TargetSpec
-from lockgen.spec.recipes import read_recipe_settings
 from lockgen.spec.rules.load import load_rules
 from lockgen.spec.targets import DEFAULT_PLATFORMS, PLATFORMS, Target, numbers, platforms_meant_by
 
 _KEYS = (
     *("name", "python", "channels", "indexes", "find-links", "exclude-newer", "prefer", "align"),
     *("groups", "overrides", "exclude", "allow-build", "recipes"),
-    *("targets", "constraints", "env", "verify", "rules", *entries.TABLES),
+    *("targets", "constraints", "env", "verify", "rules", *TABLES),
 )
 _HINTS = {
     "platforms": "name each platform in a table of its own, such as [targets.osx-arm64]",
@@ -54,7 +53,7 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
         name=root["name"].parsed(_environment_name) or path.stem,
         python=root["python"].parsed(_python_range) or SpecifierSet(),
         python_origin=root["python"].origin,
-        targets=_targets(root, entries.Known(channels, indexes)),
+        targets=_targets(root, entries.Repositories(channels, indexes)),
         channels=channels,
         indexes=indexes,
         find_links=read_locations(root["find-links"], (), names=""),
@@ -74,22 +73,22 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
     return spec
 
 
-def _targets(root: Value, known: entries.Known) -> tuple[TargetSpec, ...]:
-    python, conda = entries.read_scope(root, known, per_target=False)
+def _targets(root: Value, repositories: entries.Repositories) -> tuple[TargetSpec, ...]:
+    python, conda = entries.read_scope(root, repositories, per_target=False)
     env = read_variables(root["env"])
-    checks = read_checks(root["verify"])
+    checks = _read_checks(root["verify"])
     if isinstance(root["targets"].raw, list):
         root["targets"].report("expected a table for each target, found a list", _HINTS["platforms"])
         return ()
     tables = root["targets"].table()
-    found = [(read_target(name, table), table) for name, table in tables.items()] or [
+    found = [(_read_target(name, table), table) for name, table in tables.items()] or [
         (Target.default(platform), root["targets"][platform]) for platform in DEFAULT_PLATFORMS
     ]
     specs = []
     for target, table in found:
-        own_python, own_conda = entries.read_scope(table, known, per_target=True)
+        own_python, own_conda = entries.read_scope(table, repositories, per_target=True)
         own_env = read_variables(table["env"])
-        own_checks = read_checks(table["verify"])
+        own_checks = _read_checks(table["verify"])
         if target:
             specs.append(
                 TargetSpec(
@@ -100,7 +99,7 @@ def _targets(root: Value, known: entries.Known) -> tuple[TargetSpec, ...]:
                     tuple({**checks, **own_checks}.values()),
                 )
             )
-    return tuple(sorted(specs, key=lambda each: each.target.name))
+    return tuple(sorted(specs, key=lambda target_spec: target_spec.target.name))
 
 
 def _report_contradictions(root: Value, spec: Spec) -> None:
@@ -144,7 +143,7 @@ _TARGET_KEYS = ("platform", "glibc", "macos", "cuda", "metal", "require-gpu", "e
 _SYSTEMS_WITH = {"glibc": ("Linux",), "macos": ("Darwin",), "cuda": ("Linux", "Windows")}
 
 
-def read_target(name: str, table: Value) -> Target | None:
+def _read_target(name: str, table: Value) -> Target | None:
     table.allow_only(_TARGET_KEYS, {"osx": 'did you mean "macos"?', "python": "all targets share the top-level python"})
     platform = _platform(name, table)
     glibc = table["glibc"].parsed(_glibc)
@@ -230,7 +229,7 @@ def _cuda(text: str) -> str:
     return version
 
 
-def read_checks(table: Value) -> dict[str, Check]:
+def _read_checks(table: Value) -> dict[str, Check]:
     checks = {}
     for name, value in table.table().items():
         value.allow_only(("python", "command"))

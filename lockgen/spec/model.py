@@ -15,7 +15,6 @@ from lockgen.base.errors import InputError
 from lockgen.base.toml import Origin
 from lockgen.base.wording import suggestion
 from lockgen.spec.interpreter import marker_environment
-from lockgen.spec.recipes import RecipeSettings
 from lockgen.spec.rules.model import Rule
 from lockgen.spec.targets import DEFAULT_PLATFORMS, Target, platforms_meant_by
 
@@ -24,6 +23,8 @@ Source = Literal["conda", "pypi", "recipe"]
 MAIN_GROUP = "main"
 
 OLDEST_PYTHON = (3, 8)
+
+LOCK_SUFFIX = ".conda-lock.yml"
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class PythonEntry:
     origin: Origin
     extras: frozenset[str] = frozenset()
     source: Source | None = None
+    # It is in `[pypi-dependencies]`, so a wheel is preferred to a conda package.
     index_first: bool = False
     per_target: bool = False
     group: str = MAIN_GROUP
@@ -99,6 +101,27 @@ class Check:
     name: str
     command: tuple[str, ...]
     origin: Origin
+
+
+@dataclass(frozen=True)
+class RecipeOptions:
+    """What a spec adds to one package's recipe. Paths are relative to the spec."""
+
+    patches: tuple[str, ...] = ()
+    # The user's own checkouts, by the name under which the recipe asks for them.
+    checkouts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RecipeSettings:
+    """The `[recipes]` table."""
+
+    # The project's recipe folders, relative to the spec; None if it names none.
+    folders: tuple[str, ...] | None = None
+    options: Mapping[str, RecipeOptions] = field(default_factory=dict)
+
+    def options_of(self, name: str) -> RecipeOptions:
+        return self.options.get(name, RecipeOptions())
 
 
 @dataclass(frozen=True)
@@ -172,15 +195,12 @@ class Spec:
     def select(self, names: Iterable[str]) -> tuple[TargetSpec, ...]:
         """The targets with these names, or all of them for none."""
         wanted = set(names)
-        known = [each.target.name for each in self.targets]
+        known = [target_spec.target.name for target_spec in self.targets]
         for name in sorted(wanted.difference(known)):
             meant = [platform for platform in platforms_meant_by(name) if platform in known]
             hint = f'did you mean "{meant[0]}"?' if len(meant) == 1 else suggestion(name, known)
             raise InputError(f'{self.path} has no target "{name}"', hint=hint)
-        return tuple(each for each in self.targets if not wanted or each.target.name in wanted)
-
-
-LOCK_SUFFIX = ".conda-lock.yml"
+        return tuple(target_spec for target_spec in self.targets if not wanted or target_spec.target.name in wanted)
 
 
 def lock_path_of(spec_path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""A JSON Schema of the spec, for editors. The reader stays the judge: it knows bounds, paths and markers."""
+"""A JSON Schema of the spec, for editors. `load_spec` checks more: version bounds, paths and markers."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def _top_level() -> dict[str, Schema]:
             {"allOf": [_refs("target")["target"], {"required": ["platform"]}]},
             properties=dict.fromkeys(PLATFORMS, _refs("target")["target"]),
         ),
-        "rules": _table("SolveState about packages that their metadata lacks.", rules),
+        "rules": _table("Knowledge about packages that their metadata lacks.", rules),
         "recipes": _recipes(),
         **_dependency_tables(),
         **_refs("groups", "constraints", "overrides", "env", "verify"),

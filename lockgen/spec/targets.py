@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Platform:
-    """A conda platform, and what Python and conda call its parts."""
+    """A conda platform, with its `platform_system` and `platform_machine` markers and its `__archspec`."""
 
     system: str
     machine: str

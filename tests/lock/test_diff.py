@@ -77,7 +77,7 @@ def test_the_table_is_the_same_for_two_files_and_for_a_revision(changed):
 
 def test_json_for_one_target(changed):
     found = json.loads(changed.run("diff", "env.toml", "--json", "--target", "linux-64").out)["changes"]
-    assert [(each["target"], each["name"], each["kind"], each["flags"]) for each in found] == [
+    assert [(change["target"], change["name"], change["kind"], change["flags"]) for change in found] == [
         ("linux-64", "app", "downgraded", ["downgrade"]),
         ("linux-64", "gone", "removed", []),
         ("linux-64", "native", "rebuilt", []),
@@ -179,10 +179,10 @@ def test_kinds_and_flags(old, edits, expected):
         Lock("env", "env.toml", (), (LockedTarget(Target.default("linux-64"), (package,)),))
         for package in (old, replace(old, **edits))
     )
-    assert [(each.kind, each.flags) for each in changes(before, after)] == expected
+    assert [(change.kind, change.flags) for change in changes(before, after)] == expected
 
 
 def test_with_no_earlier_lock_everything_is_added(world):
     lock(world, "")
     found = changes(None, lockgen.read_lock(world.lock_path))
-    assert [(each.name, each.kind) for each in found] == [("pip", "added"), ("python", "added")]
+    assert [(change.name, change.kind) for change in found] == [("pip", "added"), ("python", "added")]

@@ -48,7 +48,7 @@ def test_a_lock_reads_back_as_it_was_written(world, lock):
 
 
 def test_a_package_is_in_every_group_that_reaches_it(world, lock):
-    groups = {each.name: each.categories for each in parse_conda_lock_file(world.lock_path).package}
+    groups = {package.name: package.categories for package in parse_conda_lock_file(world.lock_path).package}
     assert (groups["shared"], groups["tester"], groups["leaf"]) == ({"dev", "test"}, {"test"}, {"main"})
 
 
@@ -94,11 +94,11 @@ def test_the_independent_check_catches(lock, name, change, expected):
     locked = lock.target("linux-64")
     assert inconsistencies(locked) == []
     packages = [
-        replace(each, **change) if each.name == name else each
-        for each in locked.packages
-        if change or each.name != name
+        replace(package, **change) if package.name == name else package
+        for package in locked.packages
+        if change or package.name != name
     ]
-    assert any(expected in each for each in inconsistencies(replace(locked, packages=tuple(packages))))
+    assert any(expected in problem for problem in inconsistencies(replace(locked, packages=tuple(packages))))
 
 
 @pytest.mark.parametrize(

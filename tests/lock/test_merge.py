@@ -34,7 +34,8 @@ def package(name, version, platform):
 
 def lock_with(versions, targets=TARGETS):
     locked = (
-        LockedTarget(each, tuple(package(*pin, each.platform) for pin in sorted(versions.items()))) for each in targets
+        LockedTarget(target, tuple(package(*pin, target.platform) for pin in sorted(versions.items())))
+        for target in targets
     )
     return Lock("env", "env.toml", ("conda-forge",), tuple(locked))
 
@@ -53,10 +54,10 @@ def merge(path, base, ours, theirs, style=()):
 
 def pins(*locks):
     return {
-        (locked.target.name, each.name, each.version, each.url, each.sha256)
+        (locked.target.name, package.name, package.version, package.url, package.sha256)
         for lock in locks
         for locked in lock.targets
-        for each in locked.packages
+        for package in locked.packages
     }
 
 

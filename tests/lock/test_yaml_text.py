@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lockgen.lock import yaml_text as writer
+from lockgen.lock import plain_yaml as writer
 
 PIECES = [
     *string.punctuation,

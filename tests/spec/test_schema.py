@@ -42,7 +42,7 @@ def resolved(schema):
         return SCHEMA["definitions"][schema["$ref"].rpartition("/")[2]]
     if "allOf" in schema:
         return resolved(schema["allOf"][0])
-    return next((each for each in schema.get("anyOf", ()) if "properties" in each), schema)
+    return next((choice for choice in schema.get("anyOf", ()) if "properties" in choice), schema)
 
 
 def keys_at(path):

@@ -42,7 +42,8 @@ def problems(load, content):
 def test_defaults(load):
     spec = load('python = "3.11"')
     assert (spec.name, spec.channels, spec.lock_path) == ("env", ("conda-forge",), Path("env.conda-lock.yml"))
-    assert [(each.target.name, each.target.glibc, each.target.macos, each.target.cuda) for each in spec.targets] == [
+    targets = [target_spec.target for target_spec in spec.targets]
+    assert [(target.name, target.glibc, target.macos, target.cuda) for target in targets] == [
         ("linux-64", "2.28", None, None),
         ("linux-aarch64", "2.28", None, None),
         ("osx-arm64", None, "13.0", None),

@@ -26,9 +26,11 @@ class RuleBook:
         return [rule for rule in self.rules if not rule.package.names]
 
     def naming(self, name: str) -> list[Rule]:
-        """Those that steer the solve."""
+        """The rules for this package name that affect the solve."""
         if name not in self._by_name:
-            self._by_name[name] = [rule for rule in self.rules if rule.steers and matches_any(name, rule.package.names)]
+            self._by_name[name] = [
+                rule for rule in self.rules if rule.affects_solve and matches_any(name, rule.package.names)
+            ]
         return self._by_name[name]
 
     def matching(self, subject: Subject, extra: str | None = None) -> list[Rule]:

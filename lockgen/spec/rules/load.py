@@ -93,7 +93,7 @@ def _rule(table: Value) -> Rule:
             names=_patterns(table["package"]),
             versions=table["versions"].parsed(SpecifierSet) or SpecifierSet(),
             sources=tuple(
-                filter(None, (each.choice(("conda", "pypi", "recipe")) for each in table["source"].one_or_more()))
+                filter(None, (item.choice(("conda", "pypi", "recipe")) for item in table["source"].one_or_more()))
             ),
             build=table["build"].text(),
             local=table["local"].text(),
@@ -105,13 +105,13 @@ def _rule(table: Value) -> Rule:
         extra=table["extra"].parsed(_pattern),
         unless_named=_patterns(table["unless-named"]),
         unless_locked=_patterns(table["unless-locked"]),
-        with_locked=tuple(each.template for each in _requirements(table["with"])),
+        with_locked=tuple(requirement.template for requirement in _requirements(table["with"])),
         with_conda=_texts(table["with-conda"]),
         ignoring=_texts(table["ignoring"]),
         require=_requirements(table["require"]),
         require_one_of=_requirements(table["require-one-of"]),
         constrain=_requirements(table["constrain"]),
-        constrain_conda=tuple(filter(None, (each.parsed(_conda) for each in table["constrain-conda"].one_or_more()))),
+        constrain_conda=tuple(filter(None, (item.parsed(_conda) for item in table["constrain-conda"].one_or_more()))),
         floor_from_extra=table["floor-from-extra"].parsed(_pattern),
         floors=tuple((key, floor) for key, floor in floors if floor),
         refuse=table["refuse"].flag(False),

@@ -23,7 +23,7 @@ def matches_any(text: str, patterns: Iterable[str]) -> bool:
 
 
 def _is_glob(pattern: str) -> bool:
-    """Compiling each of the plain names would cost more than all the matching."""
+    """`fnmatch` compiles a regex per pattern, which for the many plain names costs more than the matching."""
     return "*" in pattern or "?" in pattern or "[" in pattern
 
 
@@ -33,7 +33,7 @@ def _fits(text: str, pattern: str | None) -> bool:
 
 
 class Subject(NamedTuple):
-    """One way to get a distribution, as far as it is known."""
+    """A candidate or a locked package, as rules are matched against it. What is not known keeps its default."""
 
     name: str
     version: Version | None
@@ -56,7 +56,7 @@ class PackageMatch:
     released_before: datetime.datetime | None = None
 
     def covers(self, subject: Subject) -> bool:
-        """All but the name, which the rule book looks up."""
+        """Checks all but the name, which `RuleBook` has already matched."""
         version, released = subject.version, subject.released
         return (
             (not self.sources or subject.source in self.sources)
@@ -127,14 +127,14 @@ class Rule:
     env: tuple[tuple[str, str], ...] = ()
     advise: Literal["note", "warning"] | None = None
     align: bool = False
-    # A failure may suggest switching it off.
+    # The error for a failed solve may suggest switching this rule off.
     optional: bool = False
-    # The rule as written, less its prose. A lock is stale when this changes in a project's own rule.
+    # The rule as JSON, without `reason` and `basis`. A lock is stale when this changes in a project's own rule.
     digest: str = ""
 
     @cached_property
-    def steers(self) -> bool:
-        """It bears on the solve, and not only on what is said or set afterwards."""
+    def affects_solve(self) -> bool:
+        """False for a rule that only gives advice, sets variables or aligns versions."""
         adds = self.require or self.require_one_of or self.constrain or self.constrain_conda or self.floor_from_extra
         return bool(adds or self.floors or self.refuse or self.drop_requirements)
 
