@@ -77,9 +77,9 @@ class RecipeBuilder:
             raise CheckError(f"{package.name} cannot be built: its recipe and another each need the other to build")
         self._under_way.add(package.name)
         try:
-            inputs = [self.package(each) for each in built_against(package, locked).values() if each.recipe]
+            inputs = [self.package(dependency) for dependency in built_against(package, locked).values() if dependency.recipe]
             # Of two recipes that need each other only to run, the first is tested without the second.
-            needed = [each for each in needed_by(package, locked) if each.name not in self._under_way]
+            needed = [dependency for dependency in needed_by(package, locked) if dependency.name not in self._under_way]
             others = self._prepare(needed)
             with cache.exclusively(package):
                 return cache.find(package) or self._build(staging, inputs, others, host)
@@ -87,7 +87,7 @@ class RecipeBuilder:
             self._under_way.remove(package.name)
 
     def _channels(self) -> list[str]:
-        return [channel_url(each, self._opened.folder) for each in self._opened.lock.channels]
+        return [channel_url(channel, self._opened.folder) for channel in self._opened.lock.channels]
 
     def _build(self, staging: Staging, inputs: list[Built], others: list[Artifact], host: Host) -> Built:
         package, locked = staging.package, self._locked
@@ -112,15 +112,15 @@ class RecipeBuilder:
 
     def _unpack_wheels(self, package: LockedPackage, folder: Path) -> None:
         """The build imports them from here: activation.sh puts the folder on Python's path."""
-        if wheels := self._prepare([each for each in beside_host(package, self._locked) if each.manager == "pip"]):
+        if wheels := self._prepare([dependency for dependency in beside_host(package, self._locked) if dependency.manager == "pip"]):
             failure = Problem(f"the wheels that {package.name} is built against cannot be unpacked")
-            install_wheels([(each.file, each.sha256) for each in wheels], into_foreign(folder, self._locked), failure)
+            install_wheels([(wheel.file, wheel.sha256) for wheel in wheels], into_foreign(folder, self._locked), failure)
 
     def _compile(
         self, staging: Staging, inputs: list[Built], workdir: WorkDir, log: BuildLog, host: Host, jobs: int
     ) -> Path:
         package, target, work = staging.package, self._locked.target, workdir.folder
-        own = [("noarch", activation_package(work)), *((each.subdir, each.file) for each in inputs)]
+        own = [("noarch", activation_package(work)), *((built.subdir, built.file) for built in inputs)]
         write_channel(work / "channel", own)
         channels, credentials = channel_options(self._channels(), work)
         recipe, requirements = staging.write(work, self._store, host.platform)
@@ -183,7 +183,7 @@ class RecipeBuilder:
         cross = host.platform != locked.target.platform
         tests = testing.tests_of(unpacked_folder(built.file))
         if specs := [spec for test in tests for spec in test.requirements]:
-            present = [package, *(each.package for each in others)]
+            present = [package, *(artifact.package for artifact in others)]
             others = [*others, *self._prepare(testing.extra_packages(specs, present, locked, self._channels()))]
         testing.assemble([*others, built], prefix, locked, foreign=cross)
         inspection.require_own_architecture(prefix, package, locked)

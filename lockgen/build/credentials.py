@@ -14,7 +14,7 @@ from lockgen.net.access import Access
 def channel_options(channels: Iterable[str], work: Path) -> tuple[list[str], Path]:
     """The channels' addresses, and a file of their credentials in `work`, which only its owner can enter."""
     access = Access()
-    urls = [access.through_mirror(each) for each in channels]
+    urls = [access.through_mirror(channel) for channel in channels]
     secrets: dict[str, object] = {}
     for host in filter(None, (urlsplit(url).hostname for url in urls)):
         scheme, _, secret = (access.authorization(host) or "").partition(" ")

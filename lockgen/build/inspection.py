@@ -40,7 +40,7 @@ def describe(artifact: Artifact, unpacked: Path, locked: LockedTarget) -> Built:
             faults.append(f"it holds {name} {found[name].version}, not {package.provides[name]}")
     if faults:
         raise CheckError([Problem(f"the build of {package.name} {package.version} is not what is locked", (*faults,))])
-    requires = tuple(text for each in found.values() for text in each.requires)
+    requires = tuple(text for metadata in found.values() for text in metadata.requires)
     return Built(artifact.file, artifact.sha256, index["subdir"], tuple(index.get("depends", ())), requires)
 
 
@@ -48,7 +48,7 @@ def _distributions(unpacked: Path) -> dict[str, Metadata]:
     sites = [*unpacked.glob("site-packages"), *unpacked.glob("lib/python*/site-packages")]
     patterns = ("*.dist-info/METADATA", "*.egg-info/PKG-INFO", "*.egg-info")
     files = (file for site in sites for pattern in patterns for file in site.glob(pattern) if file.is_file())
-    return {each.name: each for each in (parse_metadata(file.read_bytes()) for file in files)}
+    return {metadata.name: metadata for metadata in (parse_metadata(file.read_bytes()) for file in files)}
 
 
 def toolchain(unpacked: Path) -> dict[str, list[dict[str, Any]]]:
@@ -106,7 +106,7 @@ def _stand_ins(package: LockedPackage, locked: LockedTarget) -> Iterator[LockedP
 
 def require_own_architecture(prefix: Path, package: LockedPackage, locked: LockedTarget) -> None:
     inventory = take_inventory(prefix)
-    own = [each for each in inventory.packages if each.name == package.name]
+    own = [installed for installed in inventory.packages if installed.name == package.name]
     result = check_binaries(locked.target, replace(inventory, packages=own))
     if result.status != "passed":
         message = f"the build of {package.name} {package.version} has the wrong architecture or needs too new a system"

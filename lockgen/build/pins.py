@@ -33,9 +33,9 @@ def pinned_requirements(
     against = built_against(package, locked)
     python = f"python {minor_of(locked.python or '')}.*"
     names = dict.fromkeys(["python", *map(name_in, rendered.host)])
-    wheels = {name: each for name, each in against.items() if each.manager == "pip"}
+    wheels = {name: dependency for name, dependency in against.items() if dependency.manager == "pip"}
     host = [_exactly(name, against[name]) for name in names if name in against and name not in wheels]
-    host += [_exactly(each.name, each) for each in beside_host(package, locked) if each.kind == "conda"]
+    host += [_exactly(dependency.name, dependency) for dependency in beside_host(package, locked) if dependency.kind == "conda"]
     tools = [spec for spec in rendered.host if name_in(spec) not in against]
     build = _toolchain(rendered.build, locked)
     if cross:
@@ -44,14 +44,14 @@ def pinned_requirements(
         build += [python, *tools, *(f"{name} <={against[name].version}" for name in imported)]
     else:
         host += tools
-    run = [python, *(_run_spec(each, against) for each in rendered.run if each != "python")]
+    run = [python, *(_run_spec(spec, against) for spec in rendered.run if spec != "python")]
     # A wheel has no run exports to say which of its versions the result suits.
     for name, wheel in wheels.items():
         version = Version(wheel.version)
         run.append(f"{name} >={version.major}.{version.minor},<{version.major + 1}")
     # In a channel, the package's conda dependencies must stand in for its Requires-Dist.
-    others = (each for each in map(parse_requirement, package.requires))
-    run += [conda_spec(each) for each in others if canonicalize_name(each.name) not in package.provides]
+    others = (requirement for requirement in map(parse_requirement, package.requires))
+    run += [conda_spec(requirement) for requirement in others if canonicalize_name(requirement.name) not in package.provides]
     bounded = {name_in(spec) for spec in run if " " in spec}
     return Requirements(build, list(dict.fromkeys(host)), [spec for spec in dict.fromkeys(run) if spec not in bounded])
 

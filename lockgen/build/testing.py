@@ -41,7 +41,7 @@ def tests_of(unpacked: Path) -> list[Test]:
     """rattler-build has checked `package_contents` already, and lockgen's own check stands in for `pip_check`."""
     path = unpacked / "info/tests/tests.yaml"
     listed = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader) if path.exists() else None
-    return [test for at, each in enumerate(listed or (), start=1) for test in _tests(f"test {at}", each)]
+    return [test for at, entry in enumerate(listed or (), start=1) for test in _tests(f"test {at}", entry)]
 
 
 def _tests(name: str, entry: dict[str, Any]) -> Iterator[Test]:
@@ -65,18 +65,18 @@ def extra_packages(
     specs: Sequence[str], present: Sequence[LockedPackage], locked: LockedTarget, channels: Sequence[str]
 ) -> list[LockedPackage]:
     """The conda packages that the tests ask for, solved around those that are there."""
-    pins = [f"{each.name} =={each.version} {each.build}" for each in present if each.kind == "conda"]
+    pins = [f"{package.name} =={package.version} {package.build}" for package in present if package.kind == "conda"]
     records = solve_specs([*specs, *pins], locked.target, channels)
     if isinstance(records, str):
         raise CheckError([Problem("the requirements of a recipe's tests cannot be met", tuple(records.splitlines()))])
-    taken = {name for each in present for name in (each.name, *each.names)}
-    return [each for each in records if each.name not in taken]
+    taken = {name for package in present for name in (package.name, *package.names)}
+    return [record for record in records if record.name not in taken]
 
 
 def assemble(artifacts: Sequence[Artifact], prefix: Path, locked: LockedTarget, *, foreign: bool) -> None:
-    conda = [each for each in artifacts if each.package.manager == "conda"]
+    conda = [artifact for artifact in artifacts if artifact.package.manager == "conda"]
     link(conda, prefix, locked.target.platform, prefix.parent, foreign=foreign, progress=silent)
-    if wheels := [each for each in artifacts if each.package.manager == "pip"]:
+    if wheels := [artifact for artifact in artifacts if artifact.package.manager == "pip"]:
         with prefix.with_suffix(".lock").open("w") as lock:
             layer = WheelLayer(locked, prefix, shared_files(artifacts), foreign=foreign, lock=lock.fileno())
             layer.install(wheels, silent)

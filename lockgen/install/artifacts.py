@@ -31,10 +31,10 @@ class BuildingArtifacts(Artifacts):
         return SdistBuilder(self.locked, self._store, self.prepare, foreign=self.foreign, requirements_known=known)
 
     def _build(self, sources: Sequence[LockedPackage]) -> None:
-        for package in (each for each in sources if each.recipe):
+        for package in (package for package in sources if package.recipe):
             built = self.recipes.package(package)
             self._add(package, built.file, built.sha256)
-        sources = [each for each in sources if not each.recipe]
+        sources = [package for package in sources if not package.recipe]
         for done, package in enumerate(sources):
             self.progress("building wheels", done, len(sources), package.name)
             # A pack is for another machine, where this one's folder will not be.

@@ -66,25 +66,25 @@ def _packed_lock(lock: Lock, locked: LockedTarget) -> Lock:
     def public(url: str) -> str:
         return without_credentials(url) if is_url(url) else url
 
-    packages = tuple(replace(each, url=public(each.url)) for each in locked.packages)
+    packages = tuple(replace(package, url=public(package.url)) for package in locked.packages)
     return replace(lock, channels=tuple(map(public, lock.channels)), targets=(replace(locked, packages=packages),))
 
 
 def _write(file: IO[bytes], lock: Lock, artifacts: list[Artifact], progress: Progress) -> None:
     built = {
-        identity_of(each.package): pack_file.BuiltFile(each.file.name, each.sha256)
-        for each in artifacts
-        if each.package.recipe or each.file.name != each.package.file_name
+        identity_of(artifact.package): pack_file.BuiltFile(artifact.file.name, artifact.sha256)
+        for artifact in artifacts
+        if artifact.package.recipe or artifact.file.name != artifact.package.file_name
     }
     # Packages are compressed already. A ZipInfo has a fixed date, so the same inputs give the same bytes.
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(pack_file.MANIFEST), pack_file.manifest_text(built))
         archive.writestr(zipfile.ZipInfo(pack_file.LOCK), render_lock(lock, Path(pack_file.LOCK))[Path(pack_file.LOCK)])
-        for done, each in enumerate(artifacts):
+        for done, artifact in enumerate(artifacts):
             progress("writing the pack", done, len(artifacts))
-            digest = each.sha256 if identity_of(each.package) in built else identity_of(each.package)
-            info = zipfile.ZipInfo(pack_file.member_name(digest, each.file.name))
-            info.file_size = each.file.stat().st_size
-            with each.file.open("rb") as source, archive.open(info, "w") as member:
+            digest = artifact.sha256 if identity_of(artifact.package) in built else identity_of(artifact.package)
+            info = zipfile.ZipInfo(pack_file.member_name(digest, artifact.file.name))
+            info.file_size = artifact.file.stat().st_size
+            with artifact.file.open("rb") as source, archive.open(info, "w") as member:
                 shutil.copyfileobj(source, member, 1 << 20)
         progress("writing the pack", len(artifacts), len(artifacts))

@@ -41,11 +41,11 @@ class Outcome:
     def needs_from_index(self) -> list[str]:
         """Its requirements that are not conda packages in this lock, though a channel's package needs them to be."""
         providers = {name: self.locked.provider(name) for name in names_in(self.package.requires)}
-        return sorted(name for name, each in providers.items() if each and each.manager == "pip")
+        return sorted(name for name, provider in providers.items() if provider and provider.manager == "pip")
 
 
 def recipes_of(locked: LockedTarget) -> list[LockedPackage]:
-    return [each for each in locked.packages if each.recipe]
+    return [package for package in locked.packages if package.recipe]
 
 
 def chosen_targets(opened: OpenedLock, names: Collection[str]) -> list[LockedTarget]:
@@ -59,7 +59,7 @@ def build_targets(
 ) -> Iterator[Outcome]:
     """A target that is named must be built. With no names, one that cannot be built here is only reported."""
     for locked in chosen_targets(opened, names):
-        cached = {each.name for each in recipes_of(locked) if cache.find(each)}
+        cached = {package.name for package in recipes_of(locked) if cache.find(package)}
         foreign = locked.target.platform != host.platform
         with BuildingArtifacts(opened, locked, foreign=foreign, offline=offline, progress=progress) as artifacts:
             for package in recipes_of(locked):
@@ -85,7 +85,7 @@ def _obstacle(opened: OpenedLock, package: LockedPackage, locked: LockedTarget, 
 
 
 def publish(folder: Path, outcomes: Sequence[Outcome]) -> None:
-    write_channel(folder, [(each.built.subdir, each.built.file) for each in outcomes if each.built])
+    write_channel(folder, [(outcome.built.subdir, outcome.built.file) for outcome in outcomes if outcome.built])
 
 
 def matrix(opened: OpenedLock, names: Collection[str], channel: Path | None) -> dict[str, list[dict[str, str]]]:
@@ -99,7 +99,7 @@ def matrix(opened: OpenedLock, names: Collection[str], channel: Path | None) -> 
 
     jobs = []
     for locked in chosen_targets(opened, names):
-        if pending := [f"{each.name} {each.version}" for each in recipes_of(locked) if not is_done(each)]:
+        if pending := [f"{package.name} {package.version}" for package in recipes_of(locked) if not is_done(package)]:
             target = locked.target
             runner = RUNNERS[target.platform]
             jobs.append(

@@ -58,7 +58,7 @@ class SdistBuilder:
             editable,
         ]
         inputs += [
-            each.sha256 for each in (package.build_requires if self._requirements_known else self._own_packages())
+            requirement.sha256 for requirement in (package.build_requires if self._requirements_known else self._own_packages())
         ]
         entry = cache_dir() / "built-v1" / hashlib.sha256(repr(inputs).encode()).hexdigest()
         with cache_entry(entry):
@@ -109,22 +109,22 @@ class SdistBuilder:
         if not self._foreign:
             python = work / "conda/bin/python"
             own = self._artifacts(self._own_packages())
-            conda = [each for each in own if each.package.manager == "conda"]
+            conda = [artifact for artifact in own if artifact.package.manager == "conda"]
             link(conda, work / "conda", self._locked.target.platform, work, foreign=False, progress=silent)
             if not self._requirements_known:
-                wheels = [(each.file, each.sha256) for each in own if each.package.manager == "pip"]
+                wheels = [(artifact.file, artifact.sha256) for artifact in own if artifact.package.manager == "pip"]
                 install_wheels(wheels, into_python(python), failure)
                 return python
         run_uv(["venv", "--quiet", "--no-project", *into_python(python), work / "venv"], failure)
         python = work / "venv/bin/python"
-        wheels = [(self._store.get(WantedFile(each.url, each.sha256)), each.sha256) for each in package.build_requires]
+        wheels = [(self._store.get(WantedFile(requirement.url, requirement.sha256)), requirement.sha256) for requirement in package.build_requires]
         install_wheels(wheels, into_python(python), failure)
         return python
 
     def _own_packages(self) -> list[LockedPackage]:
         """Python and what it needs. Where build requirements are unknown, all that is ready-made."""
         if not self._requirements_known:
-            return [each for each in self._locked.packages if each.kind in ("conda", "wheel")]
+            return [package for package in self._locked.packages if package.kind in ("conda", "wheel")]
         names, found = ["python"], {}
         while names:
             if (each := self._locked.conda_package(names.pop())) and each.name not in found:
@@ -157,7 +157,7 @@ def build_editable(tree: Path, python: Path, out: Path, variables: dict[str, str
     pyproject = tree / "pyproject.toml"
     system = tomllib.loads(pyproject.read_text("utf-8-sig")).get("build-system", {}) if pyproject.exists() else {}
     backend = system.get("build-backend", "setuptools.build_meta:__legacy__")
-    paths = [str(tree / each) for each in system.get("backend-path", ())]
+    paths = [str(tree / folder) for folder in system.get("backend-path", ())]
     out.mkdir(parents=True)
     done = subprocess.run(
         [python, "-I", "-c", _BUILD_EDITABLE, out, backend, *paths],

@@ -41,7 +41,7 @@ def activated_environment(
         CONDA_DEFAULT_ENV=str(prefix),
         **_declared(prefix),
     )
-    scripts = [each for each in sorted(prefix.glob("etc/conda/activate.d/*.sh")) if each.stem != _SCRIPT]
+    scripts = [script for script in sorted(prefix.glob("etc/conda/activate.d/*.sh")) if script.stem != _SCRIPT]
     if scripts and run_scripts:
         variables = _after_scripts(scripts, variables)
     return {**variables, **env}

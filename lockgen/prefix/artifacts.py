@@ -63,12 +63,12 @@ class Artifacts:
 
     def prepare(self, packages: Sequence[LockedPackage]) -> list[Artifact]:
         """Fetch, check and unpack. No prefix is touched."""
-        missing = [each for each in packages if _file_key(each) not in self._ready]
-        files = {_file_key(each): self._ready_made(each) for each in missing}
-        self._fetch([(each, file) for each in missing if (file := files[_file_key(each)])])
-        if sources := [each for each in missing if files[_file_key(each)] is None]:
+        missing = [package for package in packages if _file_key(package) not in self._ready]
+        files = {_file_key(package): self._ready_made(package) for package in missing}
+        self._fetch([(package, file) for package in missing if (file := files[_file_key(package)])])
+        if sources := [package for package in missing if files[_file_key(package)] is None]:
             self._build(sources)
-        return [self._ready[_file_key(each)] for each in packages]
+        return [self._ready[_file_key(package)] for package in packages]
 
     def _build(self, sources: Sequence[LockedPackage]) -> None:
         raise CheckError(f"{sources[0].name} has to be built, and only ready-made packages can be used here")
@@ -113,12 +113,12 @@ class Artifacts:
         report()
         pool = ThreadPoolExecutor(_WORKERS)
         try:
-            waiting = {pool.submit(fetch, *each) for each in files}
+            waiting = {pool.submit(fetch, *download) for download in files}
             while waiting:
                 arrived, waiting = wait(waiting, return_when=FIRST_COMPLETED)
-                artifacts = [each.result() for each in arrived]
+                artifacts = [future.result() for future in arrived]
                 if self._to_install:
-                    unpack_ahead((each for each in artifacts if each.package.manager == "pip"), self.locked)
+                    unpack_ahead((artifact for artifact in artifacts if artifact.package.manager == "pip"), self.locked)
         finally:
             # Waiting for a stalled download would hold up an error or Ctrl-C.
             pool.shutdown(wait=False, cancel_futures=True)

@@ -136,14 +136,14 @@ def check_binaries(target: Target, inventory: Inventory) -> Result:
             except DamagedBinary:
                 wrong.append(f"{path} has a damaged header")
                 continue
-            if own := next((each for each in slices if each.platform == target.platform), None):
+            if own := next((code for code in slices if code.platform == target.platform), None):
                 fitting += 1
                 if floor and own.floor and own.floor > numbers(floor):
                     demands.append((own.floor, path))
             elif slices and _meant_for_elsewhere(path, target):
                 elsewhere.append(path)
             elif slices:
-                wrong.append(f"{path} is for {listed(each.platform for each in slices)}")
+                wrong.append(f"{path} is for {listed(code.platform for code in slices)}")
         if wrong:
             faults.append(f"{package}: {wrong[0]}" + (f", and {len(wrong) - 1} more are wrong" if wrong[1:] else ""))
         elif elsewhere and fitting == before:

@@ -104,7 +104,7 @@ def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]]
     index = json.loads((info / "index.json").read_bytes())
     if (index["name"].lower(), index["build"]) != (package.name.lower(), package.build):
         raise CheckError(f"the lock calls {archive.name} {package.name}, but it holds {index['name']} {index['build']}")
-    files = {each["_path"]: Claim(each.get("sha256")) for each in entries if each.get("path_type") != "directory"}
+    files = {entry["_path"]: Claim(entry.get("sha256")) for entry in entries if entry.get("path_type") != "directory"}
     if index.get("noarch") == "python":
         if site is None:
             raise CheckError(f"{package.name} needs Python, which is not locked")
@@ -137,7 +137,7 @@ def link(
         async def transact() -> None:
             present = [PrefixRecord.from_path(path) for path in sorted(prefix.glob("conda-meta/*.json"))]
             await install(
-                [*present, *(_offer(each, Path(cache)) for each in artifacts)],
+                [*present, *(_offer(artifact, Path(cache)) for artifact in artifacts)],
                 prefix,
                 installed_packages=present,
                 platform=subdir,
@@ -154,8 +154,8 @@ def link(
             raise SystemFault([problem]) from error
     if watcher.failed:
         raise CheckError([Problem(f"the post-link script of {name} failed: {path}") for name, path in watcher.failed])
-    for each in artifacts:
-        _complete_record(each, prefix, folder)
+    for artifact in artifacts:
+        _complete_record(artifact, prefix, folder)
 
 
 def _offer(artifact: Artifact, cache: Path) -> RepoDataRecord:

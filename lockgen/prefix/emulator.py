@@ -60,7 +60,7 @@ class Emulator:
 
 def _is_guest_binary(program: Path) -> bool:
     with contextlib.suppress(DamagedBinary):
-        return any(each.platform == GUEST for each in read_slices(program))
+        return any(code.platform == GUEST for code in read_slices(program))
     return False
 
 
@@ -103,8 +103,8 @@ def _packages(here: Target, glibc: str, *, offline: bool) -> tuple[LockedPackage
     from lockgen.sources.conda.plain_solve import solve_specs
 
     with contextlib.closing(Channels([_CHANNEL], Path(), offline=offline)) as channels:
-        sysroots = {each.version for each in asyncio.run(channels.packages(HOST, [_SYSROOT]))[_SYSROOT]}
-    oldest = min((each for each in sysroots if numbers(each) >= numbers(glibc)), key=numbers, default=glibc)
+        sysroots = {record.version for record in asyncio.run(channels.packages(HOST, [_SYSROOT]))[_SYSROOT]}
+    oldest = min((version for version in sysroots if numbers(version) >= numbers(glibc)), key=numbers, default=glibc)
     packages = solve_specs([f"{_QEMU} >=10.2", f"{_SYSROOT} =={oldest}"], here, [_CHANNEL], offline=offline)
     if isinstance(packages, str):
         message = f"{_CHANNEL} has no qemu with glibc {glibc} that installs on this machine"

@@ -34,7 +34,7 @@ def require_usable(prefix: Path) -> None:
     if prefix in roots() or (looks_like_base(prefix) and not (prefix / _LOCK_FILE).exists()):
         raise InputError(f"{prefix} is conda's base environment, which lockgen leaves alone", hint=_ELSEWHERE)
     # In this order, because another lockgen may be creating it right now.
-    if prefix.exists() and any(each.name not in _CLUTTER for each in prefix.iterdir()) and not is_environment(prefix):
+    if prefix.exists() and any(entry.name not in _CLUTTER for entry in prefix.iterdir()) and not is_environment(prefix):
         raise InputError(f"{prefix} is not empty, and is not a conda environment", hint=_ELSEWHERE)
 
 

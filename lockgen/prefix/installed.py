@@ -49,7 +49,7 @@ class Installed:
 def read_installed(prefix: Path, known: Iterable[str] = ()) -> list[Installed]:
     """A .dist-info folder among a conda package's files is that package's, unless it is `known` to be a wheel's."""
     conda = list(_conda_packages(prefix))
-    owned = frozenset().union(*(each.files for each in conda))
+    owned = frozenset().union(*(package.files for package in conda))
     own_wheels = set(known)
     wheels = [
         read_distribution(prefix, record)
@@ -68,7 +68,7 @@ def _conda_packages(prefix: Path) -> Iterator[Installed]:
         try:
             fields = json.loads(path.read_bytes())
             # A file that lost to another package's is set aside, but its place is still claimed.
-            moved = [each.get("original_path") for each in (fields.get("paths_data") or {}).get("paths", ())]
+            moved = [entry.get("original_path") for entry in (fields.get("paths_data") or {}).get("paths", ())]
             yield Installed(
                 prefix,
                 "conda",
@@ -86,8 +86,8 @@ def _conda_packages(prefix: Path) -> Iterator[Installed]:
 
 def distribution_folders(prefix: Path) -> list[str]:
     # conda's Python has a link from lib/python3.1 to lib/python3.1x.
-    sites = [each for each in prefix.glob("lib/python*/site-packages") if not each.parent.is_symlink()]
-    return sorted(str(each.relative_to(prefix)) for site in sites for each in site.glob("*.dist-info"))
+    sites = [site for site in prefix.glob("lib/python*/site-packages") if not site.parent.is_symlink()]
+    return sorted(str(folder.relative_to(prefix)) for site in sites for folder in site.glob("*.dist-info"))
 
 
 def distribution_name(record: str) -> str:

@@ -28,7 +28,7 @@ class Clash:
 
 def difference(locked: LockedTarget, present: Sequence[Installed], state: State, *, reusable: bool) -> Plan:
     """Keep what is locked and whole. Nothing is `reusable` in a prefix that has moved."""
-    wanted = {key_of(each): each for each in locked.packages}
+    wanted = {key_of(package): package for package in locked.packages}
     site = site_packages_of(locked)
 
     def is_good(installed: Installed) -> bool:
@@ -46,25 +46,25 @@ def difference(locked: LockedTarget, present: Sequence[Installed], state: State,
         # conda records the hash of what it installs, and pip does not.
         return installed.manager == "conda" and None not in installed.sizes.values()
 
-    return _keeping([each for each in present if reusable and is_good(each)], locked, present)
+    return _keeping([installed for installed in present if reusable and is_good(installed)], locked, present)
 
 
 def with_sharers(plan: Plan, locked: LockedTarget, disturbed: Iterable[str]) -> Plan:
     """Also redo each package that shares a file with one that goes or comes, or the file would be lost or wrong."""
-    paths = set(disturbed).union(*(each.files for each in plan.outgoing))
+    paths = set(disturbed).union(*(installed.files for installed in plan.outgoing))
     kept = list(plan.kept)
-    while sharers := [each for each in kept if not paths.isdisjoint(each.files)]:
-        kept = [each for each in kept if paths.isdisjoint(each.files)]
-        paths.update(*(each.files for each in sharers))
+    while sharers := [installed for installed in kept if not paths.isdisjoint(installed.files)]:
+        kept = [installed for installed in kept if paths.isdisjoint(installed.files)]
+        paths.update(*(installed.files for installed in sharers))
     return _keeping(kept, locked, [*plan.kept, *plan.outgoing])
 
 
 def _keeping(kept: Collection[Installed], locked: LockedTarget, present: Sequence[Installed]) -> Plan:
-    keys, records = {each.key for each in kept}, {each.record for each in kept}
+    keys, records = {installed.key for installed in kept}, {installed.record for installed in kept}
     return Plan(
         tuple(kept),
-        tuple(each for each in present if each.record not in records),
-        tuple(each for each in locked.packages if key_of(each) not in keys),
+        tuple(installed for installed in present if installed.record not in records),
+        tuple(package for package in locked.packages if key_of(package) not in keys),
     )
 
 
@@ -79,7 +79,7 @@ def shared_files(artifacts: Iterable[Artifact]) -> dict[str, list[Artifact]]:
 
 
 def differs(path: str, claimants: Iterable[Artifact]) -> bool:
-    contents = {each.claims[path].content for each in claimants}
+    contents = {claimant.claims[path].content for claimant in claimants}
     return None in contents or len(contents) > 1
 
 
@@ -87,6 +87,6 @@ def clashes(shared: dict[str, list[Artifact]]) -> list[Clash]:
     files: dict[tuple[str, ...], list[str]] = {}
     for path, claimants in sorted(shared.items()):
         if differs(path, claimants) and not path.endswith(".pyc"):
-            packages = (each.package for each in claimants)
-            files.setdefault(tuple(f"{each.name} {each.version} ({each.kind})" for each in packages), []).append(path)
+            packages = (claimant.package for claimant in claimants)
+            files.setdefault(tuple(f"{package.name} {package.version} ({package.kind})" for package in packages), []).append(path)
     return [Clash(packages, tuple(paths)) for packages, paths in files.items()]

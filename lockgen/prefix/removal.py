@@ -16,8 +16,8 @@ _SCRAP = re.compile(r"(symtest|sentinel)_[0-9a-f-]{36}|prefix_record_[A-Za-z0-9]
 
 def scraps_left_in(prefix: Path) -> list[str]:
     """The temporary files of a killed install, which no package lists."""
-    found = (each for pattern in ("*", "conda-meta/*", "etc/conda/*activate.d/*") for each in prefix.glob(pattern))
-    return [each.relative_to(prefix).as_posix() for each in found if _SCRAP.fullmatch(each.name)]
+    found = (path for pattern in ("*", "conda-meta/*", "etc/conda/*activate.d/*") for path in prefix.glob(pattern))
+    return [path.relative_to(prefix).as_posix() for path in found if _SCRAP.fullmatch(path.name)]
 
 
 def remove_files(prefix: Path, paths: Iterable[str]) -> None:

@@ -51,7 +51,7 @@ def identity_of(package: LockedPackage) -> str:
 
 
 def fingerprint_of(locked: LockedTarget) -> str:
-    packages = sorted((key_of(each), identity_of(each)) for each in locked.packages)
+    packages = sorted((key_of(package), identity_of(package)) for package in locked.packages)
     return hashlib.sha256(
         json.dumps([locked.target.platform, packages, sorted(locked.env.items())]).encode()
     ).hexdigest()
@@ -62,7 +62,7 @@ def is_complete(prefix: Path, locked: LockedTarget) -> bool:
     state = read_state(prefix)
     if (state.fingerprint, state.prefix) != (fingerprint_of(locked), str(prefix.resolve())):
         return False
-    return all(size_of(prefix, each.record) is not None for each in state.receipts.values())
+    return all(size_of(prefix, receipt.record) is not None for receipt in state.receipts.values())
 
 
 def read_state(prefix: Path) -> State:
@@ -72,7 +72,7 @@ def read_state(prefix: Path) -> State:
         fields = json.loads(path.read_bytes())
         if fields.pop("format") > FORMAT:
             raise InputError(f"{prefix} was made by a newer lockgen", hint="upgrade lockgen, or delete the environment")
-        fields["receipts"] = {key: Receipt(**each) for key, each in fields["receipts"].items()}
+        fields["receipts"] = {key: Receipt(**receipt) for key, receipt in fields["receipts"].items()}
         fields["pending"] = tuple(filter(stays_inside, fields["pending"]))
         fields["groups"] = None if fields["groups"] is None else tuple(fields["groups"])
         return State(**fields)
@@ -81,7 +81,7 @@ def read_state(prefix: Path) -> State:
 
 
 def write_state(prefix: Path, state: State) -> None:
-    receipts = {key: asdict(each) for key, each in state.receipts.items()}
+    receipts = {key: asdict(receipt) for key, receipt in state.receipts.items()}
     write_atomically(
         {prefix / STATE_FILE: json.dumps({"format": FORMAT, **vars(state), "receipts": receipts}).encode()}
     )

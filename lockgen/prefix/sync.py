@@ -51,20 +51,20 @@ def update_prefix(prefix: Path, artifacts: Artifacts, groups: Collection[str] | 
     with guard.exclusive(prefix, progress) as lock:
         before = read_state(prefix)
         plan = _plan(locked, prefix, before, goal)
-        claimed = (path for each in artifacts.prepare(plan.incoming) for path in each.claims)
+        claimed = (path for artifact in artifacts.prepare(plan.incoming) for path in artifact.claims)
         plan = with_sharers(plan, locked, [*before.pending, *claimed])
         incoming = artifacts.prepare(plan.incoming)
         shared = shared_files(incoming)
 
-        doomed = set(before.pending).union(scraps_left_in(prefix), *(each.files for each in plan.outgoing))
-        kept = {each.key: before.receipts[each.key] for each in plan.kept if each.key in before.receipts}
-        pending = tuple(doomed.union(*(each.claims for each in incoming), _set_aside(shared)))
+        doomed = set(before.pending).union(scraps_left_in(prefix), *(installed.files for installed in plan.outgoing))
+        kept = {installed.key: before.receipts[installed.key] for installed in plan.kept if installed.key in before.receipts}
+        pending = tuple(doomed.union(*(artifact.claims for artifact in incoming), _set_aside(shared)))
         write_state(prefix, replace(goal, fingerprint=None, receipts=kept, pending=pending))
         _mark_as_environment(prefix)
         remove_files(prefix, doomed)
-        conda = [each for each in incoming if each.package.manager == "conda"]
+        conda = [artifact for artifact in incoming if artifact.package.manager == "conda"]
         link(conda, prefix, locked.target.platform, artifacts.folder, foreign=foreign, progress=progress)
-        if wheels := [each for each in incoming if each.package.manager == "pip"]:
+        if wheels := [artifact for artifact in incoming if artifact.package.manager == "pip"]:
             WheelLayer(locked, prefix, shared, foreign=foreign, lock=lock).install(wheels, progress)
         activation.write_scripts(prefix, locked.env)
         write_state(prefix, replace(goal, receipts=_receipts(locked, prefix, kept, wheels)))
@@ -83,13 +83,13 @@ def _is_settled(locked: LockedTarget, prefix: Path, goal: State) -> bool:
 
 def _plan(locked: LockedTarget, prefix: Path, state: State, goal: State) -> Plan:
     reusable = state.prefix in ("", goal.prefix) and state.foreign == goal.foreign
-    present = read_installed(prefix, [each.record for each in state.receipts.values()])
+    present = read_installed(prefix, [receipt.record for receipt in state.receipts.values()])
     return difference(locked, present, state, reusable=reusable)
 
 
 def _set_aside(shared: dict[str, list[Artifact]]) -> list[str]:
     """Where rattler keeps the losers' copies of a file that several conda packages claim."""
-    return [f"__clobbers__/{each.package.name}/{path}" for path, claimants in shared.items() for each in claimants]
+    return [f"__clobbers__/{claimant.package.name}/{path}" for path, claimants in shared.items() for claimant in claimants]
 
 
 def _mark_as_environment(prefix: Path) -> None:
@@ -100,10 +100,10 @@ def _mark_as_environment(prefix: Path) -> None:
 def _receipts(
     locked: LockedTarget, prefix: Path, kept: dict[str, Receipt], wheels: Sequence[Artifact]
 ) -> dict[str, Receipt]:
-    records = {key: each.record for key, each in kept.items()}
-    records.update((key_of(each.package), _dist_info(each, site_packages_of(locked))) for each in wheels)
-    found = {each.record: each for each in read_installed(prefix, records.values())}
-    records.update((each.key, each.record) for each in found.values() if each.manager == "conda")
+    records = {key: receipt.record for key, receipt in kept.items()}
+    records.update((key_of(wheel.package), _dist_info(wheel, site_packages_of(locked))) for wheel in wheels)
+    found = {installed.record: installed for installed in read_installed(prefix, records.values())}
+    records.update((installed.key, installed.record) for installed in found.values() if installed.manager == "conda")
     receipts = {}
     for package in locked.packages:
         installed = found.get(records.get(key_of(package), ""))

@@ -31,12 +31,12 @@ class WheelLayer:
             progress(_STAGE, done, len(wheels))
             self._install(batch)
             # Prefixes share uv's unpacked files by hard link, so an edit in one of them spoils the next.
-            if spoilt := [each for each in batch if self._wrong_file(each)]:
-                forget_unpacked(each.package.name for each in spoilt)
+            if spoilt := [wheel for wheel in batch if self._wrong_file(wheel)]:
+                forget_unpacked(wheel.package.name for wheel in spoilt)
                 self._install(spoilt)
-                for each in spoilt:
-                    if path := self._wrong_file(each):
-                        raise SystemFault(f"{self._prefix / path} is not as {each.file.name} has it")
+                for wheel in spoilt:
+                    if path := self._wrong_file(wheel):
+                        raise SystemFault(f"{self._prefix / path} is not as {wheel.file.name} has it")
             done += len(batch)
         for folder in (self._prefix, self._site):
             (folder / ".lock").unlink(missing_ok=True)  # uv's; ours covers it.
@@ -46,23 +46,23 @@ class WheelLayer:
         """All at once, except that a wheel which overwrites another's file comes after it, alone."""
         late: set[str] = set()
         for path, claimants in self._shared.items():
-            rivals = [each for each in claimants if each.package.manager == "pip"]
+            rivals = [claimant for claimant in claimants if claimant.package.manager == "pip"]
             if differs(path, rivals):
-                late.update(each.package.name for each in rivals[1:])
-        yield [each for each in wheels if each.package.name not in late]
-        yield from ([each] for each in wheels if each.package.name in late)
+                late.update(rival.package.name for rival in rivals[1:])
+        yield [wheel for wheel in wheels if wheel.package.name not in late]
+        yield from ([wheel] for wheel in wheels if wheel.package.name in late)
 
     def _install(self, batch: Sequence[Artifact]) -> None:
-        names = {each.package.name for each in batch}
+        names = {wheel.package.name for wheel in batch}
         # Copying over a file that is a hard link would write into the cache.
-        in_the_way = {path for path in self._shared if any(path in each.claims for each in batch)}
+        in_the_way = {path for path in self._shared if any(path in wheel.claims for wheel in batch)}
         # Another tool's lock may hold a distribution twice. As with pip, the wheel then replaces conda's.
         for record in distribution_folders(self._prefix):
             if distribution_name(record) in names:
                 in_the_way |= read_distribution(self._prefix, record).files
         remove_files(self._prefix, in_the_way)
         failure = Problem(f"wheels cannot be installed into {self._prefix}")
-        install_wheels([(each.file, each.sha256) for each in batch], self._destination, failure, [self._lock])
+        install_wheels([(wheel.file, wheel.sha256) for wheel in batch], self._destination, failure, [self._lock])
 
     def _wrong_file(self, wheel: Artifact) -> str | None:
         for path, claim in wheel.claims.items():

@@ -64,7 +64,7 @@ def wheel_claims(wheel: Path, site: str) -> dict[str, Claim]:
     try:
         name = parse_wheel_filename(wheel.name)[0]
         with zipfile.ZipFile(wheel) as archive:
-            sizes = {each.filename: each.file_size for each in archive.infolist() if not each.is_dir()}
+            sizes = {member.filename: member.file_size for member in archive.infolist() if not member.is_dir()}
             records = [path for path in sizes if re.fullmatch(r"[^/]+\.dist-info/RECORD", path)]
             if len(records) != 1:
                 raise ValueError("it must have one .dist-info folder with a RECORD")
@@ -144,7 +144,7 @@ def unpack_ahead(wheels: Iterable[Artifact], locked: LockedTarget) -> None:
 
     Unpacking then overlaps with other downloads, and a full disk shows before the prefix is touched.
     """
-    fresh = {each.file.with_name(".uv-has-it"): (each.file, each.sha256) for each in wheels}
+    fresh = {wheel.file.with_name(".uv-has-it"): (wheel.file, wheel.sha256) for wheel in wheels}
     fresh = {marker: wheel for marker, wheel in fresh.items() if not marker.exists()}
     if not fresh:
         return

@@ -40,7 +40,7 @@ def test_install_builds_once_against_the_locked_library_and_again_when_that_chan
     (row,) = json.loads(project.succeed("build", "env.toml", "--json").out)["builds"]
     assert row["state"] == "cached"
     host = json.loads(Path(row["record"]).read_text())["host"]
-    assert ("libfoo", "1.0") in [(each["name"], each["version"]) for each in host]
+    assert ("libfoo", "1.0") in [(record["name"], record["version"]) for record in host]
 
     project.lock("[dependencies]\nlib = '*'\n[conda-dependencies]\nlibfoo = '2.*'")
     project.succeed("install", "env.toml")

@@ -58,12 +58,12 @@ def command_line(folder, version, target):
     return words
 
 
-@pytest.mark.parametrize("target", [*map(Target.default, DEFAULT_PLATFORMS), GPU], ids=lambda each: each.name)
+@pytest.mark.parametrize("target", [*map(Target.default, DEFAULT_PLATFORMS), GPU], ids=lambda target: target.name)
 @pytest.mark.parametrize("version", BAZELS)
 def test_every_variant_renders_and_calls_its_generation_of_the_script(tmp_path, version, target):
     recipe = render(RECIPE.text, setting_for(version, target), "jaxlib")
     assert not recipe.skipped
-    assert [each for each in recipe.build if each.startswith("bazel")] == [f"bazel {BAZELS[version]}.*"]
+    assert [spec for spec in recipe.build if spec.startswith("bazel")] == [f"bazel {BAZELS[version]}.*"]
     assert recipe.sources[0]["rev"] == f"refs/tags/jax-v{version}"
 
     words = command_line(tmp_path, version, target)

@@ -47,7 +47,7 @@ def rendered(text, platform="linux-64", python="3.11"):
 def test_compilers_and_libraries_follow_from_the_sources(world, files, compilers, host):
     publish(world, files)
     recipe = rendered(new(world)[0])
-    assert recipe.build == (*(f"{each}_linux-64" for each in compilers), "sysroot_linux-64 2.28.*")
+    assert recipe.build == (*(f"{compiler}_linux-64" for compiler in compilers), "sysroot_linux-64 2.28.*")
     assert recipe.host == ("python", "pip", "setuptools >=40.8.0", "wheel", *host)
 
 

@@ -135,9 +135,9 @@ def test_concurrent_runs_take_turns(upgrading, tmp_path):
     variables = {**os.environ, "LOCKGEN_CACHE_DIR": str(tmp_path / "cold")}
     prefix = tmp_path / "contested"
     runs = [start(upgrading.project, "install", "env.toml", "-p", prefix, env=variables) for _ in range(3)]
-    done = [finish(each) for each in runs]
-    assert [each.returncode for each in done] == [0, 0, 0], done
-    assert sum("installed:" in each.stderr for each in done) == 1
+    done = [finish(run) for run in runs]
+    assert [run.returncode for run in done] == [0, 0, 0], done
+    assert sum("installed:" in run.stderr for run in done) == 1
     assert install(upgrading, "--prefix", prefix)["changed"] is False
 
 
@@ -159,10 +159,10 @@ def test_the_scraps_of_a_killed_install_are_removed(world, prefix):
     probe = prefix / "symtest_a41b1c57-7d11-45a9-b335-a2bf0fab9000"
     probe.symlink_to(".")
     scraps = [prefix / "conda-meta" / name for name in ("prefix_record_ghNxrO", ".lockgen.a99997831ec4.tmp")]
-    for each in scraps:
-        each.touch()
+    for scrap in scraps:
+        scrap.touch()
     lock(world, '[conda-dependencies]\ntool = "*"')
     install(world)
     assert (
-        not probe.is_symlink() and not any(each.exists() for each in scraps) and python_says(prefix, "print(1)") == "1"
+        not probe.is_symlink() and not any(scrap.exists() for scrap in scraps) and python_says(prefix, "print(1)") == "1"
     )

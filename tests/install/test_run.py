@@ -41,7 +41,7 @@ def test_activation_scripts_keep_text_as_text_and_undo_themselves(world, prefix,
         pytest.skip(f"{shell} is not installed")
     lock(world, ENV)
     install(world)
-    on, off = (prefix / f"etc/conda/{each}.d/zzz-lockgen.{suffix}" for each in ("activate", "deactivate"))
+    on, off = (prefix / f"etc/conda/{action}.d/zzz-lockgen.{suffix}" for action in ("activate", "deactivate"))
     script = f"{source} '{on}'; printenv AWKWARD; printenv MODE; {source} '{off}'; printenv MODE; printenv AWKWARD"
     variables = {"MODE": "mine", "PATH": "/usr/bin:/bin", "HOME": str(world.root), "LANG": "C.UTF-8"}
     done = subprocess.run([shell, "-c", script], cwd=world.project, env=variables, capture_output=True, text=True)

@@ -17,7 +17,7 @@ def chosen(world, host, **options):
 
 
 def test_the_target_follows_the_hardware_and_the_driver(world):
-    gpus = "".join(f'[targets.cuda{each}]\nplatform = "linux-64"\ncuda = "{each}.4"\n' for each in (11, 12))
+    gpus = "".join(f'[targets.cuda{major}]\nplatform = "linux-64"\ncuda = "{major}.4"\n' for major in (11, 12))
     lock(world, f"[targets.osx-arm64]\n[targets.linux-64]\n{gpus}")
     for cuda, name in [(None, "linux-64"), ("10.2", "linux-64"), ("11.8", "cuda11"), ("13.0", "cuda12")]:
         environment = chosen(world, Host(**LINUX, cuda=cuda))
@@ -79,7 +79,7 @@ def as_another_tools(world, edit):
     """Leave only what conda-lock writes."""
     document = yaml.safe_load(world.lock_path.read_text())
     del document["metadata"]["custom_metadata"]
-    edit({each["name"]: each for each in document["package"]}, document["package"])
+    edit({package["name"]: package for package in document["package"]}, document["package"])
     world.lock_path.write_text(yaml.safe_dump(document))
 
 
