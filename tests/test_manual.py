@@ -20,8 +20,8 @@ def test_every_command_and_its_options_are_in_the_reference():
     for command in command_tree(build_parser()).walk():
         if not command.children:
             name = " ".join(command.words[1:])
-            row = next(each for each in rows if re.match(rf"\| \[`{name}[ `]", each))
-            flags = {each.flags[0] for each in command.options} - {"-h"}
+            row = next(row for row in rows if re.match(rf"\| \[`{name}[ `]", row))
+            flags = {option.flags[0] for option in command.options} - {"-h"}
             assert set(re.findall(r"--[a-z-]+", row)) == flags, name
 
 
@@ -29,15 +29,15 @@ def keys_of(schema):
     if isinstance(schema, dict):
         yield from schema.get("properties", ())
         schema = list(schema.values())
-    for each in schema if isinstance(schema, list) else ():
-        yield from keys_of(each)
+    for child in schema if isinstance(schema, list) else ():
+        yield from keys_of(child)
 
 
 def test_every_key_of_a_spec_and_every_variable_is_described():
     keys = set(keys_of(spec_schema()))
     variables = {name for path in SOURCES for name in re.findall(r'"(LOCKGEN_[A-Z_]*[A-Z])"', path.read_text())}
     assert len(keys) > 30 and len(variables) > 5
-    assert [each for each in keys | variables if not re.search(rf"[`\[.\n]{each}\b", MANUAL)] == []
+    assert [name for name in keys | variables if not re.search(rf"[`\[.\n]{name}\b", MANUAL)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -46,7 +46,7 @@ def test_links_lead_somewhere(page):
         linked = (page.parent / path).resolve() if path else page
         assert linked.exists(), path
         headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], anchor
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], anchor
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[ROOT / "README.md"]
 
 
@@ -55,4 +55,4 @@ def test_the_architecture_page_names_the_folders_as_they_are():
     named = {name for cell in re.findall(r"^\| (`.*?) \|", page, re.MULTILINE) for name in re.findall("`(.*?)`", cell)}
     tops = (path.relative_to(ROOT / "lockgen").parts for path in SOURCES)
     assert named == {parts[0] + "/" * (len(parts) > 1) for parts in tops if not parts[0].startswith("__")}
-    assert all((ROOT / "lockgen" / each).exists() for each in re.findall(r"`(\w+/\w+\.py)`", page))
+    assert all((ROOT / "lockgen" / path).exists() for path in re.findall(r"`(\w+/\w+\.py)`", page))

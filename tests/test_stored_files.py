@@ -17,7 +17,7 @@ def test_a_stored_lock_still_satisfies_its_spec():
 
 def test_a_stored_lock_is_read_whole():
     lock = lockgen.read_lock(LOCK)
-    assert [each.provider("native").kind for each in lock.targets] == ["wheel", "wheel", "recipe"]
+    assert [locked.provider("native").kind for locked in lock.targets] == ["wheel", "wheel", "recipe"]
     assert render_lock(lock, LOCK) == {path: path.read_text() for path in STORED.glob("*-lock.yml")}
 
 

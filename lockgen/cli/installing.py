@@ -77,8 +77,8 @@ def install(environment: Environment, *, offline: bool) -> Changes:
     for clash in changes.clashes:
         others = f" and {counted(len(clash.files) - 1, 'other file')}" if clash.files[1:] else ""
         output.remark("warning", f"{listed(clash.packages)} each have their own {clash.files[0]}{others}")
-    staying = {name for each in locked.packages for name in (each.name, *each.names)}
-    if gone := sorted({each.name for each in changes.removed} - staying):
+    staying = {name for package in locked.packages for name in (package.name, *package.names)}
+    if gone := sorted({package.name for package in changes.removed} - staying):
         output.remark("note", f"removed {listed(gone)}")
     counts = f"{len(changes.added)} added, {len(changes.removed)} removed, " if changes.written else ""
     output.remark(

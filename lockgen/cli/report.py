@@ -30,7 +30,7 @@ def report_solve(
                 "files": [str(file) for file in files],
                 "changed": changed,
                 "changes": changes_as_json(moved),
-                "targets": {each.target.name: summary(each) for each in lock.targets},
+                "targets": {locked.target.name: summary(locked) for locked in lock.targets},
                 "notes": [asdict(note) for note in resolution.notes],
                 "rules": [asdict(rule) for rule in resolution.rules],
             }
@@ -55,8 +55,8 @@ def report_solve(
 
 
 def _show_named(lock: Lock) -> None:
-    columns = [named_versions(each) for each in lock.targets]
+    columns = [named_versions(locked) for locked in lock.targets]
     names = sorted({name for column in columns for name in column}, key=lambda name: (name != "python", name))
     rows = [[name, *(" ".join(column.get(name, "-")) for column in columns)] for name in names]
-    totals = ["(all)", *(counted(len(each.packages), "package") for each in lock.targets)]
-    output.show_table(["package", *(each.target.name for each in lock.targets)], [*rows, totals])
+    totals = ["(all)", *(counted(len(locked.packages), "package") for locked in lock.targets)]
+    output.show_table(["package", *(locked.target.name for locked in lock.targets)], [*rows, totals])

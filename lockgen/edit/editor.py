@@ -48,8 +48,8 @@ class SpecEditor:
         self.spec.select(scope.targets)
         if scope.targets and not value_at(self.text, ["targets"]):
             # The first target table ends the default targets, so all of them are written down.
-            for each in self.spec.targets:
-                self.text = with_table(self.text, ["targets", each.target.name])
+            for wanted in self.spec.targets:
+                self.text = with_table(self.text, ["targets", wanted.target.name])
         try:
             if channel := entry.text("channel"):
                 self._require_channel(channel)
@@ -63,38 +63,38 @@ class SpecEditor:
         self.spec.select(scope.targets)
         named = self._named(name)
         found = [
-            each
-            for each in named
-            if scope.kind in (None, each.table.kind)
-            and scope.group in (None, each.table.group or MAIN_GROUP)
-            and (not scope.targets or each.table.target in scope.targets)
+            written
+            for written in named
+            if scope.kind in (None, written.table.kind)
+            and scope.group in (None, written.table.group or MAIN_GROUP)
+            and (not scope.targets or written.table.target in scope.targets)
         ]
         if not found:
             if named:
-                places = listed(str(each.table) for each in named)
+                places = listed(str(written.table) for written in named)
                 raise InputError(f'{self.spec.path} has "{name}" only in {places}', hint="leave out the options")
-            hint = did_you_mean(name, (each.name for each in written_entries(tomllib.loads(self.text))))
+            hint = did_you_mean(name, (written.name for written in written_entries(tomllib.loads(self.text))))
             hint = hint or f"if another package brings it in, `{command_line('why', self.spec.path, name)}` says which"
             raise InputError(f'{self.spec.path} has no entry "{name}"', hint=hint)
-        for each in found:
+        for written in found:
             try:
-                self.text = without(self.text, each.path)
+                self.text = without(self.text, written.path)
             except UneditableError as error:
                 raise self._by_hand(name, error) from error
-            self.remarks.append(f"removed {each.name} from {each.table}")
+            self.remarks.append(f"removed {written.name} from {written.table}")
 
     def _named(self, name: str) -> list[Written]:
-        return [each for each in written_entries(tomllib.loads(self.text)) if each.is_named(name)]
+        return [written for written in written_entries(tomllib.loads(self.text)) if written.is_named(name)]
 
     def _add(self, entry: Entry, kind: str | None, group: str | None, target: str | None) -> None:
         here = {
-            each.table.kind: each
-            for each in self._named(entry.name)
-            if (each.table.group, each.table.target) == (group, target)
+            written.table.kind: written
+            for written in self._named(entry.name)
+            if (written.table.group, written.table.target) == (group, target)
         }
         if kind is None:
             fits_conda = entry.fields.keys() <= {"version", "marker"} and "===" not in (entry.text("version") or "")
-            kind = next((each for each in (EITHER, PYPI) if each in here), CONDA if here and fits_conda else EITHER)
+            kind = next((table for table in (EITHER, PYPI) if table in here), CONDA if here and fits_conda else EITHER)
         elif EITHER in here:
             # Asking for one source moves the entry, or the old one would go on allowing the other.
             old = self._fields(here[EITHER])

@@ -82,14 +82,14 @@ def starter(
     indexes: Sequence[str] = (),
 ) -> tuple[str, list[str]]:
     """The text of a spec with no packages yet, and remarks on how it suits this machine."""
-    targets = [fitted_to(host, Target.default(each)) for each in known_platforms(platforms) or default_platforms(host)]
+    targets = [fitted_to(host, Target.default(platform)) for platform in known_platforms(platforms) or default_platforms(host)]
     remarks = list(filter(None, map(lowered_floor, targets)))
     if cuda:
-        able = [each.name for each in targets if each.system != "Darwin"]
+        able = [target.name for target in targets if target.system != "Darwin"]
         if not able:
             raise InputError("--cuda needs a Linux or Windows platform")
-        gpu = next((each for each in (host.platform, "linux-64") if each in able), able[0])
-        targets = [replace(each, cuda=cuda) if each.name == gpu else each for each in targets]
+        gpu = next((platform for platform in (host.platform, "linux-64") if platform in able), able[0])
+        targets = [replace(target, cuda=cuda) if target.name == gpu else target for target in targets]
     elif host.cuda:
         remarks.append(f'to use the GPU of this machine, set cuda = "{host.cuda}" in [targets.{host.platform}]')
     settings = {

@@ -26,10 +26,10 @@ def export_cyclonedx(subject: Subject) -> Export:
         cannot.append("this lock says neither what was asked for nor what its conda packages provide")
     if subject.of_kind("recipe", "git", "path"):
         cannot.append("what is built from a recipe, a repository or a folder has no hash")
-    needs: dict[str, set[str]] = {_ROOT: set(), **{_reference(each): set() for each in locked.packages}}
-    for each in dependencies(locked):
-        if not each.optional:
-            needs[_reference(each.holder) if each.holder else _ROOT].add(_reference(each.package))
+    needs: dict[str, set[str]] = {_ROOT: set(), **{_reference(package): set() for package in locked.packages}}
+    for edge in dependencies(locked):
+        if not edge.optional:
+            needs[_reference(edge.holder) if edge.holder else _ROOT].add(_reference(edge.package))
     document = {
         "version": 1,
         "metadata": {
@@ -42,7 +42,7 @@ def export_cyclonedx(subject: Subject) -> Export:
                 *(_property("limit", text) for text in cannot),
             ],
         },
-        "components": [*(_component(subject, each) for each in locked.packages), *_build_tools(subject)],
+        "components": [*(_component(subject, package) for package in locked.packages), *_build_tools(subject)],
         "dependencies": [{"ref": holder, "dependsOn": sorted(needed)} for holder, needed in needs.items()],
     }
     serial = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(document)).urn
@@ -98,7 +98,7 @@ def _component(subject: Subject, package: LockedPackage) -> dict[str, Any]:
         component |= _file(subject, package.url, {"SHA-256": package.sha256, "MD5": package.md5})
     # Advisories are filed under PyPI names, which a scanner would otherwise miss inside a conda package.
     if package.provides:
-        component["components"] = [_library("pypi", *each) for each in sorted(package.provides.items())]
+        component["components"] = [_library("pypi", *provided) for provided in sorted(package.provides.items())]
     groups = (_property("group", group) for group in package.categories)
     return {"bom-ref": _reference(package), **component, "properties": [_property("source", package.kind), *groups]}
 

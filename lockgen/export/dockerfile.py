@@ -21,14 +21,14 @@ _INSIDE = "/tmp/lock/"
 def export_dockerfile(subject: Subject) -> Export:
     locked, target = subject.locked, subject.locked.target
     if target.platform not in _PLATFORMS:
-        linux = [each.target.name for each in subject.lock.targets if each.target.platform in _PLATFORMS]
+        linux = [locked.target.name for locked in subject.lock.targets if locked.target.platform in _PLATFORMS]
         hint = f"pass --target {listed(linux, 'or')}" if linux else "add [targets.linux-64] to the spec, and solve"
         raise InputError(f"a container runs Linux, but {target.name} does not", hint=hint)
     missing = {
-        each.name: "it is a local path, outside the build's context" for each in locked.packages if is_local(each)
+        package.name: "it is a local path, outside the build's context" for package in locked.packages if is_local(package)
     }
     missing |= limits.recipes(subject)
-    packages = [each for each in locked.packages if each.kind != "recipe" and not is_local(each)]
+    packages = [package for package in locked.packages if package.kind != "recipe" and not is_local(package)]
     variables = {name: value for name, value in locked.env.items() if value.isprintable()}
     cannot = [
         "the base image is named by a tag that moves; pin it with --build-arg BASE_IMAGE=NAME@sha256:DIGEST",
@@ -41,7 +41,7 @@ def export_dockerfile(subject: Subject) -> Export:
     comment = header(subject, commands, cannot, missing)
     files = explicit_files(subject, packages, comment)
     lines = [f"ARG BASE_IMAGE={_IMAGE}", f"FROM --platform={_PLATFORMS[target.platform]} ${{BASE_IMAGE}}"]
-    if any(each.kind == "git" for each in packages) and not locked.conda_package("git"):
+    if any(package.kind == "git" for package in packages) and not locked.conda_package("git"):
         install_git = "apt-get update && apt-get install --yes --no-install-recommends git ca-certificates"
         lines += ["USER root", f"RUN {install_git} && rm -rf /var/lib/apt/lists/*", "USER $MAMBA_USER"]
     # conda's packages have a layer of their own, which a change of the wheels leaves cached.

@@ -22,12 +22,12 @@ def export_environment_yml(subject: Subject) -> Export:
     conda, others = subject.of_kind("conda"), subject.of_kind("wheel", "sdist", "git", "path")
     channels = _channels(subject, conda)
     dependencies: list[object] = [
-        f"{channels[_channel_of(subject, each)]}::{_pinned(each)}" if len(channels) > 1 else _pinned(each)
-        for each in conda
+        f"{channels[_channel_of(subject, package)]}::{_pinned(package)}" if len(channels) > 1 else _pinned(package)
+        for package in conda
     ]
     if others:
         hashed = all(map(is_hashed, others))
-        dependencies.append({"pip": [requirement(subject, each, hashed=hashed) for each in others]})
+        dependencies.append({"pip": [requirement(subject, package, hashed=hashed) for package in others]})
     env = subject.locked.env
     # conda and mamba put these values into shell code as they are.
     variables = {name: value for name, value in env.items() if re.fullmatch(r"[\w@+=:,./-]+", value, re.ASCII)}
@@ -68,5 +68,5 @@ def _channels(subject: Subject, packages: list[LockedPackage]) -> dict[str, str]
     for channel in subject.lock.channels:
         url = url_of(channel_url(channel, subject.folder), subject.folder).rstrip("/")
         names[url] = channel if re.fullmatch(r"\w[\w./-]*", channel) else url
-    used = {_channel_of(subject, each) for each in packages}
+    used = {_channel_of(subject, package) for package in packages}
     return {url: names.get(url, url) for url in [*names, *sorted(used)] if url in used}

@@ -26,7 +26,7 @@ def export_explicit(subject: Subject) -> Export:
         *limits.system(subject),
     ]
     if unhashed := _unhashed(packages):
-        names = limits.named(each.name for each in unhashed)
+        names = limits.named(package.name for package in unhashed)
         cannot.append(f"pip can check no hash for what is in {UNHASHED}, and pip-sync would remove it: {names}")
     if not subject.lock.by_lockgen:
         cannot.append("this lock does not say what its conda packages provide, so pip-sync would remove them")
@@ -45,15 +45,15 @@ def pip_commands(packages: Sequence[LockedPackage], folder: str = "") -> list[st
 
 
 def explicit_files(subject: Subject, packages: Sequence[LockedPackage], comment: str) -> dict[str, str | None]:
-    conda = _dependencies_first([each for each in packages if each.manager == "conda"])
-    urls = (f"{url_of(each.url, subject.folder)}#{each.sha256 or each.md5 or ''}".rstrip("#") for each in conda)
-    hashed = [requirement(subject, each, hashed=True) for each in packages if is_hashed(each)]
+    conda = _dependencies_first([package for package in packages if package.manager == "conda"])
+    urls = (f"{url_of(package.url, subject.folder)}#{package.sha256 or package.md5 or ''}".rstrip("#") for package in conda)
+    hashed = [requirement(subject, package, hashed=True) for package in packages if is_hashed(package)]
     if provided := conda_distributions(conda):
         # With no version, because a conda package's own metadata may spell it differently.
         hashed += ["", f"# Installed by {EXPLICIT}, and named here only so that a sync does not remove them."]
-        hashed += ["--no-index"] if all(each.kind in ("conda", "wheel") for each in packages) else []
+        hashed += ["--no-index"] if all(package.kind in ("conda", "wheel") for package in packages) else []
         hashed += provided
-    unhashed = [requirement(subject, each, hashed=False) for each in _unhashed(packages)]
+    unhashed = [requirement(subject, package, hashed=False) for package in _unhashed(packages)]
     return {
         EXPLICIT: comment + as_lines([f"# platform: {subject.locked.target.platform}", "@EXPLICIT", *urls]),
         HASHED: comment + as_lines(hashed),
@@ -63,12 +63,12 @@ def explicit_files(subject: Subject, packages: Sequence[LockedPackage], comment:
 
 def _unhashed(packages: Sequence[LockedPackage]) -> list[LockedPackage]:
     """One hash in a file makes pip demand one for every line, so these need a file of their own."""
-    return [each for each in packages if each.manager == "pip" and not is_hashed(each)]
+    return [package for package in packages if package.manager == "pip" and not is_hashed(package)]
 
 
 def _dependencies_first(packages: Sequence[LockedPackage]) -> list[LockedPackage]:
     """An explicit file is linked in its own order. Python goes first, which breaks its cycle with pip."""
-    waiting = {each.name: each for each in packages}
+    waiting = {package.name: package for package in packages}
     ordered: list[LockedPackage] = []
 
     def visit(name: str) -> None:

@@ -18,7 +18,7 @@ def named(names: Iterable[str]) -> str:
 
 
 def recipes(subject: Subject) -> dict[str, str]:
-    return {each.name: "it is built from a recipe, which only lockgen can do" for each in subject.of_kind("recipe")}
+    return {package.name: "it is built from a recipe, which only lockgen can do" for package in subject.of_kind("recipe")}
 
 
 def variables(names: Iterable[str]) -> Iterator[str]:
@@ -27,12 +27,12 @@ def variables(names: Iterable[str]) -> Iterator[str]:
 
 
 def builds(packages: Iterable[LockedPackage]) -> Iterator[str]:
-    if built := [each.name for each in packages if each.kind in ("sdist", "git", "path")]:
+    if built := [package.name for package in packages if package.kind in ("sdist", "git", "path")]:
         yield f"the locked build requirements of {named(built)} are not carried: the installer picks its own"
 
 
 def local_files(packages: Iterable[LockedPackage]) -> Iterator[str]:
-    if local := [each.name for each in packages if is_local(each)]:
+    if local := [package.name for package in packages if is_local(package)]:
         yield f"the export names {named(local)} by absolute path, so it works on this machine only"
 
 

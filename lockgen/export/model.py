@@ -24,7 +24,7 @@ class Subject:
     destination: Path
 
     def of_kind(self, *kinds: str) -> list[LockedPackage]:
-        return [each for each in self.locked.packages if each.kind in kinds]
+        return [package for package in self.locked.packages if package.kind in kinds]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def header(subject: Subject, commands: Sequence[str], limits: Sequence[str], mis
     lines += [f"    {command}" for command in commands]
     for text in [*left_out(missing), *limits]:
         lines += textwrap.wrap(f"- {text}", 110, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
-    safe = ("".join(each if " " <= each <= "~" else "?" for each in line) for line in lines)
+    safe = ("".join(char if " " <= char <= "~" else "?" for char in line) for line in lines)
     return "".join(f"# {line}".rstrip("\\ ") + "\n" for line in safe)
 
 

@@ -33,7 +33,7 @@ def export_pylock(subject: Subject) -> Export:
         "created-by": "lockgen",
         "requires-python": f"=={minor_of(locked.python)}.*",
         "environments": [" and ".join(f"{key} == '{markers[key]}'" for key in ("sys_platform", "platform_machine"))],
-        "packages": [_entry(subject, each) for each in packages],
+        "packages": [_entry(subject, package) for package in packages],
     }
     try:
         Pylock.from_dict(document)

@@ -29,7 +29,7 @@ def requirement(subject: Subject, package: LockedPackage, *, hashed: bool) -> st
 
 
 def conda_distributions(packages: Iterable[LockedPackage]) -> list[str]:
-    names = sorted({name for each in packages for name in each.provides})
+    names = sorted({name for package in packages for name in package.provides})
     for name in names:
         if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", name):
             raise InputError(f'the lock says that a conda package provides "{name}", which is not a valid name')

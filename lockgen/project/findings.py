@@ -35,18 +35,18 @@ def findings(book: RuleBook, locked: LockedTarget) -> Iterator[Finding]:
         if not (rule.advise or rule.env):
             continue
         matched = tuple(
-            each.name
-            for each in subjects
-            if matches_any(each.name, rule.package.names)
-            and rule.package.covers(each)
-            and (rule.extra is None or any(matches_any(extra, [rule.extra]) for extra in _extras(locked, each.name)))
+            subject.name
+            for subject in subjects
+            if matches_any(subject.name, rule.package.names)
+            and rule.package.covers(subject)
+            and (rule.extra is None or any(matches_any(extra, [rule.extra]) for extra in _extras(locked, subject.name)))
         )
         conda = _in_use(locked, rule)
         if (
             (matched or not rule.package.names)
             and (conda or not rule.with_conda)
             and not any(contents.unmet(text, rule.id) for text in rule.with_locked)
-            and not any(matches_any(each.name, rule.unless_locked) for each in subjects)
+            and not any(matches_any(subject.name, rule.unless_locked) for subject in subjects)
         ):
             yield Finding(rule, matched, conda)
 
@@ -54,8 +54,8 @@ def findings(book: RuleBook, locked: LockedTarget) -> Iterator[Finding]:
 def rule_that_drops(book: RuleBook, locked: LockedTarget, distribution: str, requirement: str) -> Rule | None:
     """The rule by which a locked distribution goes without one of its own requirements."""
     provider = locked.provider(distribution)
-    subjects = (each for each in (_subjects(provider) if provider else ()) if each.name == distribution)
-    return next((rule for each in subjects for rule in book.matching(each) if rule.drops(requirement)), None)
+    subjects = (subject for subject in (_subjects(provider) if provider else ()) if subject.name == distribution)
+    return next((rule for subject in subjects for rule in book.matching(subject) if rule.drops(requirement)), None)
 
 
 def _subjects(package: LockedPackage) -> Iterator[Subject]:
@@ -77,7 +77,7 @@ def _extras(locked: LockedTarget, name: str) -> list[str]:
 
 def _in_use(locked: LockedTarget, rule: Rule) -> tuple[str, ...]:
     """The rule's conda packages that the spec or a package outside `ignoring` asks for."""
-    conda = [each for each in locked.packages if each.manager == "conda"]
-    used = {name for each in conda if not matches_any(each.name, rule.ignoring) for name in each.dependencies}
+    conda = [package for package in locked.packages if package.manager == "conda"]
+    used = {name for package in conda if not matches_any(package.name, rule.ignoring) for name in package.dependencies}
     used.update(map(name_in, locked.requested_conda))
-    return tuple(each.name for each in conda if each.name in used and matches_any(each.name, rule.with_conda))
+    return tuple(package.name for package in conda if package.name in used and matches_any(package.name, rule.with_conda))

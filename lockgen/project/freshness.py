@@ -23,21 +23,21 @@ from lockgen.spec.rules.load import shipped_rules
 def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
     """The settings whose effect cannot be read off the locked packages, each as a short digest."""
     own_rules = [rule for rule in spec.rules if rule not in shipped_rules()]
-    grouped = any(each.group != MAIN_GROUP for each in wanted.entries)
+    grouped = any(entry.group != MAIN_GROUP for entry in wanted.entries)
     settings = {
         "channels": [
             *spec.channels,
-            *sorted(f"{each.name} {each.channel}" for each in wanted.conda_entries if each.channel),
+            *sorted(f"{entry.name} {entry.channel}" for entry in wanted.conda_entries if entry.channel),
         ],
         "indexes": list(map(str, spec.indexes)),
         "find-links": list(spec.find_links),
         "exclude-newer": [str(spec.exclude_newer.timestamp())] if spec.exclude_newer else [],
         "rules": [*spec.rules_off, *sorted(rule.digest for rule in own_rules)],
-        "overrides": [str(each) for each in spec.overrides],
+        "overrides": [str(override) for override in spec.overrides],
         "exclude": sorted(spec.exclude),
-        "groups": sorted(f"{each.group} {each.name}" for each in wanted.entries) if grouped else [],
+        "groups": sorted(f"{entry.group} {entry.name}" for entry in wanted.entries) if grouped else [],
         "sources": sorted(
-            {f"{each.name} {each.direct or each.index}" for each in wanted.python_entries if each.direct or each.index}
+            {f"{entry.name} {entry.direct or entry.index}" for entry in wanted.python_entries if entry.direct or entry.index}
         ),
         "env": sorted(f"{name}={value}" for name, value in wanted.env.items()),
     }
@@ -61,9 +61,9 @@ def staleness(spec: Spec, lock: Lock) -> list[str]:
     if not lock.by_lockgen:
         return ["the lock was not written by lockgen"]
     reasons = [
-        f"{each.target.name} is in the lock but not in the spec"
-        for each in lock.targets
-        if all(each.target.name != wanted.target.name for wanted in spec.targets)
+        f"{locked.target.name} is in the lock but not in the spec"
+        for locked in lock.targets
+        if all(locked.target.name != wanted.target.name for wanted in spec.targets)
     ]
     for wanted in spec.targets:
         name = wanted.target.name
@@ -143,9 +143,9 @@ _ALWAYS = ("python", "pip")
 
 
 def hand_edits(wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
-    needs = [each for each in dependencies(locked) if not each.optional]
+    needs = [edge for edge in dependencies(locked) if not edge.optional]
     yield from (f"the conda package {name} is not locked" for name in _ALWAYS if not locked.conda_package(name))
-    yield from (f"{each.name} {each.version} is locked, but nothing needs it" for each in _unneeded(locked, needs))
+    yield from (f"{package.name} {package.version} is locked, but nothing needs it" for package in _unneeded(locked, needs))
     yield from dict.fromkeys(_split_groups(needs))
     for name, value in wanted.env.items():
         if locked.env.get(name) != value:
@@ -154,8 +154,8 @@ def hand_edits(wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
 
 def _unneeded(locked: LockedTarget, needs: list[Dependency]) -> list[LockedPackage]:
     needed: dict[str | None, list[LockedPackage]] = {}
-    for each in needs:
-        needed.setdefault(each.holder.url if each.holder else None, []).append(each.package)
+    for edge in needs:
+        needed.setdefault(edge.holder.url if edge.holder else None, []).append(edge.package)
     pending = [*needed.get(None, ()), *filter(None, map(locked.conda_package, _ALWAYS))]
     reached = set()
     while pending:
@@ -164,15 +164,15 @@ def _unneeded(locked: LockedTarget, needs: list[Dependency]) -> list[LockedPacka
             reached.add((package.manager, package.name))
             pending += needed.get(package.url, ())
     # Of two conda packages that provide one distribution, a requirement leads to only one.
-    provided = {name for each in locked.packages if (each.manager, each.name) in reached for name in each.distributions}
-    strays = (each for each in locked.packages if (each.manager, each.name) not in reached)
-    return [each for each in strays if provided.isdisjoint(each.distributions)]
+    provided = {name for package in locked.packages if (package.manager, package.name) in reached for name in package.distributions}
+    strays = (package for package in locked.packages if (package.manager, package.name) not in reached)
+    return [package for package in strays if provided.isdisjoint(package.distributions)]
 
 
 def _split_groups(needs: list[Dependency]) -> Iterator[str]:
-    for each in needs:
-        holder, package = each.holder, each.package
-        if holder is None or each.rule or MAIN_GROUP in package.categories:
+    for edge in needs:
+        holder, package = edge.holder, edge.package
+        if holder is None or edge.rule or MAIN_GROUP in package.categories:
             continue
         # One group may ask for an extra of a package that another has without it.
         through_extras = {name_in(text) for added in holder.extras.values() for text in added}

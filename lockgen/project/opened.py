@@ -80,7 +80,7 @@ def _stale_targets(spec: Spec, lock: Lock) -> list[str]:
     """A target that was never solved does not spoil the others; `pick_target` minds it when it is wanted."""
     if not lock.by_lockgen:
         return ["the lock was not written by lockgen"]
-    wanted = {each.target.name: each for each in spec.targets}
+    wanted = {wanted.target.name: wanted for wanted in spec.targets}
     reasons = []
     for locked in lock.targets:
         name = locked.target.name
@@ -103,27 +103,27 @@ def pick_target(opened: OpenedLock, name: str | None, host: Host | None = None) 
     """The target with this name, whatever its platform; with no name, the one that suits the host best."""
     targets = opened.lock.targets
     if opened.spec and opened.path == opened.spec.lock_path:
-        wanted = (each.target for each in opened.spec.targets)
+        wanted = (wanted.target for wanted in opened.spec.targets)
         meant = [
-            each.name for each in wanted if (each.name == name if name else host and each.platform == host.platform)
+            target.name for target in wanted if (target.name == name if name else host and target.platform == host.platform)
         ]
-        if unsolved := [each for each in meant if not opened.lock.target(each)]:
-            raise _stale(opened.path, opened.spec, [f"{each}: this target is not in the lock" for each in unsolved])
+        if unsolved := [target_name for target_name in meant if not opened.lock.target(target_name)]:
+            raise _stale(opened.path, opened.spec, [f"{target_name}: this target is not in the lock" for target_name in unsolved])
     if name:
         if locked := opened.lock.target(name):
             return locked
-        known = [each.target.name for each in targets]
+        known = [candidate.target.name for candidate in targets]
         raise InputError(f'{opened.path} has no target "{name}"', hint=suggestion(name, known))
     if host is None:
         raise ValueError("a target is picked by name or for a host")
-    own = [each for each in targets if each.target.platform == host.platform]
+    own = [candidate for candidate in targets if candidate.target.platform == host.platform]
     if not own:
-        has = listed(each.target.name for each in targets) if targets else "no platform that lockgen knows"
+        has = listed(candidate.target.name for candidate in targets) if targets else "no platform that lockgen knows"
         hint = f"add [targets.{host.platform}] to the spec, then run `lockgen solve` on it"
         if opened.pack:
             hint = f"make a pack with `lockgen pack SPEC --target {host.platform}`"
         raise CheckError(f"{opened.path} is for {has}, but this machine is {host.platform}", hint=hint)
-    return max(own, key=lambda each: _suitability(each, host))
+    return max(own, key=lambda candidate: _suitability(candidate, host))
 
 
 def _suitability(locked: LockedTarget, host: Host) -> tuple[object, ...]:
@@ -147,7 +147,7 @@ def with_groups(opened: OpenedLock, locked: LockedTarget, groups: Collection[str
     for group in sorted(set(groups) - known):
         raise InputError(f'{opened.path} has no group "{group}"', hint=suggestion(group, known))
     chosen = {MAIN_GROUP, *groups}
-    return replace(locked, packages=tuple(each for each in locked.packages if chosen.intersection(each.categories)))
+    return replace(locked, packages=tuple(package for package in locked.packages if chosen.intersection(package.categories)))
 
 
 def resolve_prefix(opened: OpenedLock, prefix: Path | None = None, name: str | None = None) -> Path:
@@ -175,9 +175,9 @@ def with_local_state(lock: Lock, folder: Path) -> Lock:
             raise InputError(f"{package.name} is locked as the project in {tree}, but there is none")
         names = DECLARING_FILES if package.editable else sorted(map(str, source_files(tree)))
         stats = [(name, (tree / name).stat()) for name in names if (tree / name).exists()]
-        state = [str(tree), package.editable, [(name, each.st_size, each.st_mtime_ns) for name, each in stats]]
+        state = [str(tree), package.editable, [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]]
         return replace(package, sha256=hashlib.sha256(repr(state).encode()).hexdigest())
 
     return replace(
-        lock, targets=tuple(replace(each, packages=tuple(map(stamped, each.packages))) for each in lock.targets)
+        lock, targets=tuple(replace(locked, packages=tuple(map(stamped, locked.packages))) for locked in lock.targets)
     )

@@ -38,13 +38,13 @@ def why(spec: Spec, lock: Lock, name: str, targets: tuple[TargetSpec, ...]) -> d
     """By target, the packages that have this name or provide it: none, one, or two that only share it."""
     wanted = canonicalize_name(name.strip())
     found = {}
-    for each in targets:
-        locked = lock.target(each.target.name)
+    for target_spec in targets:
+        locked = lock.target(target_spec.target.name)
         if locked:
             packages = [package for package in locked.packages if wanted in package.names]
-            found[each.target.name] = [_account(spec, each, locked, package) for package in packages]
+            found[target_spec.target.name] = [_account(spec, target_spec, locked, package) for package in packages]
     if not any(found.values()):
-        known = {name for each in lock.targets for package in each.packages for name in package.names}
+        known = {name for locked in lock.targets for package in locked.packages for name in package.names}
         raise InputError(f'"{name}" is not in {spec.lock_path}', hint=did_you_mean(name, known - {wanted}))
     return found
 
@@ -53,7 +53,7 @@ def _account(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: Lock
     edges = list(dependencies(locked))
     incoming = [edge for edge in edges if edge.package is package]
     constraints = [
-        Reason(str(each.origin), str(each)) for each in spec.constraints if each.name in package.distributions
+        Reason(str(constraint.origin), str(constraint)) for constraint in spec.constraints if constraint.name in package.distributions
     ]
 
     def reason(edge: Dependency) -> Reason:
@@ -77,8 +77,8 @@ def _holder(spec: Spec, wanted: TargetSpec, edge: Dependency) -> str:
     if edge.rule:
         return f"[targets.{wanted.target.name}]"
     entries = wanted.entries
-    same = [each for each in entries if str(each).replace(" ", "") == edge.requirement.replace(" ", "")]
-    named = [each for each in entries if each.name == name_in(edge.requirement)]
+    same = [entry for entry in entries if str(entry).replace(" ", "") == edge.requirement.replace(" ", "")]
+    named = [entry for entry in entries if entry.name == name_in(edge.requirement)]
     return str((same or named)[0].origin) if named else str(spec.path)
 
 
@@ -93,17 +93,17 @@ def _chain(spec: Spec, wanted: TargetSpec, edges: list[Dependency], package: Loc
                 if id(edge.holder) not in seen:
                     seen.add(id(edge.holder))
                     paths.append((edge.holder, (edge.holder.name, *path)))
-    return next((("every lock", *path) for each, path in paths if each.name in ("python", "pip")), ())
+    return next((("every lock", *path) for reached, path in paths if reached.name in ("python", "pip")), ())
 
 
 def _source_reason(spec: Spec, wanted: TargetSpec, incoming: list[Dependency], package: LockedPackage) -> str:
-    entries = [each for each in wanted.python_entries if each.name in package.distributions]
-    either = entries and not any(each.index_first for each in entries)
-    if tied := next((each for each in entries if each.direct or each.index), None):
+    entries = [entry for entry in wanted.python_entries if entry.name in package.distributions]
+    either = entries and not any(entry.index_first for entry in entries)
+    if tied := next((entry for entry in entries if entry.direct or entry.index), None):
         return f"{tied.origin} names where it comes from"
-    if package.kind == "recipe" and not any(each.source for each in entries):
+    if package.kind == "recipe" and not any(entry.source for entry in entries):
         return f"{wanted.target.platform} has neither a wheel nor a conda package that fits, so it is built there"
-    if insisting := next((each for each in entries if each.source), None):
+    if insisting := next((entry for entry in entries if entry.source), None):
         return f'{insisting.origin} insists on source = "{insisting.source}"'
     if package.kind == "sdist":
         return f"this version has no wheel for {wanted.target.platform}, and its sdist is pure Python"
@@ -111,17 +111,17 @@ def _source_reason(spec: Spec, wanted: TargetSpec, incoming: list[Dependency], p
         if not entries:
             return "a wheel's dependencies are wheels, unless conda already supplies them"
         if not either:
-            return f"{next(each for each in entries if each.index_first).origin} asks for it from an index"
+            return f"{next(entry for entry in entries if entry.index_first).origin} asks for it from an index"
         if spec.prefer == "pypi":
             return 'prefer = "pypi" takes a wheel at equal version'
         return "the newest version that works comes first, and no conda build of it fitted when it was locked"
-    if entry := next((each for each in wanted.conda_entries if each.name == package.name), None):
+    if entry := next((entry for entry in wanted.conda_entries if entry.name == package.name), None):
         return f"{entry.origin} asks for it from a channel"
     if package.name in ("python", "pip"):
         return "every lock has conda's Python and pip"
     holders = (edge.holder for edge in incoming if not edge.optional and edge.holder)
     if users := sorted(
-        {each.name for each in holders if each.manager == "conda" and package.name in each.dependencies}
+        {holder.name for holder in holders if holder.manager == "conda" and package.name in holder.dependencies}
     ):
         shown = listed([*users[:3], *(["others"] if len(users) > 3 else [])])
         return f"conda's {shown} cannot use anything but a conda package"

@@ -55,7 +55,7 @@ def completions(shell, script, line, folder):
     variables = {"PATH": os.environ["PATH"], "HOME": str(folder), "TERM": "dumb", "LINE": line}
     done = subprocess.run([shell, *options], cwd=folder, env=variables, capture_output=True, text=True, timeout=60)
     assert done.stderr == ""
-    return {each.split("\t")[0].rstrip("=") for each in done.stdout.splitlines() if each}
+    return {row.split("\t")[0].rstrip("=") for row in done.stdout.splitlines() if row}
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_the_real_shell_completes(bare_world, shell, line, expected):
     found = completions(shell, script, line, bare_world.project)
     typed = line.rpartition(" ")[2]
     # fish also offers what merely contains the typed letters.
-    assert {each for each in found if each.startswith(typed)} == expected
+    assert {word for word in found if word.startswith(typed)} == expected
 
 
 def test_nested_commands_and_awkward_help_stay_text(shell, tmp_path):

@@ -28,7 +28,7 @@ def test_rattler_reads_the_explicit_file_with_dependencies_first(mixed):
     parsed = ExplicitEnvironmentSpec.from_path(exported(mixed, "explicit") / "explicit.txt")
     locked = lockgen.read_lock(mixed.lock_path).targets[0]
     packages = map(locked.conda_package, ["python", "zlib", "native", "pip"])
-    assert [each.url for each in parsed.packages] == [f"{each.url}#{each.sha256}" for each in packages]
+    assert [package.url for package in parsed.packages] == [f"{package.url}#{package.sha256}" for package in packages]
     assert str(parsed.platform) == HOST_PLATFORM
 
 

@@ -59,7 +59,7 @@ def body(text):
 def add_to_lock(world, *packages):
     """The spec goes, because it would no longer match."""
     whole = lockgen.read_lock(world.lock_path)
-    targets = tuple(replace(each, packages=(*each.packages, *packages)) for each in whole.targets)
+    targets = tuple(replace(locked, packages=(*locked.packages, *packages)) for locked in whole.targets)
     lockgen.write_lock(replace(whole, targets=targets), world.lock_path)
     world.spec_path.unlink(missing_ok=True)
     (world.project / "pyproject.toml").write_text('[project]\nname = "mine"\nversion = "0.1"\n')
@@ -78,7 +78,7 @@ def test_every_format_gives_the_same_bytes_again_and_says_its_limits(solved):
         assert files(solved, name, "--output", "elsewhere") == written
         for text in written.values():
             unwrapped = text.replace("\n#   ", " ")
-            assert [each for each in expected[name] if each not in said or each not in unwrapped] == []
+            assert [text for text in expected[name] if text not in said or text not in unwrapped] == []
             assert str(solved.root) not in text
 
 
@@ -95,7 +95,7 @@ def test_environment_yml_ties_each_package_to_its_channel_if_there_are_several(w
     world.conda("tool 1.0", channel="extra")
     lock(world, 'channels = ["@/extra", "@/channel"]\n[conda-dependencies]\ntool = "*"')
     document = yaml.safe_load(export(world, "environment", "--output", "-").out)
-    assert [each.removeprefix(world.server.url) for each in document["channels"] + document["dependencies"]] == [
+    assert [line.removeprefix(world.server.url) for line in document["channels"] + document["dependencies"]] == [
         *("/extra", "/channel", "nodefaults"),
         *("/channel::pip=24.0=0", "/channel::python=3.11.9=0", "/extra::tool=1.0=0"),
     ]
@@ -114,13 +114,13 @@ def test_the_dockerfile_copies_what_it_installs_and_keeps_values_as_text(solved)
 
 def test_the_bill_of_materials(solved):
     bom = json.loads(files(solved, "cyclonedx")["bom.cdx.json"])
-    components = {each["name"]: each for each in bom["components"]}
+    components = {component["name"]: component for component in bom["components"]}
     tables = components["pytables"]
     assert tables["purl"] == "pkg:conda/pytables@3.0?build=h1_0&channel=channel&subdir=noarch&type=conda"
-    assert [each["purl"] for each in tables["components"]] == ["pkg:pypi/tables@3.0"]
+    assert [component["purl"] for component in tables["components"]] == ["pkg:pypi/tables@3.0"]
     assert tables["hashes"][0]["content"] == lockgen.read_lock(solved.lock_path).targets[0].provider("tables").sha256
     assert components["backend"]["scope"] == "excluded"
-    needs = {each["ref"]: each["dependsOn"] for each in bom["dependencies"]}
+    needs = {edge["ref"]: edge["dependsOn"] for edge in bom["dependencies"]}
     assert needs["pip:app"] == ["conda:pytables", "pip:old"]
     assert {"conda:pytables", "pip:app"} <= set(needs["environment"])
 
@@ -135,7 +135,7 @@ def test_repositories_and_folders_go_where_no_hash_is_demanded(solved):
     wheels = yaml.safe_load(files(solved, "environment")["environment.yml"])["dependencies"][-1]["pip"]
     assert set(unhashed) < set(wheels) and not any("--hash" in line for line in wheels)
     packages = {
-        each.name: each for each in Pylock.from_dict(tomllib.loads(files(solved, "pylock")["pylock.toml"])).packages
+        package.name: package for package in Pylock.from_dict(tomllib.loads(files(solved, "pylock")["pylock.toml"])).packages
     }
     assert (packages["forked"].vcs.commit_id, packages["forked"].vcs.subdirectory) == (COMMIT, "a b")
     assert (packages["mine"].directory.path, packages["mine"].directory.editable) == ("..", True)
@@ -168,7 +168,7 @@ def test_groups(solved):
     add_to_lock(solved, replace(tester, categories=("test",)), linter)
 
     def chosen(*arguments):
-        return [each["name"] for each in tomllib.loads(files(solved, "pylock", *arguments)["pylock.toml"])["packages"]]
+        return [package["name"] for package in tomllib.loads(files(solved, "pylock", *arguments)["pylock.toml"])["packages"]]
 
     assert chosen() == ["app", "linter", "old", "tester"]
     assert chosen("--group", "test") == ["app", "old", "tester"]

@@ -190,7 +190,7 @@ def test_every_spec_is_checked_and_the_worst_code_wins(solved):
     outcome = solved.run("check", "broken.toml", "unsolved.toml", "env.toml", "--json")
     report = json.loads(outcome.out)
     assert (outcome.code, report["ok"]) == (2, False)
-    assert [(each["spec"], each["ok"]) for each in report["specs"]] == [
+    assert [(result["spec"], result["ok"]) for result in report["specs"]] == [
         ("broken.toml", False),
         ("unsolved.toml", False),
         ("env.toml", True),
@@ -212,7 +212,7 @@ def test_all_finds_the_specs_whose_locks_are_in_git(solved):
     repository.commit()
     edit(solved.project / "sub föld/env.toml", ">=2,<3", ">=3")
     report = json.loads(solved.run("check", "--all", "--json").out)
-    assert {each["spec"]: each["ok"] for each in report["specs"]} == {"env.toml": True, "sub föld/env.toml": False}
+    assert {result["spec"]: result["ok"] for result in report["specs"]} == {"env.toml": True, "sub föld/env.toml": False}
 
 
 def imported_by_check(world):

@@ -44,7 +44,7 @@ def test_import_branch_merge_repair_upgrade_export_and_install(bare_world, monke
 
     def moved(*arguments):
         found = json.loads(succeed(*arguments, "--json"))["changes"]
-        return [f"{each['name']} {each['kind']} {each['new']['version']}" for each in found]
+        return [f"{change['name']} {change['kind']} {change['new']['version']}" for change in found]
 
     release(world, "1.0")
     text = ENVIRONMENT_YML.format(server=world.server.url, python=PYTHON_MINOR)

@@ -51,12 +51,12 @@ def run(arguments: argparse.Namespace) -> None:
                 opened, arguments.targets, arguments.channel, probe_host(), offline=arguments.offline, progress=progress
             )
         )
-    for problem in (each.problem for each in outcomes if each.problem):
+    for problem in (outcome.problem for outcome in outcomes if outcome.problem):
         output.remark("note", "; ".join([problem.message, *problem.details, problem.hints[0]]))
     if arguments.channel:
         recipes.publish(arguments.channel, outcomes)
         _explain_channel(arguments.channel, outcomes)
-    rows = [_row(each) for each in outcomes]
+    rows = [_row(outcome) for outcome in outcomes]
     if arguments.json:
         output.show_json({"builds": rows, "channel": arguments.channel and str(arguments.channel)})
     elif rows:
@@ -83,7 +83,7 @@ def _row(outcome: Outcome) -> dict[str, str | None]:
 
 
 def _explain_channel(channel: Path, outcomes: list[Outcome]) -> None:
-    for name, needs in sorted({(each.package.name, tuple(each.needs_from_index)) for each in outcomes if each.built}):
+    for name, needs in sorted({(outcome.package.name, tuple(outcome.needs_from_index)) for outcome in outcomes if outcome.built}):
         if needs:
             output.remark("warning", f"from a channel, {name} needs conda packages of {listed(needs)}, not wheels")
     output.remark("indexed", str(channel))

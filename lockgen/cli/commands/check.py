@@ -62,7 +62,7 @@ def _check(path: Path) -> tuple[lockgen.Spec, lockgen.Lock]:
     except InputError as error:
         # Here a damaged lock is the finding, not bad input.
         mend = (f"{solve}, which keeps both sides' versions where they fit",) if _is_mendable(spec.lock_path) else ()
-        raise CheckError(replace(each, hints=mend or each.hints) for each in error.problems) from error
+        raise CheckError(replace(problem, hints=mend or problem.hints) for problem in error.problems) from error
     if reasons := staleness(spec, lock):
         raise CheckError([Problem(f"{spec.lock_path} no longer satisfies {path}", tuple(reasons), (solve,))])
     return spec, lock

@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     from lockgen.lock.diff import changes
 
     old, new = _locks(arguments)
-    known = {each.target.name for lock in (old, new) if lock for each in lock.targets}
+    known = {locked.target.name for lock in (old, new) if lock for locked in lock.targets}
     for name in sorted(set(arguments.target) - known):
         raise lockgen.InputError(f'neither lock has a target "{name}"', hint=suggestion(name, known))
     found = [change for change in changes(old, new) if change.target in (arguments.target or known)]

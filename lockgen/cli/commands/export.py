@@ -73,10 +73,10 @@ def _subject(arguments: argparse.Namespace) -> Subject:
     opened = open_lock(arguments.source)
     if opened.pack:
         raise InputError(f"{opened.path} is a pack", hint="export the spec or the lock that it was made from")
-    names = [each.target.name for each in (opened.spec or opened.lock).targets]
+    names = [holder.target.name for holder in (opened.spec or opened.lock).targets]
     name = arguments.target or (names[0] if len(names) == 1 else None)
     host = None if name else probe_host()
-    if host and all(each.target.platform != host.platform for each in opened.lock.targets) and names:
+    if host and all(locked.target.platform != host.platform for locked in opened.lock.targets) and names:
         raise InputError(f"{opened.path} has no target for this machine", hint=f"pass --target {listed(names, 'or')}")
     locked = with_groups(opened, pick_target(opened, name, host), arguments.groups)
     folder = "." if arguments.output == _STDOUT else arguments.output

@@ -42,4 +42,4 @@ def run(arguments: argparse.Namespace) -> None:
         indexes=arguments.index,
     )
     spec = lockgen.load_spec(arguments.spec, text=text)
-    editing.solve_and_save(spec, text.encode(), over, [Note("note", each) for each in remarks], arguments)
+    editing.solve_and_save(spec, text.encode(), over, [Note("note", remark) for remark in remarks], arguments)

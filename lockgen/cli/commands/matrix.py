@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.spec.model import Spec
 
     spec = lockgen.load_spec(arguments.spec) if arguments.spec else Spec.default()
-    targets = [each.target for each in spec.select(arguments.target)]
+    targets = [wanted.target for wanted in spec.select(arguments.target)]
     with output.progress() as progress:
         progress(f"looking up {arguments.package}")
         result = find_matrix(

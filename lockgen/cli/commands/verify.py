@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
     # A check runs in a session of its own, so it would outlive us unless these unwind the way Ctrl-C does.
-    endings = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) == signal.SIG_DFL]
+    endings = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
     for number in endings:
         signal.signal(number, signal.default_int_handler)
     try:
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         output.show_json({"ok": verification.passed, **asdict(verification)})
     else:
-        rows = [(each.check, each.status, each.summary) for each in verification.results]
+        rows = [(result.check, result.status, result.summary) for result in verification.results]
         output.show_table(["check", "result", "summary"], rows)
     sys.stdout.flush()
     _explain(verification)
@@ -77,7 +77,7 @@ def _explain(verification: Verification) -> None:
             for line in details:
                 output.remark("warning", line)
     what = verification.target + _MODES[verification.mode]
-    if failed := sum(each.status == "failed" for each in verification.results):
+    if failed := sum(result.status == "failed" for result in verification.results):
         output.remark("not verified", f"{what}: {counted(failed, 'check')} failed")
     else:
         output.remark("verified", what)
