@@ -48,8 +48,10 @@ def by_uv(folder: Path, stack: list[str], platform: str) -> dict[str, Version] |
 
 def by_lockgen(folder: Path, stack: list[str]) -> lockgen.Lock | None:
     lines = ['python = "3.11"', "align = false", "[rules]", 'off = ["*"]', "[pypi-dependencies]"]
-    for each in map(Requirement, stack):
-        lines.append(f'{each.name} = {{ version = "{each.specifier or "*"}", extras = {sorted(each.extras)} }}')
+    for requirement in map(Requirement, stack):
+        lines.append(
+            f'{requirement.name} = {{ version = "{requirement.specifier or "*"}", extras = {sorted(requirement.extras)} }}'
+        )
     (folder / "env.toml").write_text("\n".join(lines))
     done = subprocess.run([LOCKGEN, "solve", "env.toml"], cwd=folder, capture_output=True, text=True)
     if done.returncode:
@@ -59,9 +61,9 @@ def by_lockgen(folder: Path, stack: list[str]) -> lockgen.Lock | None:
 
 def differences(locked: lockgen.LockedTarget, theirs: dict[str, Version]) -> list[str]:
     found = [
-        f"{each.name} {each.version} (uv: none)"
-        for each in locked.packages
-        if each.manager == "pip" and each.name not in theirs
+        f"{package.name} {package.version} (uv: none)"
+        for package in locked.packages
+        if package.manager == "pip" and package.name not in theirs
     ]
     for name, version in theirs.items():
         provider = locked.provider(name)

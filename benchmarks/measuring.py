@@ -76,7 +76,7 @@ def medians(jobs: Mapping[str, Job], rounds: int) -> dict[str, Cost]:
                 del costs[name]
     return {
         name: Cost(
-            statistics.median(each.seconds for each in found), statistics.median(each.megabytes for each in found)
+            statistics.median(cost.seconds for cost in found), statistics.median(cost.megabytes for cost in found)
         )
         for name, found in costs.items()
     }

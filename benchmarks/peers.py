@@ -66,7 +66,7 @@ class Project:
         variables = dict.fromkeys(names, str(cache))
         if bundle := certificate_file():
             variables.update(MAMBA_SSL_VERIFY=bundle, PIXI_TLS_ROOT_CERTS="native")
-        doomed = [*(self.folder / each for each in outputs), *([cache] if cold else [])]
+        doomed = [*(self.folder / output for output in outputs), *([cache] if cold else [])]
         return Job(commands, self.folder, variables, remove(*doomed))
 
     def lockgen(self, *, cold: bool) -> Job:
@@ -86,7 +86,8 @@ class Project:
             f"--python={sys.executable}",
         ]
         commands = [
-            [*base, f"--python-platform={each}", *([] if cold else ["--offline"])] for each in UV_PLATFORMS.values()
+            [*base, f"--python-platform={platform}", *([] if cold else ["--offline"])]
+            for platform in UV_PLATFORMS.values()
         ]
         return self._job("uv", commands, [], cold=cold)
 

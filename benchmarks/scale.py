@@ -22,7 +22,7 @@ WHEELS_OF_A_PROJECT = 5
 
 def needs(at: int, count: int, chance: random.Random) -> list[int]:
     """A tree that reaches every package, with a few more edges across it."""
-    children = [each for each in (3 * at + 1, 3 * at + 2, 3 * at + 3) if each < count]
+    children = [child for child in (3 * at + 1, 3 * at + 2, 3 * at + 3) if child < count]
     return [*children, *(chance.randrange(at + 1, count) for _ in range(2 if at + 1 < count else 0))]
 
 
@@ -31,7 +31,7 @@ def write_channel(world: World, locked: int, records: int, chance: random.Random
     with (world.served / "large/noarch/repodata.json").open("w") as file:
         file.write('{"info": {"subdir": "noarch"}, "packages": {}, "packages.conda": {')
         for at in range(records // BUILDS_OF_A_NAME):
-            depends = [f"lib{each} >=1" for each in needs(at, locked, chance)] if at < locked else ["lib0 >=1"]
+            depends = [f"lib{number} >=1" for number in needs(at, locked, chance)] if at < locked else ["lib0 >=1"]
             for version in range(1, BUILDS_OF_A_NAME + 1):
                 name = f"lib{at}-{version}-0.conda"
                 digest = hashlib.sha256(name.encode()).hexdigest()
@@ -48,7 +48,7 @@ def measure(locked: int, records: int) -> None:
         world.put("large/noarch/repodata.json", b"")
         write_channel(world, locked // 2, records, chance)
         for at in range(locked // 2):
-            requires = [f"project{each}>=1" for each in needs(at, locked // 2, chance)]
+            requires = [f"project{number}>=1" for number in needs(at, locked // 2, chance)]
             for version in range(1, WHEELS_OF_A_PROJECT + 1):
                 world.pypi(f"project{at} {version}", requires=requires)
         tables = '[dependencies]\nproject0 = "*"\n[conda-dependencies]\nlib0 = "*"\n# default [targets.]'

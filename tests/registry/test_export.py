@@ -82,11 +82,13 @@ def exported(project, name):
 
 def assert_as_locked(project, prefix):
     (locked,) = lockgen.read_lock(project / "mixed.conda-lock.yml").targets
-    conda = {f"{each.name}-{each.version}-{each.build}" for each in locked.packages if each.manager == "conda"}
+    conda = {
+        f"{package.name}-{package.version}-{package.build}" for package in locked.packages if package.manager == "conda"
+    }
     assert {file.stem for file in prefix.glob("conda-meta/*.json")} == conda
     listed = json.loads(succeed(prefix / "bin/python", "-m", "pip", "list", "--verbose", "--format=json"))
-    assert {each["name"].lower(): each["version"] for each in listed if each["installer"] in ("pip", "uv")} == {
-        each.name: each.version for each in locked.packages if each.manager == "pip"
+    assert {row["name"].lower(): row["version"] for row in listed if row["installer"] in ("pip", "uv")} == {
+        package.name: package.version for package in locked.packages if package.manager == "pip"
     }
     assert python_says(prefix, IMPORTS) == "42"
 
@@ -159,9 +161,9 @@ from packageurl import PackageURL
 
 text = open(sys.argv[1]).read()
 assert (error := JsonStrictValidator(SchemaVersion.V1_6).validate_str(text)) is None, error
-purls = [each["purl"] for each in json.loads(text)["components"]]
-assert [PackageURL.from_string(each).to_string() for each in purls] == purls
-print(*(PackageURL.from_string(each).name for each in purls))
+purls = [component["purl"] for component in json.loads(text)["components"]]
+assert [PackageURL.from_string(purl).to_string() for purl in purls] == purls
+print(*(PackageURL.from_string(purl).name for purl in purls))
 """
     names = succeed(project / "tools/bin/python", "-c", judge, exported(project, "cyclonedx") / "bom.cdx.json")
     assert {"python", "markupsafe", "jinja2", "promise"} <= set(names.split())

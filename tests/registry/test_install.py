@@ -49,9 +49,9 @@ def test_conda_and_pip_take_the_result_for_their_own(folder, tmp_path):
         hook = 'set -e; eval "$("$CONDA_EXE" shell.bash hook)"; conda activate mixed; '
         return subprocess.check_output(["bash", "-c", hook + script], env=variables, text=True).strip()
 
-    listed = {(each["name"], each["version"], each["channel"]) for each in json.loads(shell("conda list --json"))}
+    listed = {(row["name"], row["version"], row["channel"]) for row in json.loads(shell("conda list --json"))}
     channels = {"conda": "conda-forge", "pip": "pypi"}
-    assert listed == {(each.name, each.version, channels[each.manager]) for each in locked.packages}
+    assert listed == {(package.name, package.version, channels[package.manager]) for package in locked.packages}
     assert locked.conda_package("python").url in shell("conda list --explicit").splitlines()
     assert shell(f'python -c "{IMPORTS}"; pip check') == "True 3.0\nNo broken requirements found."
     assert shell('echo "$GREETING"; conda deactivate; echo "${GREETING-gone}"') == "it's $HOME\ngone"
@@ -115,8 +115,8 @@ def test_a_kill_at_any_of_twenty_moments_is_repaired(folder):
         if scene == "upgrade":
             printed(folder, "install", "other.toml", "--prefix", prefix)
             return
-        for each in (prefix, cache) if scene == "cold" else (prefix,):
-            shutil.rmtree(each)
+        for path in (prefix, cache) if scene == "cold" else (prefix,):
+            shutil.rmtree(path)
 
     durations = {}
     for scene in ("cold", "new", "upgrade"):

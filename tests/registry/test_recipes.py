@@ -25,7 +25,7 @@ print(platform.machine())
 
 
 def solve(folder, tables, platforms=(HOST_PLATFORM,)):
-    targets = "".join(f"[targets.{each}]\n" for each in platforms)
+    targets = "".join(f"[targets.{platform}]\n" for platform in platforms)
     return solved(folder, f'python = "3.11"\n{targets}{tables}\n')
 
 

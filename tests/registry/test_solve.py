@@ -46,30 +46,32 @@ def stock_install(folder, installer):
 def test_a_shipped_environment_locks_for_three_targets(folder, name):
     spec = (ENVIRONMENTS / f"{name}.toml").read_text()
     lock = solved(folder, spec)
-    assert [each.target.name for each in lock.targets] == ["linux-64", "linux-aarch64", "osx-arm64"]
-    assert len({each.provider(name).distributions[name] for each in lock.targets}) == 1
+    assert [locked.target.name for locked in lock.targets] == ["linux-64", "linux-aarch64", "osx-arm64"]
+    assert len({locked.provider(name).distributions[name] for locked in lock.targets}) == 1
     if name == "trax":
-        assert all({"conda", "wheel"} <= {package.kind for package in each.packages} for each in lock.targets)
+        assert all({"conda", "wheel"} <= {package.kind for package in locked.packages} for locked in lock.targets)
         solved(folder, spec, env={**os.environ, "LOCKGEN_CACHE_DIR": str(folder / "empty")}, name="again")
-        first, second = ((folder / f"{each}.conda-lock.yml").read_text() for each in ("env", "again"))
+        first, second = ((folder / f"{stem}.conda-lock.yml").read_text() for stem in ("env", "again"))
         assert second.replace("again.", "env.").replace(" again", " env") == first
 
 
 def test_tensorflows_wheel_steers_condas_numpy(folder):
     spec = '[conda-dependencies]\nnumpy = "*"\n[pypi-dependencies]\ntensorflow = "==2.15.1"'
     (locked,) = solved(folder, f'python = "3.11"\n[targets.linux-64]\n{spec}').targets
-    assert [(each.kind, each.version[:4]) for each in locked.packages if each.name == "numpy"] == [("conda", "1.26")]
+    assert [(package.kind, package.version[:4]) for package in locked.packages if package.name == "numpy"] == [
+        ("conda", "1.26")
+    ]
 
 
 @pytest.mark.parametrize("cuda", ["12.4", "13.0"])
 def test_plain_jax_is_one_version_everywhere_and_fits_the_driver(folder, cuda):
     targets = f'[targets.osx-arm64]\n[targets.linux-aarch64]\n[targets.linux-64]\ncuda = "{cuda}"'
     lock = solved(folder, f'python = "3.11"\n{targets}\n[dependencies]\njax = "*"')
-    (version,) = {each.provider("jax").distributions["jax"] for each in lock.targets}
+    (version,) = {locked.provider("jax").distributions["jax"] for locked in lock.targets}
     plugins = {
-        (each.target.name, name, found)
-        for each in lock.targets
-        for package in each.packages
+        (locked.target.name, name, found)
+        for locked in lock.targets
+        for package in locked.packages
         for name, found in package.distributions.items()
         if name.endswith("-plugin")
     }

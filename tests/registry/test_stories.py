@@ -34,7 +34,7 @@ def advice(folder, spec):
 def verified(folder, *options):
     """Each check's summary."""
     results = json.loads(printed(folder, "verify", "env.toml", "--json", *options))["results"]
-    return {each["check"]: each["summary"] for each in results}
+    return {result["check"]: result["summary"] for result in results}
 
 
 def test_jaxlib_and_chex_in_an_arm_container(folder):

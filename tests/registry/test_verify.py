@@ -31,9 +31,11 @@ class Project:
         done = finish(start(self.folder, "verify", "env.toml", "--json", *options))
         print(done.stderr)
         results = json.loads(done.stdout)["results"]
-        others = {each["check"]: each["status"] for each in results if each["status"] not in ("passed", "warning")}
+        others = {
+            result["check"]: result["status"] for result in results if result["status"] not in ("passed", "warning")
+        }
         assert done.returncode == ("failed" in others.values())
-        return others, {each["check"]: each["summary"] for each in results}
+        return others, {result["check"]: result["summary"] for result in results}
 
 
 @pytest.fixture

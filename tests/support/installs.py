@@ -25,7 +25,7 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     if log := os.environ.get("BUILD_LOG"):
         with open(log, "a") as file:
             print(name, file=file)
-    seen = [each for each in ("pip", "pytest", "neighbour") if importlib.util.find_spec(each)]
+    seen = [module for module in ("pip", "pytest", "neighbour") if importlib.util.find_spec(module)]
     info = f"{name}-{version}.dist-info"
     files = {
         f"{name}.py": f"SEEN = {seen!r}\\n",
@@ -67,7 +67,7 @@ def install(world, *arguments, source="env.toml"):
 
 
 def names(packages):
-    return sorted(each["name"] for each in packages)
+    return sorted(package["name"] for package in packages)
 
 
 def default_prefix(world):

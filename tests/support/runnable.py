@@ -10,7 +10,9 @@ from lockgen.spec.targets import PLATFORMS
 PYTHON_MINOR = "{}.{}".format(*sys.version_info)
 SITE_PACKAGES = f"lib/python{PYTHON_MINOR}/site-packages"
 HOST_PLATFORM = next(
-    name for name, each in PLATFORMS.items() if (each.system, each.machine) == (platform.system(), platform.machine())
+    name
+    for name, facts in PLATFORMS.items()
+    if (facts.system, facts.machine) == (platform.system(), platform.machine())
 )
 
 

@@ -69,13 +69,13 @@ class World:
         name, version, build = [*label.split(), "0"][:3]
         provides = [name] if provides is True else _as_list(provides)
         depends = _as_list(depends)
-        if provides and not any(each.split()[0] == "python" for each in depends):
+        if provides and not any(depend.split()[0] == "python" for depend in depends):
             depends.append("python")
         for subdir in _as_list(on or "noarch"):
             site = "site-packages" if subdir == "noarch" else "lib/python3.11/site-packages"
             contents = dict(files or {f"share/{name}.txt": label})
-            for each in provides:
-                distribution, own_version = [*each.split(), version][:2]
+            for provided in provides:
+                distribution, own_version = [*provided.split(), version][:2]
                 module = distribution.replace("-", "_")
                 metadata = core_metadata(distribution, own_version, requires, extras)
                 contents[f"{site}/{module}-{own_version}.dist-info/METADATA"] = metadata
@@ -99,13 +99,13 @@ class World:
             self._list(channel, subdir, file_name, {key: record[key] for key in record if key not in omit})
 
     def _list(self, channel, subdir, file_name, record):
-        for each in (subdir, "noarch"):
+        for folder in (subdir, "noarch"):
             repodata = self._repodata.setdefault(
-                (channel, each), {"info": {"subdir": each}, "packages": {}, "packages.conda": {}}
+                (channel, folder), {"info": {"subdir": folder}, "packages": {}, "packages.conda": {}}
             )
-            if each == subdir:
+            if folder == subdir:
                 repodata["packages.conda" if file_name.endswith(".conda") else "packages"][file_name] = record
-            self.put(f"{channel}/{each}/repodata.json", json.dumps(repodata).encode())
+            self.put(f"{channel}/{folder}/repodata.json", json.dumps(repodata).encode())
 
     def pythons(self, versions=("3.11.9",)):
         """Stand-ins for Python and pip on every platform: enough to solve, not to run."""
@@ -121,7 +121,10 @@ class World:
         name, version = label.split()
         module = re.sub(r"[-.]", "_", name)
         extras = extras or {}
-        requires = [*_as_list(requires), *(f'{each} ; extra == "{key}"' for key in extras for each in extras[key])]
+        requires = [
+            *_as_list(requires),
+            *(f'{requirement} ; extra == "{key}"' for key in extras for requirement in extras[key]),
+        ]
         contents = files or {f"{module}/__init__.py": f"__version__ = {version!r}\n"}
         build_requires = listing.pop("build_requires", ())
         if sdist:
@@ -129,8 +132,8 @@ class World:
             data = tar_of({f"{name}-{version}/{path}": text for path, text in members.items()}, "w:gz")
             self.publish(name, f"{name}-{version}.tar.gz", data, python=python, **listing)
         metadata = listing.pop("metadata", None) or core_metadata(name, version, requires, extras, python)
-        for each in _as_list(on or ([] if sdist else "py3-none-any")):
-            tag = TAGS.get(each, each)
+        for platform in _as_list(on or ([] if sdist else "py3-none-any")):
+            tag = TAGS.get(platform, platform)
             data = wheel_archive(module, version, tag, metadata, contents)
             self.publish(name, f"{module}-{version}-{tag}.whl", data, metadata=metadata, python=python, **listing)
 
@@ -182,7 +185,7 @@ class World:
         """Run lockgen in this process, in the project's folder."""
         out, err = io.StringIO(), io.StringIO()
         with contextlib.chdir(self.project), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            code = main([str(each) for each in arguments])
+            code = main([str(argument) for argument in arguments])
         return Outcome(code, out.getvalue(), err.getvalue())
 
     def solve(self, *arguments):
@@ -192,7 +195,9 @@ class World:
         """The target's packages as "name version source", without Python and pip."""
         packages = lockgen.read_lock(self.lock_path).target(target).packages
         return sorted(
-            f"{each.name} {each.version} {each.kind}" for each in packages if each.name not in ("python", "pip")
+            f"{package.name} {package.version} {package.kind}"
+            for package in packages
+            if package.name not in ("python", "pip")
         )
 
 

@@ -42,7 +42,7 @@ def add_channel(draft: Draft, text: str, origin: Origin) -> str | None:
     else:
         channel = location(draft, text, origin).rstrip("/")
     url = channel_url(channel, draft.folder)
-    known = next((each for each in draft.channels if channel_url(each, draft.folder) == url), None)
+    known = next((listed for listed in draft.channels if channel_url(listed, draft.folder) == url), None)
     if known is None:
         draft.channels.append(channel)
     return known or channel

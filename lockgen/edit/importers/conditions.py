@@ -48,7 +48,7 @@ class Condition:
         """None if it always holds. It must hold somewhere."""
         by_pythons: dict[str | None, list[str]] = {}
         for platform in sorted(self.platforms):
-            minors = {minor for each, minor in self.cases if each == platform}
+            minors = {minor for name, minor in self.cases if name == platform}
             by_pythons.setdefault(_python_marker(minors), []).append(platform)
         return _any_of(both(_platform_marker(platforms), pythons) for pythons, platforms in by_pythons.items())
 
@@ -58,7 +58,7 @@ ALWAYS, NEVER = Condition(), Condition(frozenset())
 
 def both(*markers: str | None) -> str | None:
     given = list(dict.fromkeys(filter(None, markers)))
-    return " and ".join(f"({each})" if " or " in each and given[1:] else each for each in given) or None
+    return " and ".join(f"({marker})" if " or " in marker and given[1:] else marker for marker in given) or None
 
 
 def _any_of(markers: Iterable[str | None]) -> str | None:
@@ -94,7 +94,7 @@ def selector_names(platform: str, minor: int) -> dict[str, object]:
     system, _, architecture = platform.partition("-")
     foreign = ("linux32", "win32", "ppc64le", "s390x", "armv6l", "armv7l", "riscv64", "wasm32", "emscripten", "py2k")
     return {
-        **dict.fromkeys((*foreign, "py27", *(f"py3{each}" for each in range(MINORS[-1] + 1))), False),
+        **dict.fromkeys((*foreign, "py27", *(f"py3{number}" for number in range(MINORS[-1] + 1))), False),
         **{name: name == system for name in ("linux", "osx", "win")},
         **{f"{name}64": platform == f"{name}-64" for name in ("linux", "osx", "win")},
         **{name: name == architecture for name in ("aarch64", "arm64")},
@@ -121,11 +121,11 @@ def _value(node: ast.expr, names: dict[str, object]) -> object:
         case ast.Name():
             return names[node.id]
         case ast.BoolOp():
-            return (all if isinstance(node.op, ast.And) else any)(_value(each, names) for each in node.values)
+            return (all if isinstance(node.op, ast.And) else any)(_value(operand, names) for operand in node.values)
         case ast.UnaryOp(op=ast.Not()):
             return not _value(node.operand, names)
         case ast.Compare():
-            values = [_value(each, names) for each in (node.left, *node.comparators)]
+            values = [_value(operand, names) for operand in (node.left, *node.comparators)]
             return all(_COMPARISONS[type(op)](*values[at : at + 2]) for at, op in enumerate(node.ops))
     return ast.literal_eval(node)
 
@@ -141,7 +141,8 @@ def for_whole_minors(marker: str) -> str:
         comparison, minor = match[1], match[2]
         patches = (f"{minor}.{patch}" for patch in range(100))
         answers = {
-            Marker(match[0]).evaluate({"python_full_version": each, "implementation_version": each}) for each in patches
+            Marker(match[0]).evaluate({"python_full_version": version, "implementation_version": version})
+            for version in patches
         }
         if len(answers) == 1:
             return match[0]

@@ -33,22 +33,22 @@ def pinned_version(entry: Entry) -> str | None:
 
 def want_conda_list(draft: Draft, packages: list[Wanted], origin: Origin, prefix: str = "", platform: str = "") -> None:
     """An export is set aside until the targets are known. Any other list is taken as it stands."""
-    names = {each.entry.name for each in packages}
-    all_pinned = all(pinned_version(each.entry) and not each.entry.text("marker") for each in packages)
-    all_built = len(packages) > 2 and all("*" not in (each.entry.text("build") or "*") for each in packages)
+    names = {wanted.entry.name for wanted in packages}
+    all_pinned = all(pinned_version(wanted.entry) and not wanted.entry.text("marker") for wanted in packages)
+    all_built = len(packages) > 2 and all("*" not in (wanted.entry.text("build") or "*") for wanted in packages)
     if draft.export or not (all_pinned and (all_built or len(names & _BENEATH_PYTHON) > 2)):
-        for each in packages:
-            with draft.reading(each.origin):
-                want(draft, each)
+        for wanted in packages:
+            with draft.reading(wanted.origin):
+                want(draft, wanted)
         return
     signs = (found for sign, found in _SIGNS.items() if any(re.fullmatch(sign, name) for name in names))
     homes = (found for start, found in _PREFIXES.items() if re.match(start, prefix))
     draft.export = Export(origin, packages, [platform] if platform in PLATFORMS else next(signs, next(homes, [])))
-    for each in packages:
-        if each.entry.name == "python":
-            minor = ".".join((pinned_version(each.entry) or "").split(".")[:2])
-            with draft.reading(each.origin):
-                want(draft, replace(each, entry=Entry.of("python", version=f"{minor}.*")))
+    for wanted in packages:
+        if wanted.entry.name == "python":
+            minor = ".".join((pinned_version(wanted.entry) or "").split(".")[:2])
+            with draft.reading(wanted.origin):
+                want(draft, replace(wanted, entry=Entry.of("python", version=f"{minor}.*")))
 
 
 def is_conda_list(text: str) -> bool:

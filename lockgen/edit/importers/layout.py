@@ -33,16 +33,16 @@ def spec_text(
         origins[text.count("\n") + 1] = draft.python[0][1]
     text += settings_text(_settings(draft, python))
     text += "".join(f"\n{target_table(target)}" for target in targets)
-    for table in sorted(placed, key=lambda each: (each.target or "", each.group or "", _ORDER.index(each.kind))):
+    for table in sorted(placed, key=lambda table: (table.target or "", table.group or "", _ORDER.index(table.kind))):
         text += _header(table.path)
-        for each in placed[table]:
-            origins[text.count("\n") + 1] = each.origin
-            text += f"{tomlkit.key(each.entry.name).as_string()} = {entry_value(each.entry.fields).as_string()}\n"
+        for wanted in placed[table]:
+            origins[text.count("\n") + 1] = wanted.origin
+            text += f"{tomlkit.key(wanted.entry.name).as_string()} = {entry_value(wanted.entry.fields).as_string()}\n"
     own = {target.name: draft.env[target.platform] for target in targets}
     shared = {
         name: value
         for name, value in own[targets[0].name].items()
-        if all(each.get(name) == value for each in own.values())
+        if all(env.get(name) == value for env in own.values())
     }
     text += _variables(("env",), shared)
     for name, variables in own.items():
@@ -52,12 +52,14 @@ def spec_text(
 
 def _settings(draft: Draft, python: SpecifierSet) -> dict[str, object]:
     indexes = list(draft.indexes)
-    if (last := draft.default_index) and not any(each.location == last.location and not last.name for each in indexes):
+    if (last := draft.default_index) and not any(
+        index.location == last.location and not last.name for index in indexes
+    ):
         indexes.append(last)
     return {
         "python": _python(python),
         "channels": draft.channels,
-        "indexes": None if indexes == [Index("pypi")] else [_index(each) for each in indexes],
+        "indexes": None if indexes == [Index("pypi")] else [_index(index) for index in indexes],
         "find-links": draft.find_links or None,
         "exclude-newer": draft.exclude_newer,
         "exclude": draft.exclude or None,

@@ -25,7 +25,7 @@ def read_meta_yaml(draft: Draft, path: Path, text: str, group: str | None) -> No
     document = YamlDocument(path, *rendered(draft, path, text))
     root = document.root
     outputs = [item for value in under(root, "outputs") for item in value.items()]
-    names = [*under(root, "package", "name"), *(name for each in outputs for name in under(each, "name"))]
+    names = [*under(root, "package", "name"), *(name for output in outputs for name in under(output, "name"))]
     own = [(name.text() or "").lower() for name in names]
     draft.set_name(next((name for name in own if UNKNOWN not in name), None))
     for key, add in (("channels", addresses.add_channel), ("pip-repositories", addresses.add_index)):
@@ -44,8 +44,8 @@ def read_meta_yaml(draft: Draft, path: Path, text: str, group: str | None) -> No
                 with draft.reading(item.origin):
                     _requirement(draft, document, item, group or own_group, own)
         for (table, key), why in _LEFT_OUT.items():
-            tables = (each for each in under(recipe, table) if isinstance(each.raw, dict))
-            for value in (value for each in tables for value in under(each, key) if value.given):
+            tables = (section for section in under(recipe, table) if isinstance(section.raw, dict))
+            for value in (value for section in tables for value in under(section, key) if value.given):
                 draft.not_carried(value.origin, f"{table}.{key}", why)
     document.raise_problems()
 

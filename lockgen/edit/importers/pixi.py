@@ -102,7 +102,7 @@ def _pypi_options(draft: Draft, options: Value) -> None:
 def _feature(draft: Draft, feature: Value, group: str, *, is_main: bool) -> None:
     own = frozenset(texts(feature["platforms"])) or EVERYWHERE
     if is_main and own != EVERYWHERE:
-        draft.platforms = [each for each in draft.platforms or sorted(own & EVERYWHERE) if each in own]
+        draft.platforms = [platform for platform in draft.platforms or sorted(own & EVERYWHERE) if platform in own]
     _pypi_options(draft, feature["pypi-options"])
     _system_requirements(draft, feature["system-requirements"])
     layers = [(feature, own & EVERYWHERE)]
@@ -112,25 +112,25 @@ def _feature(draft: Draft, feature: Value, group: str, *, is_main: bool) -> None
     # A narrower table replaces the entry of a wider one, where in a spec both would apply.
     found: dict[tuple[str, str], list[Wanted]] = {}
     for table, platforms in sorted(layers, key=lambda layer: -len(layer[1])):
-        for each in _entries(draft, table, group):
-            earlier = found.get((each.table, each.entry.name), [])
+        for wanted in _entries(draft, table, group):
+            earlier = found.get((wanted.table, wanted.entry.name), [])
             narrowed = [replace(old, platforms=old.platforms - platforms) for old in earlier]
-            found[each.table, each.entry.name] = [
+            found[wanted.table, wanted.entry.name] = [
                 *(old for old in narrowed if old.platforms),
-                replace(each, platforms=platforms),
+                replace(wanted, platforms=platforms),
             ]
         activation = table["activation"]
         others_not_carried(draft, activation, ("env",) if is_main else ())
         for name, value in activation["env"].table().items() if is_main else ():
             draft.set_variable(name, value.text() or "", value.origin, platforms)
-    for each in (each for entries in found.values() for each in entries):
-        with draft.reading(each.origin):
-            want(draft, each)
+    for wanted in (wanted for entries in found.values() for wanted in entries):
+        with draft.reading(wanted.origin):
+            want(draft, wanted)
 
 
 def _platforms_of(selector: str) -> frozenset[str]:
     families = {"unix": ("linux-", "osx-"), "macos": ("osx-",)}.get(selector, (f"{selector}-",))
-    return frozenset(each for each in EVERYWHERE if each == selector or each.startswith(families))
+    return frozenset(platform for platform in EVERYWHERE if platform == selector or platform.startswith(families))
 
 
 def _entries(draft: Draft, table: Value, group: str) -> list[Wanted]:

@@ -26,16 +26,16 @@ class Placement:
     def __init__(self, draft: Draft, targets: Sequence[Target]) -> None:
         self._draft, self._targets = draft, targets
         self._namesakes: dict[tuple[str, str, str], list[Wanted]] = {}
-        for each in draft.wanted:
-            group = MAIN_GROUP if each.table in (CONSTRAINTS, OVERRIDES) else each.group
-            self._namesakes.setdefault((each.table, group, each.entry.name), []).append(each)
+        for wanted in draft.wanted:
+            group = MAIN_GROUP if wanted.table in (CONSTRAINTS, OVERRIDES) else wanted.group
+            self._namesakes.setdefault((wanted.table, group, wanted.entry.name), []).append(wanted)
 
     def narrowed(self, python: SpecifierSet, in_use: str | None) -> SpecifierSet:
         """Where Pythons get different bounds on one package, the range in use, or else the newest."""
-        split = [each for found in self._namesakes.values() if _needs_deciding(found) for each in found]
+        split = [wanted for found in self._namesakes.values() if _needs_deciding(found) for wanted in found]
 
         def answers(minor: int) -> list[bool]:
-            return [holds(each.entry.text("marker"), target, minor) for each in split for target in self._targets]
+            return [holds(wanted.entry.text("marker"), target, minor) for wanted in split for target in self._targets]
 
         runs = [list(run) for _, run in groupby(allowed_minors(python), answers)]
         if len(runs) < 2:
@@ -44,18 +44,19 @@ class Placement:
         lower = [f">=3.{run[0]}"] if run is not runs[0] else []
         upper = [f"<3.{run[-1] + 1}"] if run is not runs[-1] else []
         kept = [
-            str(each)
-            for each in python
-            if not (lower and ">" in each.operator) and not (upper and "<" in each.operator)
+            str(bound)
+            for bound in python
+            if not (lower and ">" in bound.operator) and not (upper and "<" in bound.operator)
         ]
         varying = (
-            each
-            for each in split
+            wanted
+            for wanted in split
             if any(
-                len({holds(each.entry.text("marker"), target, run[0]) for run in runs}) > 1 for target in self._targets
+                len({holds(wanted.entry.text("marker"), target, run[0]) for run in runs}) > 1
+                for target in self._targets
             )
         )
-        names = listed(dict.fromkeys(each.entry.name for each in varying))
+        names = listed(dict.fromkeys(wanted.entry.name for wanted in varying))
         range_ = ",".join([*lower, *upper])
         self._draft.warn(
             None, f"python is narrowed to {range_}, since the bounds on {names} depend on it; --python picks another"
@@ -75,37 +76,39 @@ class Placement:
     def _entry(self, found: list[Wanted], minor: int) -> dict[str | None, Wanted]:
         decide = _needs_deciding(found)
 
-        def applies(each: Wanted, target: Target) -> bool:
-            return target.platform in each.platforms and (not decide or holds(each.entry.text("marker"), target, minor))
+        def applies(wanted: Wanted, target: Target) -> bool:
+            return target.platform in wanted.platforms and (
+                not decide or holds(wanted.entry.text("marker"), target, minor)
+            )
 
-        for each in found:
-            if not any(applies(each, target) for target in self._targets):
+        for wanted in found:
+            if not any(applies(wanted, target) for target in self._targets):
                 self._draft.not_carried(
-                    each.origin, each.entry.name, "it is for a platform or a Python that the spec lacks"
+                    wanted.origin, wanted.entry.name, "it is for a platform or a Python that the spec lacks"
                 )
         chosen: dict[str | None, Wanted] = {}
         for target in self._targets:
-            own = [each for each in found if applies(each, target)]
+            own = [wanted for wanted in found if applies(wanted, target)]
             if own:
                 chosen[target.name] = self._merged(map(_unmarked, own) if decide else own)
         first = next(iter(chosen.values()), None)
-        if first and [each.entry for each in chosen.values()] == [first.entry] * len(self._targets):
+        if first and [wanted.entry for wanted in chosen.values()] == [first.entry] * len(self._targets):
             return {None: first}
         return chosen
 
     def _bound(self, found: list[Wanted], minor: int) -> dict[str | None, Wanted]:
         """Constraints and overrides are a version each, for all targets."""
         kept = []
-        for each in found:
-            what = f"this line of {each.entry.name}"
-            if not all(holds(each.entry.text("marker"), target, minor) for target in self._targets):
+        for wanted in found:
+            what = f"this line of {wanted.entry.name}"
+            if not all(holds(wanted.entry.text("marker"), target, minor) for target in self._targets):
                 self._draft.not_carried(
-                    each.origin, what, f"[{each.table}] apply to every target, and its marker does not"
+                    wanted.origin, what, f"[{wanted.table}] apply to every target, and its marker does not"
                 )
-            elif each.entry.is_direct or not each.entry.text("version"):
-                self._draft.not_carried(each.origin, what, f"[{each.table}] hold version bounds only")
+            elif wanted.entry.is_direct or not wanted.entry.text("version"):
+                self._draft.not_carried(wanted.origin, what, f"[{wanted.table}] hold version bounds only")
             else:
-                kept.append(replace(each, entry=_unmarked(each).entry.changed(extras=None)))
+                kept.append(replace(wanted, entry=_unmarked(wanted).entry.changed(extras=None)))
         return {None: self._merged(kept)} if kept else {}
 
     def _merged(self, found: Iterable[Wanted]) -> Wanted:
@@ -119,7 +122,7 @@ class Placement:
             if other.entry != entry:
                 self._draft.note(other.origin, f"{entry.name} is also at {first.origin}; both apply")
             bounds = list(dict.fromkeys(filter(None, (entry.text("version"), other.entry.text("version")))))
-            version = ",".join(f"({each})" if "|" in each and bounds[1:] else each for each in bounds)
+            version = ",".join(f"({bound})" if "|" in bound and bounds[1:] else bound for bound in bounds)
             extras = tuple(sorted({*entry.extras, *other.entry.extras}))
             entry = entry.changed(**{**other.entry.fields, "version": version, "extras": extras})
         return replace(first, entry=entry)
@@ -127,7 +130,7 @@ class Placement:
 
 def _needs_deciding(found: Sequence[Wanted]) -> bool:
     """Their markers cannot be written down, so they are evaluated now."""
-    markers = {each.entry.text("marker") for each in found}
+    markers = {wanted.entry.text("marker") for wanted in found}
     return len(markers) > 1 or (found[0].table in (CONSTRAINTS, OVERRIDES) and markers != {None})
 
 

@@ -26,9 +26,11 @@ def read_poetry(draft: Draft, poetry: Value, table: str, main: str) -> None:
                 sources[name.lower()] = addresses.add_index(
                     draft, source["url"].text() or "", source.origin, name=name, explicit=priority == "explicit"
                 )
-    primary = [each for each in poetry["source"].items() if each["priority"].text() in (None, "primary", "default")]
+    primary = [
+        source for source in poetry["source"].items() if source["priority"].text() in (None, "primary", "default")
+    ]
     # A primary source turns PyPI off, unless PyPI is listed too.
-    if primary and not any((each["name"].text() or "").lower() == "pypi" for each in poetry["source"].items()):
+    if primary and not any((source["name"].text() or "").lower() == "pypi" for source in poetry["source"].items()):
         draft.default_index = None
     extras = {
         group_name(extra): set(map(canonicalize_name, texts(names)))
@@ -47,17 +49,17 @@ def read_poetry(draft: Draft, poetry: Value, table: str, main: str) -> None:
                     groups = [extra for extra, names in extras.items() if canonicalize_name(name) in names]
                     if not groups:
                         draft.not_carried(value.origin, name, "it is optional, and no extra of Poetry's names it")
-                for each in groups:
+                for group in groups:
                     with draft.reading(value.origin):
-                        _dependency(draft, name, value, table, each, sources)
+                        _dependency(draft, name, value, table, group, sources)
 
 
 def _dependency(draft: Draft, name: str, value: Value, table: str, group: str, sources: dict[str, str]) -> None:
     bound = pep_440((value["version"] if isinstance(value.raw, dict) else value).text() or "*")
     entry = table_entry(draft, name, value, bound, ("optional", "python", "platform", "source"))
     pythons = (
-        f'python_{"full_" * (each.version.count(".") > 1)}version {each.operator} "{each.version}"'
-        for each in sorted(SpecifierSet(pep_440(value["python"].text() or "*")), key=str)
+        f'python_{"full_" * (clause.version.count(".") > 1)}version {clause.operator} "{clause.version}"'
+        for clause in sorted(SpecifierSet(pep_440(value["python"].text() or "*")), key=str)
     )
     platform = value["platform"].text()
     entry = entry.changed(marker=both(entry.text("marker"), *pythons, platform and f'sys_platform == "{platform}"'))

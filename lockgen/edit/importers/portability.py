@@ -36,7 +36,7 @@ class _Offer:
         self.builds: dict[str, list[CondaPackage]] = {}
         for package in packages:
             self.builds.setdefault(package.name, []).append(package)
-        self._pythons = [each for each in self.builds.get("python", ()) if each.version.startswith(f"{python}.")]
+        self._pythons = [build for build in self.builds.get("python", ()) if build.version.startswith(f"{python}.")]
         self._usable = {*self.builds, *Target.default(platform).virtual_packages()}
         # A noarch package is listed everywhere, though what it needs may not be.
         while lost := {
@@ -45,24 +45,26 @@ class _Offer:
             self._usable -= lost
 
     def has(self, name: str) -> bool:
-        return any(self._runs(each) and self._suits_python(each) for each in self.builds.get(name, ()))
+        return any(self._runs(build) and self._suits_python(build) for build in self.builds.get(name, ()))
 
     def exact(self, entry: Entry) -> CondaPackage | None:
-        return next((each for each in self._of_version(entry) if each.build == entry.text("build")), None)
+        return next((build for build in self._of_version(entry) if build.build == entry.text("build")), None)
 
     def nearest(self, entry: Entry) -> CondaPackage | None:
         """The exported build, or else the latest of its version that suits this platform and Python."""
-        fitting = (each for each in self._of_version(entry) if self._runs(each) and self._suits_python(each))
-        return self.exact(entry) or max(fitting, key=lambda each: (each.record.build_number, each.build), default=None)
+        fitting = (build for build in self._of_version(entry) if self._runs(build) and self._suits_python(build))
+        return self.exact(entry) or max(
+            fitting, key=lambda build: (build.record.build_number, build.build), default=None
+        )
 
     def _of_version(self, entry: Entry) -> list[CondaPackage]:
-        return [each for each in self.builds.get(entry.name, ()) if each.version == pinned_version(entry)]
+        return [build for build in self.builds.get(entry.name, ()) if build.version == pinned_version(entry)]
 
     def _runs(self, package: CondaPackage) -> bool:
         return package.needs <= self._usable
 
     def _suits_python(self, package: CondaPackage) -> bool:
-        bounds = [each for each in package.depends if name_in(each) == "python"]
+        bounds = [depend for depend in package.depends if name_in(depend) == "python"]
         return not self._pythons or all(any(python.matches(bound) for python in self._pythons) for bound in bounds)
 
 
@@ -71,7 +73,7 @@ class Porting:
         self._draft = draft
         self._export = export
         self._offline = offline
-        self._exported = {each.entry.name: each for each in export.packages}
+        self._exported = {wanted.entry.name: wanted for wanted in export.packages}
         self._offers: dict[str, _Offer] = {}
 
     def home(self, platforms: Sequence[str]) -> str:
@@ -79,8 +81,10 @@ class Porting:
 
         def matches(platform: str) -> tuple[int, int]:
             offer = self._offer(platform)
-            entries = [each.entry for each in self._export.packages]
-            return sum(bool(offer.exact(each)) for each in entries), sum(bool(offer.nearest(each)) for each in entries)
+            entries = [wanted.entry for wanted in self._export.packages]
+            return sum(bool(offer.exact(entry)) for entry in entries), sum(
+                bool(offer.nearest(entry)) for entry in entries
+            )
 
         return max(self._export.platforms or platforms, key=matches)
 
@@ -88,8 +92,8 @@ class Porting:
         """Put the spec's entries into the draft, and return the pins."""
         draft, at_home = self._draft, self._offer(home)
         records = {
-            name: at_home.nearest(each.entry) or next(iter(at_home.builds.get(name, ())), None)
-            for name, each in self._exported.items()
+            name: at_home.nearest(wanted.entry) or next(iter(at_home.builds.get(name, ())), None)
+            for name, wanted in self._exported.items()
         }
         needs = {name: record.needs & records.keys() if record else frozenset() for name, record in records.items()}
         optional = [name for name in records if not _RUNTIME.fullmatch(name)]
@@ -108,13 +112,13 @@ class Porting:
                     self._export.origin,
                     f"left out on {platform}, where the channels have no build that fits: {listed(missing)}",
                 )
-        rest = [each for name, each in self._exported.items() if name not in roots and name != "python"]
+        rest = [wanted for name, wanted in self._exported.items() if name not in roots and name != "python"]
         named = f"the spec names the {counted(len(roots), 'package')} that nothing else in it needs"
         others = "the lock keeps the builds and the other versions" if will_lock else f"the rest are for {home} only"
         draft.note(self._export.origin, f"this is an export from {home}: {named}, and {others}")
-        for each in () if will_lock or home not in platforms else rest:
-            if at_home.exact(each.entry):
-                want(draft, replace(each, platforms=frozenset({home})))
+        for wanted in () if will_lock or home not in platforms else rest:
+            if at_home.exact(wanted.entry):
+                want(draft, replace(wanted, platforms=frozenset({home})))
         self._free_local_versions(home)
         return Lock("", "", (), tuple(self._pins(platform, home) for platform in platforms), by_lockgen=False)
 
@@ -131,20 +135,22 @@ class Porting:
 
     def _free_local_versions(self, home: str) -> None:
         """A wheel such as torch 2.1.0+cu118 is one platform's build of the public version."""
-        wanted = self._draft.wanted
-        for each in list(wanted):
-            public, plus, _ = (each.entry.text("version") or "").partition("+")
-            if plus and each.table == PYPI and each.origin.file == self._export.origin.file:
-                elsewhere = replace(each, entry=each.entry.changed(version=public), platforms=each.platforms - {home})
-                wanted[wanted.index(each)] = replace(each, platforms=frozenset({home}))
-                wanted.append(elsewhere)
+        entries = self._draft.wanted
+        for wanted in list(entries):
+            public, plus, _ = (wanted.entry.text("version") or "").partition("+")
+            if plus and wanted.table == PYPI and wanted.origin.file == self._export.origin.file:
+                elsewhere = replace(
+                    wanted, entry=wanted.entry.changed(version=public), platforms=wanted.platforms - {home}
+                )
+                entries[entries.index(wanted)] = replace(wanted, platforms=frozenset({home}))
+                entries.append(elsewhere)
 
     def _pins(self, platform: str, home: str) -> LockedTarget:
         offer = self._offer(platform)
         packages = []
         for name, wanted in self._exported.items():
             if record := offer.nearest(wanted.entry):
-                bounds = {name_in(each): each[len(name_in(each)) :].strip() for each in record.depends}
+                bounds = {name_in(depend): depend[len(name_in(depend)) :].strip() for depend in record.depends}
                 exact = platform == home and offer.exact(wanted.entry)
                 packages.append(
                     LockedPackage(
@@ -166,8 +172,8 @@ class Porting:
                 while names := (names & (await sources.catalogue(platform)).owner.keys()) - found.keys():
                     level = await sources.conda_packages(platform, names)
                     found |= level
-                    names = {name for builds in level.values() for each in builds for name in each.needs}
-                return [each for builds in found.values() for each in builds]
+                    names = {name for builds in level.values() for build in builds for name in build.needs}
+                return [build for builds in found.values() for build in builds]
 
         if platform not in self._offers:
             python = pinned_version(self._exported["python"].entry) if "python" in self._exported else None
@@ -182,9 +188,9 @@ def _tops(names: Sequence[str], needs: Mapping[str, Collection[str]]) -> list[st
     for name in names:
         found, pending = set(), list(needs[name])
         while pending:
-            if (each := pending.pop()) not in found:
-                found.add(each)
-                pending += needs[each]
+            if (needed := pending.pop()) not in found:
+                found.add(needed)
+                pending += needs[needed]
         beneath[name] = found
     return [
         name

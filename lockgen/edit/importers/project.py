@@ -121,8 +121,12 @@ class ImportedProject:
             yield
         except LockgenError as error:
             problems = (
-                Problem(reworded(each.message), tuple(map(reworded, each.details)), tuple(map(reworded, each.hints)))
-                for each in error.problems
+                Problem(
+                    reworded(problem.message),
+                    tuple(map(reworded, problem.details)),
+                    tuple(map(reworded, problem.hints)),
+                )
+                for problem in error.problems
             )
             raise type(error)(dict.fromkeys(problems)) from None
 
@@ -135,7 +139,7 @@ class ImportedProject:
             return
         draft, origin = self._draft, Origin(str(path))
         self.seed, self._seed_name = seeds.read_seed(path), str(path)
-        self._complete = [each.target.platform for each in self.seed.targets]
+        self._complete = [locked.target.platform for locked in self.seed.targets]
         for channel in () if draft.channels else self.seed.channels:
             with draft.reading(origin):
                 addresses.add_channel(draft, channel, origin)
@@ -146,17 +150,17 @@ class ImportedProject:
 
     def _drop_groups(self) -> None:
         draft = self._draft
-        groups = {each.group for each in draft.wanted}
+        groups = {wanted.group for wanted in draft.wanted}
         for name in map(group_name, self.choices.without_groups):
             if name not in groups:
                 raise InputError(f'the files have no group "{name}"', hint=suggestion(name, groups))
-            draft.wanted = [each for each in draft.wanted if each.group != name]
+            draft.wanted = [wanted for wanted in draft.wanted if wanted.group != name]
 
     def _platforms(self) -> list[str]:
         """An export is spread over them here, since it may add its own."""
         draft = self._draft
         stated = known_platforms(self.choices.platforms) or draft.platforms or list(self._complete)
-        if others := [each for each in draft.platforms if each not in stated]:
+        if others := [platform for platform in draft.platforms if platform not in stated]:
             draft.note(None, f"--platform leaves out {listed(others)}")
         platforms = stated or default_platforms(self.host)
         if draft.export:
@@ -188,7 +192,7 @@ class ImportedProject:
         return able
 
     def _python_in_use(self, first: Path) -> str | None:
-        locked = next((each.python for each in self.seed.targets if each.python), None) if self.seed else None
+        locked = next((pins.python for pins in self.seed.targets if pins.python), None) if self.seed else None
         pyenv = first.with_name(".python-version")
         chosen = re.search(r"3\.\d+", read_text(pyenv)) if pyenv.is_file() else None
         return minor_of(locked) if locked else chosen[0] if chosen else self._draft.python_in_use

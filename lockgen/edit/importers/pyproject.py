@@ -46,8 +46,8 @@ def read_pyproject(draft: Draft, root: Value, group: str | None, environment: st
         if value.given:
             draft.not_carried(value.origin, ".".join(map(str, value.key)), "lockgen does not read it")
     if not any(
-        each.given
-        for each in (
+        value.given
+        for value in (
             root["project"],
             root["dependency-groups"],
             *(tool[name] for name in ("poetry", "pixi", "flit", "conda-lock")),
@@ -96,7 +96,7 @@ class _Project:
 
     def _list(self, value: Value, group: str, marker: str | None, opened: tuple[Value, ...]) -> None:
         """`opened` are the lists that led here, through `include-group` or an extra of the project itself."""
-        if any(value.key == each.key for each in opened):
+        if any(value.key == outer.key for outer in opened):
             return
         opened = (*opened, value)
         for item in value.items():
@@ -122,9 +122,9 @@ class _Project:
         extras = {name: value["file"] for name, value in setuptools["optional-dependencies"].table().items()}
         files = {
             "dependencies": [
-                (main, each)
-                for each in (setuptools["dependencies"]["file"], hatch["files"], hatch["filename"])
-                if each.given
+                (main, value)
+                for value in (setuptools["dependencies"]["file"], hatch["files"], hatch["filename"])
+                if value.given
             ],
             "optional-dependencies": [
                 (group_name(name), value)
@@ -166,8 +166,8 @@ def _conda_lock(draft: Draft, table: Value, main: str, first: int) -> None:
         others_not_carried(draft, value, ("source",))
         if value["source"].choice(("pypi",)):
             draft.wanted[first:] = [
-                replace(each, table=PYPI)
-                if (each.table, each.entry.name) == (EITHER, canonicalize_name(name))
-                else each
-                for each in draft.wanted[first:]
+                replace(wanted, table=PYPI)
+                if (wanted.table, wanted.entry.name) == (EITHER, canonicalize_name(name))
+                else wanted
+                for wanted in draft.wanted[first:]
             ]

@@ -151,14 +151,14 @@ def _options(text: str) -> Iterator[tuple[str, str]]:
         if word.startswith("--"):
             name, _, value = word[2:].partition("=")
             # pip takes any unambiguous abbreviation.
-            meant = [each for each in _OPTIONS if each.startswith(name.lower())]
+            meant = [option for option in _OPTIONS if option.startswith(name.lower())]
             name = meant[0] if len(meant) == 1 else name.lower()
         elif word.startswith("-"):
             name, value = _SHORT.get(word[:2], word[:2]), word[2:]
         else:
             raise ValueError("an option has more values than it takes; put a path with spaces in quotes")
         if name not in _OPTIONS:
-            advice = did_you_mean(name, (f"--{each}" for each in _OPTIONS)) or "remove it"
+            advice = did_you_mean(name, (f"--{option}" for option in _OPTIONS)) or "remove it"
             raise ValueError(f"{word.partition('=')[0]} is not an option of a requirements file; {advice}")
         if name in _WITH_VALUE and not (value := value or next(words, "")):
             raise ValueError(f"--{name} needs a value")

@@ -42,7 +42,7 @@ def able_to_run(target: Target, locked: LockedTarget | None) -> Target:
                 built_for = locked.conda_package("cuda-version") or locked.conda_package("cudatoolkit")
                 floors.append(".".join(built_for.version.split(".")[:2]) if built_for else None)
                 floors = floors if any(floors) else [_DEFAULT_CUDA]
-            known = [each for each in floors if each and re.fullmatch(r"\d+(\.\d+)*", each)]
+            known = [floor for floor in floors if floor and re.fullmatch(r"\d+(\.\d+)*", floor)]
             target = replace(target, **{key: max(known, key=numbers, default=None)})  # type: ignore[arg-type]
     return target
 
@@ -56,7 +56,7 @@ def departures(seed: Lock, lock: Lock, source: str, complete: Collection[str]) -
             continue
         moved, gone = [], []
         for old in before.packages:
-            same = [each for each in after.packages if (each.manager, each.name) == (old.manager, old.name)]
+            same = [package for package in after.packages if (package.manager, package.name) == (old.manager, old.name)]
             new = next(iter(same), None) or after.provider(canonicalize_name(old.name))
             if new is None:
                 gone.append(old.name)

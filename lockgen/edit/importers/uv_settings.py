@@ -48,12 +48,12 @@ def read_uv(draft: Draft, uv: Value, first: int) -> None:
     draft.exclude += texts(uv["exclude-dependencies"])
     sources = {canonicalize_name(name): value for name, value in uv["sources"].table().items()}
     own, draft.wanted = draft.wanted[first:], draft.wanted[:first]
-    for each in own:
-        value = sources.get(canonicalize_name(each.entry.name))
-        with draft.reading(value.origin if value else each.origin):
-            for sourced in _sourced(draft, each, value, uv, indexes) if value else [each]:
+    for wanted in own:
+        value = sources.get(canonicalize_name(wanted.entry.name))
+        with draft.reading(value.origin if value else wanted.origin):
+            for sourced in _sourced(draft, wanted, value, uv, indexes) if value else [wanted]:
                 want(draft, sourced)
-    for name in sorted(sources.keys() - {each.entry.name for each in own}):
+    for name in sorted(sources.keys() - {wanted.entry.name for wanted in own}):
         draft.not_carried(sources[name].origin, f"the source of {name}", "no dependency has that name")
     for key, table in _BOUNDS.items():
         for item in uv[key].items():
@@ -90,7 +90,7 @@ def _sourced(draft: Draft, wanted: Wanted, sources: Value, uv: Value, indexes: d
 
 def _member(draft: Draft, name: str, uv: Value) -> Entry:
     root = uv.document.path.parent
-    patterns = [each for each in texts(uv["workspace"]["members"]) if each != "." and not each.startswith("/")]
+    patterns = [member for member in texts(uv["workspace"]["members"]) if member != "." and not member.startswith("/")]
     for folder in (folder for pattern in patterns for folder in sorted(root.glob(pattern))):
         if (folder / "pyproject.toml").is_file() and canonicalize_name(project_name(folder)) == name:
             return Entry.of(name, path=local_location(str(folder.resolve()), root, draft.folder), editable=True)

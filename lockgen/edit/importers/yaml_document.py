@@ -113,7 +113,7 @@ def under(mapping: Value, *path: str) -> list[Value]:
     """Every value at this path, in whatever case its keys were typed."""
     values = [mapping]
     for name in path:
-        values = [inner for each in values for key, inner in pairs(each) if key.lower() == name]
+        values = [inner for value in values for key, inner in pairs(value) if key.lower() == name]
     return values
 
 

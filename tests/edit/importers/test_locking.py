@@ -52,8 +52,10 @@ def test_an_export_is_kept_at_home_and_poisons_no_other_target(imported, exporte
     assert result.spec["conda-dependencies"] == {"h5py": "==3.9"}
     assert result.spec["targets"]["linux-64"]["cuda"] == "12.2"
     home = lockgen.read_lock(exported.lock_path).target("linux-64")
-    builds = {f"{each.name}={each.version}={each.build}" for each in home.packages if each.manager == "conda"}
-    assert builds - {"pip=24.0=0"} == {each for each in yaml.safe_load(EXPORT)["dependencies"] if isinstance(each, str)}
+    builds = {
+        f"{package.name}={package.version}={package.build}" for package in home.packages if package.manager == "conda"
+    }
+    assert builds - {"pip=24.0=0"} == {line for line in yaml.safe_load(EXPORT)["dependencies"] if isinstance(line, str)}
     assert home.provider("torch").version == "2.1+cu118"
     elsewhere = ["h5py 3.9 conda", "hdf5 1.14 conda", "numpy 1.26 conda", "tool 2.0 conda", "torch 2.1 wheel"]
     assert exported.locked("osx-arm64") == exported.locked("linux-aarch64") == elsewhere
@@ -113,7 +115,7 @@ def test_a_conda_lock_file_seeds_the_pins(imported, world, monkeypatch, tmp_path
     text = f"{PLACES}platforms: [osx-arm64]\ndependencies: ['alpha{bound}', pip: [beta]]"
     result = imported({"environment.yml": text, "conda-lock.yml": lock}, *arguments, solve=True)
     assert result.code == 0, result.err
-    assert "".join(each.split()[1] for each in world.locked("osx-arm64")) == versions
+    assert "".join(line.split()[1] for line in world.locked("osx-arm64")) == versions
     assert ("could not be kept: alpha 1 -> 2" in result.err) == bool(bound)
     assert ("packages of conda-lock.yml: gone" in result.err) == (not arguments)
     assert "hunter2" not in result.err + result.text + world.lock_path.read_text()

@@ -31,7 +31,7 @@ def test_included_files_and_paths_are_relative_to_the_file_that_names_them(impor
 def test_one_name_under_several_markers_is_split_by_target(imported):
     text = 'a<2; sys_platform == "darwin"\na>=2; sys_platform == "linux"\na==1; os_name == "nt"\n'
     result = imported({"requirements.in": text})
-    assert [each["pypi-dependencies"]["a"] for each in result.spec["targets"].values()] == [">=2", ">=2", "<2"]
+    assert [target["pypi-dependencies"]["a"] for target in result.spec["targets"].values()] == [">=2", ">=2", "<2"]
     assert "requirements.in:3: a was not carried over" in result.err
 
 
@@ -110,7 +110,7 @@ platforms = ["win-64"]
 dependencies = { sqlite = "<4", beta = { source = "pypi" } }
 """
     result = imported({"pyproject.toml": PROJECT + text, "needs.txt": "alpha\nbeta\n"})
-    tables = [result.spec[each] for each in ("dependencies", "pypi-dependencies", "conda-dependencies", "targets")]
+    tables = [result.spec[table] for table in ("dependencies", "pypi-dependencies", "conda-dependencies", "targets")]
     assert tables == [{"alpha": "*"}, {"beta": "*"}, {"sqlite": "<4"}, {"win-64": {}}]
     assert "the dynamic optional-dependencies was not carried over" in result.err
 
