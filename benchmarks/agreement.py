@@ -49,9 +49,8 @@ def by_uv(folder: Path, stack: list[str], platform: str) -> dict[str, Version] |
 def by_lockgen(folder: Path, stack: list[str]) -> lockgen.Lock | None:
     lines = ['python = "3.11"', "align = false", "[rules]", 'off = ["*"]', "[pypi-dependencies]"]
     for requirement in map(Requirement, stack):
-        lines.append(
-            f'{requirement.name} = {{ version = "{requirement.specifier or "*"}", extras = {sorted(requirement.extras)} }}'
-        )
+        bound, extras = requirement.specifier or "*", sorted(requirement.extras)
+        lines.append(f'{requirement.name} = {{ version = "{bound}", extras = {extras} }}')
     (folder / "env.toml").write_text("\n".join(lines))
     done = subprocess.run([LOCKGEN, "solve", "env.toml"], cwd=folder, capture_output=True, text=True)
     if done.returncode:

@@ -77,7 +77,9 @@ class RecipeBuilder:
             raise CheckError(f"{package.name} cannot be built: its recipe and another each need the other to build")
         self._under_way.add(package.name)
         try:
-            inputs = [self.package(dependency) for dependency in built_against(package, locked).values() if dependency.recipe]
+            inputs = [
+                self.package(dependency) for dependency in built_against(package, locked).values() if dependency.recipe
+            ]
             # Of two recipes that need each other only to run, the first is tested without the second.
             needed = [dependency for dependency in needed_by(package, locked) if dependency.name not in self._under_way]
             others = self._prepare(needed)
@@ -112,9 +114,13 @@ class RecipeBuilder:
 
     def _unpack_wheels(self, package: LockedPackage, folder: Path) -> None:
         """The build imports them from here: activation.sh puts the folder on Python's path."""
-        if wheels := self._prepare([dependency for dependency in beside_host(package, self._locked) if dependency.manager == "pip"]):
+        if wheels := self._prepare(
+            [dependency for dependency in beside_host(package, self._locked) if dependency.manager == "pip"]
+        ):
             failure = Problem(f"the wheels that {package.name} is built against cannot be unpacked")
-            install_wheels([(wheel.file, wheel.sha256) for wheel in wheels], into_foreign(folder, self._locked), failure)
+            install_wheels(
+                [(wheel.file, wheel.sha256) for wheel in wheels], into_foreign(folder, self._locked), failure
+            )
 
     def _compile(
         self, staging: Staging, inputs: list[Built], workdir: WorkDir, log: BuildLog, host: Host, jobs: int

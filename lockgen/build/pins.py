@@ -35,7 +35,11 @@ def pinned_requirements(
     names = dict.fromkeys(["python", *map(name_in, rendered.host)])
     wheels = {name: dependency for name, dependency in against.items() if dependency.manager == "pip"}
     host = [_exactly(name, against[name]) for name in names if name in against and name not in wheels]
-    host += [_exactly(dependency.name, dependency) for dependency in beside_host(package, locked) if dependency.kind == "conda"]
+    host += [
+        _exactly(dependency.name, dependency)
+        for dependency in beside_host(package, locked)
+        if dependency.kind == "conda"
+    ]
     tools = [spec for spec in rendered.host if name_in(spec) not in against]
     build = _toolchain(rendered.build, locked)
     if cross:
@@ -51,7 +55,9 @@ def pinned_requirements(
         run.append(f"{name} >={version.major}.{version.minor},<{version.major + 1}")
     # In a channel, the package's conda dependencies must stand in for its Requires-Dist.
     others = (requirement for requirement in map(parse_requirement, package.requires))
-    run += [conda_spec(requirement) for requirement in others if canonicalize_name(requirement.name) not in package.provides]
+    run += [
+        conda_spec(requirement) for requirement in others if canonicalize_name(requirement.name) not in package.provides
+    ]
     bounded = {name_in(spec) for spec in run if " " in spec}
     return Requirements(build, list(dict.fromkeys(host)), [spec for spec in dict.fromkeys(run) if spec not in bounded])
 

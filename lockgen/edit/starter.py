@@ -82,7 +82,9 @@ def starter(
     indexes: Sequence[str] = (),
 ) -> tuple[str, list[str]]:
     """The text of a spec with no packages yet, and remarks on how it suits this machine."""
-    targets = [fitted_to(host, Target.default(platform)) for platform in known_platforms(platforms) or default_platforms(host)]
+    targets = [
+        fitted_to(host, Target.default(platform)) for platform in known_platforms(platforms) or default_platforms(host)
+    ]
     remarks = list(filter(None, map(lowered_floor, targets)))
     if cuda:
         able = [target.name for target in targets if target.system != "Darwin"]

@@ -25,7 +25,9 @@ def export_dockerfile(subject: Subject) -> Export:
         hint = f"pass --target {listed(linux, 'or')}" if linux else "add [targets.linux-64] to the spec, and solve"
         raise InputError(f"a container runs Linux, but {target.name} does not", hint=hint)
     missing = {
-        package.name: "it is a local path, outside the build's context" for package in locked.packages if is_local(package)
+        package.name: "it is a local path, outside the build's context"
+        for package in locked.packages
+        if is_local(package)
     }
     missing |= limits.recipes(subject)
     packages = [package for package in locked.packages if package.kind != "recipe" and not is_local(package)]

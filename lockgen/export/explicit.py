@@ -46,7 +46,9 @@ def pip_commands(packages: Sequence[LockedPackage], folder: str = "") -> list[st
 
 def explicit_files(subject: Subject, packages: Sequence[LockedPackage], comment: str) -> dict[str, str | None]:
     conda = _dependencies_first([package for package in packages if package.manager == "conda"])
-    urls = (f"{url_of(package.url, subject.folder)}#{package.sha256 or package.md5 or ''}".rstrip("#") for package in conda)
+    urls = (
+        f"{url_of(package.url, subject.folder)}#{package.sha256 or package.md5 or ''}".rstrip("#") for package in conda
+    )
     hashed = [requirement(subject, package, hashed=True) for package in packages if is_hashed(package)]
     if provided := conda_distributions(conda):
         # With no version, because a conda package's own metadata may spell it differently.

@@ -18,7 +18,9 @@ def named(names: Iterable[str]) -> str:
 
 
 def recipes(subject: Subject) -> dict[str, str]:
-    return {package.name: "it is built from a recipe, which only lockgen can do" for package in subject.of_kind("recipe")}
+    return {
+        package.name: "it is built from a recipe, which only lockgen can do" for package in subject.of_kind("recipe")
+    }
 
 
 def variables(names: Iterable[str]) -> Iterator[str]:

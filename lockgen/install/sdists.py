@@ -58,7 +58,8 @@ class SdistBuilder:
             editable,
         ]
         inputs += [
-            requirement.sha256 for requirement in (package.build_requires if self._requirements_known else self._own_packages())
+            requirement.sha256
+            for requirement in (package.build_requires if self._requirements_known else self._own_packages())
         ]
         entry = cache_dir() / "built-v1" / hashlib.sha256(repr(inputs).encode()).hexdigest()
         with cache_entry(entry):
@@ -117,7 +118,10 @@ class SdistBuilder:
                 return python
         run_uv(["venv", "--quiet", "--no-project", *into_python(python), work / "venv"], failure)
         python = work / "venv/bin/python"
-        wheels = [(self._store.get(WantedFile(requirement.url, requirement.sha256)), requirement.sha256) for requirement in package.build_requires]
+        wheels = [
+            (self._store.get(WantedFile(requirement.url, requirement.sha256)), requirement.sha256)
+            for requirement in package.build_requires
+        ]
         install_wheels(wheels, into_python(python), failure)
         return python
 

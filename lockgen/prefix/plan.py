@@ -88,5 +88,7 @@ def clashes(shared: dict[str, list[Artifact]]) -> list[Clash]:
     for path, claimants in sorted(shared.items()):
         if differs(path, claimants) and not path.endswith(".pyc"):
             packages = (claimant.package for claimant in claimants)
-            files.setdefault(tuple(f"{package.name} {package.version} ({package.kind})" for package in packages), []).append(path)
+            files.setdefault(
+                tuple(f"{package.name} {package.version} ({package.kind})" for package in packages), []
+            ).append(path)
     return [Clash(packages, tuple(paths)) for packages, paths in files.items()]

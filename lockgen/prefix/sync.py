@@ -57,7 +57,9 @@ def update_prefix(prefix: Path, artifacts: Artifacts, groups: Collection[str] | 
         shared = shared_files(incoming)
 
         doomed = set(before.pending).union(scraps_left_in(prefix), *(installed.files for installed in plan.outgoing))
-        kept = {installed.key: before.receipts[installed.key] for installed in plan.kept if installed.key in before.receipts}
+        kept = {
+            installed.key: before.receipts[installed.key] for installed in plan.kept if installed.key in before.receipts
+        }
         pending = tuple(doomed.union(*(artifact.claims for artifact in incoming), _set_aside(shared)))
         write_state(prefix, replace(goal, fingerprint=None, receipts=kept, pending=pending))
         _mark_as_environment(prefix)
@@ -89,7 +91,9 @@ def _plan(locked: LockedTarget, prefix: Path, state: State, goal: State) -> Plan
 
 def _set_aside(shared: dict[str, list[Artifact]]) -> list[str]:
     """Where rattler keeps the losers' copies of a file that several conda packages claim."""
-    return [f"__clobbers__/{claimant.package.name}/{path}" for path, claimants in shared.items() for claimant in claimants]
+    return [
+        f"__clobbers__/{claimant.package.name}/{path}" for path, claimants in shared.items() for claimant in claimants
+    ]
 
 
 def _mark_as_environment(prefix: Path) -> None:

@@ -80,4 +80,6 @@ def _in_use(locked: LockedTarget, rule: Rule) -> tuple[str, ...]:
     conda = [package for package in locked.packages if package.manager == "conda"]
     used = {name for package in conda if not matches_any(package.name, rule.ignoring) for name in package.dependencies}
     used.update(map(name_in, locked.requested_conda))
-    return tuple(package.name for package in conda if package.name in used and matches_any(package.name, rule.with_conda))
+    return tuple(
+        package.name for package in conda if package.name in used and matches_any(package.name, rule.with_conda)
+    )

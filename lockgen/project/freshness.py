@@ -37,7 +37,11 @@ def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
         "exclude": sorted(spec.exclude),
         "groups": sorted(f"{entry.group} {entry.name}" for entry in wanted.entries) if grouped else [],
         "sources": sorted(
-            {f"{entry.name} {entry.direct or entry.index}" for entry in wanted.python_entries if entry.direct or entry.index}
+            {
+                f"{entry.name} {entry.direct or entry.index}"
+                for entry in wanted.python_entries
+                if entry.direct or entry.index
+            }
         ),
         "env": sorted(f"{name}={value}" for name, value in wanted.env.items()),
     }
@@ -145,7 +149,9 @@ _ALWAYS = ("python", "pip")
 def hand_edits(wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
     needs = [edge for edge in dependencies(locked) if not edge.optional]
     yield from (f"the conda package {name} is not locked" for name in _ALWAYS if not locked.conda_package(name))
-    yield from (f"{package.name} {package.version} is locked, but nothing needs it" for package in _unneeded(locked, needs))
+    yield from (
+        f"{package.name} {package.version} is locked, but nothing needs it" for package in _unneeded(locked, needs)
+    )
     yield from dict.fromkeys(_split_groups(needs))
     for name, value in wanted.env.items():
         if locked.env.get(name) != value:
@@ -164,7 +170,12 @@ def _unneeded(locked: LockedTarget, needs: list[Dependency]) -> list[LockedPacka
             reached.add((package.manager, package.name))
             pending += needed.get(package.url, ())
     # Of two conda packages that provide one distribution, a requirement leads to only one.
-    provided = {name for package in locked.packages if (package.manager, package.name) in reached for name in package.distributions}
+    provided = {
+        name
+        for package in locked.packages
+        if (package.manager, package.name) in reached
+        for name in package.distributions
+    }
     strays = (package for package in locked.packages if (package.manager, package.name) not in reached)
     return [package for package in strays if provided.isdisjoint(package.distributions)]
 

@@ -105,10 +105,14 @@ def pick_target(opened: OpenedLock, name: str | None, host: Host | None = None) 
     if opened.spec and opened.path == opened.spec.lock_path:
         wanted = (wanted.target for wanted in opened.spec.targets)
         meant = [
-            target.name for target in wanted if (target.name == name if name else host and target.platform == host.platform)
+            target.name
+            for target in wanted
+            if (target.name == name if name else host and target.platform == host.platform)
         ]
         if unsolved := [target_name for target_name in meant if not opened.lock.target(target_name)]:
-            raise _stale(opened.path, opened.spec, [f"{target_name}: this target is not in the lock" for target_name in unsolved])
+            raise _stale(
+                opened.path, opened.spec, [f"{target_name}: this target is not in the lock" for target_name in unsolved]
+            )
     if name:
         if locked := opened.lock.target(name):
             return locked
@@ -147,7 +151,9 @@ def with_groups(opened: OpenedLock, locked: LockedTarget, groups: Collection[str
     for group in sorted(set(groups) - known):
         raise InputError(f'{opened.path} has no group "{group}"', hint=suggestion(group, known))
     chosen = {MAIN_GROUP, *groups}
-    return replace(locked, packages=tuple(package for package in locked.packages if chosen.intersection(package.categories)))
+    return replace(
+        locked, packages=tuple(package for package in locked.packages if chosen.intersection(package.categories))
+    )
 
 
 def resolve_prefix(opened: OpenedLock, prefix: Path | None = None, name: str | None = None) -> Path:

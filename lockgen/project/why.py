@@ -53,7 +53,9 @@ def _account(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: Lock
     edges = list(dependencies(locked))
     incoming = [edge for edge in edges if edge.package is package]
     constraints = [
-        Reason(str(constraint.origin), str(constraint)) for constraint in spec.constraints if constraint.name in package.distributions
+        Reason(str(constraint.origin), str(constraint))
+        for constraint in spec.constraints
+        if constraint.name in package.distributions
     ]
 
     def reason(edge: Dependency) -> Reason:

@@ -135,7 +135,8 @@ def test_repositories_and_folders_go_where_no_hash_is_demanded(solved):
     wheels = yaml.safe_load(files(solved, "environment")["environment.yml"])["dependencies"][-1]["pip"]
     assert set(unhashed) < set(wheels) and not any("--hash" in line for line in wheels)
     packages = {
-        package.name: package for package in Pylock.from_dict(tomllib.loads(files(solved, "pylock")["pylock.toml"])).packages
+        package.name: package
+        for package in Pylock.from_dict(tomllib.loads(files(solved, "pylock")["pylock.toml"])).packages
     }
     assert (packages["forked"].vcs.commit_id, packages["forked"].vcs.subdirectory) == (COMMIT, "a b")
     assert (packages["mine"].directory.path, packages["mine"].directory.editable) == ("..", True)
@@ -168,7 +169,9 @@ def test_groups(solved):
     add_to_lock(solved, replace(tester, categories=("test",)), linter)
 
     def chosen(*arguments):
-        return [package["name"] for package in tomllib.loads(files(solved, "pylock", *arguments)["pylock.toml"])["packages"]]
+        return [
+            package["name"] for package in tomllib.loads(files(solved, "pylock", *arguments)["pylock.toml"])["packages"]
+        ]
 
     assert chosen() == ["app", "linter", "old", "tester"]
     assert chosen("--group", "test") == ["app", "old", "tester"]

@@ -164,5 +164,7 @@ def test_the_scraps_of_a_killed_install_are_removed(world, prefix):
     lock(world, '[conda-dependencies]\ntool = "*"')
     install(world)
     assert (
-        not probe.is_symlink() and not any(scrap.exists() for scrap in scraps) and python_says(prefix, "print(1)") == "1"
+        not probe.is_symlink()
+        and not any(scrap.exists() for scrap in scraps)
+        and python_says(prefix, "print(1)") == "1"
     )

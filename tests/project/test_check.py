@@ -212,7 +212,10 @@ def test_all_finds_the_specs_whose_locks_are_in_git(solved):
     repository.commit()
     edit(solved.project / "sub föld/env.toml", ">=2,<3", ">=3")
     report = json.loads(solved.run("check", "--all", "--json").out)
-    assert {result["spec"]: result["ok"] for result in report["specs"]} == {"env.toml": True, "sub föld/env.toml": False}
+    assert {result["spec"]: result["ok"] for result in report["specs"]} == {
+        "env.toml": True,
+        "sub föld/env.toml": False,
+    }
 
 
 def imported_by_check(world):

@@ -83,7 +83,9 @@ def _row(outcome: Outcome) -> dict[str, str | None]:
 
 
 def _explain_channel(channel: Path, outcomes: list[Outcome]) -> None:
-    for name, needs in sorted({(outcome.package.name, tuple(outcome.needs_from_index)) for outcome in outcomes if outcome.built}):
+    for name, needs in sorted(
+        {(outcome.package.name, tuple(outcome.needs_from_index)) for outcome in outcomes if outcome.built}
+    ):
         if needs:
             output.remark("warning", f"from a channel, {name} needs conda packages of {listed(needs)}, not wheels")
     output.remark("indexed", str(channel))

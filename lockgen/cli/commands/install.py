@@ -30,7 +30,10 @@ def run(arguments: argparse.Namespace) -> None:
             "packages": len(environment.locked.packages),
             "changed": changes.written,
             **{
-                key: [{"name": package.name, "version": package.version, "manager": package.manager} for package in packages]
+                key: [
+                    {"name": package.name, "version": package.version, "manager": package.manager}
+                    for package in packages
+                ]
                 for key, packages in (("added", changes.added), ("removed", changes.removed))
             },
             "clashes": [asdict(clash) for clash in changes.clashes],

@@ -36,7 +36,9 @@ def run(arguments: argparse.Namespace) -> None:
         return
     alike: dict[tuple[str, ...], list[str]] = {}
     for target, found in accounts.items():
-        alike.setdefault(tuple(line for account in found for line in _lines(account)) or ("not locked",), []).append(target)
+        alike.setdefault(tuple(line for account in found for line in _lines(account)) or ("not locked",), []).append(
+            target
+        )
     for lines, targets in alike.items():
         output.show(f"{listed(targets)}:")
         for line in lines:
@@ -47,7 +49,9 @@ def _lines(account: Account) -> list[str]:
     def bound(reason: Reason) -> str:
         return f"{reason.requirement}, by {reason.by}" + (f" (rule {reason.rule})" if reason.rule else "")
 
-    needers = dict.fromkeys(reason.by + (f" (rule {reason.rule})" if reason.rule else "") for reason in account.needed_by)
+    needers = dict.fromkeys(
+        reason.by + (f" (rule {reason.rule})" if reason.rule else "") for reason in account.needed_by
+    )
     return [
         f"{account.name} {account.version} ({account.source})",
         f"  source:    {account.source_reason}",

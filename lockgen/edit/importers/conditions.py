@@ -16,6 +16,7 @@ from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.model import OLDEST_PYTHON
 from lockgen.spec.targets import PLATFORMS, Target
 
+# The minor versions of Python 3 that conditions are evaluated for.
 MINORS = range(OLDEST_PYTHON[1], 20)
 
 _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
@@ -45,7 +46,7 @@ class Condition:
 
     @property
     def marker(self) -> str | None:
-        """None if it always holds. It must hold somewhere."""
+        """The same condition as a PEP 508 marker, or None if it always holds. `cases` must not be empty."""
         by_pythons: dict[str | None, list[str]] = {}
         for platform in sorted(self.platforms):
             minors = {minor for name, minor in self.cases if name == platform}
@@ -57,6 +58,7 @@ ALWAYS, NEVER = Condition(), Condition(frozenset())
 
 
 def both(*markers: str | None) -> str | None:
+    """The markers joined with `and`; None if there are none."""
     given = list(dict.fromkeys(filter(None, markers)))
     return " and ".join(f"({marker})" if " or " in marker and given[1:] else marker for marker in given) or None
 
@@ -89,7 +91,7 @@ def _python_marker(minors: Collection[int]) -> str | None:
     )
 
 
-def selector_names(platform: str, minor: int) -> dict[str, object]:
+def _selector_names(platform: str, minor: int) -> dict[str, object]:
     """The variables that conda-build gives to selectors, for a native build."""
     system, _, architecture = platform.partition("-")
     foreign = ("linux32", "win32", "ppc64le", "s390x", "armv6l", "armv7l", "riscv64", "wasm32", "emscripten", "py2k")
@@ -108,10 +110,10 @@ def selector_names(platform: str, minor: int) -> dict[str, object]:
 
 
 def selector_condition(selector: str) -> Condition | None:
-    """None if it needs more than the platform and the Python. The text is interpreted, never run."""
+    """Where a selector holds; None if that takes more than the platform and the Python. It is never `eval`ed."""
     try:
         tree = ast.parse(selector.strip().lower(), mode="eval").body
-        return Condition(frozenset(case for case in ALWAYS.cases if _value(tree, selector_names(*case))))
+        return Condition(frozenset(case for case in ALWAYS.cases if _value(tree, _selector_names(*case))))
     except (SyntaxError, KeyError, TypeError, ValueError, RecursionError):
         return None
 
@@ -135,7 +137,7 @@ def holds(marker: str | None, target: Target, minor: int) -> bool:
 
 
 def for_whole_minors(marker: str) -> str:
-    """A spec's marker cannot tell patch releases apart. Where this one does, it is widened to all of them."""
+    """Widen comparisons with a patch release to the whole minor version, as a spec's markers allow no finer ones."""
 
     def widened(match: re.Match[str]) -> str:
         comparison, minor = match[1], match[2]

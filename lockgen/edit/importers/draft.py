@@ -7,26 +7,34 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.errors import Problem
+from lockgen.base.locations import is_url
 from lockgen.base.toml import VARIABLE_NAME, Origin
 from lockgen.base.wording import Note
 from lockgen.edit import credentials
 from lockgen.edit.entry import Entry
+from lockgen.edit.parsing import local_location
+from lockgen.sources.conda.channels import channel_url
+from lockgen.sources.pypi.indexes import default_index
 from lockgen.spec.model import MAIN_GROUP, Index
 from lockgen.spec.targets import PLATFORMS
 
 CONSTRAINTS, OVERRIDES = "constraints", "overrides"
 EVERYWHERE = frozenset(PLATFORMS)
+DEFAULT_CHANNEL = "conda-forge"
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Dependency:
+    """An entry as an imported file gave it. `table` is a kind of dependency table, CONSTRAINTS or OVERRIDES."""
+
     table: str
     entry: Entry
     origin: Origin
@@ -36,17 +44,17 @@ class Wanted:
 
 @dataclass
 class Export:
-    """The conda packages of one machine, each at the version that it had there."""
+    """The output of `conda env export`: the conda packages of one machine, with their exact versions."""
 
     origin: Origin
-    packages: list[Wanted]
-    # Where it may have been made; empty if nothing in it tells.
+    packages: list[Dependency]
+    # The platforms that it may have been made on; empty if nothing in it tells.
     platforms: list[str]
 
 
 @dataclass
 class Draft:
-    """Paths in it are relative to `folder`, where the spec will be."""
+    """The readers fill it in. Paths in it are relative to `folder`, where the spec will be."""
 
     folder: Path
     name: str | None = None
@@ -55,7 +63,7 @@ class Draft:
     python_in_use: str | None = None
     platforms: list[str] = field(default_factory=list)
     channels: list[str] = field(default_factory=list)
-    # Those that are asked before the default index, which is PyPI unless a file replaces or removes it.
+    # Extra indexes. They are asked before the default index, which is PyPI unless a file replaces or removes it.
     indexes: list[Index] = field(default_factory=list)
     default_index: Index | None = field(default_factory=lambda: Index("pypi"))
     find_links: list[str] = field(default_factory=list)
@@ -63,7 +71,7 @@ class Draft:
     exclude: list[str] = field(default_factory=list)
     # glibc, macos and cuda, for the targets that have them.
     floors: dict[str, str] = field(default_factory=dict)
-    wanted: list[Wanted] = field(default_factory=list)
+    deps: list[Dependency] = field(default_factory=list)
     env: dict[str, dict[str, str]] = field(default_factory=lambda: {platform: {} for platform in PLATFORMS})
     hashes: dict[str, set[str]] = field(default_factory=dict)
     export: Export | None = None
@@ -86,7 +94,7 @@ class Draft:
 
     @contextmanager
     def reading(self, origin: Origin) -> Iterator[None]:
-        """A ValueError becomes a problem of this line, and the next line is read all the same."""
+        """Record an error in the block as a problem at `origin` and go on, so that all bad lines are reported."""
         try:
             yield
         except ValueError as error:
@@ -94,7 +102,7 @@ class Draft:
         except OSError as error:
             self.fail(origin, f"this path cannot be used: {error.strerror}")
 
-    def public(self, text: str, origin: Origin) -> str:
+    def scrubbed(self, text: str, origin: Origin) -> str:
         """The text without its credentials. Every line that may hold a URL goes through here first."""
         clean = credentials.scrubbed(text)
         if clean != text:
@@ -131,6 +139,69 @@ class Draft:
                 self.warn(origin, f"{name} refers to another variable; check it in [env], where values are plain text")
             for platform in platforms:
                 self.env[platform][name] = value
+
+    def _location(self, text: str, origin: Origin) -> str:
+        """A URL without its credentials, or a path that was relative to the file at `origin`."""
+        text = self.scrubbed(text.strip(), origin)
+        if is_url(text) and not text.startswith("file:"):
+            return text
+        return local_location(text, Path(origin.file).parent, self.folder)
+
+    def add_channel(self, text: str, origin: Origin) -> str | None:
+        """List the channel, and return its name in the spec; None if conda-forge stands in for it."""
+        text = text.strip()
+        if text.lower() == "nodefaults":
+            self.note(origin, "nodefaults is not needed: lockgen uses only the channels that a spec lists")
+            return None
+        if re.fullmatch(r"defaults|(.*/)?pkgs/(main|r|msys2|free)/?", text, re.IGNORECASE) and not is_url(text):
+            self.warn(
+                origin, f"{DEFAULT_CHANNEL} stands in for {text}, which only conda knows; to keep it, list its URL"
+            )
+            self.add_channel(DEFAULT_CHANNEL, origin)
+            return None
+        is_name = re.fullmatch(r"\w[\w.-]*(/label/[\w.-]+)?", text)
+        if is_name and not (Path(origin.file).parent / text / "noarch").is_dir():
+            channel = text.lower() if text.lower() == DEFAULT_CHANNEL else text
+        else:
+            channel = self._location(text, origin).rstrip("/")
+        url = channel_url(channel, self.folder)
+        known = next((listed for listed in self.channels if channel_url(listed, self.folder) == url), None)
+        if known is None:
+            self.channels.append(channel)
+        return known or channel
+
+    def add_index(
+        self, text: str, origin: Origin, *, name: str | None = None, explicit: bool = False, default: bool = False
+    ) -> str:
+        """List the index, and return the name by which an entry is tied to it."""
+        location = "pypi" if text.lower() == "pypi" else self._location(text, origin)
+        if location.rstrip("/") == default_index().rstrip("/"):
+            location = "pypi"
+        index = Index(location, name, explicit)
+        if default:
+            if self.default_index not in (None, Index("pypi"), index):
+                self.warn(origin, "this replaces the main index that an earlier line chose")
+            self.default_index = index
+            return name or location
+        for at, known in enumerate(self.indexes):
+            if known.location.rstrip("/") == location.rstrip("/"):
+                self.indexes[at] = replace(known, name=known.name or name, explicit=known.explicit and explicit)
+                return known.name or name or known.location
+        self.indexes.append(index)
+        if not explicit and location != "pypi":
+            self.note(origin, f"{location} is asked before the main index, and the first index that has a name wins")
+        return name or location
+
+    def add_explicit_index(self, url: str, origin: Origin) -> str:
+        """List an index that only the entries which name it use, under a name made from its URL."""
+        location = self._location(url, origin)
+        parts = urlsplit(location)
+        name = "-".join(filter(None, [parts.hostname, *parts.path.split("/")])).removesuffix("-simple")
+        return self.add_index(url, origin, name=name, explicit=True)
+
+    def add_find_links(self, text: str, origin: Origin) -> None:
+        if (location := self._location(text, origin)) not in self.find_links:
+            self.find_links.append(location)
 
 
 def group_name(text: str) -> str:

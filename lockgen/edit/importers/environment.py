@@ -7,10 +7,9 @@ from pathlib import Path
 
 from lockgen.base.toml import Origin, Value
 from lockgen.edit.entry import CONDA
-from lockgen.edit.importers import addresses
+from lockgen.edit.importers.conda_export import add_conda_list
 from lockgen.edit.importers.conditions import ALWAYS, Condition, selector_condition
-from lockgen.edit.importers.draft import Draft, Wanted, group_name
-from lockgen.edit.importers.exports import want_conda_list
+from lockgen.edit.importers.draft import Dependency, Draft, group_name
 from lockgen.edit.importers.packages import read_conda
 from lockgen.edit.importers.requirements import PipReader
 from lockgen.edit.importers.yaml_document import YamlDocument, pairs, under
@@ -39,16 +38,16 @@ def read_environment(draft: Draft, document: YamlDocument, group: str | None) ->
         draft.note(origin, "prefix is left out: `lockgen install --prefix` chooses the folder")
     for name, origin in texts("platforms"):
         draft.add_platform(name, origin)
-    for key, add in (("channels", addresses.add_channel), ("pip-repositories", addresses.add_index)):
+    for key, add in (("channels", draft.add_channel), ("pip-repositories", draft.add_index)):
         for text, origin in texts(key):
             with draft.reading(origin):
-                add(draft, text, origin)
+                add(text, origin)
     if any(text.lower() in ("false", "no", "off") for text, _ in texts("allow-pypi-requests")):
         draft.default_index = None
     for name, value in (pair for table in under(root, "variables") for pair in pairs(table)):
         draft.set_variable(name, value.text() or "", value.origin, _condition(draft, document, value).platforms)
     group = group or next((group_name(text) for text, _ in texts("category")), "main")
-    conda: list[Wanted] = []
+    conda: list[Dependency] = []
     pip: list[tuple[Value, Condition]] = []
     for item in (item for value in under(root, "dependencies") for item in value.items()):
         for key, value in pairs(item) if isinstance(item.raw, dict) else [("", item)]:
@@ -58,8 +57,8 @@ def read_environment(draft: Draft, document: YamlDocument, group: str | None) ->
             elif (text := value.text() or "") and _applies(draft, value, condition):
                 with draft.reading(value.origin):
                     entry = read_conda(draft, _checked(text), value.origin).changed(marker=condition.marker)
-                    conda.append(Wanted(CONDA, entry, value.origin, group))
-    want_conda_list(draft, conda, root.origin, "".join(text for text, _ in texts("prefix")))
+                    conda.append(Dependency(CONDA, entry, value.origin, group))
+    add_conda_list(draft, conda, root.origin, "".join(text for text, _ in texts("prefix")))
     for line, condition in pip:
         # YAML reads `- --index-url: URL` and `- -r: FILE` as mappings.
         words = [f"{key} {value.text() or ''}" for key, value in pairs(line)] if isinstance(line.raw, dict) else []

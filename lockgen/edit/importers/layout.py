@@ -1,9 +1,11 @@
-"""The text of an imported spec."""
+"""From a draft to the text of a spec: the table that each entry goes in, and how the tables are written."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import tomlkit
@@ -11,21 +13,146 @@ from packaging.specifiers import SpecifierSet
 
 from lockgen.base.toml import Origin
 from lockgen.base.wording import listed
-from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Draft
-from lockgen.edit.importers.placement import Placed, allowed_minors
+from lockgen.edit.entry import Table
+from lockgen.edit.importers.conditions import MINORS, holds
+from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft
 from lockgen.edit.spec_text import entry_value
 from lockgen.edit.starter import settings_text, target_table
 from lockgen.spec.entries import TABLES
-from lockgen.spec.model import Index
+from lockgen.spec.model import MAIN_GROUP, Index
 from lockgen.spec.targets import Target
 
+Placed = dict[Table, list[Dependency]]
 _ORDER = (*TABLES, CONSTRAINTS, OVERRIDES)
+
+
+def allowed_minors(python: SpecifierSet) -> list[int]:
+    return [minor for minor in MINORS if any(python.contains(f"3.{minor}.{patch}") for patch in range(40))]
+
+
+class Placement:
+    """Chooses each entry's table. A table holds a name once, so duplicates are merged or split by target."""
+
+    def __init__(self, draft: Draft, targets: Sequence[Target]) -> None:
+        self._draft, self._targets = draft, targets
+        self._by_name: dict[tuple[str, str, str], list[Dependency]] = {}
+        for dep in draft.deps:
+            group = MAIN_GROUP if dep.table in (CONSTRAINTS, OVERRIDES) else dep.group
+            self._by_name.setdefault((dep.table, group, dep.entry.name), []).append(dep)
+
+    def narrowed(self, python: SpecifierSet, in_use: str | None) -> SpecifierSet:
+        """Narrow the Python range until every package has one bound throughout it, as a spec can hold only one.
+
+        Of the possible ranges, the one with the version `in_use` wins, or else the newest.
+        """
+        split = [dep for found in self._by_name.values() if _must_evaluate_markers(found) for dep in found]
+
+        def answers(minor: int) -> list[bool]:
+            return [holds(dep.entry.text("marker"), target, minor) for dep in split for target in self._targets]
+
+        runs = [list(run) for _, run in groupby(allowed_minors(python), answers)]
+        if len(runs) < 2:
+            return python
+        run = next((run for run in runs if in_use in [f"3.{minor}" for minor in run]), runs[-1])
+        lower = [f">=3.{run[0]}"] if run is not runs[0] else []
+        upper = [f"<3.{run[-1] + 1}"] if run is not runs[-1] else []
+        kept = [
+            str(bound)
+            for bound in python
+            if not (lower and ">" in bound.operator) and not (upper and "<" in bound.operator)
+        ]
+        varying = (
+            dep
+            for dep in split
+            if any(
+                len({holds(dep.entry.text("marker"), target, run[0]) for run in runs}) > 1 for target in self._targets
+            )
+        )
+        names = listed(dict.fromkeys(dep.entry.name for dep in varying))
+        range_ = ",".join([*lower, *upper])
+        self._draft.warn(
+            None, f"python is narrowed to {range_}, since the bounds on {names} depend on it; --python picks another"
+        )
+        return SpecifierSet(",".join([*kept, *lower, *upper]))
+
+    def tables(self, minor: int) -> Placed:
+        """The entries of each table. Markers are evaluated for `minor`, which is any Python of the narrowed range."""
+        placed: Placed = {}
+        for (kind, group, _), found in self._by_name.items():
+            table = Table(kind, None if group == MAIN_GROUP else group)
+            chosen = self._bound(found, minor) if kind in (CONSTRAINTS, OVERRIDES) else self._entry(found, minor)
+            for target, dep in chosen.items():
+                placed.setdefault(replace(table, target=target), []).append(dep)
+        return placed
+
+    def _entry(self, found: list[Dependency], minor: int) -> dict[str | None, Dependency]:
+        """One package's entry by target name, or under None if it is the same on all targets."""
+        evaluate = _must_evaluate_markers(found)
+
+        def applies(dep: Dependency, target: Target) -> bool:
+            return target.platform in dep.platforms and (not evaluate or holds(dep.entry.text("marker"), target, minor))
+
+        for dep in found:
+            if not any(applies(dep, target) for target in self._targets):
+                self._draft.not_carried(
+                    dep.origin, dep.entry.name, "it is for a platform or a Python that the spec lacks"
+                )
+        chosen: dict[str | None, Dependency] = {}
+        for target in self._targets:
+            own = [dep for dep in found if applies(dep, target)]
+            if own:
+                chosen[target.name] = self._merged(map(_unmarked, own) if evaluate else own)
+        first = next(iter(chosen.values()), None)
+        if first and [dep.entry for dep in chosen.values()] == [first.entry] * len(self._targets):
+            return {None: first}
+        return chosen
+
+    def _bound(self, found: list[Dependency], minor: int) -> dict[str | None, Dependency]:
+        """One package's constraint or override. A spec holds these as a bare version that applies to all targets."""
+        kept = []
+        for dep in found:
+            what = f"this line of {dep.entry.name}"
+            if not all(holds(dep.entry.text("marker"), target, minor) for target in self._targets):
+                self._draft.not_carried(
+                    dep.origin, what, f"[{dep.table}] apply to every target, and its marker does not"
+                )
+            elif dep.entry.is_direct or not dep.entry.text("version"):
+                self._draft.not_carried(dep.origin, what, f"[{dep.table}] hold version bounds only")
+            else:
+                kept.append(replace(dep, entry=_unmarked(dep).entry.changed(extras=None)))
+        return {None: self._merged(kept)} if kept else {}
+
+    def _merged(self, found: Iterable[Dependency]) -> Dependency:
+        first, *others = found
+        entry = first.entry
+        for other in others:
+            for key in (entry.fields.keys() & other.entry.fields.keys()) - {"version", "extras"}:
+                if entry.fields[key] != other.entry.fields[key]:
+                    message = f"{entry.name} has another {key} at {first.origin}"
+                    self._draft.fail(other.origin, message, "keep one of the two")
+            if other.entry != entry:
+                self._draft.note(other.origin, f"{entry.name} is also at {first.origin}; both apply")
+            bounds = list(dict.fromkeys(filter(None, (entry.text("version"), other.entry.text("version")))))
+            version = ",".join(f"({bound})" if "|" in bound and bounds[1:] else bound for bound in bounds)
+            extras = tuple(sorted({*entry.extras, *other.entry.extras}))
+            entry = entry.changed(**{**other.entry.fields, "version": version, "extras": extras})
+        return replace(first, entry=entry)
+
+
+def _must_evaluate_markers(found: Sequence[Dependency]) -> bool:
+    """Whether one package's markers cannot go in the spec: they differ, or are on a constraint or an override."""
+    markers = {dep.entry.text("marker") for dep in found}
+    return len(markers) > 1 or (found[0].table in (CONSTRAINTS, OVERRIDES) and markers != {None})
+
+
+def _unmarked(dep: Dependency) -> Dependency:
+    return replace(dep, entry=dep.entry.changed(marker=None))
 
 
 def spec_text(
     draft: Draft, sources: Sequence[Path], python: SpecifierSet, targets: Sequence[Target], placed: Placed
 ) -> tuple[str, dict[int, Origin]]:
-    """The spec, and for the lines that came from an imported file, where."""
+    """The spec's text and, by line number, where in the imported files each entry came from."""
     origins: dict[int, Origin] = {}
     names = re.sub(r"[^\w .,+-]", "?", listed(dict.fromkeys(path.name for path in sources)))
     text = f"# Imported from {names}, without the comments.\n" + settings_text({"name": draft.name})
@@ -35,9 +162,9 @@ def spec_text(
     text += "".join(f"\n{target_table(target)}" for target in targets)
     for table in sorted(placed, key=lambda table: (table.target or "", table.group or "", _ORDER.index(table.kind))):
         text += _header(table.path)
-        for wanted in placed[table]:
-            origins[text.count("\n") + 1] = wanted.origin
-            text += f"{tomlkit.key(wanted.entry.name).as_string()} = {entry_value(wanted.entry.fields).as_string()}\n"
+        for dep in placed[table]:
+            origins[text.count("\n") + 1] = dep.origin
+            text += f"{tomlkit.key(dep.entry.name).as_string()} = {entry_value(dep.entry.fields).as_string()}\n"
     own = {target.name: draft.env[target.platform] for target in targets}
     shared = {
         name: value

@@ -1,16 +1,21 @@
-"""A conda-build recipe. As with conda-lock, host and run requirements are the main ones, and tests are `dev`."""
+"""A conda-build recipe. As with conda-lock, host and run requirements are the main ones, and tests are `dev`.
+
+Its Jinja is rendered in a sandbox, with no access to files or to this process's variables.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from lockgen.base.toml import Value
+from lockgen.base import limits
+from lockgen.base.errors import InputError
+from lockgen.base.toml import Origin, Value
 from lockgen.edit.entry import CONDA
-from lockgen.edit.importers import addresses
-from lockgen.edit.importers.draft import Draft, Wanted
-from lockgen.edit.importers.packages import read_conda, want
-from lockgen.edit.importers.templates import UNKNOWN, rendered
+from lockgen.edit.importers.draft import Dependency, Draft
+from lockgen.edit.importers.packages import add_dependency, read_conda
 from lockgen.edit.importers.yaml_document import YamlDocument, under
 from lockgen.spec.model import MAIN_GROUP
 
@@ -19,19 +24,23 @@ _LEFT_OUT = {
     ("requirements", "run_constrained"): "[constraints] holds PyPI names only",
     ("build", "skip"): "choose the platforms with --platform",
 }
+# Stands for a value that only a real build would know.
+_UNKNOWN = "lockgen_unknown"
+# A private-use character. It brackets the line numbers that are carried through the rendering.
+_LINE_TAG = "\ue000"
 
 
 def read_meta_yaml(draft: Draft, path: Path, text: str, group: str | None) -> None:
-    document = YamlDocument(path, *rendered(draft, path, text))
+    document = YamlDocument(path, *_rendered_with_lines(draft, path, text))
     root = document.root
     outputs = [item for value in under(root, "outputs") for item in value.items()]
     names = [*under(root, "package", "name"), *(name for output in outputs for name in under(output, "name"))]
-    own = [(name.text() or "").lower() for name in names]
-    draft.set_name(next((name for name in own if UNKNOWN not in name), None))
-    for key, add in (("channels", addresses.add_channel), ("pip-repositories", addresses.add_index)):
+    own_names = [(name.text() or "").lower() for name in names]
+    draft.set_name(next((name for name in own_names if _UNKNOWN not in name), None))
+    for key, add in (("channels", draft.add_channel), ("pip-repositories", draft.add_index)):
         for item in (item for value in under(root, "extra", key) for item in value.items()):
             with draft.reading(item.origin):
-                add(draft, item.text() or "", item.origin)
+                add(item.text() or "", item.origin)
     for recipe in (root, *outputs):
         sections = [(value, "dev") for value in under(recipe, "test", "requires")]
         for requirements in under(recipe, "requirements"):
@@ -42,7 +51,7 @@ def read_meta_yaml(draft: Draft, path: Path, text: str, group: str | None) -> No
         for section, own_group in sections:
             for item in section.items():
                 with draft.reading(item.origin):
-                    _requirement(draft, document, item, group or own_group, own)
+                    _requirement(draft, document, item, group or own_group, own_names)
         for (table, key), why in _LEFT_OUT.items():
             tables = (section for section in under(recipe, table) if isinstance(section.raw, dict))
             for value in (value for section in tables for value in under(section, key) if value.given):
@@ -50,24 +59,95 @@ def read_meta_yaml(draft: Draft, path: Path, text: str, group: str | None) -> No
     document.raise_problems()
 
 
-def _requirement(draft: Draft, document: YamlDocument, item: Value, group: str, own: list[str]) -> None:
+def _requirement(draft: Draft, document: YamlDocument, item: Value, group: str, own_names: list[str]) -> None:
     text = (item.text() or "").strip()
     if not text:
         return
     name = re.split(r"[\s<>=!~]", text, maxsplit=1)[0]
     condition, unknown = document.condition(item)
-    if UNKNOWN in name:
+    if _UNKNOWN in name:
         draft.not_carried(item.origin, "this requirement", "only conda-build's configuration knows its name")
-    elif name.lower() in own:
+    elif name.lower() in own_names:
         draft.note(item.origin, f"{name} is left out, as this recipe builds it")
     elif unknown or not condition.cases:
         why = "needs conda-build's configuration" if unknown else "matches nothing that lockgen locks for"
         draft.not_carried(item.origin, name, f"its selector {why}")
     else:
-        if UNKNOWN in text:
+        if _UNKNOWN in text:
             draft.not_carried(item.origin, f"the bound of {name}", "only conda-build's configuration knows it")
             text = name
         # conda-build reads `python 3.11` as 3.11.*, and `numpy x.x` as whichever it builds with.
         text = re.sub(r"^(\S+\s+\d[\w.]*)$", r"\1.*", text.removesuffix(" x.x"))
         entry = read_conda(draft, text, item.origin).changed(marker=condition.marker)
-        want(draft, Wanted(CONDA, entry, item.origin, group))
+        add_dependency(draft, Dependency(CONDA, entry, item.origin, group))
+
+
+def _rendered_with_lines(draft: Draft, path: Path, text: str) -> tuple[str, dict[int, int]]:
+    """The rendered YAML, and a map from its line numbers to the template's, for messages."""
+    if not re.search(r"\{[{%#]", text):
+        return text, {}
+    limits.DOCUMENT.check(len(text), path)
+    lines = text.split("\n")
+    depth = 0
+    for at, line in enumerate(lines):
+        depth += len(re.findall(r"\{[{%]", line)) - len(re.findall(r"[}%]\}", line))
+        if depth <= 0 and re.match(r"\s*(-\s|[\w-]+:)", line):
+            lines[at] += f"{_LINE_TAG}{at + 1}{_LINE_TAG}"
+        if re.search(r"\{%-?\s*set\b.*#\s*\[.+\]", line):
+            draft.warn(Origin(str(path), at + 1), "the selector on this `set` is ignored, so the last value counts")
+    output = _render(draft, path, "\n".join(lines))
+    tag = re.compile(f"{_LINE_TAG}(\\d+){_LINE_TAG}")
+    found = ((number, tag.search(line)) for number, line in enumerate(output.split("\n"), start=1))
+    return tag.sub("", output), {number: int(match[1]) for number, match in found if match}
+
+
+def _render(draft: Draft, path: Path, template: str) -> str:
+    try:
+        import jinja2
+
+        from lockgen.edit.importers.sandbox import Sandbox
+    except ImportError:
+        message = f"{path} is a Jinja template, and Jinja is not installed"
+        raise InputError(message, hint="install it with: pip install 'lockgen[interop]'") from None
+
+    class Unknown(jinja2.ChainableUndefined):
+        """Stays unknown through calls and operators, and shows as _UNKNOWN."""
+
+        def _same(self, *arguments: object, **more: object) -> Unknown:
+            return self
+
+        __call__ = __add__ = __radd__ = __mod__ = __rmod__ = _same  # type: ignore[assignment]
+
+        def __str__(self) -> str:
+            return _UNKNOWN
+
+        def __bool__(self) -> bool:
+            why = "only conda-build's configuration knows it"
+            draft.warn(Origin(str(path)), f"a condition on {self._undefined_name} is taken as false: {why}")
+            return False
+
+        def __eq__(self, other: object) -> bool:
+            return bool(self)
+
+        def __ne__(self, other: object) -> bool:
+            return bool(self)
+
+        __lt__ = __le__ = __gt__ = __ge__ = __ne__  # type: ignore[assignment]
+        __hash__ = jinja2.Undefined.__hash__
+
+        def __iter__(self) -> Iterator[Any]:
+            yield self
+
+    names = {"environ": {}, "os": {"environ": {}}, "pin_compatible": _pin, "pin_subpackage": _pin}
+    try:
+        return Sandbox(undefined=Unknown).render(template, names)
+    except limits.LimitError as error:
+        raise limits.LimitError(error.cause, path) from None
+    except Exception as error:  # A template can raise anything.
+        origin = Origin(str(path), getattr(error, "lineno", None))
+        raise InputError(f"{origin}: the Jinja cannot be rendered: {error}") from None
+
+
+def _pin(name: str, *arguments: object, **more: object) -> str:
+    """Stands in for `pin_compatible` and `pin_subpackage`. Host and run share one environment, so the name will do."""
+    return name

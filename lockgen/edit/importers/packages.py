@@ -1,21 +1,26 @@
-"""Putting one conda or pip requirement into the draft."""
+"""Adding one conda or pip requirement to the draft, from a line of text or from a TOML table.
+
+pixi, uv and Poetry write such tables, and their index options, in nearly the same way.
+"""
 
 from __future__ import annotations
 
+import datetime
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from rattler import Version, VersionSpec
 
-from lockgen.base.toml import Origin
+from lockgen.base.toml import Origin, Value
 from lockgen.base.wording import listed
 from lockgen.edit.entry import CONDA, Entry
-from lockgen.edit.importers.addresses import add_channel
 from lockgen.edit.importers.conditions import MINORS, both, for_whole_minors
-from lockgen.edit.importers.draft import Draft, Wanted
+from lockgen.edit.importers.draft import Dependency, Draft
 from lockgen.edit.parsing import conda_entry, pip_entry
 from lockgen.spec.entries import mentions_extra
 from lockgen.spec.targets import FLOOR_OF
@@ -26,17 +31,20 @@ _ONE_SYSTEM = {
     "darwin": ("pyobjc*", "tensorflow-metal", "tensorflow-macos", "jax-metal"),
     "win32": ("pywin32", "pywinpty", "tensorflow-intel"),
 }
+_ENTRY_KEYS = ("version", "extras", "git", "branch", "tag", "rev", "subdirectory", "url", "path", "editable", "develop")
+_MARKER_KEYS = ("marker", "markers", "env-markers")
 
 
 def read_conda(draft: Draft, line: str, origin: Origin) -> Entry:
-    entry, lost = conda_entry(draft.public(line, origin))
+    entry, lost = conda_entry(draft.scrubbed(line, origin))
     if lost:
         draft.not_carried(origin, f"the {listed(lost)} of {entry.name}")
     return entry
 
 
 def read_pip(draft: Draft, line: str, origin: Origin, *, editable: bool = False) -> Entry:
-    line = draft.public(line, origin)
+    line = draft.scrubbed(line, origin)
+    # `pip freeze` gives a conda package as the folder that it was built in, on conda-forge's machine.
     frozen = re.fullmatch(r"\s*([\w.-]+)\s*@\s*file:///(\S*/(?:work|dist/\S+\.whl))(#\S*)?\s*", line)
     if frozen and not Path("/", frozen[2]).exists():
         draft.warn(origin, f"{frozen[1]} is taken by name, in any version: its path is where conda built it")
@@ -49,11 +57,11 @@ def read_pip(draft: Draft, line: str, origin: Origin, *, editable: bool = False)
     return entry
 
 
-def want(draft: Draft, wanted: Wanted) -> None:
-    """Python and conda's virtual packages are settings in a spec; the rest are entries."""
-    entry, origin = wanted.entry, wanted.origin
+def add_dependency(draft: Draft, dep: Dependency) -> None:
+    """Add it to the draft: as a setting if it is Python or a virtual package, and else as an entry."""
+    entry, origin = dep.entry, dep.origin
     if entry.name == "python":
-        want_python(draft, entry, origin, conda=wanted.table == CONDA)
+        _add_python(draft, entry, origin, conda=dep.table == CONDA)
     elif entry.name.startswith("__"):
         version = re.match(r"[>=]*(\d+(?:\.\d+)?)", entry.text("version") or "")
         if entry.name in FLOOR_OF and version:
@@ -62,25 +70,25 @@ def want(draft: Draft, wanted: Wanted) -> None:
             draft.not_carried(origin, entry.name, "virtual packages come from a target's glibc, macos and cuda")
     else:
         if channel := entry.text("channel"):
-            entry = entry.changed(channel=add_channel(draft, channel, origin))
+            entry = entry.changed(channel=draft.add_channel(channel, origin))
         if marker := entry.text("marker"):
             entry = entry.changed(marker=for_whole_minors(marker))
             if entry.text("marker") != marker:
                 draft.note(origin, f"the marker of {entry.name} is widened to whole minor versions of Python")
             if mentions_extra(marker):
                 raise ValueError(f"the marker of {entry.name} depends on an extra; take that out, and use --group")
-        draft.wanted.append(replace(wanted, entry=entry))
+        draft.deps.append(replace(dep, entry=entry))
 
 
-def want_python(draft: Draft, entry: Entry, origin: Origin, *, conda: bool) -> None:
+def _add_python(draft: Draft, entry: Entry, origin: Origin, *, conda: bool) -> None:
     bound = entry.text("version") or ""
     if lost := sorted(entry.fields.keys() - {"version"}):
         draft.not_carried(origin, f"the {listed(lost)} of Python", "a spec gives one version range for all targets")
     if bound:
-        draft.python.append((_as_pep_440(bound) if conda else SpecifierSet(bound), origin))
+        draft.python.append((_conda_to_pep_440(bound) if conda else SpecifierSet(bound), origin))
 
 
-def _as_pep_440(bound: str) -> SpecifierSet:
+def _conda_to_pep_440(bound: str) -> SpecifierSet:
     if "|" not in bound and "(" not in bound:
         clauses = (re.sub(r"^(?=\d)", "==", clause) for clause in bound.split(","))
         return SpecifierSet(",".join(re.sub(r"^==(\d+\.\d+\.\d+)\.\*$", r"==\1", clause) for clause in clauses))
@@ -93,7 +101,7 @@ def _as_pep_440(bound: str) -> SpecifierSet:
 
 
 def with_system_marker(draft: Draft, entry: Entry, origin: Origin) -> Entry:
-    """A pin that was frozen on one machine must not be asked of the systems that cannot have it."""
+    """Give a marker to a frozen pin of a package that exists on one system only, or the others would not solve."""
     if entry.text("marker") or not (entry.text("version") or "").startswith("=="):
         return entry
     for system, patterns in _ONE_SYSTEM.items():
@@ -103,3 +111,71 @@ def with_system_marker(draft: Draft, entry: Entry, origin: Origin) -> Entry:
             draft.note(origin, f"{entry.name} is not built for every platform, so it gets the marker {marker}")
             return entry.changed(marker=marker)
     return entry
+
+
+def table_entry(draft: Draft, name: str, value: Value, bound: str, own_keys: Collection[str] = ()) -> Entry:
+    """A PyPI dependency in TOML. `bound` is its PEP 440 version, and the caller reads `own_keys` itself."""
+    origin = value.origin
+    if isinstance(value.raw, dict):
+        warn_of_unknown_keys(draft, value, (*_ENTRY_KEYS, *_MARKER_KEYS, *own_keys))
+    extras = ",".join(texts(value["extras"]))
+    entry = read_pip(draft, f"{name}[{extras}] {'' if bound.strip() == '*' else bound}", origin)
+    if repository := value["git"].text():
+        ref = value["rev"].text() or value["tag"].text() or value["branch"].text()
+        repository = repository.removeprefix("git+")
+        scheme = "" if ":" in repository else "file:"
+        source = read_pip(draft, f"{name} @ git+{scheme}{repository}", origin)
+        source = source.changed(
+            ref=ref or source.text("ref"), subdirectory=value["subdirectory"].text() or source.text("subdirectory")
+        )
+    elif location := value["url"].text() or value["path"].text():
+        inner = value["subdirectory"].text()
+        location = (
+            f"{location}#subdirectory={inner}"
+            if inner and value["url"].given
+            else f"{location}/{inner}"
+            if inner
+            else location
+        )
+        editable = value["editable"].flag(False) or value["develop"].flag(False)
+        source = read_pip(draft, f"{name} @ {location}", origin, editable=editable)
+    else:
+        source = Entry(name)
+    marker = next(filter(None, (value[key].text() for key in _MARKER_KEYS)), None)
+    return entry.changed(**source.fields, marker=marker and str(Marker(marker)))
+
+
+def read_index_options(draft: Draft, options: Value, extra_key: str) -> None:
+    """The keys that pixi and uv name after pip's options."""
+    with draft.reading(options.origin):
+        if url := options["index-url"].text():
+            draft.add_index(url, options["index-url"].origin, default=True)
+        for item in options[extra_key].items():
+            draft.add_index(item.text() or "", item.origin)
+        for item in options["find-links"].items():
+            location = item["url"].text() or item["path"].text() if isinstance(item.raw, dict) else item.text()
+            draft.add_find_links(location or "", item.origin)
+
+
+def read_exclude_newer(draft: Draft, value: Value) -> None:
+    if not value.given:
+        return
+    try:
+        moment = datetime.datetime.fromisoformat(str(value.raw))
+    except ValueError:
+        draft.not_carried(value.origin, "exclude-newer", "a spec takes a date such as 2026-12-01")
+        return
+    # pixi and uv include the whole of a day that is given without a time, where a spec means its start.
+    if len(str(value.raw)) <= len("2026-01-01"):
+        moment += datetime.timedelta(days=1)
+    draft.exclude_newer = moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
+
+
+def warn_of_unknown_keys(draft: Draft, table: Value, known: Collection[str]) -> None:
+    for key, value in table.table().items():
+        if key not in known:
+            draft.not_carried(value.origin, ".".join(str(part) for part in value.key if isinstance(part, str)))
+
+
+def texts(value: Value) -> list[str]:
+    return [text for item in value.one_or_more() if (text := item.text())]

@@ -9,15 +9,15 @@ from lockgen.base.errors import InputError
 from lockgen.base.toml import Value
 from lockgen.base.wording import suggestion
 from lockgen.edit.entry import CONDA, PYPI
-from lockgen.edit.importers import addresses
-from lockgen.edit.importers.draft import EVERYWHERE, OVERRIDES, Draft, Wanted, group_name
-from lockgen.edit.importers.packages import read_conda, want
-from lockgen.edit.importers.table_entries import (
-    others_not_carried,
+from lockgen.edit.importers.draft import EVERYWHERE, OVERRIDES, Dependency, Draft, group_name
+from lockgen.edit.importers.packages import (
+    add_dependency,
+    read_conda,
     read_exclude_newer,
     read_index_options,
     table_entry,
     texts,
+    warn_of_unknown_keys,
 )
 from lockgen.spec.model import MAIN_GROUP
 
@@ -25,25 +25,18 @@ _CONDA_TABLES = ("build-dependencies", "host-dependencies", "dependencies")
 _TARGET_KEYS = (*_CONDA_TABLES, "pypi-dependencies", "activation")
 _FEATURE_KEYS = (*_TARGET_KEYS, "target", "system-requirements", "pypi-options", "channels", "platforms")
 _WORKSPACE_KEYS = ("name", "channels", "platforms", "exclude-newer", "pypi-options", "requires-pixi")
-# They describe the project, not its environment.
-_ABOUT = (
-    "version",
-    "description",
-    "authors",
-    "license",
-    "license-file",
-    "readme",
-    "homepage",
-    "repository",
-    "documentation",
+# These describe the project, not its environment, so they are dropped without a warning.
+_METADATA_KEYS = (
+    *("version", "description", "authors", "license", "license-file"),
+    *("readme", "homepage", "repository", "documentation"),
 )
 
 
 def read_pixi(draft: Draft, root: Value, group: str | None, environment: str | None) -> None:
     """The features of one environment are the main packages. The others become groups, where they can."""
     workspace = root["workspace"] if root["workspace"].given else root["project"]
-    others_not_carried(draft, root, (*_FEATURE_KEYS, "workspace", "project", "feature", "environments", "$schema"))
-    others_not_carried(draft, workspace, (*_WORKSPACE_KEYS, *_ABOUT))
+    warn_of_unknown_keys(draft, root, (*_FEATURE_KEYS, "workspace", "project", "feature", "environments", "$schema"))
+    warn_of_unknown_keys(draft, workspace, (*_WORKSPACE_KEYS, *_METADATA_KEYS))
     draft.set_name(workspace["name"].text())
     read_exclude_newer(draft, workspace["exclude-newer"])
     for item in workspace["platforms"].items():
@@ -63,7 +56,7 @@ def read_pixi(draft: Draft, root: Value, group: str | None, environment: str | N
     else:
         _feature(draft, root, group or MAIN_GROUP, is_main=True)
     for name, feature in features.items():
-        others_not_carried(draft, feature, _FEATURE_KEYS)
+        warn_of_unknown_keys(draft, feature, _FEATURE_KEYS)
         if name in included:
             _feature(draft, feature, group or MAIN_GROUP, is_main=True)
         elif environment:
@@ -86,17 +79,15 @@ def _channels(draft: Draft, tables: list[Value]) -> None:
 
     for item in sorted((item for table in tables for item in table["channels"].items()), key=priority):
         with draft.reading(item.origin):
-            addresses.add_channel(
-                draft, (item["channel"] if isinstance(item.raw, dict) else item).text() or "", item.origin
-            )
+            draft.add_channel((item["channel"] if isinstance(item.raw, dict) else item).text() or "", item.origin)
 
 
 def _pypi_options(draft: Draft, options: Value) -> None:
-    others_not_carried(draft, options, ("index-url", "extra-index-urls", "find-links", "dependency-overrides"))
+    warn_of_unknown_keys(draft, options, ("index-url", "extra-index-urls", "find-links", "dependency-overrides"))
     read_index_options(draft, options, "extra-index-urls")
     for name, value in options["dependency-overrides"].table().items():
         with draft.reading(value.origin):
-            want(draft, Wanted(OVERRIDES, table_entry(draft, name, value, _version(value)), value.origin))
+            add_dependency(draft, Dependency(OVERRIDES, table_entry(draft, name, value, _version(value)), value.origin))
 
 
 def _feature(draft: Draft, feature: Value, group: str, *, is_main: bool) -> None:
@@ -107,25 +98,25 @@ def _feature(draft: Draft, feature: Value, group: str, *, is_main: bool) -> None
     _system_requirements(draft, feature["system-requirements"])
     layers = [(feature, own & EVERYWHERE)]
     for selector, table in feature["target"].table().items():
-        others_not_carried(draft, table, _TARGET_KEYS)
+        warn_of_unknown_keys(draft, table, _TARGET_KEYS)
         layers.append((table, own & _platforms_of(selector)))
-    # A narrower table replaces the entry of a wider one, where in a spec both would apply.
-    found: dict[tuple[str, str], list[Wanted]] = {}
+    # In pixi a target's entry replaces the general one, but in a spec both apply. So the general one loses platforms.
+    found: dict[tuple[str, str], list[Dependency]] = {}
     for table, platforms in sorted(layers, key=lambda layer: -len(layer[1])):
-        for wanted in _entries(draft, table, group):
-            earlier = found.get((wanted.table, wanted.entry.name), [])
+        for dep in _entries(draft, table, group):
+            earlier = found.get((dep.table, dep.entry.name), [])
             narrowed = [replace(old, platforms=old.platforms - platforms) for old in earlier]
-            found[wanted.table, wanted.entry.name] = [
+            found[dep.table, dep.entry.name] = [
                 *(old for old in narrowed if old.platforms),
-                replace(wanted, platforms=platforms),
+                replace(dep, platforms=platforms),
             ]
         activation = table["activation"]
-        others_not_carried(draft, activation, ("env",) if is_main else ())
+        warn_of_unknown_keys(draft, activation, ("env",) if is_main else ())
         for name, value in activation["env"].table().items() if is_main else ():
             draft.set_variable(name, value.text() or "", value.origin, platforms)
-    for wanted in (wanted for entries in found.values() for wanted in entries):
-        with draft.reading(wanted.origin):
-            want(draft, wanted)
+    for dep in (dep for entries in found.values() for dep in entries):
+        with draft.reading(dep.origin):
+            add_dependency(draft, dep)
 
 
 def _platforms_of(selector: str) -> frozenset[str]:
@@ -133,7 +124,7 @@ def _platforms_of(selector: str) -> frozenset[str]:
     return frozenset(platform for platform in EVERYWHERE if platform == selector or platform.startswith(families))
 
 
-def _entries(draft: Draft, table: Value, group: str) -> list[Wanted]:
+def _entries(draft: Draft, table: Value, group: str) -> list[Dependency]:
     found = []
     for name, value in (pair for key in _CONDA_TABLES for pair in table[key].table().items()):
         with draft.reading(value.origin):
@@ -142,16 +133,16 @@ def _entries(draft: Draft, table: Value, group: str) -> list[Wanted]:
                     f"{name} is a conda package from a file or from source; put it in a channel, or write a recipe"
                 )
             if isinstance(value.raw, dict):
-                others_not_carried(draft, value, ("version", "build", "channel"))
+                warn_of_unknown_keys(draft, value, ("version", "build", "channel"))
             entry = read_conda(draft, f"{name} {_version(value)}", value.origin)
             entry = entry.changed(build=value["build"].text() or entry.text("build"), channel=value["channel"].text())
-            found.append(Wanted(CONDA, entry, value.origin, group))
+            found.append(Dependency(CONDA, entry, value.origin, group))
     for name, value in table["pypi-dependencies"].table().items():
         with draft.reading(value.origin):
             entry = table_entry(draft, name, value, _version(value), ("index",))
             if url := value["index"].text():
-                entry = entry.changed(index=addresses.tie_to_index(draft, url, value.origin))
-            found.append(Wanted(PYPI, entry, value.origin, group))
+                entry = entry.changed(index=draft.add_explicit_index(url, value.origin))
+            found.append(Dependency(PYPI, entry, value.origin, group))
     return found
 
 
@@ -160,7 +151,7 @@ def _version(value: Value) -> str:
 
 
 def _system_requirements(draft: Draft, table: Value) -> None:
-    others_not_carried(draft, table, ("libc", "macos", "cuda"))
+    warn_of_unknown_keys(draft, table, ("libc", "macos", "cuda"))
     libc = table["libc"]["version"] if isinstance(table["libc"].raw, dict) else table["libc"]
     if table["libc"]["family"].text() not in (None, "glibc"):
         draft.not_carried(libc.origin, "system-requirements.libc", "lockgen locks for glibc only")

@@ -12,15 +12,19 @@ from packaging.specifiers import SpecifierSet
 
 from lockgen.base.errors import InputError, LockgenError, Problem
 from lockgen.base.files import read_text
-from lockgen.base.toml import Origin
-from lockgen.base.wording import Note, listed, suggestion
+from lockgen.base.toml import Document, Origin
+from lockgen.base.wording import Note, command_line, listed, suggestion
 from lockgen.edit import credentials
-from lockgen.edit.importers import addresses, seeds
-from lockgen.edit.importers.draft import Draft, group_name
-from lockgen.edit.importers.formats import is_lock, read_source
-from lockgen.edit.importers.layout import spec_text
-from lockgen.edit.importers.placement import Placement, allowed_minors
-from lockgen.edit.importers.portability import Porting
+from lockgen.edit.importers import seeds
+from lockgen.edit.importers.conda_export import ExportConverter, is_conda_list, read_conda_list
+from lockgen.edit.importers.draft import DEFAULT_CHANNEL, Draft, group_name
+from lockgen.edit.importers.environment import read_environment
+from lockgen.edit.importers.layout import Placement, allowed_minors, spec_text
+from lockgen.edit.importers.meta_yaml import read_meta_yaml
+from lockgen.edit.importers.pixi import read_pixi
+from lockgen.edit.importers.pyproject import read_pyproject
+from lockgen.edit.importers.requirements import PipReader, source_text
+from lockgen.edit.importers.yaml_document import YamlDocument
 from lockgen.edit.spec_text import value_of
 from lockgen.edit.starter import DEFAULT_PYTHON, default_platforms, fitted_to, known_platforms, lowered_floor
 from lockgen.host.probe import Host
@@ -28,13 +32,16 @@ from lockgen.lock.model import Lock
 from lockgen.solver.explain.notes import merged
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.load import load_spec
-from lockgen.spec.model import LOCK_SUFFIX, Spec
+from lockgen.spec.model import LOCK_SUFFIX, MAIN_GROUP, Spec
 from lockgen.spec.targets import Target
+
+_SUPPORTED = "environment.yml, requirements.in or .txt, pixi.toml, pyproject.toml and meta.yaml"
+_UNSUPPORTED = re.compile(r"setup\.(py|cfg)|pipfile(\.lock)?|(poetry|uv|pixi|pdm)\.lock|pylock\..*|recipe\.yaml")
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user decides, where the files do not or should not."""
+    """The options of `lockgen import`. They win over what the files say."""
 
     python: str | None = None
     platforms: Sequence[str] = ()
@@ -60,7 +67,8 @@ class ImportedProject:
         self._draft = Draft(self.path.parent)
         self._origins: dict[int, Origin] = {}
         self._seed_name = ""
-        self._complete: Collection[str] = ()
+        # The platforms for which the seed is a whole environment.
+        self._fully_pinned: Collection[str] = ()
 
     @property
     def notes(self) -> list[Note]:
@@ -70,7 +78,7 @@ class ImportedProject:
         """Each file comes with the group that its packages go to, or None for what the file says."""
         draft = self._draft
         with self.in_terms_of_the_files():
-            locks = [path for path, _ in files if is_lock(path)]
+            locks = [path for path, _ in files if _is_lock(path)]
             sources = [(path, group) for path, group in files if path not in locks]
             if not sources or locks[1:]:
                 raise InputError(
@@ -78,7 +86,7 @@ class ImportedProject:
                 )
             for path, group in sources:
                 try:
-                    read_source(draft, path, group and group_name(group), self.choices.pixi_environment)
+                    _read_source(draft, path, group and group_name(group), self.choices.pixi_environment)
                 except InputError as error:
                     draft.problems += error.problems
             self._raise_problems()
@@ -88,7 +96,7 @@ class ImportedProject:
             self._seed_from(next(iter(locks), seeds.lock_beside(first) if self.choices.find_lock else None))
             self._drop_groups()
             if not draft.channels:
-                draft.channels.append(addresses.DEFAULT_CHANNEL)
+                draft.channels.append(DEFAULT_CHANNEL)
             targets = [self._target(platform) for platform in self._platforms()]
             placement = Placement(draft, targets)
             in_use = self._python_in_use(first)
@@ -106,12 +114,12 @@ class ImportedProject:
 
     def review(self, lock: Lock) -> Sequence[Note]:
         """How the first lock differs from what the files had pinned."""
-        moved = seeds.departures(self.seed, lock, self._seed_name, self._complete) if self.seed else ()
+        moved = seeds.changed_pins(self.seed, lock, self._seed_name, self._fully_pinned) if self.seed else ()
         return merged([*moved, *seeds.hash_mismatches(self._draft.hashes, lock)])
 
     @contextmanager
     def in_terms_of_the_files(self) -> Iterator[None]:
-        """An error then cites the imported file, not the unwritten spec, and shows no credential."""
+        """Make errors in the block cite the imported file instead of the unwritten spec, and show no credential."""
 
         def reworded(text: str) -> str:
             spec_line = rf"(?<![\w./-]){re.escape(str(self.path))}:(\d+)"
@@ -139,10 +147,10 @@ class ImportedProject:
             return
         draft, origin = self._draft, Origin(str(path))
         self.seed, self._seed_name = seeds.read_seed(path), str(path)
-        self._complete = [locked.target.platform for locked in self.seed.targets]
+        self._fully_pinned = [locked.target.platform for locked in self.seed.targets]
         for channel in () if draft.channels else self.seed.channels:
             with draft.reading(origin):
-                addresses.add_channel(draft, channel, origin)
+                draft.add_channel(channel, origin)
         if self.choices.will_lock:
             draft.note(origin, "its versions are kept where they fit")
         else:
@@ -150,26 +158,26 @@ class ImportedProject:
 
     def _drop_groups(self) -> None:
         draft = self._draft
-        groups = {wanted.group for wanted in draft.wanted}
+        groups = {dep.group for dep in draft.deps}
         for name in map(group_name, self.choices.without_groups):
             if name not in groups:
                 raise InputError(f'the files have no group "{name}"', hint=suggestion(name, groups))
-            draft.wanted = [wanted for wanted in draft.wanted if wanted.group != name]
+            draft.deps = [dep for dep in draft.deps if dep.group != name]
 
     def _platforms(self) -> list[str]:
-        """An export is spread over them here, since it may add its own."""
+        """The platforms to lock for. An export is converted here, since it may add the platform that it was made on."""
         draft = self._draft
-        stated = known_platforms(self.choices.platforms) or draft.platforms or list(self._complete)
+        stated = known_platforms(self.choices.platforms) or draft.platforms or list(self._fully_pinned)
         if others := [platform for platform in draft.platforms if platform not in stated]:
             draft.note(None, f"--platform leaves out {listed(others)}")
         platforms = stated or default_platforms(self.host)
         if draft.export:
-            porting = Porting(draft, draft.export, offline=self.choices.offline)
-            home = porting.home(platforms)
+            converter = ExportConverter(draft, draft.export, offline=self.choices.offline)
+            home = converter.home(platforms)
             platforms = stated or sorted({*platforms, home})
-            pins = porting.spread(home, platforms, will_lock=self.choices.will_lock)
+            pins = converter.convert(home, platforms, will_lock=self.choices.will_lock)
             if self.seed is None:
-                self.seed, self._seed_name, self._complete = pins, draft.export.origin.file, [home]
+                self.seed, self._seed_name, self._fully_pinned = pins, draft.export.origin.file, [home]
         return sorted(platforms)
 
     def _target(self, platform: str) -> Target:
@@ -183,13 +191,13 @@ class ImportedProject:
             macos=target.macos and floors.get("macos", target.macos),
             cuda=None if target.macos else floors.get("cuda"),
         )
-        able = seeds.able_to_run(stated, self.seed.target(platform) if self.seed else None)
+        raised = seeds.with_locked_floors(stated, self.seed.target(platform) if self.seed else None)
         for key in ("glibc", "macos", "cuda"):
-            if getattr(able, key) != getattr(stated, key):
+            if getattr(raised, key) != getattr(stated, key):
                 self._draft.note(
-                    None, f"{platform} has {key} {getattr(able, key)}, which the builds in {self._seed_name} need"
+                    None, f"{platform} has {key} {getattr(raised, key)}, which the builds in {self._seed_name} need"
                 )
-        return able
+        return raised
 
     def _python_in_use(self, first: Path) -> str | None:
         locked = next((pins.python for pins in self.seed.targets if pins.python), None) if self.seed else None
@@ -212,3 +220,50 @@ class ImportedProject:
             bounds = tuple(f"{origin}: python {bound}" for bound, origin in draft.python)
             raise InputError([Problem("no Python from 3.8 on meets these bounds", bounds, ("pick one with --python",))])
         return allowed
+
+
+def _is_lock(path: Path) -> bool:
+    return {"metadata", "package", "version"} <= _yaml_keys(source_text(path))
+
+
+def _read_source(draft: Draft, path: Path, group: str | None, pixi_environment: str | None) -> None:
+    """Hand a file to its reader, chosen by the file's name where that tells, and else by its contents."""
+    text, suffix = source_text(path), path.suffix.lower()
+    keys = _yaml_keys(text)
+    if _UNSUPPORTED.fullmatch(path.name.lower()):
+        raise InputError(f"{path}: this kind of file cannot be imported", hint=f"lockgen reads {_SUPPORTED}")
+    if re.search(r"^[ \t]*@EXPLICIT", text, re.MULTILINE):
+        hint = "import the environment.yml that it came from, or the output of `conda env export`"
+        raise InputError(f"{path}: an @EXPLICIT file lists one platform's files, not what was asked for", hint=hint)
+    if suffix == ".toml":
+        _read_toml(draft, path, text, group, pixi_environment)
+    elif "dependencies" not in keys and (path.name.lower() == "meta.yaml" or keys & {"package", "requirements"}):
+        read_meta_yaml(draft, path, text, group)
+    elif suffix in (".yml", ".yaml") or "dependencies" in keys:
+        document = YamlDocument(path, text)
+        read_environment(draft, document, group)
+        document.raise_problems()
+    elif is_conda_list(text):
+        read_conda_list(draft, path, text, group or MAIN_GROUP)
+    else:
+        PipReader(draft, group or MAIN_GROUP).file(path)
+
+
+def _read_toml(draft: Draft, path: Path, text: str, group: str | None, pixi_environment: str | None) -> None:
+    try:
+        document = Document(path, text)
+    except InputError as error:
+        # The details quote the line, which may hold a secret.
+        raise InputError(replace(problem, details=()) for problem in error.problems) from None
+    root = document.root
+    if path.name.lower() == "pixi.toml" or root["workspace"].given or root["project"]["channels"].given:
+        read_pixi(draft, root, group, pixi_environment)
+    elif root["python"].given:
+        raise InputError(f"{path} is a lockgen spec already", hint=f"run: {command_line('solve', path)}")
+    else:
+        read_pyproject(draft, root, group, pixi_environment)
+    document.raise_problems()
+
+
+def _yaml_keys(text: str) -> set[str]:
+    return {key.lower() for key in re.findall(r"^[\"']?([\w-]+)[\"']?\s*:(?:\s|$)", text, re.MULTILINE)}

@@ -1,35 +1,49 @@
-"""pyproject.toml: the standard tables, and those of setuptools, Flit, PDM, Hatch and conda-lock."""
+"""pyproject.toml: the standard tables, and those of Poetry, uv, setuptools, Flit, PDM, Hatch and conda-lock."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from lockgen.base.toml import Value
-from lockgen.edit.entry import CONDA, EITHER, PYPI
-from lockgen.edit.importers import addresses
-from lockgen.edit.importers.conditions import both
-from lockgen.edit.importers.draft import Draft, Wanted, group_name
-from lockgen.edit.importers.packages import read_conda, read_pip, want
+from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry
+from lockgen.edit.importers.conditions import ALWAYS, Condition, both, holds
+from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft, group_name
+from lockgen.edit.importers.packages import (
+    add_dependency,
+    read_conda,
+    read_exclude_newer,
+    read_index_options,
+    read_pip,
+    table_entry,
+    texts,
+    warn_of_unknown_keys,
+)
 from lockgen.edit.importers.pixi import read_pixi
-from lockgen.edit.importers.poetry import read_poetry
 from lockgen.edit.importers.requirements import PipReader
-from lockgen.edit.importers.table_entries import others_not_carried, texts
-from lockgen.edit.importers.uv_settings import read_uv
+from lockgen.edit.parsing import local_location, project_name
 from lockgen.spec.model import MAIN_GROUP
+from lockgen.spec.targets import Target
 
 _CONDA_LOCK_KEYS = (
     *("channels", "platforms", "dependencies", "pip-repositories", "allow-pypi-requests"),
     *("default-non-conda-source", "skip-non-conda-lock"),
 )
+_UV_BOUNDS = {"constraint-dependencies": CONSTRAINTS, "override-dependencies": OVERRIDES}
+_UV_KEYS = (
+    *("sources", "index", "index-url", "extra-index-url", "find-links", "no-index", "exclude-newer"),
+    *("dev-dependencies", "exclude-dependencies", "workspace", "package", "required-version", *_UV_BOUNDS),
+)
 
 
 def read_pyproject(draft: Draft, root: Value, group: str | None, environment: str | None) -> None:
-    tool, first = root["tool"], len(draft.wanted)
+    tool, first = root["tool"], len(draft.deps)
     conda_lock = tool["conda-lock"]
-    # Packages go on coming from where the project's own tool took them: conda-lock looks in the channels.
+    # Keep the source that the project's own tool used: conda-lock looks in the channels, and the others on PyPI.
     table = EITHER if conda_lock.given and conda_lock["default-non-conda-source"].text() != "pip" else PYPI
     main = group or MAIN_GROUP
     if conda_lock["skip-non-conda-lock"].flag(False):
@@ -37,27 +51,18 @@ def read_pyproject(draft: Draft, root: Value, group: str | None, environment: st
     else:
         _Project(draft, root, table).read(main)
         if tool["poetry"].given:
-            read_poetry(draft, tool["poetry"], table, main)
-        read_uv(draft, tool["uv"], first)
+            _poetry(draft, tool["poetry"], table, main)
+        _uv(draft, tool["uv"], first)
     _conda_lock(draft, conda_lock, main, first)
     if tool["pixi"].given:
         read_pixi(draft, tool["pixi"], group, environment)
     for value in (tool["hatch"]["envs"], tool["pdm"]["resolution"]):
         if value.given:
             draft.not_carried(value.origin, ".".join(map(str, value.key)), "lockgen does not read it")
-    if not any(
-        value.given
-        for value in (
-            root["project"],
-            root["dependency-groups"],
-            *(tool[name] for name in ("poetry", "pixi", "flit", "conda-lock")),
-        )
-    ):
-        draft.fail(
-            root.origin,
-            "it declares no project and no dependencies",
-            "name the files that do, such as requirements.txt",
-        )
+    tools = (tool[name] for name in ("poetry", "pixi", "flit", "conda-lock"))
+    if not any(value.given for value in (root["project"], root["dependency-groups"], *tools)):
+        hint = "name the files that do, such as requirements.txt"
+        draft.fail(root.origin, "it declares no project and no dependencies", hint)
 
 
 class _Project:
@@ -76,11 +81,9 @@ class _Project:
             if (bound := value.parsed(SpecifierSet)) is not None:
                 draft.python.append((bound, value.origin))
         for source in tool["pdm"]["source"].items():
-            others_not_carried(draft, source, ("name", "url"))
+            warn_of_unknown_keys(draft, source, ("name", "url"))
             with draft.reading(source.origin):
-                addresses.add_index(
-                    draft, source["url"].text() or "", source.origin, default=source["name"].text() == "pypi"
-                )
+                draft.add_index(source["url"].text() or "", source.origin, default=source["name"].text() == "pypi")
         lists = [
             *((main, value) for value in (project["dependencies"], tool["flit"]["metadata"]["requires"])),
             *self._extras.items(),
@@ -95,7 +98,7 @@ class _Project:
             draft.note(project.origin, f"{self._name} itself is not in the spec; `lockgen add SPEC -e FOLDER` adds it")
 
     def _list(self, value: Value, group: str, marker: str | None, opened: tuple[Value, ...]) -> None:
-        """`opened` are the lists that led here, through `include-group` or an extra of the project itself."""
+        """Read a list of requirements. `opened` holds the lists that include this one, to stop a cycle."""
         if any(value.key == outer.key for outer in opened):
             return
         opened = (*opened, value)
@@ -114,7 +117,7 @@ class _Project:
                     for extra in entry.extras:
                         self._list(_named(self._extras, extra, "extra"), group, entry.text("marker"), opened)
                 else:
-                    want(self._draft, Wanted(self._table, entry, item.origin, group))
+                    add_dependency(self._draft, Dependency(self._table, entry, item.origin, group))
 
     def _dynamic(self, main: str) -> None:
         dynamic, tool = self._root["project"]["dynamic"], self._root["tool"]
@@ -148,26 +151,165 @@ def _named(lists: dict[str, Value], name: str, kind: str) -> Value:
 
 
 def _conda_lock(draft: Draft, table: Value, main: str, first: int) -> None:
-    others_not_carried(draft, table, _CONDA_LOCK_KEYS)
+    warn_of_unknown_keys(draft, table, _CONDA_LOCK_KEYS)
     for item in table["platforms"].items():
         draft.add_platform(item.text() or "", item.origin)
-    for key, add in (("channels", addresses.add_channel), ("pip-repositories", addresses.add_index)):
+    for key, add in (("channels", draft.add_channel), ("pip-repositories", draft.add_index)):
         for item in table[key].items():
             with draft.reading(item.origin):
-                add(draft, item.text() or "", item.origin)
+                add(item.text() or "", item.origin)
     if not table["allow-pypi-requests"].flag(True):
         draft.default_index = None
     for name, value in table["dependencies"].table().items():
         if not isinstance(value.raw, dict):
             with draft.reading(value.origin):
                 entry = read_conda(draft, f"{name} {value.text() or ''}", value.origin)
-                want(draft, Wanted(CONDA, entry, value.origin, main))
+                add_dependency(draft, Dependency(CONDA, entry, value.origin, main))
             continue
-        others_not_carried(draft, value, ("source",))
+        warn_of_unknown_keys(draft, value, ("source",))
         if value["source"].choice(("pypi",)):
-            draft.wanted[first:] = [
-                replace(wanted, table=PYPI)
-                if (wanted.table, wanted.entry.name) == (EITHER, canonicalize_name(name))
-                else wanted
-                for wanted in draft.wanted[first:]
+            draft.deps[first:] = [
+                replace(dep, table=PYPI) if (dep.table, dep.entry.name) == (EITHER, canonicalize_name(name)) else dep
+                for dep in draft.deps[first:]
             ]
+
+
+def _poetry(draft: Draft, poetry: Value, table: str, main: str) -> None:
+    draft.set_name(poetry["name"].text())
+    sources = {"pypi": "pypi"}
+    for source in poetry["source"].items():
+        name, priority = source["name"].text() or "", source["priority"].text()
+        if name.lower() != "pypi":
+            with draft.reading(source.origin):
+                sources[name.lower()] = draft.add_index(
+                    source["url"].text() or "", source.origin, name=name, explicit=priority == "explicit"
+                )
+    primary = [
+        source for source in poetry["source"].items() if source["priority"].text() in (None, "primary", "default")
+    ]
+    # A primary source turns PyPI off, unless PyPI is listed too.
+    if primary and not any((source["name"].text() or "").lower() == "pypi" for source in poetry["source"].items()):
+        draft.default_index = None
+    extras = {
+        group_name(extra): set(map(canonicalize_name, texts(names)))
+        for extra, names in poetry["extras"].table().items()
+    }
+    sections = [(main, poetry["dependencies"]), ("dev", poetry["dev-dependencies"])]
+    for name, settings in poetry["group"].table().items():
+        sections.append((group_name(name), settings["dependencies"]))
+        for included in texts(settings["include-groups"]):
+            sections.append((group_name(name), poetry["group"][included]["dependencies"]))
+    for group_of_section, section in sections:
+        for name, alternatives in section.table().items():
+            for value in alternatives.items() if isinstance(alternatives.raw, list) else [alternatives]:
+                groups = [group_of_section]
+                if value["optional"].flag(False):
+                    groups = [extra for extra, names in extras.items() if canonicalize_name(name) in names]
+                    if not groups:
+                        draft.not_carried(value.origin, name, "it is optional, and no extra of Poetry's names it")
+                for group in groups:
+                    with draft.reading(value.origin):
+                        _poetry_dependency(draft, name, value, table, group, sources)
+
+
+def _poetry_dependency(draft: Draft, name: str, value: Value, table: str, group: str, sources: dict[str, str]) -> None:
+    bound = poetry_to_pep_440((value["version"] if isinstance(value.raw, dict) else value).text() or "*")
+    entry = table_entry(draft, name, value, bound, ("optional", "python", "platform", "source"))
+    pythons = (
+        f'python_{"full_" * (clause.version.count(".") > 1)}version {clause.operator} "{clause.version}"'
+        for clause in sorted(SpecifierSet(poetry_to_pep_440(value["python"].text() or "*")), key=str)
+    )
+    platform = value["platform"].text()
+    entry = entry.changed(marker=both(entry.text("marker"), *pythons, platform and f'sys_platform == "{platform}"'))
+    if source := value["source"].text():
+        if source.lower() not in sources:
+            raise ValueError(f'there is no [[tool.poetry.source]] named "{source}"')
+        if source.lower() == "pypi":
+            table = "pypi-dependencies"
+        else:
+            entry = entry.changed(index=sources[source.lower()])
+    add_dependency(draft, Dependency(table, entry, value.origin, group))
+
+
+def poetry_to_pep_440(bound: str) -> str:
+    """Translate Poetry's `^1.2`, `~1.2` and bare versions."""
+    if "|" in bound:
+        raise ValueError(f'"{bound}" offers alternatives, which PEP 440 cannot say; write one range')
+    clauses = []
+    for operator, version in re.findall(r"([\^~<>=!]*)\s*([^\s,\^~<>=]+)", bound):
+        if operator in ("^", "~"):
+            release = Version(version).release
+            first_nonzero = next((at for at, number in enumerate(release) if number), len(release) - 1)
+            at = first_nonzero if operator == "^" else min(1, len(release) - 1)
+            clauses += [f">={version}", "<" + ".".join(map(str, (*release[:at], release[at] + 1)))]
+        elif version != "*":
+            clauses.append(("==" if operator in ("", "=") else operator) + version)
+    return ",".join(clauses)
+
+
+def _uv(draft: Draft, uv: Value, first: int) -> None:
+    """Read [tool.uv]. Its sources apply to `draft.deps[first:]`, the dependencies that this file added."""
+    warn_of_unknown_keys(draft, uv, _UV_KEYS)
+    indexes = {}
+    for item in uv["index"].items():
+        warn_of_unknown_keys(draft, item, ("name", "url", "explicit", "default"))
+        name = item["name"].text()
+        with draft.reading(item.origin):
+            explicit, default = item["explicit"].flag(False), item["default"].flag(False)
+            indexes[name] = draft.add_index(
+                item["url"].text() or "", item.origin, name=name, explicit=explicit, default=default
+            )
+    read_index_options(draft, uv, "extra-index-url")
+    if uv["no-index"].flag(False):
+        draft.default_index = None
+    read_exclude_newer(draft, uv["exclude-newer"])
+    draft.exclude += texts(uv["exclude-dependencies"])
+    sources = {canonicalize_name(name): value for name, value in uv["sources"].table().items()}
+    own, draft.deps = draft.deps[first:], draft.deps[:first]
+    for dep in own:
+        value = sources.get(canonicalize_name(dep.entry.name))
+        with draft.reading(value.origin if value else dep.origin):
+            for sourced in _with_uv_sources(draft, dep, value, uv, indexes) if value else [dep]:
+                add_dependency(draft, sourced)
+    for name in sorted(sources.keys() - {dep.entry.name for dep in own}):
+        draft.not_carried(sources[name].origin, f"the source of {name}", "no dependency has that name")
+    for key, table in _UV_BOUNDS.items():
+        for item in uv[key].items():
+            with draft.reading(item.origin):
+                add_dependency(draft, Dependency(table, read_pip(draft, item.text() or "", item.origin), item.origin))
+
+
+def _with_uv_sources(
+    draft: Draft, dep: Dependency, sources: Value, uv: Value, indexes: dict[str | None, str]
+) -> list[Dependency]:
+    """One entry for each source, and one for the machines that no source's marker covers."""
+    found = []
+    name, uncovered = dep.entry.name, ALWAYS
+    for value in sources.items() if isinstance(sources.raw, list) else [sources]:
+        only_for = value["extra"].text() or value["group"].text()
+        if only_for and group_name(only_for) != dep.group:
+            continue
+        source = table_entry(draft, name, value, "", ("index", "workspace", "extra", "group"))
+        if index := value["index"].text():
+            if index not in indexes:
+                raise ValueError(f'there is no [[tool.uv.index]] named "{index}"')
+            source = source.changed(index=indexes[index])
+        if value["workspace"].flag(False):
+            source = source.changed(**_workspace_member(draft, name, uv).fields)
+        marker = source.text("marker")
+        left = (case for case in uncovered.cases if not holds(marker, Target.default(case[0]), case[1]))
+        uncovered = Condition(frozenset(left))
+        entry = dep.entry.changed(**source.changed(marker=both(dep.entry.text("marker"), marker)).fields)
+        found.append(replace(dep, entry=entry))
+    if uncovered.cases:
+        found.append(replace(dep, entry=dep.entry.changed(marker=both(dep.entry.text("marker"), uncovered.marker))))
+    return found
+
+
+def _workspace_member(draft: Draft, name: str, uv: Value) -> Entry:
+    root = uv.document.path.parent
+    patterns = [member for member in texts(uv["workspace"]["members"]) if member != "." and not member.startswith("/")]
+    for folder in (folder for pattern in patterns for folder in sorted(root.glob(pattern))):
+        if (folder / "pyproject.toml").is_file() and canonicalize_name(project_name(folder)) == name:
+            return Entry.of(name, path=local_location(str(folder.resolve()), root, draft.folder), editable=True)
+    raise ValueError(f"{name} is in none of this file's workspace members; import the workspace's root, or give a path")

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lockgen.base import limits
+from lockgen.base.errors import InputError
+from lockgen.base.files import read_text
 from lockgen.base.locations import is_url
 from lockgen.base.toml import Origin
 from lockgen.base.wording import did_you_mean
 from lockgen.edit.entry import PYPI
-from lockgen.edit.importers import addresses
 from lockgen.edit.importers.conditions import both
-from lockgen.edit.importers.draft import CONSTRAINTS, Draft, Wanted
-from lockgen.edit.importers.packages import read_pip, want, with_system_marker
-from lockgen.edit.importers.source_text import source_text
+from lockgen.edit.importers.draft import CONSTRAINTS, Dependency, Draft
+from lockgen.edit.importers.packages import add_dependency, read_pip, with_system_marker
 
 _SHORT = {
     "-r": "requirement",
@@ -29,7 +29,8 @@ _SHORT = {
 }
 _BINARIES = "lockgen takes a wheel where there is one, and builds only what it must"
 _PRERELEASES = "a bound that names a pre-release allows one"
-_NO_PLACE = {
+# Options that a spec cannot hold, with the reason that the warning gives.
+_IGNORED = {
     **dict.fromkeys(("no-binary", "only-binary", "prefer-binary"), _BINARIES),
     **dict.fromkeys(("pre", "all-releases", "only-final"), _PRERELEASES),
     **dict.fromkeys(("config-settings", "global-option", "install-option"), "build settings belong in a recipe"),
@@ -42,7 +43,9 @@ _WITH_VALUE = {
     *("extra-index-url", "hash", "trusted-host", "no-binary", "only-binary", "all-releases", "only-final"),
     *("use-feature", "global-option", "install-option"),
 }
-_OPTIONS = {*_WITH_VALUE, *_NO_PLACE, "no-index"}
+_OPTIONS = {*_WITH_VALUE, *_IGNORED, "no-index"}
+# A terminal's colours, a Markdown fence, a zero-width space, and the byte-order marks of files that were joined.
+_PASTE_ARTIFACTS = re.compile(r"\x1b\[[\d;]*m|^```\w*[ \t]*$|[\u200b\ufeff]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class PipReader:
     table: str = PYPI
     marker: str | None = None
     open_files: tuple[Path, ...] = ()
-    # Shared with the readers of those files: a few that each include the next twice stand for billions.
+    # Every include so far, shared with nested readers and limited: files that include the next twice multiply fast.
     included: list[Path] = field(default_factory=list)
 
     def file(self, path: Path) -> None:
@@ -68,7 +71,7 @@ class PipReader:
     def line(self, line: str, origin: Origin) -> None:
         limits.check_expression(line, origin)
         with self.draft.reading(origin):
-            line = _unquoted(self.draft.public(" ".join(line.split()), origin))
+            line = _unquoted(self.draft.scrubbed(" ".join(line.split()), origin))
             requirement, *rest = re.split(r"(?:^| )(?=--?[A-Za-z])", line, maxsplit=1)
             editable = False
             hashes = set()
@@ -87,7 +90,7 @@ class PipReader:
         if self.table != CONSTRAINTS:
             entry = with_system_marker(self.draft, entry, origin)
         entry = entry.changed(marker=both(self.marker, entry.text("marker")))
-        want(self.draft, Wanted(self.table, entry, origin, self.group))
+        add_dependency(self.draft, Dependency(self.table, entry, origin, self.group))
         for digest in hashes:
             if digest.startswith("sha256:"):
                 self.draft.hashes.setdefault(entry.name, set()).add(digest.removeprefix("sha256:"))
@@ -98,13 +101,13 @@ class PipReader:
         if name in ("requirement", "constraint"):
             self.include(value, origin, CONSTRAINTS if name == "constraint" else self.table)
         elif name in ("index-url", "extra-index-url"):
-            addresses.add_index(self.draft, value, origin, default=name == "index-url")
+            self.draft.add_index(value, origin, default=name == "index-url")
         elif name == "find-links":
-            addresses.add_find_links(self.draft, value, origin)
+            self.draft.add_find_links(value, origin)
         elif name == "no-index":
             self.draft.default_index = None
         else:
-            self.draft.not_carried(origin, f"--{name}", _NO_PLACE[name])
+            self.draft.not_carried(origin, f"--{name}", _IGNORED[name])
 
     def include(self, name: str, origin: Origin, table: str) -> None:
         if is_url(name) and not name.startswith("file:"):
@@ -121,7 +124,7 @@ class PipReader:
 
 
 def logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Without comments, and joined where a line ends in a backslash. Each has the number of its first line."""
+    """The lines without comments, joined after a backslash, with the number of the line where they start."""
     first, pending = 0, ""
     for number, raw in enumerate([*text.split("\n"), ""], start=1):
         line = re.sub(r"(^|\s)#.*", "", raw).rstrip()
@@ -163,3 +166,12 @@ def _options(text: str) -> Iterator[tuple[str, str]]:
         if name in _WITH_VALUE and not (value := value or next(words, "")):
             raise ValueError(f"--{name} needs a value")
         yield name, value
+
+
+def source_text(path: Path) -> str:
+    """The text of any file to import, without what pasting and redirecting leave in it."""
+    text = _PASTE_ARTIFACTS.sub("", read_text(path, limits.IMPORTED))
+    if marker := re.search(r"^<{7} ", text, re.MULTILINE):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise InputError(f"{path}:{line}: there is an unresolved merge conflict")
+    return text

@@ -1,4 +1,4 @@
-"""Jinja's sandbox, which keeps a template from files, with bounds on its loops and on what it builds."""
+"""Jinja's sandbox, with limits on a template's loops, calls and output. Imported late, as Jinja is optional."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from lockgen.base import limits
 
-_STEPPING = "lockgen_stepping"
+_COUNT_FILTER = "lockgen_stepping"
 
 
 class Sandbox(SandboxedEnvironment):
@@ -19,10 +19,11 @@ class Sandbox(SandboxedEnvironment):
     _steps = 0
 
     def render(self, template: str, names: Mapping[str, object]) -> str:
-        self.filters[_STEPPING] = self._stepping
+        self.filters[_COUNT_FILTER] = self._counted
         tree = self.parse(template)
+        # Jinja has no hook for loops, so every loop's iterable is passed through a filter that counts.
         for loop in list(tree.find_all(nodes.For)):
-            loop.iter = nodes.Filter(loop.iter, _STEPPING, [], [], None, None, lineno=loop.lineno)
+            loop.iter = nodes.Filter(loop.iter, _COUNT_FILTER, [], [], None, None, lineno=loop.lineno)
         tree.set_environment(self)
         pieces, size = [], 0
         for piece in self.from_string(tree).generate(names):
@@ -45,7 +46,7 @@ class Sandbox(SandboxedEnvironment):
         self._step()
         return super().call(context, function, *arguments, **more)
 
-    def _stepping(self, items: Iterable[object]) -> Iterator[object]:
+    def _counted(self, items: Iterable[object]) -> Iterator[object]:
         for item in items:
             self._step()
             yield item

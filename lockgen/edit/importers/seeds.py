@@ -1,4 +1,4 @@
-"""An earlier lock as the source of the first pins, and what became of them."""
+"""The seed: an earlier lock whose versions the first solve prefers, and how the new lock differs from it."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ def read_seed(path: Path) -> Lock:
     return parse_lock(credentials.scrubbed(read_text(path, limits.LOCK)), path)[0]
 
 
-def able_to_run(target: Target, locked: LockedTarget | None) -> Target:
-    """With the glibc, macOS and CUDA that the locked packages need, or their pins could not hold."""
+def with_locked_floors(target: Target, locked: LockedTarget | None) -> Target:
+    """Raise the target's glibc, macOS and CUDA to what the locked packages need, so that their pins can hold."""
     for package in locked.packages if locked else ():
         for name, key in FLOOR_OF.items():
             if name not in package.dependencies or (key != "cuda" and getattr(target, key) is None):
@@ -47,8 +47,8 @@ def able_to_run(target: Target, locked: LockedTarget | None) -> Target:
     return target
 
 
-def departures(seed: Lock, lock: Lock, source: str, complete: Collection[str]) -> Iterator[Note]:
-    """On the `complete` platforms the seed was a whole environment, so a package that is gone counts too."""
+def changed_pins(seed: Lock, lock: Lock, source: str, fully_pinned: Collection[str]) -> Iterator[Note]:
+    """Report versions that moved, and packages that are gone where the seed was a whole environment."""
     for before in seed.targets:
         platform = before.target.platform
         after = lock.target(platform)
@@ -64,7 +64,7 @@ def departures(seed: Lock, lock: Lock, source: str, complete: Collection[str]) -
                 moved.append(f"{old.name} {old.version} -> {new.version}")
         if moved:
             yield Note("warning", f"these versions of {source} could not be kept: {listed(moved)}", (platform,))
-        if gone and platform in complete:
+        if gone and platform in fully_pinned:
             yield Note("note", f"nothing in the spec needs these packages of {source}: {listed(gone)}", (platform,))
 
 

@@ -15,8 +15,8 @@ from lockgen.edit.importers.conditions import ALWAYS, Condition, selector_condit
 from lockgen.lock.plain_yaml import weight, yaml_problem
 
 _SELECTOR = re.compile(r"\s#\s*\[([^\[\]]+|[^\[\]]*\[[^\[\]]*\][^\[\]]*)\]")
-# A mapping may have a key once for each selector. The later ones get this and a number after their name.
-_AGAIN = "\0"
+# A key may be repeated with different selectors. To keep them all in a dict, repeats get this and a number appended.
+_REPEAT_MARK = "\0"
 
 
 class _CountingLoader(yaml.BaseLoader):
@@ -55,13 +55,13 @@ class YamlDocument(Document):
             raise yaml_problem(error, path, hint=hint, line_at=self._line) from None
         except limits.LimitError as error:
             raise limits.LimitError(error.cause, path) from None
-        except ValueError as error:  # From an escape past the last character.
+        except ValueError as error:  # From a \U escape beyond Unicode, or a lone surrogate.
             raise InputError(f"{path}: not valid YAML: {error}") from None
         if not isinstance(self.root.raw, dict):
             raise InputError(f"{path}: expected YAML with keys such as dependencies")
 
     def condition(self, value: Value) -> tuple[Condition, str | None]:
-        """What the selectors on this value and on those around it say, and one that was not understood."""
+        """Where a value applies, by its own and its parents' selectors; and any selector that was not understood."""
         condition, unknown = ALWAYS, None
         for length in range(1, len(value.key) + 1):
             if selector := self._selectors.get(value.key[:length]):
@@ -83,7 +83,7 @@ class YamlDocument(Document):
         limits.DOCUMENT_VALUES.check(self._size)
         limits.NESTING.check(len(key))
         if isinstance(node, yaml.ScalarNode):
-            node.value.encode()  # An escape can spell half a character, which no spec can hold.
+            node.value.encode()  # Raises on a lone surrogate, which could not be written to a spec.
             return None if node.style is None and node.value in ("", "~", "null") else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._placed(item, item, (*key, at)) for at, item in enumerate(node.value)]
@@ -92,7 +92,7 @@ class YamlDocument(Document):
             if not isinstance(name, yaml.ScalarNode):
                 raise InputError(f"{self.path}:{self._line(name.start_mark.line)}: a key should be a plain name")
             self._data(name, key)
-            unique = f"{name.value}{_AGAIN}{len(data)}" if str(name.value) in data else str(name.value)
+            unique = f"{name.value}{_REPEAT_MARK}{len(data)}" if str(name.value) in data else str(name.value)
             data[unique] = self._placed(name, item, (*key, unique))
         return data
 
@@ -118,7 +118,7 @@ def under(mapping: Value, *path: str) -> list[Value]:
 
 
 def _name(key: str) -> str:
-    return key.partition(_AGAIN)[0]
+    return key.partition(_REPEAT_MARK)[0]
 
 
 def _with_plain_spaces(line: str) -> str:

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from lockgen.edit.importers.conditions import MINORS, holds, selector_condition
-from lockgen.edit.importers.poetry import pep_440
+from lockgen.edit.importers.pyproject import poetry_to_pep_440
 from lockgen.spec.targets import PLATFORMS, Target
 
 PROJECT = '[project]\nname = "mine"\n'
@@ -98,7 +98,7 @@ priority = "explicit"
     [("^0.2.3", ">=0.2.3,<0.3"), ("^0.0", ">=0.0,<0.1"), ("~1", ">=1,<2"), ("1.*", "==1.*"), (">= 1 < 2", ">=1,<2")],
 )
 def test_poetrys_bounds(poetry, standard):
-    assert pep_440(poetry) == standard
+    assert poetry_to_pep_440(poetry) == standard
 
 
 def test_conda_locks_table_and_dynamic_dependencies(imported):

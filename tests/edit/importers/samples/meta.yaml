@@ -14,8 +14,8 @@ requirements:
     - numpy >={{ floor }}
     - hdf5 {{ hdf5 }}
   run:
-    {% for each in ["scipy", "tqdm"] %}
-    - {{ each }}
+    {% for dependency in ["scipy", "tqdm"] %}
+    - {{ dependency }}
     {% endfor %}
     - {{ pin_compatible('numpy') }}
     - appnope  # [osx]
