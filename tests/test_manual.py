@@ -55,4 +55,4 @@ def test_the_architecture_page_names_the_folders_as_they_are():
     named = {name for cell in re.findall(r"^\| (`.*?) \|", page, re.MULTILINE) for name in re.findall("`(.*?)`", cell)}
     tops = (path.relative_to(ROOT / "lockgen").parts for path in SOURCES)
     assert named == {parts[0] + "/" * (len(parts) > 1) for parts in tops if not parts[0].startswith("__")}
-    assert all((ROOT / "lockgen" / path).exists() for path in re.findall(r"`(\w+/\w+\.py)`", page))
+    assert all((ROOT / "lockgen" / path).exists() for path in re.findall(r"`([\w/]+\.py)`", page))
