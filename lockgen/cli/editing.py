@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import lockgen
 from lockgen.base.errors import LockgenError
 from lockgen.cli import output
+from lockgen.cli.process import unwinding_on_signals
 
 if TYPE_CHECKING:
     from lockgen import Lock, Spec
@@ -17,8 +18,19 @@ if TYPE_CHECKING:
     from lockgen.edit.editor import Scope, SpecEditor
 
 
-def add_solve_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--no-solve", action="store_true", help="write the spec without solving it")
+def add_prove_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--prove", action="store_true", help="run the packages' code to check the lock, and mend it if it fails"
+    )
+
+
+def add_solve_options(parser: argparse.ArgumentParser, *, provable: bool = False) -> None:
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--no-solve", action="store_true", help="write the spec without solving it")
+    if provable:
+        add_prove_option(how)
+    else:
+        parser.set_defaults(prove=False)
     parser.add_argument("--dry-run", action="store_true", help="show the result and write nothing")
     parser.add_argument("--offline", action="store_true", help="use only the cache")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -93,8 +105,10 @@ def solve_and_save(
             files = [] if arguments.dry_run else [str(spec.path)]
             output.show_json({"files": files, "changed": data != over, "notes": list(map(asdict, notes))})
     else:
-        with output.progress() as progress:
-            resolution = lockgen.solve(spec, previous=seed or earlier, offline=arguments.offline, progress=progress)
+        with unwinding_on_signals(), output.progress() as progress:
+            resolution = lockgen.solve(
+                spec, previous=seed or earlier, offline=arguments.offline, progress=progress, prove=arguments.prove
+            )
         resolution = replace(resolution, notes=(*notes, *review(resolution.lock), *resolution.notes))
         locks = [] if arguments.dry_run else save(spec, data, resolution.lock, over=over)
         report_solve(spec, resolution, next(iter(earlier), None), locks, as_json=arguments.json)

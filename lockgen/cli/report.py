@@ -15,6 +15,7 @@ from lockgen.lock.model import named_versions, summary
 
 if TYPE_CHECKING:
     from lockgen import Lock, Resolution, Spec
+    from lockgen.solver.explain.outcome import Proof
 
 
 def report_solve(
@@ -33,6 +34,7 @@ def report_solve(
                 "targets": {locked.target.name: summary(locked) for locked in lock.targets},
                 "notes": [asdict(note) for note in resolution.notes],
                 "rules": [asdict(rule) for rule in resolution.rules],
+                **({"proof": asdict(resolution.proof)} if resolution.proof else {}),
             }
         )
     else:
@@ -48,10 +50,29 @@ def report_solve(
         output.remark("rule", f"{scope(rule.targets)}{rule.id}: {rule.reason}")
     for note in resolution.notes:
         output.remark(note.level, f"{scope(note.targets)}{note.text}")
+    if resolution.proof:
+        _show_proof(resolution.proof)
     if files:
         output.remark("wrote" if changed else "unchanged", listed(map(str, files)))
     else:
         output.remark("dry run", f"{spec.lock_path} would {'change' if changed else 'stay as it is'}")
+
+
+def _show_proof(proof: Proof) -> None:
+    for mend in proof.mends:
+        output.remark("failed", f"{mend.check}: {mend.error}")
+        needer = f" for {mend.needed_by}" if mend.needed_by else ""
+        output.remark(
+            "added" if mend.requirement == mend.package else "held", f"{mend.requirement}{needer}: {mend.sides}"
+        )
+    where = f"a stand-in for {proof.target}" if proof.stand_in else proof.target
+    after = f", after {counted(proof.trials, 'trial')}" if proof.trials else ""
+    output.remark(
+        "proven",
+        f"{where} passed {listed(proof.checks) if proof.checks else 'its install; there is no check to run'}{after}",
+    )
+    if proof.unproven:
+        output.remark("unproven", listed(proof.unproven))
 
 
 def _show_named(lock: Lock) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -116,6 +117,13 @@ class LockedTarget:
     inputs: Mapping[str, str] = field(default_factory=dict)
     # What rules added for the target itself, such as the package behind `metal = true`.
     rule_bounds: tuple[RuleBound, ...] = ()
+    # The checks that `--prove` saw pass on exactly these packages.
+    proof: tuple[str, ...] = ()
+
+    @property
+    def packages_digest(self) -> str:
+        files = sorted(f"{package.file_name} {package.sha256 or package.url}" for package in self.packages)
+        return hashlib.sha256("\n".join(files).encode()).hexdigest()[:16]
 
     @property
     def python(self) -> str | None:
@@ -145,6 +153,8 @@ class Lock:
     targets: tuple[LockedTarget, ...]
     # False for a file from conda-lock, which has none of the details that only lockgen records.
     by_lockgen: bool = True
+    # The new text of the spec's learnt rules. The lock is stale without them, so they are written together.
+    learnt_rules: str | None = field(default=None, compare=False)
 
     def target(self, name: str) -> LockedTarget | None:
         return next((locked for locked in self.targets if locked.target.name == name), None)

@@ -46,6 +46,10 @@ def target_key(platform: str) -> str:
     return f"lockgen.{platform}"
 
 
+def proof_key(platform: str) -> str:
+    return f"lockgen.{platform}.proof"
+
+
 def package_key(platform: str, manager: str, name: str) -> str:
     return f"lockgen.{platform}.{manager}.{name}"
 
@@ -265,7 +269,7 @@ def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str
     env = _string_map(details.get("env"), f"{key}.env", free=True)
     for name in env:
         _matching(name, r"[A-Za-z_][A-Za-z0-9_]*", f"a variable's name in {key}.env")
-    return LockedTarget(
+    locked = LockedTarget(
         Target(
             _matching(settings.get("name"), _NAME, f"{key}.target.name"),
             platform,
@@ -282,3 +286,8 @@ def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str
         inputs=_string_map(details.get("inputs"), f"{key}.inputs"),
         rule_bounds=_rule_bounds(details, key),
     )
+    proof = _embedded(custom, proof_key(platform), dict)
+    # A merge can put one side's record beside the other side's packages.
+    if proof and proof.get("packages") == locked.packages_digest:
+        return replace(locked, proof=_strings(proof.get("checks"), f"{proof_key(platform)}.checks"))
+    return locked

@@ -25,8 +25,10 @@ from lockgen.lock.read import (
     companion_path,
     companions_of,
     package_key,
+    proof_key,
     target_key,
 )
+from lockgen.spec.rules.load import learnt_path
 
 _PACKAGE_DETAILS = (
     *("provides", "constrains", "extras", "needs_extras", "requires_python"),
@@ -43,6 +45,8 @@ def write_lock(lock: Lock, path: str | os.PathLike[str]) -> list[Path]:
 def write_lock_with(others: Mapping[Path, bytes], lock: Lock | None, path: Path) -> list[Path]:
     """Write the lock together with `others`, such as an edited spec. No file is replaced until all are on disk."""
     files = {file: text.encode() for file, text in render_lock(lock, path).items()} if lock else {}
+    if lock and lock.learnt_rules:
+        files[learnt_path(path.with_name(lock.source))] = lock.learnt_rules.encode()
     changed = {file: data for file, data in {**others, **files}.items() if not _has_content(file, data)}
     former: list[Path] = []
     if path in changed and path.exists():
@@ -149,6 +153,8 @@ def _custom_metadata(locked: LockedTarget) -> Iterator[tuple[str, str]]:
     """One line for the target and one for each package with more to say, which keeps diffs small."""
     platform = locked.target.platform
     yield target_key(platform), _compact(_target_details(locked))
+    if locked.proof:
+        yield proof_key(platform), _compact({"checks": locked.proof, "packages": locked.packages_digest})
     for package in _in_order(locked):
         if details := _without_empty({key: getattr(package, key) for key in _PACKAGE_DETAILS}):
             yield package_key(platform, package.manager, package.name), _compact(details)

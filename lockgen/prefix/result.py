@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from lockgen.base.wording import counted
@@ -18,6 +18,13 @@ class Result:
     summary: str
     details: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
+    # All that a failed command printed, of which `details` is the end.
+    output: str = field(default="", compare=False, repr=False)
+    timed_out: bool = False
+
+
+def as_json(result: Result) -> dict[str, object]:
+    return {key: getattr(result, key) for key in ("check", "status", "summary", "details", "hints")}
 
 
 def judged(check: str, success: str, faults: Sequence[str], doubts: Sequence[str] = (), *, hint: str) -> Result:

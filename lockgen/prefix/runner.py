@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from lockgen.prefix.result import Result
 
@@ -40,6 +41,7 @@ class Outcome:
     # What went wrong, such as "exited with 1"; None for success.
     failure: str | None
     output: str = ""
+    timed_out: bool = False
 
     def result(self, check: str, success: str, hints: Sequence[str] = ()) -> Result:
         """`success` sums up a check that passed; `hints` go with one that failed."""
@@ -48,7 +50,9 @@ class Outcome:
         text = f"{self.failure}\n{self.output}"
         known = (hint.format(*match.groups()) for key, hint in _KNOWN_CAUSES.items() if (match := re.search(key, text)))
         lines = [line[:500] for line in self.output.splitlines() if line.strip()]
-        return Result(check, "failed", self.failure, tuple(lines[-_SHOWN_LINES:]), (*known, *hints))
+        return Result(
+            check, "failed", self.failure, tuple(lines[-_SHOWN_LINES:]), (*known, *hints), self.output, self.timed_out
+        )
 
     def answer(self, mark: str) -> str | None:
         """What follows `mark` on a line of the output, among whatever else libraries print."""
@@ -90,13 +94,17 @@ class Runner:
             try:
                 failure = _failure(process.wait(self.timeout))
             except subprocess.TimeoutExpired:
-                failure = f"did not finish in {self.timeout:g} s"
+                return Outcome(f"did not finish in {self.timeout:g} s", _end_of(log), timed_out=True)
             finally:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
-            log.seek(max(0, log.seek(0, os.SEEK_END) - _KEPT_BYTES))
-            return Outcome(failure, log.read().decode(errors="replace"))
+            return Outcome(failure, _end_of(log))
+
+
+def _end_of(log: IO[bytes]) -> str:
+    log.seek(max(0, log.seek(0, os.SEEK_END) - _KEPT_BYTES))
+    return log.read().decode(errors="replace")
 
 
 def _failure(code: int) -> str | None:

@@ -65,10 +65,12 @@ def open_lock(path: str | os.PathLike[str]) -> OpenedLock:
         lock = read_lock(path)
     if spec and (reasons := _stale_targets(spec, lock)):
         raise _stale(path, spec, reasons)
-    return OpenedLock(_keyed(with_local_state(lock, path.parent)), path, spec)
+    return OpenedLock(installable(lock, path.parent), path, spec)
 
 
-def _keyed(lock: Lock) -> Lock:
+def installable(lock: Lock, folder: Path) -> Lock:
+    """With a hash for each package that is built from something on this machine."""
+    lock = with_local_state(lock, folder)
     if not any(package.recipe for locked in lock.targets for package in locked.packages):
         return lock
     from lockgen.recipe.build_inputs import with_build_keys
@@ -127,10 +129,10 @@ def pick_target(opened: OpenedLock, name: str | None, host: Host | None = None) 
         if opened.pack:
             hint = f"make a pack with `lockgen pack SPEC --target {host.platform}`"
         raise CheckError(f"{opened.path} is for {has}, but this machine is {host.platform}", hint=hint)
-    return max(own, key=lambda candidate: _suitability(candidate, host))
+    return max(own, key=lambda candidate: suitability(candidate, host))
 
 
-def _suitability(locked: LockedTarget, host: Host) -> tuple[object, ...]:
+def suitability(locked: LockedTarget, host: Host) -> tuple[object, ...]:
     """The newest CUDA that the driver runs, else no CUDA; then the target that is named after the platform."""
     target = locked.target
     cuda = numbers(target.cuda) if target.cuda else ()

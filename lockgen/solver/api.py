@@ -1,4 +1,4 @@
-"""The public `solve`: its arguments, its event loop and its time limit."""
+"""One solve of a spec: its arguments, its event loop and its time limit."""
 
 from __future__ import annotations
 
@@ -19,23 +19,19 @@ if TYPE_CHECKING:
     from lockgen.solver.explain.outcome import Resolution
 
 
-def solve(
+def solve_spec(
     spec: Spec,
     *,
-    previous: Lock | Sequence[Lock] | None = None,
-    targets: Collection[str] = (),
-    upgrade: bool = False,
-    upgrade_packages: Collection[str] = (),
-    offline: bool = False,
-    refresh: bool = False,
-    progress: Callable[[str], None] = lambda text: None,
+    previous: Lock | Sequence[Lock] | None,
+    targets: Collection[str],
+    upgrade: bool,
+    upgrade_packages: Collection[str],
+    offline: bool,
+    refresh: bool,
+    progress: Callable[[str], None],
+    doubting: bool,
 ) -> Resolution:
-    """Solve a spec, and write nothing. The `previous` lock's pins are preferred unless they are upgraded.
-
-    `previous` may be several locks, such as the sides of a merge.
-    With `targets`, the other targets keep what they have in `previous`.
-    Raises NoSolutionError, InputError or SystemFault.
-    """
+    """`lockgen.solve` explains the arguments. `doubting` allows a note that the lock may not run."""
     chosen = spec.select(targets)
     locks = [previous] if isinstance(previous, Lock) else list(previous or ())
     _check_upgrade_names(spec, locks, upgrade_packages)
@@ -53,26 +49,12 @@ def solve(
                     from lockgen.solver.history import History
                     from lockgen.solver.resolver import Resolver
 
-                    history = History(() if upgrade else locks, upgrade_packages)
-                    return await Resolver(sources, spec, chosen, kept, history, status.stage).run()
+                    history = History(locks, upgrade_packages, upgrade=upgrade)
+                    return await Resolver(sources, spec, chosen, kept, history, status.stage, doubting).run()
             except TimeoutError:
                 raise out_of_time() from None
 
-    if not _has_running_loop():
-        return asyncio.run(run())
-    # A notebook already has a loop running in this thread.
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, run()).result()
-
-
-def _has_running_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
+    return asyncio.run(run())
 
 
 def _kept(spec: Spec, chosen: Sequence[TargetSpec], locks: list[Lock]) -> list[LockedTarget]:

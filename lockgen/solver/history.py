@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from lockgen.lock.model import Lock, LockedPackage
+from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.solver.engine.request import Pins
 from lockgen.solver.engine.solution import Solution
 from lockgen.sources.pypi.releases import parse_version
@@ -12,8 +13,9 @@ from lockgen.spec.targets import Target
 
 
 class History:
-    def __init__(self, locks: Sequence[Lock], released: Collection[str]) -> None:
-        self._locks = locks
+    def __init__(self, locks: Sequence[Lock], released: Collection[str], *, upgrade: bool) -> None:
+        self._proven = [locked for lock in locks for locked in lock.targets if locked.proof]
+        self._locks = () if upgrade else locks
         self._released = released
 
     def _packages(self, target: Target) -> list[LockedPackage]:
@@ -28,6 +30,12 @@ class History:
 
     def pins(self, target: Target) -> Pins:
         return Pins.of(self._packages(target), self._released)
+
+    def with_proof(self, locked: LockedTarget) -> LockedTarget:
+        """With the earlier record of a proof, if no package has changed since."""
+        alike = (earlier for earlier in self._proven if earlier.target.name == locked.target.name)
+        same = (earlier for earlier in alike if earlier.packages_digest == locked.packages_digest)
+        return next((replace(locked, proof=earlier.proof) for earlier in same), locked)
 
     def second_choice(self, solution: Solution) -> Pins | None:
         """The pins again, with the other side's wherever the first choice did not hold. None if that is no change."""

@@ -39,12 +39,14 @@ class Resolver:
         kept: list[LockedTarget],
         history: History,
         stage: Callable[[str], None],
+        doubting: bool,
     ) -> None:
         self._sources = sources
         self._spec = spec
         self._targets = targets
         self._stage = stage
         self._kept = kept
+        self._doubting = doubting
         self._history = history
         self._pins = {each.target.name: history.pins(each.target) for each in targets}
 
@@ -74,7 +76,7 @@ class Resolver:
             solutions = await Alignment(self._spec, solutions, self._kept).run()
         minor = next(iter(solutions.values())).request.python_minor
         lock = await self._checked_lock(solutions.values())
-        return resolution(self._spec, lock, solutions, minors[: minors.index(minor)])
+        return resolution(self._spec, lock, solutions, minors[: minors.index(minor)], doubting=self._doubting)
 
     def _pinned_minors(self) -> set[str]:
         return {minor_of(pins.conda["python"].version) for pins in self._pins.values() if "python" in pins.conda}
@@ -150,5 +152,5 @@ class Resolver:
                 raise CheckError(
                     [Problem(message, tuple(faults[:10]), ("this is a bug in lockgen; please report it",))]
                 )
-        targets = sorted([*self._kept, *solved], key=lambda each: each.target.name)
+        targets = sorted([*self._kept, *map(self._history.with_proof, solved)], key=lambda each: each.target.name)
         return Lock(spec.name, spec.path.name, spec.channels, tuple(targets))

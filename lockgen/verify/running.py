@@ -1,11 +1,14 @@
-"""The checks that run programs in a prefix: Python, imports, JAX, and the spec's `[verify]` commands."""
+"""The checks that run in a prefix: Python, imports, JAX, smoke programs, and the spec's `[verify]` commands."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from lockgen.base.names import name_in
 from lockgen.base.wording import listed
@@ -13,12 +16,23 @@ from lockgen.host.probe import Host
 from lockgen.host.resources import system_text
 from lockgen.install.environment import Environment
 from lockgen.lock.model import LockedTarget
+from lockgen.prefix.activation import activated_environment
 from lockgen.prefix.inventory import Distribution, Inventory
 from lockgen.prefix.result import Result
 from lockgen.prefix.runner import ANSWER, NotRunnable, Runner
 from lockgen.spec.interpreter import minor_of
-from lockgen.spec.model import Check
+from lockgen.spec.model import Check, Spec
+from lockgen.verify.smoke import SmokeProgram, smoke_programs
 
+# From the caller's shell, these could stand in for a missing package or switch off a check's assertions.
+_NOT_INHERITED = ("PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONINSPECT")
+_DEFAULT_VARIABLES = {
+    "PYTHONNOUSERSITE": "1",
+    "PYTHONFAULTHANDLER": "1",
+    "PYTHONUNBUFFERED": "1",
+    # Otherwise JAX takes most of a GPU's memory, which someone else may be using.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
 _DESCRIBE = f"import platform, ssl; print('{ANSWER}' + platform.python_version(), platform.machine())"
 _IMPORT = f"import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)\nprint('{ANSWER}done')"
 # Careless wheels install these at the top level.
@@ -56,6 +70,18 @@ exec(__lockgen_compile())
 """
 
 
+class Step(NamedTuple):
+    """A check that has not run yet."""
+
+    name: str
+    doing: str
+    run: Callable[[Runner], list[Result]]
+    # The distribution that it is about, if any.
+    subject: str | None = None
+    # It can only warn.
+    advisory: bool = False
+
+
 def running_checks(
     environment: Environment,
     inventory: Inventory,
@@ -73,18 +99,41 @@ def running_checks(
         if python.status == "failed":
             yield Result("the rest", "skipped", "it needs Python")
             return
-        for distribution in named_distributions(locked, inventory):
-            announce(f"importing {distribution.name}")
-            yield check_import(distribution, locked, runner)
-        if locked.provider("jax") or locked.conda_package("jax"):
-            announce("running JAX")
-            yield from check_jax(locked, runner, host, skip_gpu=skip_gpu)
+    for step in steps(locked, inventory, spec, host, skip_gpu=skip_gpu):
+        announce(step.doing)
+        yield from step.run(runner)
     if spec is None:
         yield Result("[verify]", "skipped", "the spec, which holds these checks, is not beside the lock")
-        return
-    for check in spec.select([locked.target.name])[0].checks:
-        announce(f"running the check {check.name}")
-        yield run_check(check, runner, spec.folder.resolve())
+
+
+def steps(locked: LockedTarget, inventory: Inventory, spec: Spec | None, host: Host, *, skip_gpu: bool) -> list[Step]:
+    """Imports, JAX, smoke programs and the spec's own checks, in that order."""
+    named = {distribution.name: distribution for distribution in named_distributions(locked, inventory)}
+    found = [
+        Step(f"import {name}", f"importing {name}", partial(check_import, distribution, locked), name)
+        for name, distribution in named.items()
+    ]
+    if locked.provider("jax") or locked.conda_package("jax"):
+        found.append(Step("jax", "running JAX", partial(check_jax, locked, host, skip_gpu), "jax"))
+    installed = {distribution.name: distribution.version for distribution in inventory.distributions}
+    for program in smoke_programs().values():
+        if program.suits(installed):
+            name = program.package
+            run = partial(check_smoke, program, name in named)
+            found.append(
+                Step(f"smoke {name}", f"running the smoke program of {name}", run, name, advisory=name not in named)
+            )
+    if spec:
+        for check in spec.select([locked.target.name])[0].checks:
+            run = partial(run_check, check, spec.folder.resolve())
+            found.append(Step(f"verify.{check.name}", f"running the check {check.name}", run))
+    return found
+
+
+def check_variables(locked: LockedTarget, prefix: Path, *, skip_gpu: bool, foreign: bool = False) -> dict[str, str]:
+    base = {**_DEFAULT_VARIABLES, **{name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}}
+    variables = activated_environment(prefix, locked.env, base, run_scripts=not foreign)
+    return {**variables, "JAX_PLATFORMS": "cpu"} if skip_gpu else variables
 
 
 def check_python(locked: LockedTarget, runner: Runner, repair: str) -> Result:
@@ -112,7 +161,7 @@ def named_distributions(locked: LockedTarget, inventory: Inventory) -> list[Dist
     ]
 
 
-def check_import(distribution: Distribution, locked: LockedTarget, runner: Runner) -> Result:
+def check_import(distribution: Distribution, locked: LockedTarget, runner: Runner) -> list[Result]:
     check, start = f"import {distribution.name}", distribution.site + "/"
     paths = [path.removeprefix(start) for path in distribution.owner.files if path.startswith(start)]
     provider = locked.provider(distribution.name)
@@ -121,11 +170,11 @@ def check_import(distribution: Distribution, locked: LockedTarget, runner: Runne
         paths = _editable_sources(distribution.name, runner.prefix / distribution.site, paths)
     modules = modules_in(distribution.name, paths)
     if not modules:
-        return Result(check, "skipped", "it lists no Python module")
+        return [Result(check, "skipped", "it lists no Python module")]
     outcome = runner.python(_IMPORT, *modules)
     if outcome.failure is None and outcome.answer(ANSWER) is None:
-        return Result(check, "failed", "ended the interpreter while it was being imported")
-    return outcome.result(check, listed(modules))
+        return [Result(check, "failed", "ended the interpreter while it was being imported")]
+    return [outcome.result(check, listed(modules))]
 
 
 def _editable_sources(name: str, site: Path, paths: Iterable[str]) -> list[str]:
@@ -163,7 +212,7 @@ def promised_backend(locked: LockedTarget) -> str | None:
     return "cuda" if locked.target.promises_cuda else "METAL" if locked.provider("jax-metal") else None
 
 
-def check_jax(locked: LockedTarget, runner: Runner, host: Host, *, skip_gpu: bool) -> list[Result]:
+def check_jax(locked: LockedTarget, host: Host, skip_gpu: bool, runner: Runner) -> list[Result]:
     """One result for whether JAX runs and, where a GPU is promised, one for whether it runs there."""
     promised = promised_backend(locked)
     outcome = runner.python(_JAX_PROGRAM, "" if skip_gpu else promised or "")
@@ -185,12 +234,23 @@ def check_jax(locked: LockedTarget, runner: Runner, host: Host, *, skip_gpu: boo
     return [ran, Result("gpu", "passed", f"JAX uses {promised}, as promised")]
 
 
-def run_check(check: Check, runner: Runner, spec_folder: Path) -> Result:
+def check_smoke(program: SmokeProgram, is_named: bool, runner: Runner) -> list[Result]:
+    """What the spec does not name may be there for one small part of it, so its failure is only a warning."""
+    name = f"smoke {program.package}"
+    outcome = runner.python(_WITH_SOURCE, f"<{name}>", program.code)
+    result = outcome.result(name, "ran", ["`lockgen solve --prove` on the spec looks for versions that run"])
+    if outcome.failure and not is_named:
+        doubt = f"{program.package}, which the spec does not name, fails its smoke program"
+        return [Result(name, "warning", outcome.failure, (": ".join([doubt, *result.details[-1:]]),))]
+    return [result]
+
+
+def run_check(check: Check, spec_folder: Path, runner: Runner) -> list[Result]:
     name, command = f"verify.{check.name}", check.command
     if len(command) == 3 and command[:2] == ("python", "-c"):
         command = ("python", "-c", _WITH_SOURCE, f"<{name}>", command[2])
     try:
         outcome = runner.run(command, spec_folder)
     except NotRunnable as reason:
-        return Result(name, "skipped", str(reason))
-    return outcome.result(name, "exited with 0", [f"this check is at {check.origin}"])
+        return [Result(name, "skipped", str(reason))]
+    return [outcome.result(name, "exited with 0", [f"this check is at {check.origin}"])]

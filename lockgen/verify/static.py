@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -123,7 +124,7 @@ def check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec | 
     markers = {**marker_environment(locked.target, locked.python), "extra": ""}
     present = {distribution.name: distribution for distribution in inventory.distributions}
     wanted = spec.select([locked.target.name])[0] if spec else TargetSpec(locked.target)
-    book = RuleBook(spec.rules if spec else shipped_rules(), wanted)
+    book = RuleBook(spec or replace(Spec.default(), rules=shipped_rules()), wanted)
     faults, doubts = [], []
     for distribution in inventory.distributions:
         for text in distribution.requires:

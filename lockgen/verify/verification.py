@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +13,6 @@ from lockgen.base.progress import Progress, silent
 from lockgen.base.wording import command_line
 from lockgen.host.probe import Host, probe_host
 from lockgen.install.environment import Environment, choose_environment, lay_out
-from lockgen.prefix.activation import activated_environment
 from lockgen.prefix.emulator import fetch_emulator, require_emulable
 from lockgen.prefix.guard import is_environment
 from lockgen.prefix.inventory import take_inventory
@@ -22,20 +20,10 @@ from lockgen.prefix.result import Result
 from lockgen.prefix.runner import Runner
 from lockgen.prefix.scratch import scratch_prefix
 from lockgen.project.opened import open_lock, pick_target, resolve_prefix, with_groups
-from lockgen.verify.running import running_checks
+from lockgen.verify.running import check_variables, running_checks
 from lockgen.verify.static import static_checks
 
 Mode = Literal["native", "emulated", "static"]
-
-# From the caller's shell, these could stand in for a missing package or switch off a check's assertions.
-_NOT_INHERITED = ("PYTHONPATH", "PYTHONOPTIMIZE", "PYTHONINSPECT")
-_DEFAULT_VARIABLES = {
-    "PYTHONNOUSERSITE": "1",
-    "PYTHONFAULTHANDLER": "1",
-    "PYTHONUNBUFFERED": "1",
-    # Otherwise JAX takes most of a GPU's memory, which someone else may be using.
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-}
 
 
 @dataclass(frozen=True)
@@ -99,7 +87,7 @@ def verify(
         if mode == "static":
             results.append(Result("running", "skipped", "nothing was imported or run"))
         else:
-            variables = _variables(environment, skip_gpu=options.skip_gpu, foreign=foreign)
+            variables = check_variables(locked, prefix, skip_gpu=options.skip_gpu, foreign=foreign)
             if emulator:
                 runner = emulator.runner(locked, prefix, variables, options.timeout)
             else:
@@ -134,9 +122,3 @@ def _install_command(path: Path, options: Options, groups: Collection[str] | Non
     if groups is not None:
         words += [word for group in sorted(groups) for word in ("--group", group)] or ["--no-groups"]
     return command_line("install", path, *words)
-
-
-def _variables(environment: Environment, *, skip_gpu: bool, foreign: bool) -> dict[str, str]:
-    base = {**_DEFAULT_VARIABLES, **{name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}}
-    variables = activated_environment(environment.prefix, environment.locked.env, base, run_scripts=not foreign)
-    return {**variables, "JAX_PLATFORMS": "cpu"} if skip_gpu else variables

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     editing.add_scope_options(parser)
     parser.add_argument("--editable", "-e", action="store_true", help="install these folders in place")
     parser.add_argument("--index", metavar="NAME", help="tie the packages to this index of the spec")
-    editing.add_solve_options(parser)
+    editing.add_solve_options(parser, provable=True)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--environment", metavar="NAME", help="import this pixi environment alone")
     parser.add_argument("--no-pins", action="store_true", help="ignore a conda-lock file beside the first FILE")
     editing.add_new_spec_options(parser)
-    editing.add_solve_options(parser)
+    editing.add_solve_options(parser, provable=True)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import lockgen
 from lockgen.cli import output
-from lockgen.cli.tuning import tune_for_solving
+from lockgen.cli.editing import add_prove_option
+from lockgen.cli.process import tune_for_solving, unwinding_on_signals
 
 if TYPE_CHECKING:
     from lockgen import Lock, Spec
@@ -27,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="release one locked version (repeatable)",
     )
+    add_prove_option(parser)
     parser.add_argument("--dry-run", action="store_true", help="show the result and write nothing")
     parser.add_argument("--offline", action="store_true", help="use only the cache")
     parser.add_argument("--refresh", action="store_true", help="fetch index listings again, however recent")
@@ -37,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     tune_for_solving()
     spec = lockgen.load_spec(arguments.spec)
     sides = _earlier_locks(spec, replacing=arguments.upgrade and not arguments.target)
-    with output.progress() as progress:
+    with unwinding_on_signals(), output.progress() as progress:
         resolution = lockgen.solve(
             spec,
             previous=sides,
@@ -47,6 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
             offline=arguments.offline,
             refresh=arguments.refresh,
             progress=progress,
+            prove=arguments.prove,
         )
     from lockgen.cli.report import report_solve
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import argparse
 import math
-import signal
 import sys
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from lockgen.base.errors import CheckError, Problem
 from lockgen.base.wording import counted
 from lockgen.cli import installing, output
 from lockgen.cli.bars import bars
+from lockgen.cli.process import unwinding_on_signals
+from lockgen.prefix.result import as_json
 
 if TYPE_CHECKING:
     from lockgen.verify.verification import Verification
@@ -43,17 +44,11 @@ def run(arguments: argparse.Namespace) -> int:
     from lockgen.verify.verification import Options, verify
 
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
-    # A check runs in a session of its own, so it would outlive us unless these unwind the way Ctrl-C does.
-    endings = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
-    for number in endings:
-        signal.signal(number, signal.default_int_handler)
-    try:
+    with unwinding_on_signals():
         verification = verify(arguments.source, options, fetching=bars, announce=_announce)
-    finally:
-        for number in endings:
-            signal.signal(number, signal.SIG_DFL)
     if arguments.json:
-        output.show_json({"ok": verification.passed, **asdict(verification)})
+        results = list(map(as_json, verification.results))
+        output.show_json({"ok": verification.passed, **vars(verification), "results": results})
     else:
         rows = [(result.check, result.status, result.summary) for result in verification.results]
         output.show_table(["check", "result", "summary"], rows)

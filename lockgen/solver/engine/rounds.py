@@ -255,7 +255,7 @@ async def build_environment(
         thorough=False,
     )
     # Most sdists ask for the same tools, and each round asks again. A trial of a fix may differ in the spec.
-    settings = own.spec.exclude_newer, *(rule.id for rule in own.spec.rules), own.spec.allow_build
+    settings = own.spec.exclude_newer, *(rule.id for rule in own.spec.rules), own.spec.rules_off, own.spec.allow_build
     key = ("build", own.target, python, imposed, *(each.url for each in pinned.values()), settings)
     result = await sources.once(key, lambda: solve(sources, own))
     if not isinstance(result, Solution):

@@ -45,7 +45,7 @@ class SolveState:
         self.pythons = pythons
         self.pool = CondaPool(sources, request, catalogue, pythons)
         self.providers = Providers(sources, self.pool)
-        self.reader = TermsReader(RuleBook(request.spec.rules, request.wanted), pythons, request.spec)
+        self.reader = TermsReader(RuleBook(request.spec, request.wanted), pythons, request.spec)
         self.projects: dict[str, Project] = {}
         # By distribution: the conda package and version that conda would choose by itself.
         self.supplied: dict[str, tuple[str, str]] = {}
@@ -174,7 +174,9 @@ class SolveState:
         key = (package, distribution, candidate)
         if key not in self._conda_terms:
             version = candidate.version or parse_version(package.version)
-            subject = Subject(distribution, version, "conda", package.build, needs=package.needs)
+            subject = Subject(
+                distribution, version, "conda", package.build, released=package.record.timestamp, needs=package.needs
+            )
             self._conda_terms[key] = self.reader.of_rules(self.reader.book.matching(subject), subject)
         return self._conda_terms[key]
 

@@ -40,7 +40,7 @@ class TermsReader:
 
     def judges_unread(self, name: str) -> bool:
         """May a rule apply to one of its files before that is read?"""
-        return not all(rule.package.needs for rule in self.book.naming(name))
+        return not all(rule.package.needs or rule.package.released_before for rule in self.book.naming(name))
 
     def of_file(self, name: str, candidate: Candidate, metadata: Metadata | None) -> Terms:
         """The terms of a wheel or an sdist; without its metadata, only those that rules impose."""
@@ -147,7 +147,9 @@ class TermsReader:
     ) -> Terms:
         try:
             declared = self.requirements(metadata, extra) if metadata else []
-            subject = subject_of(name, candidate, frozenset([need.name for need in declared]), build)
+            subject = subject_of(
+                name, candidate, frozenset(need.name for need in declared) if metadata else None, build
+            )
             rules = self.book.matching(subject, extra or None)
             ruled = self.of_rules(rules, subject, metadata)
         except _Unusable as error:
@@ -213,6 +215,8 @@ def missing_extra(extra: str) -> str:
     return f'has no extra "{extra}"'
 
 
-def subject_of(name: str, candidate: Candidate, needs: frozenset[str] = frozenset(), build: str = "") -> Subject:
-    released = upload_time(file) if needs and (file := candidate.file) else None
-    return Subject(name, candidate.version, candidate.source, build, candidate.is_compiled_wheel, released, needs)
+def subject_of(name: str, candidate: Candidate, needs: frozenset[str] | None = None, build: str = "") -> Subject:
+    """`needs` is None until the candidate is read. Its date waits too, since decoding a release's files is slow."""
+    released = upload_time(file) if needs is not None and (file := candidate.file) else None
+    compiled = candidate.is_compiled_wheel
+    return Subject(name, candidate.version, candidate.source, build, compiled, released, needs or frozenset())

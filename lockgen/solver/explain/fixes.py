@@ -110,8 +110,9 @@ def _changes(
         yield from _entry_changes(spec, python, entry, failure)
     for rule in failure.rules:
         if rule.optional:
-            rules = tuple(each for each in spec.rules if each is not rule)
-            yield _Change(rule.id, f'[rules] off = ["{rule.id}"]', replace(spec, rules=rules), python)
+            rules = tuple(other for other in spec.rules if other is not rule)
+            without = replace(spec, rules=rules, rules_off=(*spec.rules_off, rule.id))
+            yield _Change(rule.id, f'[rules] off = ["{rule.id}"]', without, python)
     yield from _python_changes(spec, python, minors)
     for name, notice in failure.dormant.items():
         text = f'allow-build = ["{name}"]' + (f" ({notice.rstrip('.')})" if notice else "")

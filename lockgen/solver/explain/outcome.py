@@ -11,6 +11,7 @@ from lockgen.project.findings import findings
 from lockgen.project.freshness import target_staleness
 from lockgen.solver.alignment import named_packages, spread
 from lockgen.solver.engine.solution import Solution
+from lockgen.solver.explain.doubt import doubt
 from lockgen.solver.explain.held_back import HeldBack
 from lockgen.solver.explain.notes import held_packages, merged, notes_on
 from lockgen.solver.explain.rule_effects import rules_that_changed
@@ -27,13 +28,47 @@ class RuleEffect:
 
 
 @dataclass(frozen=True)
+class Mend:
+    """A package that had to be held back or added for a check to pass."""
+
+    check: str
+    error: str
+    package: str
+    requirement: str
+    # A package and its version; None if the held one fails by itself.
+    needed_by: str | None
+    # The package's versions on either side of the boundary. None is its absence.
+    passed: str | None
+    failed: str | None
+
+    @property
+    def sides(self) -> str:
+        good = f"with {self.package} {self.passed}" if self.passed else f"without {self.package}"
+        return f"passed {good} and failed {f'with {self.failed}' if self.failed else 'without it'}"
+
+
+@dataclass(frozen=True)
+class Proof:
+    # The target that ran, or this machine's platform if a stand-in did.
+    target: str
+    stand_in: bool
+    checks: tuple[str, ...]
+    mends: tuple[Mend, ...]
+    trials: int
+    unproven: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Resolution:
     lock: Lock
     notes: tuple[Note, ...]
     rules: tuple[RuleEffect, ...]
+    proof: Proof | None = None
 
 
-def resolution(spec: Spec, lock: Lock, solutions: Mapping[str, Solution], pythons_passed_over: list[str]) -> Resolution:
+def resolution(
+    spec: Spec, lock: Lock, solutions: Mapping[str, Solution], pythons_passed_over: list[str], *, doubting: bool
+) -> Resolution:
     """`solutions` lacks the targets that this run left alone."""
     locked = {each.target.name: each for each in lock.targets}
     aligned = [each.name for each in named_packages(spec) if not each.conda]
@@ -51,6 +86,7 @@ def resolution(spec: Spec, lock: Lock, solutions: Mapping[str, Solution], python
         for rule in [*rules_that_changed(solution), *(each.rule for each in found if each.rule.env)]:
             effects.setdefault((rule.id, rule.reason), set()).add(name)
     notes += _unaligned(spec, locked, held) if spec.align else ()
+    notes += doubt(spec, lock, solutions) if doubting else ()
     for wanted in spec.targets:
         name = wanted.target.name
         if name not in solutions and (name not in locked or target_staleness(spec, wanted, locked[name])):

@@ -1,67 +1,55 @@
-"""Reading rule files, and the spec's `[rules]` table."""
+"""Finding a spec's rules: the shipped ones, those that `--prove` learnt, and the files in its `[rules]` table."""
 
 from __future__ import annotations
 
-import json
-import re
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import Literal, cast
 
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-
-from lockgen.base.toml import Document, Value, read_variables
+from lockgen.base.files import read_text
+from lockgen.base.toml import Document, Value
 from lockgen.base.wording import did_you_mean
-from lockgen.spec.rules.model import PackageMatch, Rule, RuleRequirement, TargetMatch, matches_any
+from lockgen.spec.rules.measured import FORMER_IDS, measured_ids
+from lockgen.spec.rules.model import Rule, matches_any
+from lockgen.spec.rules.parse import parse_rule
 
 SHIPPED = Path(__file__).with_name("shipped.toml")
 
-_PACKAGE_KEYS = (
-    "versions",
-    "source",
-    "build",
-    "local",
-    "compiled-wheel",
-    "needs",
-    "released-before",
-    "extra",
-)
-_LOCK_CONDITIONS = ("with", "with-conda", "ignoring", "unless-locked")
-_FLOORS = ("require-cuda", "require-macos", "require-glibc")
-_SOLVE_ACTIONS = (
-    *("require", "require-one-of", "constrain", "constrain-conda", "floor-from-extra"),
-    *("refuse", "drop-requirements", *_FLOORS),
-)
-_ACTIONS = (*_SOLVE_ACTIONS, "env", "advise", "align")
-_KEYS = (
-    *("id", "reason", "basis", "optional", "package", "target", "unless-named"),
-    *(*_PACKAGE_KEYS, *_LOCK_CONDITIONS, *_ACTIONS),
-)
+LEARNT_HEADER = "# Written by lockgen solve --prove."
 
 
 def load_rules(table: Value) -> tuple[tuple[Rule, ...], tuple[str, ...]]:
-    """The rules that the spec leaves switched on, and the patterns that switch others off."""
+    """The rules that are switched on, apart from the measured table; and the patterns that switch some off."""
     table.allow_only(("files", "off"))
-    rules = {rule.id: rule for rule in shipped_rules()}
+    document = table.document
+    learnt = learnt_path(document.path)
+    paths = [learnt] if learnt.is_file() and document.including(learnt, is_learnt) else []
     for item in table["files"].items():
-        name = item.text()
-        if name is None:
+        if (name := item.text()) is None:
             continue
-        path = table.document.path.parent / name
-        if not path.is_file():
+        if (document.path.parent / name).is_file():
+            paths.append(document.path.parent / name)
+        else:
             item.report(f'"{name}" does not exist (paths are relative to the spec)')
-            continue
-        # A project's rule replaces the shipped one with its id.
-        rules.update((rule.id, rule) for rule in table.document.including(path, read_rules) or ())
+    # A rule replaces an earlier one with its id.
+    rules = {rule.id: rule for rule in shipped_rules()}
+    rules.update((rule.id, rule) for path in paths for rule in document.including(path, read_rules) or ())
     off = []
     for item in table["off"].items():
-        pattern = item.text()
-        if pattern is not None and not any(fnmatchcase(name, pattern) for name in rules):
-            item.report(f'there is no rule "{pattern}"', did_you_mean(pattern, rules))
+        pattern, known = item.text(), {*rules, *measured_ids(), *FORMER_IDS}
+        if pattern is not None and not any(fnmatchcase(name, pattern) for name in known):
+            item.report(f'there is no rule "{pattern}"', did_you_mean(pattern, known))
         off.append(pattern or "")
     return tuple(rule for rule in rules.values() if not matches_any(rule.id, off)), tuple(sorted(off))
+
+
+def learnt_path(spec_path: Path) -> Path:
+    return spec_path.with_name(f"{spec_path.stem}.rules.toml")
+
+
+def is_learnt(path: Path) -> bool:
+    """A file of that name without the header is the user's own, and is neither loaded by itself nor overwritten."""
+    return LEARNT_HEADER in map(str.strip, read_text(path).splitlines())
 
 
 @cache
@@ -69,140 +57,13 @@ def shipped_rules() -> tuple[Rule, ...]:
     return read_rules(SHIPPED)
 
 
-def read_rules(path: Path) -> tuple[Rule, ...]:
-    document = Document(path)
+def read_rules(path: Path, text: str | None = None) -> tuple[Rule, ...]:
+    document = Document(path, text)
     document.root.allow_only(("rule",))
     rules: dict[str, Rule] = {}
     for table in document.root["rule"].items():
-        rule = _rule(table)
+        rule = parse_rule(table)
         if rules.setdefault(rule.id, rule) is not rule and rule.id:
             table["id"].report(f'"{rule.id}" is used twice')
     document.raise_problems()
     return tuple(rules.values())
-
-
-def _rule(table: Value) -> Rule:
-    table.allow_only(_KEYS)
-    _check_shape(table)
-    floors = ((key.removeprefix("require-"), table[key].parsed(_floor)) for key in _FLOORS)
-    return Rule(
-        id=table["id"].parsed(_identifier) or "",
-        reason=" ".join((table["reason"].text() or "").split()),
-        basis=table["basis"].text() or "",
-        package=PackageMatch(
-            names=_patterns(table["package"]),
-            versions=table["versions"].parsed(SpecifierSet) or SpecifierSet(),
-            sources=tuple(
-                filter(None, (item.choice(("conda", "pypi", "recipe")) for item in table["source"].one_or_more()))
-            ),
-            build=table["build"].text(),
-            local=table["local"].text(),
-            compiled_wheel=table["compiled-wheel"].flag(False),
-            needs=table["needs"].parsed(_pattern),
-            released_before=table["released-before"].moment(),
-        ),
-        target=_target(table["target"]),
-        extra=table["extra"].parsed(_pattern),
-        unless_named=_patterns(table["unless-named"]),
-        unless_locked=_patterns(table["unless-locked"]),
-        with_locked=tuple(requirement.template for requirement in _requirements(table["with"])),
-        with_conda=_texts(table["with-conda"]),
-        ignoring=_texts(table["ignoring"]),
-        require=_requirements(table["require"]),
-        require_one_of=_requirements(table["require-one-of"]),
-        constrain=_requirements(table["constrain"]),
-        constrain_conda=tuple(filter(None, (item.parsed(_conda) for item in table["constrain-conda"].one_or_more()))),
-        floor_from_extra=table["floor-from-extra"].parsed(_pattern),
-        floors=tuple((key, floor) for key, floor in floors if floor),
-        refuse=table["refuse"].flag(False),
-        drop_requirements=_dropped(table["drop-requirements"]),
-        env=tuple(sorted(read_variables(table["env"]).items())),
-        advise=cast("Literal['note', 'warning'] | None", table["advise"].choice(("note", "warning"))),
-        align=table["align"].flag(False),
-        optional=table["optional"].flag(False),
-        digest=json.dumps(
-            {key: table[key].raw for key in _KEYS if table[key].given and key not in ("reason", "basis")},
-            sort_keys=True,
-            default=str,
-        ),
-    )
-
-
-def _check_shape(table: Value) -> None:
-    def given(keys: tuple[str, ...]) -> list[str]:
-        return [key for key in keys if table[key].given]
-
-    for key in ("id", "reason", "basis"):
-        if not table[key].given:
-            table[key].report("every rule needs this key")
-    if not given(_ACTIONS):
-        table.report("this rule does nothing", f"give it one of: {', '.join(_ACTIONS)}")
-    if given(_SOLVE_ACTIONS):
-        for key in given(_LOCK_CONDITIONS):
-            table[key].report("this is judged on the finished lock, so it goes only with env and advise")
-    if not table["package"].given:
-        for key in given((*_PACKAGE_KEYS, *_FLOORS, "refuse", "drop-requirements", "floor-from-extra", "align")):
-            table[key].report("this key needs a package to apply to")
-
-
-def _target(table: Value) -> TargetMatch:
-    table.allow_only(("platform", "cuda", "gpu", "metal", "macos"))
-    cuda = table["cuda"].raw if isinstance(table["cuda"].raw, bool) else table["cuda"].parsed(SpecifierSet)
-    gpu, metal = (table[key].flag(False) if table[key].given else None for key in ("gpu", "metal"))
-    return TargetMatch(table["platform"].text(), cuda, gpu, metal, table["macos"].parsed(SpecifierSet))
-
-
-def _texts(value: Value) -> tuple[str, ...]:
-    return tuple(filter(None, (item.text() for item in value.one_or_more())))
-
-
-def _dropped(value: Value) -> tuple[str, ...]:
-    return ("*",) * value.raw if isinstance(value.raw, bool) else _patterns(value)
-
-
-def _patterns(value: Value) -> tuple[str, ...]:
-    return tuple(map(_pattern, _texts(value)))
-
-
-def _pattern(text: str) -> str:
-    return re.sub(r"[-_.]+", "-", text).lower()
-
-
-def _identifier(text: str) -> str:
-    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", text):
-        raise ValueError("an id may hold only lower-case letters, digits, '.' and '-'")
-    return text
-
-
-def _floor(text: str) -> str:
-    if not re.fullmatch(r"[0-9]+\.[0-9]+", text):
-        raise ValueError(f'"{text}" is not a version such as "12.0"')
-    return text
-
-
-def _requirements(value: Value) -> tuple[RuleRequirement, ...]:
-    found = []
-    for item in value.one_or_more():
-        source = None
-        if isinstance(item.raw, dict):
-            item.allow_only(("requirement", "source"))
-            source = cast("Literal['conda', 'pypi'] | None", item["source"].choice(("conda", "pypi")))
-            item = item["requirement"]
-            if not item.given:
-                item.report("this key is required")
-        if template := item.parsed(_template):
-            found.append(RuleRequirement(template, source))
-    return tuple(found)
-
-
-def _template(text: str) -> str:
-    requirement = Requirement(text.replace("{version}", "1.0"))
-    if requirement.marker or requirement.url:
-        raise ValueError("a rule's requirement has no marker or URL; use the rule's target table")
-    return text
-
-
-def _conda(text: str) -> str:
-    if not re.fullmatch(r"[\w.-]+ [\w.*+!<>=~,|]+( [\w.+*]+)?", re.sub(r"\{(version|cuda)\}", "1.0", text)):
-        raise ValueError(f'"{text}" is not a match spec such as "hdf5 <2"')
-    return text

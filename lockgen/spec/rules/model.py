@@ -107,6 +107,8 @@ class Rule:
     package: PackageMatch = PackageMatch()
     target: TargetMatch = TargetMatch()
     extra: str | None = None
+    # It holds only for packages that the spec names.
+    named: bool = False
     unless_named: tuple[str, ...] = ()
     unless_locked: tuple[str, ...] = ()
     # Further conditions for `env` and `advise`, which are judged on the finished lock.
