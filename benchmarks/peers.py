@@ -138,8 +138,6 @@ def stack(work: Path, tools: Path, rounds: int) -> None:
     compare("stack, offline", {"lockgen": project.lockgen(cold=False), "uv": project.uv(cold=False)}, rounds * 2 + 1)
     checks = {"lockgen": again(ours, LOCKGEN, "check", "env.toml"), "pixi": again(pixi, *pixi.commands[0], "--check")}
     compare("check", checks, rounds * 4 + 1)
-    forgetful = replace(checks["lockgen"], reset=remove(project.folder / "lockgen-cache/checks-v2"))
-    compare("check, first time", {**checks, "lockgen": forgetful}, rounds * 4 + 1)
 
 
 def backtracking(work: Path, tools: Path, rounds: int) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lockgen.cli.command_tree import command_tree
+from lockgen.cli.commands.completion import commands_of
 from lockgen.cli.main import build_parser
 from lockgen.spec.schema import spec_schema
 
@@ -17,12 +17,11 @@ MANUAL = "\n".join(PAGES.values())
 
 def test_every_command_and_its_options_are_in_the_reference():
     rows = PAGES[ROOT / "docs/commands.md"].splitlines()
-    for command in command_tree(build_parser()).walk():
-        if not command.children:
-            name = " ".join(command.words[1:])
-            row = next(row for row in rows if re.match(rf"\| \[`{name}[ `]", row))
-            flags = {option.flags[0] for option in command.options} - {"-h"}
-            assert set(re.findall(r"--[a-z-]+", row)) == flags, name
+    for command, actions in commands_of(build_parser()):
+        name = command.removeprefix("lockgen ")
+        row = next(row for row in rows if re.match(rf"\| \[`{name}[ `]", row))
+        flags = {action.option_strings[0] for action in actions if action.option_strings} - {"-h"}
+        assert set(re.findall(r"--[a-z-]+", row)) == flags, name
 
 
 def keys_of(schema):

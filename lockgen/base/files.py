@@ -2,28 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections.abc import Mapping
+from json import detect_encoding
 from pathlib import Path
 
 from lockgen.base import limits
 from lockgen.base.errors import InputError, SystemFault
-
-# UTF-32 comes first because its little-endian mark begins like UTF-16's.
-_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (b"", "utf-8"),
-)
-
-
-def encoding_of(data: bytes) -> tuple[bytes, str]:
-    """The byte-order mark, which may be empty, and the encoding of what follows it."""
-    return next(each for each in _ENCODINGS if data.startswith(each[0]))
 
 
 def read_bytes(path: Path, limit: limits.Limit) -> bytes:
@@ -42,12 +27,10 @@ def read_text(path: Path, limit: limits.Limit = limits.DOCUMENT) -> str:
         data = read_bytes(path, limit)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    mark, encoding = encoding_of(data)
-    data = data[len(mark) :]
     try:
-        text = data.decode(encoding)
+        text = data.decode(detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 text", hint="save the file as UTF-8") from error
     if "\0" in text:
         raise InputError(f"{path}: this is not UTF-8 text: it has NUL bytes", hint="save the file as UTF-8")

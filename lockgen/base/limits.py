@@ -63,7 +63,7 @@ MEMBER_HEADER = Limit("one member's header", _MIB)
 def check_parentheses(text: str, place: object = None) -> None:
     """The parsers of markers and match specs recurse, and rattler's would overflow its stack."""
     if text.count("(") > NESTING.most:
-        NESTING.check(max(accumulate(1 if each == "(" else -1 for each in re.findall(r"[()]", text))), place)
+        NESTING.check(max(accumulate(1 if bracket == "(" else -1 for bracket in re.findall(r"[()]", text))), place)
 
 
 def check_expression(text: str, place: object = None) -> None:

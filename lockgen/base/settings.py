@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from lockgen.base.errors import InputError
+from lockgen.base.errors import InputError, SystemFault
 
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
 
@@ -28,3 +28,15 @@ def timeout_seconds() -> int:
 
 def certificate_file() -> str | None:
     return next(filter(None, map(os.environ.get, _CERTIFICATE_VARIABLES)), None)
+
+
+def solve_seconds() -> int:
+    return number_setting("LOCKGEN_SOLVE_SECONDS", 1800)
+
+
+def out_of_time() -> SystemFault:
+    """Not a NoSolutionError: a solution may well exist."""
+    return SystemFault(
+        f"the solve took longer than {solve_seconds()} s",
+        hint="what it fetched is cached, so try again; or add lower bounds, or raise LOCKGEN_SOLVE_SECONDS",
+    )

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-import lockgen
 from lockgen.base.errors import LockgenError
 from lockgen.cli import output
 from lockgen.cli.process import unwinding_on_signals
 
 if TYPE_CHECKING:
-    from lockgen import Lock, Spec
-    from lockgen.base.wording import Note
     from lockgen.edit.editor import Scope, SpecEditor
+    from lockgen.edit.saving import SpecChange
 
 
 def add_prove_option(parser: argparse._ActionsContainer) -> None:
@@ -62,56 +59,30 @@ def chosen_scope(arguments: argparse.Namespace) -> Scope:
 
 
 def finish_edit(editor: SpecEditor, arguments: argparse.Namespace) -> None:
-    from lockgen.base.wording import Note
-    from lockgen.edit.saved_form import saved_like
-    from lockgen.lock.merge import read_sides
-
     try:
-        spec = lockgen.load_spec(editor.spec.path, text=editor.text)
-        earlier = read_sides(spec.lock_path) if spec.lock_path.exists() and not arguments.no_solve else []
-        notes = [Note("note", remark) for remark in editor.remarks]
-        solve_and_save(
-            spec, saved_like(editor.original, editor.text), editor.original, notes, arguments, earlier=earlier
-        )
+        carry_out(editor.change(), arguments)
     except LockgenError:
         output.remark("note", f"{editor.spec.path} and its lock are as they were")
         raise
 
 
-def solve_and_save(
-    spec: Spec,
-    data: bytes,
-    over: bytes | None,
-    notes: Sequence[Note],
-    arguments: argparse.Namespace,
-    *,
-    earlier: Sequence[Lock] = (),
-    seed: Lock | None = None,
-    review: Callable[[Lock], Sequence[Note]] = lambda lock: (),
-) -> None:
-    """Write `data` in place of `over`, but only with a lock for it. `review` adds notes on that lock.
-
-    The pins come from the spec's `earlier` lock, against which changes are shown, or from another tool's `seed`.
-    """
+def carry_out(change: SpecChange, arguments: argparse.Namespace) -> None:
     from lockgen.cli.report import report_solve
-    from lockgen.edit.saving import save
 
+    spec, data, over = change.spec, change.data, change.over
     if arguments.no_solve:
         if not arguments.dry_run:
-            save(spec, data, None, over=over)
-        for note in notes:
+            change.save(None)
+        for note in change.notes:
             output.remark(note.level, note.text)
         if arguments.json:
             files = [] if arguments.dry_run else [str(spec.path)]
-            output.show_json({"files": files, "changed": data != over, "notes": list(map(asdict, notes))})
+            output.show_json({"files": files, "changed": data != over, "notes": list(map(asdict, change.notes))})
     else:
         with unwinding_on_signals(), output.progress() as progress:
-            resolution = lockgen.solve(
-                spec, previous=seed or earlier, offline=arguments.offline, progress=progress, prove=arguments.prove
-            )
-        resolution = replace(resolution, notes=(*notes, *review(resolution.lock), *resolution.notes))
-        locks = [] if arguments.dry_run else save(spec, data, resolution.lock, over=over)
-        report_solve(spec, resolution, next(iter(earlier), None), locks, as_json=arguments.json)
+            resolution, previous = change.solve(offline=arguments.offline, prove=arguments.prove, progress=progress)
+        locks = [] if arguments.dry_run else change.save(resolution.lock)
+        report_solve(spec, resolution, previous, locks, as_json=arguments.json)
     if arguments.dry_run:
         output.remark("dry run", f"{spec.path} would {'stay as it is' if data == over else 'be written'}")
     else:

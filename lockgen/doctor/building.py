@@ -14,7 +14,7 @@ _ENOUGH_MEMORY = 7 * GIB
 
 
 def building_findings(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Finding]:
-    builds = locked is not None and any(each.kind == "recipe" for each in locked.packages)
+    builds = locked is not None and any(package.kind == "recipe" for package in locked.packages)
     level: Level = "warning" if builds else "note"
     if survey.memory is not None and survey.memory < _ENOUGH_MEMORY:
         more = "raise the container's limit (Docker Desktop: Settings, Resources)" if survey.container else "add swap"

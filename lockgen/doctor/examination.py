@@ -26,7 +26,7 @@ class Examination:
 
     @property
     def healthy(self) -> bool:
-        return all(each.level != "error" for each in self.findings)
+        return all(finding.level != "error" for finding in self.findings)
 
 
 def examine(survey: MachineFacts, path: Path | None = None, target: str | None = None) -> Examination:
@@ -45,7 +45,7 @@ def examine(survey: MachineFacts, path: Path | None = None, target: str | None =
     if folders := survey.variables.get("PYTHONPATH"):
         text = f"PYTHONPATH puts {folders} before the packages of every environment"
         findings.append(Finding("pythonpath", "note", text, "unset PYTHONPATH, unless it names only your own code"))
-    findings.sort(key=lambda each: get_args(Level).index(each.level))
+    findings.sort(key=lambda finding: get_args(Level).index(finding.level))
     return Examination(locked.target.name if locked else None, tuple(findings))
 
 

@@ -101,9 +101,9 @@ def _shadowing(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Fi
     if locked and "LD_LIBRARY_PATH" in locked.env:
         return
     wheels = {
-        (re.sub(r"-cu\d+$", "", each.name), each.version.partition(".")[0])
-        for each in (locked.packages if locked else ())
-        if each.manager == "pip"
+        (re.sub(r"-cu\d+$", "", package.name), package.version.partition(".")[0])
+        for package in (locked.packages if locked else ())
+        if package.manager == "pip"
     }
 
     def shadows(soname: str) -> bool:

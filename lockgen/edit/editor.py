@@ -8,8 +8,9 @@ from pathlib import Path
 
 from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
-from lockgen.base.wording import command_line, did_you_mean, listed
+from lockgen.base.wording import Note, command_line, did_you_mean, listed
 from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry, Fields, Table, Written, written_entries
+from lockgen.edit.saving import SpecChange, saved_like
 from lockgen.edit.spec_text import (
     UneditableError,
     entry_value,
@@ -82,6 +83,10 @@ class SpecEditor:
             except UneditableError as error:
                 raise self._by_hand(name, error) from error
             self.remarks.append(f"removed {written.name} from {written.table}")
+
+    def change(self) -> SpecChange:
+        spec, notes = load_spec(self.spec.path, text=self.text), [Note("note", remark) for remark in self.remarks]
+        return SpecChange(spec, saved_like(self.original, self.text), self.original, notes, is_edit=True)
 
     def _named(self, name: str) -> list[Written]:
         return [written for written in written_entries(tomllib.loads(self.text)) if written.is_named(name)]

@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 from lockgen.base.locations import GitSource, is_url
-from lockgen.export.addresses import url_of
 from lockgen.export.model import MARK, Export, Subject
+from lockgen.export.requirements import url_of
 from lockgen.lock.graph import dependencies
 from lockgen.lock.model import LockedPackage
 

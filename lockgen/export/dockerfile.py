@@ -7,9 +7,9 @@ import re
 from lockgen.base.errors import InputError
 from lockgen.base.wording import listed
 from lockgen.export import limits
-from lockgen.export.addresses import is_local
 from lockgen.export.explicit import EXPLICIT, explicit_files, pip_commands
 from lockgen.export.model import Export, Subject, as_lines, header
+from lockgen.export.requirements import is_local
 
 FILE = "Dockerfile"
 

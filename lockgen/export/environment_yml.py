@@ -8,9 +8,8 @@ import yaml
 
 from lockgen.base.errors import InputError
 from lockgen.export import limits
-from lockgen.export.addresses import url_of
 from lockgen.export.model import Export, Subject, header
-from lockgen.export.requirements import is_hashed, requirement
+from lockgen.export.requirements import is_hashed, requirement, url_of
 from lockgen.lock.model import LockedPackage
 from lockgen.project.opened import folder_name
 from lockgen.sources.conda.channels import channel_url

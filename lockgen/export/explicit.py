@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lockgen.export import limits
-from lockgen.export.addresses import url_of
 from lockgen.export.model import Export, Subject, as_lines, header
-from lockgen.export.requirements import conda_distributions, is_hashed, requirement
+from lockgen.export.requirements import conda_distributions, is_hashed, requirement, url_of
 from lockgen.lock.model import LockedPackage
 
 EXPLICIT, HASHED, UNHASHED = "explicit.txt", "requirements.txt", "requirements-unhashed.txt"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from lockgen.base.wording import listed
-from lockgen.export.addresses import is_local
 from lockgen.export.model import Subject
+from lockgen.export.requirements import is_local
 from lockgen.lock.model import LockedPackage
 
 _MOST_NAMES = 8

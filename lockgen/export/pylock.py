@@ -13,9 +13,8 @@ from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 from lockgen.base.errors import InputError
 from lockgen.base.locations import is_url
 from lockgen.export import limits
-from lockgen.export.addresses import checkout_of, url_of
 from lockgen.export.model import Export, Subject, header
-from lockgen.export.requirements import conda_distributions
+from lockgen.export.requirements import checkout_of, conda_distributions, url_of
 from lockgen.lock.model import LockedPackage
 from lockgen.spec.interpreter import marker_environment, minor_of
 

@@ -44,7 +44,7 @@ def _environment_folders() -> Iterator[Path]:
     ]
     bases = roots()[:1]
     files = [Path(file) for file in [os.environ.get("CONDARC")] if file]
-    files += [Path.home() / each for each in (".condarc", ".conda/.condarc", ".config/conda/.condarc")]
+    files += [Path.home() / location for location in (".condarc", ".conda/.condarc", ".config/conda/.condarc")]
     for file in [*files, *(base / ".condarc" for base in bases)]:
         with contextlib.suppress(InputError, yaml.YAMLError):
             settings = yaml.safe_load(read_text(file))
@@ -58,7 +58,7 @@ def _environment_folders() -> Iterator[Path]:
 
 def _is_writable(folder: Path) -> bool:
     folder = folder.absolute()
-    return os.access(next(each for each in (folder, *folder.parents) if each.exists()), os.W_OK)
+    return os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK)
 
 
 def looks_like_base(prefix: Path) -> bool:

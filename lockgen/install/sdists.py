@@ -131,9 +131,9 @@ class SdistBuilder:
             return [package for package in self._locked.packages if package.kind in ("conda", "wheel")]
         names, found = ["python"], {}
         while names:
-            if (each := self._locked.conda_package(names.pop())) and each.name not in found:
-                found[each.name] = each
-                names += each.dependencies
+            if (other := self._locked.conda_package(names.pop())) and other.name not in found:
+                found[other.name] = other
+                names += other.dependencies
         return list(found.values())
 
 

@@ -44,7 +44,7 @@ class Access:
             self.mirrors[public.rstrip("/") + "/"] = without_credentials(mirror).rstrip("/") + "/"
 
     def through_mirror(self, url: str) -> str:
-        public = next((each for each in self.mirrors if url.startswith(each)), None)
+        public = next((mirror for mirror in self.mirrors if url.startswith(mirror)), None)
         return self.mirrors[public] + url[len(public) :] if public else url
 
     def public(self, url: str, page: str) -> str:

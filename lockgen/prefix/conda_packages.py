@@ -81,6 +81,7 @@ def _extract(archive: Path, folder: Path) -> None:
 
 
 def _entries(folder: Path, archive: Path) -> list[dict[str, Any]]:
+    """rattler's PathsJson takes four times as long, and every install reads this for every package."""
     try:
         (folder / "info/index.json").stat()
         if (folder / "info/paths.json").exists():

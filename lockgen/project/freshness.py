@@ -5,17 +5,19 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from lockgen.base.errors import CheckError
+from lockgen.base.errors import CheckError, InputError, Problem
 from lockgen.base.names import name_in
 from lockgen.base.wording import command_line
 from lockgen.lock.consistency import Contents, inconsistencies
 from lockgen.lock.graph import Dependency, dependencies
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
-from lockgen.lock.read import read_lock
+from lockgen.lock.read import NewerFormatError, read_lock
 from lockgen.spec.interpreter import minor_of
+from lockgen.spec.load import load_spec
 from lockgen.spec.model import MAIN_GROUP, PythonEntry, Spec, TargetSpec
 from lockgen.spec.rules.load import shipped_rules
 
@@ -58,6 +60,40 @@ def lock_of(spec: Spec) -> Lock:
     if not spec.lock_path.exists():
         raise CheckError(f"{spec.path} has no lock yet", hint=f"run: {command_line('solve', spec.path)}")
     return read_lock(spec.lock_path)
+
+
+def earlier_locks(spec: Spec, *, replacing: bool = False) -> list[Lock]:
+    """What a solve starts from: the spec's lock, both sides of a merge conflict in it, or nothing.
+
+    A damaged lock is no obstacle to a solve that is `replacing` all of it.
+    """
+    if not spec.lock_path.exists():
+        return []
+    from lockgen.lock.merge import read_sides
+
+    try:
+        return read_sides(spec.lock_path)
+    except InputError as error:
+        if replacing and not isinstance(error, NewerFormatError):
+            return []
+        raise
+
+
+def require_fresh(path: Path) -> None:
+    """Raise a CheckError unless the spec at this path is satisfied by its lock."""
+    spec = load_spec(path)
+    solve = f"run `{command_line('solve', path)}`"
+    try:
+        lock = lock_of(spec)
+    except NewerFormatError:
+        raise
+    except InputError as error:
+        # Here a damaged lock is the finding, not bad input.
+        is_conflict = len(earlier_locks(spec, replacing=True)) > 1
+        mend = (f"{solve}, which keeps both sides' versions where they fit",) if is_conflict else ()
+        raise CheckError(replace(problem, hints=mend or problem.hints) for problem in error.problems) from error
+    if reasons := staleness(spec, lock):
+        raise CheckError([Problem(f"{spec.lock_path} no longer satisfies {path}", tuple(reasons), (solve,))])
 
 
 def staleness(spec: Spec, lock: Lock) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
+from lockgen.base import limits
 from lockgen.base.names import name_in
 from lockgen.prefix.inventory import Inventory
 from lockgen.prefix.result import Result
@@ -82,14 +83,18 @@ def read_failure(result: Result, inventory: Inventory, subject: str | None = Non
     suspects = [*named, *owners.installed(known), *callers, *owners.installed(subject), *raisers[:1]]
     return Failure(
         result,
-        _PATH.sub(
-            lambda path: path[0].rpartition("site-packages/")[2] if "site-packages/" in path[0] else "...", error
-        )[:200],
+        _portable(error),
         tuple(dict.fromkeys(suspects)),
         next(iter([*callers, *owners.installed(subject)]), None),
         missing,
         _additions(missing, known, callers, inventory) if missing and callers else (),
     )
+
+
+def _portable(error: str) -> str:
+    """Short, without this machine's paths, and within the nesting that a rule file may have."""
+    error = _PATH.sub(lambda path: path[0].partition("site-packages/")[2] or "...", error)
+    return "(".join(error[:200].split("(")[: limits.NESTING.most])
 
 
 def _modules_in(error: str) -> list[str]:

@@ -135,10 +135,10 @@ class MachineLab:
     log: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._solved: dict[frozenset[object], LockedTarget | None] = {}
+        self._solved: dict[frozenset[object], LockedTarget | None] = {frozenset(): self.start}
         self._releases: dict[Package, list[Dated]] = {}
         self._unknown: set[str] = set()
-        versions = self.solve(()) or {}
+        versions = versions_in(self.start)
         self._locked_versions = set(versions.items())
         names = [entry.name for entry in self.wanted.entries]
         self.named: Sequence[Package] = [package for package in versions if package.name in names]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import datetime
+import gc
 import hashlib
 import os
 import random
@@ -24,12 +25,14 @@ from packaging.specifiers import SpecifierSet
 from lockgen.base.files import write_atomically
 from lockgen.base.toml import Document, Origin
 from lockgen.host.probe import probe_host
-from lockgen.net.cache import cache_dir
+from lockgen.lock.model import LockedTarget
+from lockgen.net.cache import Bucket, cache_dir
 from lockgen.prove.lab import Checker, MachineLab
 from lockgen.prove.learnt import RuleTable, identifier, mend_of, rule_for, rules_text
 from lockgen.prove.search import QUICK, THOROUGH, Repair, Search, Trial
 from lockgen.prove.staircase import Failed, Span, Staircase
 from lockgen.solver.trials import Dated, Hold, TrialSolver, trial_solver
+from lockgen.spec.interpreter import minor_of
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import PythonEntry, Spec
 from lockgen.spec.rules.measured import FOLDER, coverage_of
@@ -58,6 +61,15 @@ def _releases_of(program: SmokeProgram, solver: TrialSolver) -> list[Dated]:
     return [published[version] for version in finals or program.versions.filter(published, prereleases=True)]
 
 
+def _python_for_jax(version: str, spec: Spec, solver: TrialSolver) -> str:
+    """Empty if that jax cannot be had here. Every package asks, so the answer is kept for the day."""
+    answers, key = Bucket("measure-v1"), f"jax {version} on {datetime.date.today()}"
+    if (minor := answers.get(key)) is None:
+        locked = solver.solve(spec, replace(spec.targets[0], python_entries=(_entry("jax", version),)), _PYTHONS)
+        answers.put(key, minor := minor_of(locked.python or "") if locked else "")
+    return str(minor)
+
+
 class PackageGrid:
     """One package's releases against jax's, under the rules that are known so far."""
 
@@ -69,16 +81,15 @@ class PackageGrid:
         self._step = f"smoke {self._name}" if program.code else self._name
         self._own = _releases_of(program, solver)
         self._every_jax = _releases_of(jax, solver)
-        wanted = spec.targets[0]
-        self._jax = [
-            release
-            for release in self._every_jax
-            if solver.solve(spec, replace(wanted, python_entries=(_entry("jax", release.version),)), _PYTHONS)
-        ]
+        self._jax_pythons = {
+            release.version: _python_for_jax(release.version, spec, solver) for release in self._every_jax
+        }
+        self._jax = [release for release in self._every_jax if self._jax_pythons[release.version]]
         self.releases, self.jaxes = len(self._own), 1 if program is jax else len(self._jax)
         # What other dependencies must do, by the package in need and its hold.
         self._rows: dict[tuple[str, Hold], RuleTable] = {}
         self._rules = spec.rules
+        self._solved: dict[tuple[int, int | None], LockedTarget | None] = {}
 
     def contemporary(self, release: int) -> int:
         day = self._own[release].time or 0
@@ -89,20 +100,45 @@ class PackageGrid:
         own = ((hold, row) for (name, hold), row in self._rows.items() if name == self._name)
         return {hold for hold, row in own if SpecifierSet(str(row["versions"])).contains(version, prereleases=True)}
 
+    def _spec_of(self, release: int, jax: int | None) -> Spec:
+        entries = (_entry(self._name, self._own[release].version), *map(_entry, self._needs))
+        # Only a bound, so that a package which imports jax without asking for it is found out.
+        bounds = () if jax is None or self._name == "jax" else (_entry("jax", self._jax[jax].version),)
+        wanted = replace(self._spec.targets[0], python_entries=entries)
+        return replace(self._spec, targets=(wanted,), constraints=bounds, rules=self._rules)
+
+    def _locked(self, release: int, jax: int | None) -> LockedTarget | None:
+        if (release, jax) not in self._solved:
+            spec, pythons = self._spec_of(release, jax), list(_PYTHONS)
+            if jax is not None:
+                free = self._locked(release, None)
+                own = free and free.provider(self._name)
+                if not (free and own and free.provider("jax") and spec.constraints):
+                    return free
+                version = self._jax[jax].version
+                if own.manager == "pip" and version not in SpecifierSet(own.dependencies.get("jax", "").lstrip("*")):
+                    return None
+                pythons = [*dict.fromkeys([minor_of(free.python or ""), self._jax_pythons[version]])]
+            self._solved[release, jax] = self._solver.solve(spec, spec.targets[0], pythons, seconds=_SECONDS_FOR_A_CELL)
+        return self._solved[release, jax]
+
+    def solves(self, release: int, jax: int | None) -> bool:
+        return self._locked(release, jax) is not None
+
     def cell(self, release: int, jax: int, *, thorough: bool = False) -> Trial:
         version, jax_version = self._own[release].version, self._jax[jax].version
-        entries = (_entry(self._name, version), *map(_entry, self._needs))
-        wanted = replace(self._spec.targets[0], python_entries=entries)
-        # Only a bound, so that a package which imports jax without asking for it is found out.
-        bounds = () if self._name == "jax" else (_entry("jax", jax_version),)
-        spec = replace(self._spec, targets=(wanted,), constraints=bounds, rules=self._rules)
-        locked = self._solver.solve(spec, wanted, _PYTHONS, seconds=_SECONDS_FOR_A_CELL)
+        spec, locked = self._spec_of(release, jax), self._locked(release, jax)
         if locked is None:
             return Trial((), {})
         deadline = time.monotonic() + _SECONDS_FOR_A_CELL
-        lab = MachineLab(self._solver, self._checker, spec, wanted, _PYTHONS, locked, [self._step], 300, deadline)
+        pythons = sorted(_PYTHONS, key=lambda minor: minor != minor_of(locked.python or ""))
+        lab = MachineLab(
+            self._solver, self._checker, spec, spec.targets[0], pythons, locked, [self._step], 300, deadline
+        )
         trial = lab.run(
-            (), f"{self._name} {version}" + (f" with jax {jax_version}" if bounds and locked.provider("jax") else "")
+            (),
+            f"{self._name} {version}"
+            + (f" with jax {jax_version}" if spec.constraints and locked.provider("jax") else ""),
         )
         search = Search(lab, effort=THOROUGH if thorough else QUICK, hunches=(hold for _, hold in self._rows))
         repairs = search.repairs(trial) if trial.failure else None
@@ -122,6 +158,7 @@ class PackageGrid:
             **row,
         }
         print(f"  learnt: {row['package']} {row['versions']} needs {repair.hold}", flush=True)
+        self._solved.clear()
         self._rules = (*self._spec.rules, *_rules_in(Path(self._name), rules_text(self._rows.values())))
 
     def text(self, stairs: Staircase) -> str:
@@ -147,20 +184,24 @@ class PackageGrid:
             yield self._row(
                 f">={self._own[first].version}{end}", failed, floor, constrain=f"jax>={self._jax[floor].version}"
             )
-        tried = sorted(stairs.found)
-        for is_broken, run in groupby(tried, key=lambda release: isinstance(stairs.found[release], Failed)):
-            first, *_ = releases = list(run)
-            if is_broken and isinstance(last := stairs.found[releases[-1]], Failed):
-                failed = last
-                versions = f">={self._own[first].version},<={self._own[releases[-1]].version}"
-                if (
-                    self.jaxes > 1
-                    and (self._own[failed.release].time or 0) < (self._jax[0].time or 0)
-                    and "jax" in failed.error.lower()
-                ):
-                    yield self._row(versions, failed, None, constrain=f"jax<{self._jax[0].version}")
-                else:
-                    print(f"  not mended: {self._name} {versions}: {failed.error}", flush=True)
+        for is_broken, run in groupby(sorted(stairs.found.items()), key=lambda pair: isinstance(pair[1], Failed)):
+            if is_broken:
+                yield self._broken_row([failed for _, failed in run if isinstance(failed, Failed)])
+
+    def _broken_row(self, run: Sequence[Failed]) -> RuleTable:
+        """For releases that pass with no jax that was tried."""
+        last = self._own[run[-1].release]
+        versions = f">={self._own[run[0].release].version},<={last.version}"
+        if (last.time or 0) < (self._jax[0].time or 0) and "jax" in run[-1].error.lower():
+            return self._row(versions, run[-1], None, constrain=f"jax<{self._jax[0].version}")
+        return {
+            "id": identifier("measured", self._name, "broken"),
+            "package": self._name,
+            "versions": versions,
+            "refuse": True,
+            "reason": f"{self._name} {last.version} fails its smoke program: {run[-1].error}",
+            "basis": "it failed with the dependencies of its own day too",
+        }
 
     def _row(self, versions: str, failed: Failed, passed: int | None, **action: str) -> RuleTable:
         who = f"{self._name} {self._own[failed.release].version}"
@@ -221,6 +262,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(1_000_000, 20, 20)  # Solves make millions of objects and little garbage.
     main()
     sys.stdout.flush()
     os._exit(0)  # py-rattler's threads sometimes crash the interpreter's shutdown.

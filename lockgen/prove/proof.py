@@ -129,6 +129,7 @@ class _Prover:
         text = self._learnt or existing_text(path)
         self._checker.progress(f"{failed[0].step} fails: {_failure(failed[0]).error}")
         (wanted,) = spec.select([locked.target.name])
+        self._solver.solve(spec, wanted, _pythons(locked), near=locked)  # So that it knows these packages' releases.
         names = [step.step for step in failed]
         lab = MachineLab(
             self._solver,

@@ -15,14 +15,14 @@ from itertools import count
 from typing import Protocol
 
 from lockgen.prove.evidence import Failure, likeliest_for
-from lockgen.solver.trials import PYTHON, Dated, Hold, Package
+from lockgen.solver.trials import Dated, Hold, Package
 
 Holds = tuple[Hold, ...]
 Versions = Mapping[Package, str]
 
 _DAY = 86_400
 # How far before the newest locked release to go back, where no package's own date helps.
-_DAYS_BACK = (90, 365, 730)
+_DAYS_BACK = (90, 365, 730, 1460, 2920)
 _MOST_ADDITIONS = 5
 
 # What each kind of change costs. The cheapest is tried first. One that follows another adds half of that one's cost.
@@ -122,9 +122,13 @@ class Search:
         for at, time in enumerate(self._times_to_visit(trial, failure)):
             yield _TIME_TRAVEL + 2 * at, partial(self._back_in_time, trial, time, native=False)
             yield _NATIVE_TIME_TRAVEL + 2 * at, partial(self._back_in_time, trial, time, native=True)
-        # Going back in time cannot move a package that has no dates.
-        undated = (package for package in trial.versions if package != PYTHON and not self._time(trial, package))
-        for package in dict.fromkeys([*self._lab.named, *undated]):
+        # Going back in time cannot move what has no dates. The rest are moved only for a fault in a package.
+        others = (
+            package
+            for package in trial.versions
+            if (failure.raiser and not package.native) or not self._time(trial, package)
+        )
+        for package in dict.fromkeys([*self._lab.named, *others]):
             if package not in suspects and self._place(trial, package):
                 yield _OTHERS_EDGE, partial(self._back_past_the_error, trial, failure, package)
 
@@ -176,7 +180,7 @@ class Search:
         newest = max(
             [newest, *filter(None, (self._time(trial, package) for package in trial.versions if not package.native))]
         )
-        old = self._older_than(trial, self._involved(trial, failure, None), newest - 30 * _DAY)
+        old = self._older_than(trial, self._involved(trial, failure, None), newest)
         # An old pin is the likeliest cause, and after it what the evidence names.
         pins = sorted(filter(None, (self._time(trial, package) for package in old if package in self._lab.named)))
         times = [*dict.fromkeys([*pins[:1], *filter(None, (self._time(trial, package) for package in old))])][:3]
@@ -247,12 +251,13 @@ class Search:
         return self._with(trial, [cap], f"{package.name} {releases[place].version}, {remark}")
 
     def _cap_at(self, trial: Trial, package: Package, time: float | None) -> Hold | None:
-        """The cap for its newest release of that time or, if none suits this Python, for its oldest that does."""
+        """The cap for its newest release of that time or, if none is ready-made, for its oldest that is."""
         releases, now = self._lab.releases(package), self._time(trial, package)
         if not (time and now) or now <= time:
             return None
         here = self._place(trial, package)
-        place = max((at for at, release in enumerate(releases[:here]) if (release.time or now) <= time), default=0)
+        ready = [at for at, release in enumerate(releases[: here + 1]) if not release.needs_compiler] or [here]
+        place = max((at for at in ready if (releases[at].time or now) <= time), default=ready[0])
         return Hold(package, releases[place + 1].version) if place < here else None
 
     def _place(self, trial: Trial, package: Package) -> int:

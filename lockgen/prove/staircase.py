@@ -7,6 +7,7 @@ between them, and the neighbours of a release say where to look for its own.
 from __future__ import annotations
 
 import random
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 from typing import NamedTuple, Protocol
@@ -24,6 +25,9 @@ class Grid(Protocol):
 
     def contemporary(self, release: int) -> int:
         """The jax that was current when the release came out."""
+
+    def solves(self, release: int, jax: int | None) -> bool:
+        """With None, with any jax. This costs far less than a cell."""
 
     def cell(self, release: int, jax: int, *, thorough: bool = False) -> Trial:
         """A failure that another dependency causes is mended first: with more effort if `thorough`."""
@@ -103,7 +107,7 @@ class Staircase:
             self.found[release] = start
             return
         top = max(span.cap for span in known) if newer else self._grid.jaxes - 1
-        cap, above = self._edge(release, start, range(start + 1, top + 1))
+        cap, above = self._edge(release, start, range(start + 1, top + 1), near=bool(older and older.cap == start))
         if older and newer and older.floor == newer.floor <= start:
             floor, below = older.floor, None
         else:
@@ -113,6 +117,8 @@ class Staircase:
 
     def _passing(self, release: int, likely: Sequence[int]) -> int | Failed | None:
         """A jax that it passes with: a likely one, or one of the nearest to its own day."""
+        if not self._grid.solves(release, None):
+            return None
         home, failed = self._grid.contemporary(release), None
         if found := [jax for jax in likely if self._grid.cell(release, jax).passed]:
             return found[0]
@@ -127,11 +133,22 @@ class Staircase:
                     failed = failed or Failed(release, jax, trial.failure.error)
         return failed
 
-    def _edge(self, release: int, good: int, outward: Sequence[int]) -> tuple[int, Failed | None]:
-        """The farthest jax that passes, and the failure next to it. The far end is tried first, as it often passes."""
+    def _edge(
+        self, release: int, good: int, outward: Sequence[int], *, near: bool = False
+    ) -> tuple[int, Failed | None]:
+        """The farthest jax that passes, and the failure next to it. `near` says that it is likely to be `good`."""
         left, failed = list(outward), None
+
+        def is_beyond_the_metadata(at: int) -> bool:
+            # Two in a row, since metadata may rule out a single release.
+            return not any(self._grid.solves(release, jax) for jax in left[at : at + 2])
+
+        if left and not self._grid.solves(release, left[-1]):
+            left = left[: bisect_left(range(len(left)), True, key=is_beyond_the_metadata)]
         while left:
-            at = len(left) // 2 if failed else len(left) - 1
+            # The far end often passes, so it goes first.
+            at = len(left) - 1 if not failed else 0 if near else len(left) // 2
+            near = near and not failed
             trial = self._grid.cell(release, left[at])
             if trial.passed:
                 good, left = left[at], left[at + 1 :]

@@ -15,34 +15,36 @@ from lockgen.spec.interpreter import minor_of
 
 def built_against(package: LockedPackage, locked: LockedTarget) -> dict[str, LockedPackage]:
     """By the name that the recipe uses, the locked packages that go into the build."""
-    distributions = [name for each in locked.packages for name in each.distributions]
+    distributions = [name for package in locked.packages for name in package.distributions]
     found = {
         name: locked.conda_package(name) or locked.provider(distribution_meant(name, distributions) or "")
         for name in PinnedRecipe.of(package).against
     }
-    return {name: each for name, each in found.items() if each}
+    return {name: package for name, package in found.items() if package}
 
 
 def needed_by(package: LockedPackage, locked: LockedTarget) -> list[LockedPackage]:
     """All that the package needs at run time, directly or not."""
     edges: dict[int, list[LockedPackage]] = {}
-    for each in dependencies(locked):
-        if not each.optional:
-            edges.setdefault(id(each.holder), []).append(each.package)
+    for edge in dependencies(locked):
+        if not edge.optional:
+            edges.setdefault(id(edge.holder), []).append(edge.package)
     found: dict[int, LockedPackage] = {}
     waiting = [package, *filter(None, [locked.conda_package("python")])]
     while waiting:
         if id(current := waiting.pop()) not in found:
             found[id(current)] = current
             waiting += [*edges.get(id(current), ()), *filter(None, map(locked.provider, names_in(current.requires)))]
-    return [each for each in locked.packages if id(each) in found and each is not package]
+    return [other for other in locked.packages if id(other) in found and other is not package]
 
 
 def beside_host(package: LockedPackage, locked: LockedTarget) -> list[LockedPackage]:
     """The wheels that the build is made against, with the Python packages that those import."""
-    wheels = [each for each in built_against(package, locked).values() if each.manager == "pip"]
+    wheels = [needed for needed in built_against(package, locked).values() if needed.manager == "pip"]
     needed = [other for wheel in wheels for other in (wheel, *needed_by(wheel, locked))]
-    return [each for each in locked.packages if each in needed and each.distributions and each.name != "pip"]
+    return [
+        package for package in locked.packages if package in needed and package.distributions and package.name != "pip"
+    ]
 
 
 # Raise it when a change to lockgen makes earlier builds wrong.
@@ -62,9 +64,9 @@ def _keyed_target(locked: LockedTarget) -> LockedTarget:
         url = address(locked.target.platform, package.name, package.version, build)
         return replace(package, url=url, sha256=key, md5=key[:32])
 
-    if not any(each.recipe for each in locked.packages):
+    if not any(package.recipe for package in locked.packages):
         return locked
-    return replace(locked, packages=tuple(keyed(each) if each.recipe else each for each in locked.packages))
+    return replace(locked, packages=tuple(keyed(package) if package.recipe else package for package in locked.packages))
 
 
 def _key(package: LockedPackage, locked: LockedTarget, around: frozenset[str]) -> str:
@@ -75,6 +77,6 @@ def _key(package: LockedPackage, locked: LockedTarget, around: frozenset[str]) -
     inputs = [
         [_FORMAT, package.name, package.version, target.platform, target.glibc, target.macos],
         [pinned.digest, pinned.sdist_sha256, dict(pinned.pins), pinned.cuda, sorted(package.requires)],
-        [_key(each, locked, around | {package.name}) for each in built_against(package, locked).values()],
+        [_key(other, locked, around | {package.name}) for other in built_against(package, locked).values()],
     ]
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

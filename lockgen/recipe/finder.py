@@ -90,10 +90,10 @@ class RecipeFinder:
                 f"{recipe.path}: package.version is {rendered.version} when {version} is to be built",
                 hint="write `version: ${{ version }}`, or narrow extra.lockgen.versions",
             )
-        own = [each.name for each in self._recipes if each.origin != SHIPPED and each.name != name]
+        own = [recipe.name for recipe in self._recipes if recipe.origin != SHIPPED and recipe.name != name]
         needs = needs_of(rendered, metadata.values(), target, own)
         main = metadata[name]
-        added = [each for each in needs.python if each not in names_in(main.requires)]
+        added = [requirement for requirement in needs.python if requirement not in names_in(main.requires)]
         metadata[name] = replace(main, requires=(*main.requires, *added), build_requires=(), native=False)
         pinned = self._pinned(name, recipe, rendered, needs.against)
         if sdist:

@@ -38,13 +38,15 @@ def generate(name: str, version: str, survey: SdistScan) -> dict[str, str]:
     native = survey.metadata.native
     languages = {"c", *survey.languages} if native else set()
     tools = list(map(parse_requirement, survey.metadata.build_requires))
-    named = {canonicalize_name(each.name) for each in tools}
+    named = {canonicalize_name(requirement.name) for requirement in tools}
     if "cython" in languages and "cython" not in named:
         tools.append(Requirement("cython"))
-    programs = named.intersection(hints().tools["programs"]).union(*(hints().programs.get(each, ()) for each in named))
-    libraries = [hints().headers[each] for each in survey.headers if native and each in hints().headers]
+    programs = named.intersection(hints().tools["programs"]).union(*(hints().programs.get(tool, ()) for tool in named))
+    libraries = [hints().headers[header] for header in survey.headers if native and header in hints().headers]
     libraries += hints().projects.get(name, ())
-    compilers = [f"${{{{ compiler('{each}') }}}}" for each in ("c", "cxx", "fortran", "rust") if each in languages]
+    compilers = [
+        f"${{{{ compiler('{language}') }}}}" for language in ("c", "cxx", "fortran", "rust") if language in languages
+    ]
     module = name.replace("-", "_")
     check = f"python {_TEST_FILE} {name}{' --compiled' if native else ''}"
     recipe = {
@@ -96,7 +98,9 @@ def _conditional(spec: str, marker: Marker | None) -> list[Item]:
     by_minors: dict[tuple[int, ...], list[str]] = {}
     for platform in _PLATFORMS:
         environments = {minor: marker_environment(Target.default(platform), f"3.{minor}.0") for minor in _MINORS}
-        if minors := tuple(minor for minor, each in environments.items() if marker.evaluate({**each, "extra": ""})):
+        if minors := tuple(
+            minor for minor, markers in environments.items() if marker.evaluate({**markers, "extra": ""})
+        ):
             by_minors.setdefault(minors, []).append(platform)
     items: list[Item] = []
     for minors, platforms in by_minors.items():

@@ -45,13 +45,13 @@ def write_recipe(text: str, spec: Spec, parent: Path | None, *, offline: bool) -
     with contextlib.closing(Http(offline=offline)) as http:
         indexes = Indexes(spec, http)
         published = Published(spec, http, indexes, IndexFiles(http))
-        releases = {each.version: each for each in indexes.releases(name)}
+        releases = {release.version: release for release in indexes.releases(name)}
         allowed = (releases[version] for version in requirement.specifier.filter(releases))
         found = [(release, sdist) for release in allowed if (sdist := published.sdist(release))]
         if not found:
             cause = "has no sdist" if releases else "is on no index"
             raise NoSolutionError(f"{text} {cause}", hint="check the name, or write a recipe with a git source")
-        release, sdist = min(found, key=lambda each: each[1].yanked is not None)
+        release, sdist = min(found, key=lambda pair: pair[1].yanked is not None)
         survey = published.survey(sdist, release, *_SAMPLE)
     metadata = survey.metadata
     if not metadata.name or requirements_defect([*metadata.requires, *metadata.build_requires]):

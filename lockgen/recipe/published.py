@@ -28,7 +28,9 @@ class Published:
         self._surveys = Bucket("surveys-v2")
 
     def release(self, name: str, version: Version) -> Release:
-        return next((each for each in self._indexes.releases(name) if each.version == version), Release.of(version))
+        return next(
+            (release for release in self._indexes.releases(name) if release.version == version), Release.of(version)
+        )
 
     def sdist(self, release: Release) -> IndexFile | None:
         return min(

@@ -59,7 +59,7 @@ def render(text: str, setting: Setting, shown: str, build_platform: str | None =
 
     document = setting.document(text)
     # The library drops `skip` from what it renders.
-    conditions = [each if "{{" in each else f"${{{{ {each} }}}}" for each in document.scalars("build.skip")]
+    conditions = [scalar if "{{" in scalar else f"${{{{ {scalar} }}}}" for scalar in document.scalars("build.skip")]
     document.put("build.skip", [])
     document.put("extra", {"skip": conditions})
     platform = setting.target.platform
@@ -80,7 +80,7 @@ def render(text: str, setting: Setting, shown: str, build_platform: str | None =
     return Rendered(
         name=recipe["package"]["name"],
         version=recipe["package"]["version"],
-        skipped=any(str(each).lower() == "true" for each in recipe.get("extra", {}).get("skip", ())),
+        skipped=any(str(flag).lower() == "true" for flag in recipe.get("extra", {}).get("skip", ())),
         sources=tuple(recipe.get("source", ())),
         build=tuple(map(str, requirements.get("build", ()))),
         host=tuple(map(str, requirements.get("host", ()))),

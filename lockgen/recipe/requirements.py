@@ -50,16 +50,16 @@ def _conda_names(distribution: str) -> tuple[str, ...]:
 def distribution_meant(spec: str, distributions: Iterable[str]) -> str | None:
     """Which of these distributions a match spec names, if any."""
     name = canonicalize_name(name_in(spec))
-    return next((each for each in distributions if name in _conda_names(each)), None)
+    return next((distribution for distribution in distributions if name in _conda_names(distribution)), None)
 
 
 def conda_spec(requirement: Requirement) -> str:
     bounds = []
-    for each in sorted(requirement.specifier, key=str):
+    for clause in sorted(requirement.specifier, key=str):
         # `===` may be followed by any text.
-        if re.fullmatch(r"[\w.!+*]+", each.version):
-            operator = "" if each.operator == "==" and each.version.endswith("*") else each.operator[:2]
-            bounds.append(operator + each.version)
+        if re.fullmatch(r"[\w.!+*]+", clause.version):
+            operator = "" if clause.operator == "==" and clause.version.endswith("*") else clause.operator[:2]
+            bounds.append(operator + clause.version)
     return f"{conda_name(requirement.name)} {','.join(bounds)}".strip()
 
 
@@ -78,8 +78,11 @@ def names_in(requirements: Iterable[str]) -> list[str]:
 
 def needs_of(rendered: Rendered, metadata: Collection[Metadata], target: Target, own: Collection[str]) -> Needs:
     """`own` are the distributions that the project has recipes for, which no channel need have."""
-    required = [*names_in(text for each in metadata for text in each.requires if "extra" not in _marker(text)), *own]
-    build_requires = [text for each in metadata for text in each.build_requires]
+    required = [
+        *names_in(text for fields in metadata for text in fields.requires if "extra" not in _marker(text)),
+        *own,
+    ]
+    build_requires = [text for fields in metadata for text in fields.build_requires]
     conda = [name for spec in rendered.build for name in runtimes_of(spec, target)]
     against, python = ["python", *conda], []
     for spec in rendered.host:
@@ -91,7 +94,7 @@ def needs_of(rendered: Rendered, metadata: Collection[Metadata], target: Target,
             python.append(f"{distribution}{_pep_440(spec)}")
         else:
             conda.append(spec)
-    for spec in (each for each in rendered.run if isinstance(each, str)):
+    for spec in (requirement for requirement in rendered.run if isinstance(requirement, str)):
         if distribution := distribution_meant(spec, [*required, "numpy"]):
             python.append(f"{distribution}{_pep_440(spec)}")
         else:

@@ -45,7 +45,9 @@ class SdistScan:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> SdistScan:
-        fields: dict[str, Any] = {key: tuple(each) if isinstance(each, list) else each for key, each in data.items()}
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
+        }
         return cls(**{**fields, "metadata": Metadata.from_json(data["metadata"])})
 
 
@@ -76,12 +78,12 @@ def survey_sdist(file: IO[bytes], file_name: str) -> SdistScan:
     return SdistScan(
         metadata,
         languages=tuple(sorted(languages)),
-        headers=tuple(sorted(each for each in map(bytes.decode, included) if each.rpartition("/")[2] not in own)),
-        packages=tuple(sorted({each.name for each in folders if each.parent not in folders})),
-        summary=fields.get("summary", [""])[0],
-        licence=[*fields.get("license-expression", ()), *fields.get("license", ()), ""][0],
+        headers=tuple(sorted(header for header in map(bytes.decode, included) if header.rpartition("/")[2] not in own)),
+        packages=tuple(sorted({folder.name for folder in folders if folder.parent not in folders})),
+        summary=" ".join(fields.get("summary", "").split()),
+        licence=" ".join((fields.get("license_expression") or fields.get("license", "")).split()),
         licence_files=tuple(
-            sorted(str(each) for each in paths if re.fullmatch(r"(?i)(licen[cs]e|copying)[a-z0-9_.-]*", str(each)))
+            sorted(str(path) for path in paths if re.fullmatch(r"(?i)(licen[cs]e|copying)[a-z0-9_.-]*", str(path)))
         ),
     )
 

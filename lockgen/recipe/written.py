@@ -61,7 +61,9 @@ class WrittenRecipe:
     def cuda_major(self, target: Target) -> str | None:
         """The newest CUDA that the recipe builds for and the target's driver runs."""
         driver = numbers(target.cuda)[0] if target.cuda else 0
-        return max((each for each in self.cuda.get(target.platform, ()) if int(each) <= driver), key=int, default=None)
+        return max(
+            (major for major in self.cuda.get(target.platform, ()) if int(major) <= driver), key=int, default=None
+        )
 
     def provides(self, target: Target) -> tuple[str, ...]:
         major = self.cuda_major(target)
@@ -92,7 +94,7 @@ def written_recipes(spec: Spec) -> list[WrittenRecipe]:
 
 
 def recipe_for(recipes: list[WrittenRecipe], name: str, version: str) -> WrittenRecipe | None:
-    return next((each for each in recipes if each.name == name and each.covers(version)), None)
+    return next((recipe for recipe in recipes if recipe.name == name and recipe.covers(version)), None)
 
 
 def _recipe_files(folder: Path) -> list[Path]:
@@ -141,8 +143,8 @@ def _by_major(table: _Table) -> dict[str, tuple[str, ...]]:
 
 def _versions(own: _Table, context: _Table, package: _Table) -> SpecifierSet:
     """A recipe that states no range but names a version is for that version alone."""
-    literal = (str(each.raw.get("version", "{{")) for each in (context, package))
-    text = own.text("versions", ".*", next((f"=={each}" for each in literal if "{{" not in each), "*"))
+    literal = (str(table.raw.get("version", "{{")) for table in (context, package))
+    text = own.text("versions", ".*", next((f"=={version}" for version in literal if "{{" not in version), "*"))
     try:
         return SpecifierSet("" if text == "*" else text)
     except InvalidSpecifier:

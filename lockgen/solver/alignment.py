@@ -66,9 +66,11 @@ class Named:
             (project.ranking.candidates[rank] for rank in ranks_in(state.root_mask(project))) if project else ()
         )
         return {
-            each.version.public
-            for each in candidates
-            if project and each.version and not (each.is_prerelease or each.is_yanked or project.terms(each).refusal)
+            candidate.version.public
+            for candidate in candidates
+            if project
+            and candidate.version
+            and not (candidate.is_prerelease or candidate.is_yanked or project.terms(candidate).refusal)
         }
 
 
@@ -87,7 +89,7 @@ def spread(named: Named, states: Mapping[str, Solution | LockedTarget]) -> dict[
         version = named.version_in(state)
         if version and (named.conda or parse_version(version)):
             # 1.0 and 1.0.0 are one version.
-            same = next((each for each in by_version if named.sort_key(each) == named.sort_key(version)), version)
+            same = next((seen for seen in by_version if named.sort_key(seen) == named.sort_key(version)), version)
             by_version.setdefault(same, []).append(target)
     return {version: by_version[version] for version in sorted(by_version, key=named.sort_key)}
 
@@ -97,7 +99,7 @@ class Alignment:
         """`kept` are the targets that this run does not solve; they cannot move."""
         self.solutions = dict(solutions)
         self._named = named_packages(spec)
-        self._kept = {each.target.name: each for each in kept}
+        self._kept = {locked.target.name: locked for locked in kept}
         self._unburdened: dict[str, Solution | None] = {}
 
     async def run(self) -> dict[str, Solution]:
@@ -114,29 +116,31 @@ class Alignment:
         versions = spread(named, {**self._kept, **self.solutions})
         if len(versions) < 2:
             return
-        if all(named.is_pinned_in(each) for each in self.solutions.values() if named.version_in(each)):
+        if all(named.is_pinned_in(solution) for solution in self.solutions.values() if named.version_in(solution)):
             return
         for version, targets in list(versions.items())[:-1]:
-            versions[version] = [each for each in targets if not await self._has_own_cap(each, named)]
+            versions[version] = [target for target in targets if not await self._has_own_cap(target, named)]
         versions = {version: targets for version, targets in versions.items() if targets}
         if len(versions) < 2:
             return
         current = {target: version for version, targets in versions.items() for target in targets}
-        movable = [each for each in current if each in self.solutions and not named.is_pinned_in(self.solutions[each])]
-        fixed = {current[each]: each for each in current if each not in movable}
+        movable = [
+            target for target in current if target in self.solutions and not named.is_pinned_in(self.solutions[target])
+        ]
+        fixed = {current[target]: target for target in current if target not in movable}
         if len(fixed) > 1:
             return
         lowest = next(iter(versions))
         if fixed:
             tries = list(fixed)
         else:
-            common = set.intersection(*(named.offered_in(self.solutions[each]) for each in movable))
-            older = [each for each in common if named.sort_key(each) < named.sort_key(lowest)]
+            common = set.intersection(*(named.offered_in(self.solutions[target]) for target in movable))
+            older = [candidate for candidate in common if named.sort_key(candidate) < named.sort_key(lowest)]
             tries = [lowest, *sorted(older, key=named.sort_key, reverse=True)]
         for version in tries[:_VERSIONS_TO_TRY]:
             why = f"it is aligned with {fixed.get(version) or versions[lowest][0]}"
-            targets = [each for each in movable if current[each] != version]
-            results = await asyncio.gather(*(self._hold(each, named.held_at(version, why)) for each in targets))
+            targets = [target for target in movable if current[target] != version]
+            results = await asyncio.gather(*(self._hold(target, named.held_at(version, why)) for target in targets))
             if all(results):
                 self.solutions.update(
                     (target, result) for target, result in zip(targets, results, strict=True) if result
@@ -146,7 +150,9 @@ class Alignment:
     async def _hold(self, target: str, need: Need | CondaNeed) -> Solution | None:
         before = self.solutions[target]
         after = await _try(before, replace(before.request, imposed=(*before.request.imposed, need)))
-        moves_a_pin = after and any(each.is_pinned_in(before) and not each.is_pinned_in(after) for each in self._named)
+        moves_a_pin = after and any(
+            named.is_pinned_in(before) and not named.is_pinned_in(after) for named in self._named
+        )
         compiles_more = after and not set(after.built) <= set(before.built)
         return None if moves_a_pin or compiles_more else after
 
@@ -158,8 +164,8 @@ class Alignment:
             plain = replace(
                 wanted,
                 target=replace(wanted.target, metal=False, cuda=wanted.target.cuda and _ANY_DRIVER),
-                python_entries=tuple(each for each in wanted.python_entries if not each.per_target),
-                conda_entries=tuple(each for each in wanted.conda_entries if not each.per_target),
+                python_entries=tuple(entry for entry in wanted.python_entries if not entry.per_target),
+                conda_entries=tuple(entry for entry in wanted.conda_entries if not entry.per_target),
             )
             changed = replace(some.request, wanted=plain, imposed=(), pins=Pins())
             self._unburdened[target] = None if plain == wanted else await _try(some, changed)
@@ -171,5 +177,5 @@ class Alignment:
 
 
 async def _try(solution: Solution, request: Request) -> Solution | None:
-    result = await solve_target(solution.state.sources, replace(request, thorough=False))
+    result = await solve_target(solution.state.provider, replace(request, thorough=False))
     return result if isinstance(result, Solution) else None

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
+from lockgen.base.settings import out_of_time, solve_seconds
 from lockgen.base.wording import did_you_mean
 from lockgen.lock.model import Lock, LockedTarget
-from lockgen.solver.engine.deadline import out_of_time, solve_seconds
 from lockgen.solver.provider import Sources
 from lockgen.spec.model import Spec, TargetSpec
 
@@ -59,17 +59,19 @@ def solve_spec(
 
 def _kept(spec: Spec, chosen: Sequence[TargetSpec], locks: list[Lock]) -> list[LockedTarget]:
     """The entries of the targets that this run leaves alone."""
-    others = [each.target.name for each in spec.targets if each not in chosen]
+    others = [wanted.target.name for wanted in spec.targets if wanted not in chosen]
     if others and len(locks) > 1:
         raise InputError(
             f"{spec.lock_path} has a merge conflict, and mending it takes every target", hint="omit --target"
         )
-    return [each for lock in locks if lock.by_lockgen for each in lock.targets if each.target.name in others]
+    return [locked for lock in locks if lock.by_lockgen for locked in lock.targets if locked.target.name in others]
 
 
 def _check_upgrade_names(spec: Spec, locks: list[Lock], names: Collection[str]) -> None:
-    packages = [package for lock in locks for each in lock.targets for package in each.packages]
-    known = {name for package in packages for name in (*package.names, *(each.name for each in package.build_requires))}
+    packages = [package for lock in locks for locked in lock.targets for package in locked.packages]
+    known = {
+        name for package in packages for name in (*package.names, *(wheel.name for wheel in package.build_requires))
+    }
     for wanted in spec.targets:
         known.update(entry.name for entry in wanted.python_entries)
         known.update(canonicalize_name(entry.name) for entry in wanted.conda_entries)

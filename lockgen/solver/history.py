@@ -23,7 +23,7 @@ class History:
         found = []
         for lock in self._locks:
             # A renamed target keeps its pins, and a new one starts from its platform's.
-            alike = (each for each in lock.targets if each.target.platform == target.platform)
+            alike = (locked for locked in lock.targets if locked.target.platform == target.platform)
             if locked := lock.target(target.name) or next(alike, None):
                 found += lock.packages_of(locked)
         return sorted(found, key=_age) if len(self._locks) > 1 else found
@@ -46,9 +46,9 @@ class History:
                 return package.name in solution.conda and solution.conda[package.name].version == package.version
             return str(solution.version_of(package.name)) == package.version
 
-        failed = [each for each in (*pins.conda.values(), *pins.distributions.values()) if not has_held(each)]
+        failed = [package for package in (*pins.conda.values(), *pins.distributions.values()) if not has_held(package)]
         packages = self._packages(solution.request.target)
-        others = Pins.of([*failed, *(each for each in packages if each not in failed)], self._released)
+        others = Pins.of([*failed, *(package for package in packages if package not in failed)], self._released)
         return None if others == pins else others
 
 

@@ -38,8 +38,8 @@ async def locked_target(solution: Solution) -> LockedTarget:
     conda = [solution.conda[name] for name in sorted(solution.conda)]
     groups = groups_of(solution)
     await _fetch_missing_hashes(solution)
-    files = [await _conda_package(solution, each) for each in conda]
-    files += [await _pip_package(solution, each) for each in names]
+    files = [await _conda_package(solution, package) for package in conda]
+    files += [await _pip_package(solution, name) for name in names]
     files += [_recipe_package(solution, name) for name in solution.built]
     keys: list[CondaPackage | str] = [*conda, *names, *solution.built]
     packages = [
@@ -55,23 +55,29 @@ async def locked_target(solution: Solution) -> LockedTarget:
         inputs=inputs_of(request.spec, request.wanted),
         rule_bounds=_rule_bounds(solution, [None]),
     )
-    from_rules = {name: value for each in findings(solution.state.reader.book, locked) for name, value in each.rule.env}
+    from_rules = {
+        name: value for finding in findings(solution.state.reader.book, locked) for name, value in finding.rule.env
+    }
     return replace(locked, env=dict(sorted({**from_rules, **request.wanted.env}.items())))
 
 
 async def _fetch_missing_hashes(solution: Solution) -> None:
     """All at once, since each takes a download."""
-    sources = solution.state.sources
-    files = (each.file for each in solution.chosen.values() if each.kind in ("wheel", "sdist"))
+    sources = solution.state.provider
+    files = (candidate.file for candidate in solution.chosen.values() if candidate.kind in ("wheel", "sdist"))
     await asyncio.gather(
-        *(sources.conda_hashes(each) for each in solution.conda.values() if not (each.sha256 and each.record.md5)),
+        *(
+            sources.conda_hashes(package)
+            for package in solution.conda.values()
+            if not (package.sha256 and package.record.md5)
+        ),
         *(sources.sha256(file) for file in files if file and not file.sha256),
     )
 
 
 async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPackage:
-    md5, sha256 = await solution.state.sources.conda_hashes(package)
-    provides = solution.state.providers.read.get(package, {})
+    md5, sha256 = await solution.state.provider.conda_hashes(package)
+    provides = solution.state.provisions.read.get(package, {})
     own = [name for name in provides if name in solution.chosen and solution.chosen[name].conda_name == package.name]
     present = ChainMap[str, Any](solution.conda, solution.request.target.virtual_packages())
     # A conditional dependency is in force if the solver brought its package in.
@@ -94,13 +100,15 @@ async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPac
 
 def _recipe_package(solution: Solution, name: str) -> LockedPackage:
     offer = solution.state.projects[name].buildable.offers[solution.chosen[name]]
-    needs = (need for each in offer.metadata for need in _active(solution, each, ""))
+    needs = (need for provided in offer.metadata for need in _active(solution, provided, ""))
     return replace(
         offer.package,
         dependencies=merged_conda_bounds(["python", *offer.conda_depends]),
         requires=tuple(sorted({need.requirement for need in needs if need.name not in offer.metadata})),
-        extras={key: added for each in offer.metadata for key, added in _extras(solution, each).items()},
-        rule_bounds=_rule_bounds(solution, [node for each in offer.metadata for node in solution.nodes_of[each]]),
+        extras={key: added for provided in offer.metadata for key, added in _extras(solution, provided).items()},
+        rule_bounds=_rule_bounds(
+            solution, [node for provided in offer.metadata for node in solution.nodes_of[provided]]
+        ),
     )
 
 
@@ -128,7 +136,7 @@ def merged_conda_bounds(specs: Iterable[str]) -> dict[str, str]:
             builds[name] = min(builds.get(name, spec.build), spec.build, key=lambda build: build.count("*"))
     merged = {}
     for name, bounds in sorted(versions.items()):
-        version = ",".join(f"({each})" if "|" in each and len(bounds) > 1 else each for each in bounds)
+        version = ",".join(f"({bound})" if "|" in bound and len(bounds) > 1 else bound for bound in bounds)
         merged[name] = f"{version or '*'} {builds[name]}" if name in builds else version
     return merged
 
@@ -141,23 +149,25 @@ async def _pip_package(solution: Solution, name: str) -> LockedPackage:
     own = _active(solution, name, "")
     extras = _extras(solution, name)
     bounds: dict[str, SpecifierSet] = {}
-    for each in [*own, *(need for extra in solution.extras.get(name, ()) for need in _active(solution, name, extra))]:
-        if each.name != name:
-            bounds[each.name] = bounds.get(each.name, SpecifierSet()) & each.specifier
+    for need in [*own, *(need for extra in solution.extras.get(name, ()) for need in _active(solution, name, extra))]:
+        if need.name != name:
+            bounds[need.name] = bounds.get(need.name, SpecifierSet()) & need.specifier
     return LockedPackage(
         name,
         str(candidate.version),
         "pip",
         candidate.file.url if candidate.file.url.startswith("git+") else portable(candidate.file.url, folder),
-        None if candidate.kind == "tree" else await solution.state.sources.sha256(candidate.file),
+        None if candidate.kind == "tree" else await solution.state.provider.sha256(candidate.file),
         editable=any(
-            each.direct.editable for each in solution.request.wanted.python_entries if each.name == name and each.direct
+            entry.direct.editable
+            for entry in solution.request.wanted.python_entries
+            if entry.name == name and entry.direct
         ),
         declared=direct.declared if (direct := solution.state.projects[name].direct) else None,
         dependencies={other: str(bound) or "*" for other, bound in sorted(bounds.items())},
         extras=extras,
         needs_extras=tuple(
-            sorted({replace(each, specifier=SpecifierSet()).requirement for each in own if each.extras})
+            sorted({replace(need, specifier=SpecifierSet()).requirement for need in own if need.extras})
         ),
         requires_python=str(python_bound(metadata.requires_python)) or None,
         build_requires=tuple(
@@ -180,17 +190,17 @@ def _active(solution: Solution, name: str, extra: str) -> list[Need]:
     spec = solution.request.spec
     overrides = {entry.name: entry.specifier for entry in spec.overrides}
     return [
-        Need(other, overrides.get(other, each.specifier), frozenset(map(canonicalize_name, each.extras)))
-        for each in requirements
-        if holds(each, extra) and not (extra and holds(each, ""))
-        if (other := canonicalize_name(each.name)) not in spec.exclude
+        Need(other, overrides.get(other, requirement.specifier), frozenset(map(canonicalize_name, requirement.extras)))
+        for requirement in requirements
+        if holds(requirement, extra) and not (extra and holds(requirement, ""))
+        if (other := canonicalize_name(requirement.name)) not in spec.exclude
         if not any(rule.drops(other) for rule in rules)
     ]
 
 
 def _extras(solution: Solution, name: str) -> dict[str, tuple[str, ...]]:
     return {
-        f"{name}[{extra}]": tuple(sorted({each.requirement for each in _active(solution, name, extra)}))
+        f"{name}[{extra}]": tuple(sorted({need.requirement for need in _active(solution, name, extra)}))
         for extra in solution.extras.get(name, ())
     }
 

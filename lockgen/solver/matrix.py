@@ -14,8 +14,8 @@ from packaging.version import Version
 
 from lockgen.base.errors import InputError, NoSolutionError
 from lockgen.base.wording import did_you_mean
-from lockgen.solver.engine.file_choice import index_candidate
-from lockgen.solver.engine.provisions import provided_version
+from lockgen.solver.engine.candidates import index_candidate
+from lockgen.solver.engine.pool import provided_version
 from lockgen.solver.engine.pythons import Pythons, is_too_new, minors_of, python_builds
 from lockgen.solver.provider import Sources
 from lockgen.sources.conda.names import likely_names, possible_names
@@ -65,10 +65,10 @@ async def _matrix(
     most: int | None,
 ) -> Matrix:
     name = canonicalize_name(requirement.name)
-    listed = {each.version: each for each in await sources.releases(name)}
-    builds = await asyncio.gather(*(_builds(sources, spec, each, name) for each in targets))
+    listed = {release.version: release for release in await sources.releases(name)}
+    builds = await asyncio.gather(*(_builds(sources, spec, target, name) for target in targets))
     versions = sorted(
-        requirement.specifier.filter({*listed, *(version for each in builds for version in each)}), reverse=True
+        requirement.specifier.filter({*listed, *(version for build in builds for version in build)}), reverse=True
     )
     if not versions:
         names = (await sources.catalogue(targets[0].platform)).owner.keys() - {name}
@@ -79,8 +79,8 @@ async def _matrix(
     for target, conda in zip(targets, builds, strict=True):
         interpreters = await python_builds(sources, spec, target)
         minors = sorted(minors_of(interpreters, SpecifierSet()), key=numbers)
-        for minor in (each for each in minors if not pythons or each in pythons):
-            python = Pythons(target, minor, [each for each in interpreters if minor_of(each.version) == minor])
+        for minor in (minor for minor in minors if not pythons or minor in pythons):
+            python = Pythons(target, minor, [package for package in interpreters if minor_of(package.version) == minor])
             for version in versions[:most]:
                 forms = _forms(spec, python, listed.get(version), conda.get(version, []))
                 cells[str(version)].setdefault(target.name, {})[minor] = forms
@@ -99,9 +99,11 @@ async def _builds(sources: Sources, spec: Spec, target: Target, name: str) -> di
     """The conda builds of the distribution. One build of each name and flavour is read to confirm it."""
     catalogue = await sources.catalogue(target.platform)
     names = frozenset(
-        each for guess in (*likely_names(name), *possible_names(name)) for each in catalogue.spelt_like(guess)
+        spelling for guess in (*likely_names(name), *possible_names(name)) for spelling in catalogue.spelt_like(guess)
     )
-    packages = [each for builds in (await sources.conda_packages(target.platform, names)).values() for each in builds]
+    packages = [
+        package for builds in (await sources.conda_packages(target.platform, names)).values() for package in builds
+    ]
     flavours: dict[tuple[str, bool], list[CondaPackage]] = {}
     for package in packages:
         if package.channel == catalogue.owner[package.name] and not is_too_new(package, spec.exclude_newer):
@@ -110,7 +112,7 @@ async def _builds(sources: Sources, spec: Spec, target: Target, name: str) -> di
     conda_only = not await sources.releases(name)
     found: dict[Version, list[CondaPackage]] = {}
     for (conda_name, needs_cuda), group in flavours.items():
-        sample = max(group, key=lambda each: (each.record.version, each.url))
+        sample = max(group, key=lambda package: (package.record.version, package.url))
         provided = await sources.distributions(sample) if sample.uses_python else {}
         if (name in provided or (conda_only and canonicalize_name(conda_name) == name)) and (
             target.cuda or not needs_cuda

@@ -48,30 +48,34 @@ class Resolver:
         self._kept = kept
         self._doubting = doubting
         self._history = history
-        self._pins = {each.target.name: history.pins(each.target) for each in targets}
+        self._pins = {wanted.target.name: history.pins(wanted.target) for wanted in targets}
 
     async def run(self) -> Resolution:
         minors = await self._minors()
         attempts: list[tuple[str, list[Solution | Conflict | NoPython]]] = []
         compiling: dict[str, Solution] | None = None
         for minor in minors:
-            self._stage(f"solving {listed(each.target.name for each in self._targets)} for Python {minor}")
+            self._stage(f"solving {listed(wanted.target.name for wanted in self._targets)} for Python {minor}")
             results = await self._solve(self._spec, self._targets, minor, thorough=True)
-            solutions = {each.request.target.name: each for each in results if isinstance(each, Solution)}
+            solutions = {
+                solution.request.target.name: solution for solution in results if isinstance(solution, Solution)
+            }
             if len(solutions) == len(results):
                 # An older Python with binaries beats a newer one that needs compiling, unless that one is locked.
-                if minor in self._pinned_minors() or not any(each.fallbacks for each in solutions.values()):
+                if minor in self._pinned_minors() or not any(solution.fallbacks for solution in solutions.values()):
                     return await self._finish(solutions, minors)
                 compiling = compiling or solutions
             attempts.append((minor, results))
         if compiling:
             return await self._finish(compiling, minors)
         # Of several Pythons, the one on which the most targets solve has the most useful story.
-        minor, results = max(attempts, key=lambda attempt: sum(isinstance(each, Solution) for each in attempt[1]))
-        raise NoSolutionError(await self._problems(minor, results, [each for each in minors if each != minor]))
+        minor, results = max(
+            attempts, key=lambda attempt: sum(isinstance(solution, Solution) for solution in attempt[1])
+        )
+        raise NoSolutionError(await self._problems(minor, results, [other for other in minors if other != minor]))
 
     async def _finish(self, solutions: dict[str, Solution], minors: list[str]) -> Resolution:
-        solutions = {name: await self._with_second_choice(each) for name, each in solutions.items()}
+        solutions = {name: await self._with_second_choice(solution) for name, solution in solutions.items()}
         if self._spec.align:
             solutions = await Alignment(self._spec, solutions, self._kept).run()
         minor = next(iter(solutions.values())).request.python_minor
@@ -89,12 +93,14 @@ class Resolver:
     async def _solve(
         self, spec: Spec, targets: Sequence[TargetSpec], minor: str, *, thorough: bool
     ) -> list[Solution | Conflict | NoPython]:
-        requests = (Request(spec, each, minor, self._pins[each.target.name], thorough=thorough) for each in targets)
+        requests = (
+            Request(spec, wanted, minor, self._pins[wanted.target.name], thorough=thorough) for wanted in targets
+        )
         return await asyncio.gather(*(solve_target(self._sources, request) for request in requests))
 
     async def _available(self, spec: Spec) -> list[set[str]]:
-        builds = await asyncio.gather(*(python_builds(self._sources, spec, each.target) for each in self._targets))
-        return [minors_of(each, spec.python) for each in builds]
+        builds = await asyncio.gather(*(python_builds(self._sources, spec, wanted.target) for wanted in self._targets))
+        return [minors_of(build, spec.python) for build in builds]
 
     async def _every_minor(self) -> list[str]:
         any_python = replace(self._spec, python=SpecifierSet())
@@ -106,13 +112,15 @@ class Resolver:
         available = await self._available(spec)
         common = set.intersection(*available)
         if not common:
-            lacking = [each.target.name for each, minors in zip(self._targets, available, strict=True) if not minors]
+            lacking = [
+                wanted.target.name for wanted, minors in zip(self._targets, available, strict=True) if not minors
+            ]
             where = listed(lacking) if lacking else "all of the targets at once"
             others = await self._every_minor()
             details = (f"on every target they have Python {listed(others)}",) if others else ()
             message = f"{spec.python_origin}: the channels have no Python {spec.python} for {where}"
             raise NoSolutionError([Problem(message, details, await self._hints(others[-1], []) if others else ())])
-        kept = {minor_of(each.python) for each in self._kept if each.python} & common
+        kept = {minor_of(locked.python) for locked in self._kept if locked.python} & common
         pinned = self._pinned_minors()
         return sorted(kept or common, key=lambda minor: (minor in pinned, numbers(minor)), reverse=True)
 
@@ -122,11 +130,11 @@ class Resolver:
         from lockgen.solver.explain.failure import explain_conflicts, headlines
 
         self._stage("finding the cause")
-        solutions = [each for each in results if isinstance(each, Solution)]
-        failures = await explain_conflicts([each for each in results if isinstance(each, Conflict)], solutions)
+        solutions = [solution for solution in results if isinstance(solution, Solution)]
+        failures = await explain_conflicts([result for result in results if isinstance(result, Conflict)], solutions)
         *problems, last = headlines(failures, minor)
         closing = [f"Python {listed(also_tried)} failed too"] if also_tried else []
-        if fine := [each.request.target.name for each in solutions]:
+        if fine := [solution.request.target.name for solution in solutions]:
             closing.append(f"{listed(fine)} {'is' if len(fine) == 1 else 'are'} fine")
         return [*problems, Problem(last.message, (*last.details, *closing), await self._hints(minor, failures))]
 
@@ -137,7 +145,7 @@ class Resolver:
 
         async def trial(spec: Spec, targets: Sequence[TargetSpec], minor: str) -> list[Solution] | None:
             results = await self._solve(spec, targets, minor, thorough=False)
-            solutions = [each for each in results if isinstance(each, Solution)]
+            solutions = [solution for solution in results if isinstance(solution, Solution)]
             return solutions if len(solutions) == len(results) else None
 
         return tuple(await find_fixes(self._spec, minor, await self._every_minor(), failures, trial))
@@ -152,5 +160,5 @@ class Resolver:
                 raise CheckError(
                     [Problem(message, tuple(faults[:10]), ("this is a bug in lockgen; please report it",))]
                 )
-        targets = sorted([*self._kept, *map(self._history.with_proof, solved)], key=lambda each: each.target.name)
+        targets = sorted([*self._kept, *map(self._history.with_proof, solved)], key=lambda locked: locked.target.name)
         return Lock(spec.name, spec.path.name, spec.channels, tuple(targets))

@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.lock.model import LockedTarget
+from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need
 from lockgen.solver.engine.request import Pins, Request
 from lockgen.solver.engine.rounds import solve_target
@@ -22,6 +23,9 @@ from lockgen.sources.conda.package import CondaPackage
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec, TargetSpec
 from lockgen.spec.targets import numbers
+
+# Compiling a larger one, such as an old SciPy, could take hours.
+_LARGE_SDIST = 500_000
 
 
 class Package(NamedTuple):
@@ -38,6 +42,7 @@ class Dated(NamedTuple):
     version: str
     # In seconds since 1970; None where the source does not say.
     time: float | None
+    needs_compiler: bool = False
 
 
 class Hold(NamedTuple):
@@ -91,8 +96,7 @@ class TrialSolver:
             for minor in pythons:
                 request = Request(spec, wanted, minor, pins, imposed, thorough=False)
                 solution = await solve_target(self._sources, request)
-                # Compiling an old release could take hours, so a trial builds only what the lock builds anyway.
-                if isinstance(solution, Solution) and all(name in pins.distributions for name in solution.fallbacks):
+                if isinstance(solution, Solution) and all(_may_build(solution, name) for name in solution.fallbacks):
                     locked = await locked_target(solution)
                     self._states.update(dict.fromkeys(versions_in(locked), solution.state))
                     return locked
@@ -103,14 +107,26 @@ class TrialSolver:
         return None
 
     def releases(self, package: Package) -> list[Dated]:
-        """Oldest first: those of a package from an earlier solution that need no compiler and that the spec allows."""
-        return self._runner.run(_releases(self._states[package], package))
+        """Oldest first, for a package of an earlier solution: those that the spec allows and are quick to get."""
+        state = self._states.get(package)
+        return self._runner.run(_releases(state, package)) if state else []
 
     def published(self, name: str) -> list[Dated]:
         """Oldest first: all that the indexes list, whatever the target."""
         releases = self._runner.run(self._sources.releases(name))
         kept = (release for release in releases if not all(form.is_yanked for form in release.shape.forms))
         return [Dated(str(release.version), _known(release.first_upload)) for release in kept][::-1]
+
+
+def _may_build(solution: Solution, name: str) -> bool:
+    """What the lock builds anyway; or a small sdist, if a hold asks for that."""
+    pinned = solution.request.pins.distributions.get(name)
+    is_held = any(isinstance(need, Need) and need.name == name for need in solution.request.imposed)
+    return bool(pinned and pinned.recipe) or (is_held and _is_small(solution.chosen[name]))
+
+
+def _is_small(recipe: Candidate) -> bool:
+    return recipe.file is not None and (recipe.file.size or _LARGE_SDIST) < _LARGE_SDIST
 
 
 def _need(hold: Hold) -> AnyNeed:
@@ -147,7 +163,16 @@ async def _releases(state: SolveState, package: Package) -> list[Dated]:
             listed = project.listed.at(candidate.version)
             uploaded = _known(listed.release.first_upload) if listed and listed.release else None
             times[Version(candidate.version.public)] = uploaded or next(iter(_first_built(builds).values()), None)
-    return [Dated(str(version), times[version]) for version in sorted(times)]
+    found = {version: Dated(str(version), time) for version, time in times.items()}
+    bounds = [need.specifier for need in state.root_needs(package.name)]
+    for recipe in filter(_is_small, project.buildable.candidates):
+        if (
+            (release := recipe.release)
+            and all(bound.contains(release.version) for bound in bounds)
+            and not recipe.is_yanked
+        ):
+            found.setdefault(release.version, Dated(str(release.version), _known(release.first_upload), True))
+    return [found[version] for version in sorted(found)]
 
 
 def _first_built(builds: Sequence[CondaPackage]) -> dict[str, float | None]:

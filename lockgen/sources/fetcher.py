@@ -113,10 +113,10 @@ class Fetcher:
 
     async def warm_up(self, targets: Sequence[TargetSpec]) -> None:
         """Set the channels and the entries' listings going. Whoever needs one later meets any error."""
-        for subdir in dict.fromkeys(["noarch", *(each.target.platform for each in targets)]):
+        for subdir in dict.fromkeys(["noarch", *(wanted.target.platform for wanted in targets)]):
             for url in self.channels.urls.values():
                 self._start(("names", url, subdir), partial(self.channels.names, url, subdir))
-        for entry in (entry for each in targets for entry in each.python_entries if not entry.direct):
+        for entry in (entry for wanted in targets for entry in wanted.python_entries if not entry.direct):
             self._start(("warm up", entry.name, entry.index), partial(self.releases, entry.name, entry.index))
         await asyncio.sleep(0)
 

@@ -7,16 +7,15 @@ import subprocess
 import pytest
 
 from lockgen.cli import commands
-from lockgen.cli.command_tree import command_tree
-from lockgen.cli.completion_scripts import SCRIPTS
+from lockgen.cli.commands.completion import script_for
 
 BASH = """
 source ./script
 read -ra COMP_WORDS <<< "$LINE"
 [[ $LINE == *" " ]] && COMP_WORDS+=("")
 COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
-compopt() { [[ $1 == -o ]] && compgen -f -- "${COMP_WORDS[COMP_CWORD]}"; }
-_lockgen
+read -ra registered <<< "$(complete -p lockgen)"
+"${registered[-2]}"
 printf '%s\\n' "${COMPREPLY[@]}"
 """
 # zsh completes only on a terminal, so the line is typed into one, and what gets added is printed.
@@ -78,10 +77,10 @@ def test_the_real_shell_completes(bare_world, shell, line, expected):
 
 def test_nested_commands_and_awkward_help_stay_text(shell, tmp_path):
     awkward = "it's [odd]: `touch ran` $(touch ran) \\ 100%%"
-    parser = argparse.ArgumentParser()
-    inner = parser.add_subparsers().add_parser("outer").add_subparsers().add_parser("inner", description=awkward)
+    parser = argparse.ArgumentParser(prog="lockgen")
+    inner = parser.add_subparsers().add_parser("outer", help="a").add_subparsers().add_parser("inner", help=awkward)
     inner.add_argument("--colour", choices=["red"], help=awkward)
-    script = SCRIPTS[shell](command_tree(parser))
+    script = script_for(parser, shell)
     assert completions(shell, script, "lockgen outer in", tmp_path) == {"inner"}
     assert "red" in completions(shell, script, "lockgen outer inner --colour ", tmp_path)
     assert not (tmp_path / "ran").exists()

@@ -51,9 +51,9 @@ def spec(world):
 
 def summary(survey, path=None):
     examination = examine(survey, path)
-    assert all(each.fix for each in examination.findings)
-    assert examination.healthy == all(each.level != "error" for each in examination.findings)
-    return [f"{each.level} {each.id}" for each in examination.findings]
+    assert all(finding.fix for finding in examination.findings)
+    assert examination.healthy == all(finding.level != "error" for finding in examination.findings)
+    return [f"{finding.level} {finding.id}" for finding in examination.findings]
 
 
 @pytest.mark.parametrize(

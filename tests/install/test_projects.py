@@ -12,7 +12,7 @@ import os, pathlib, zipfile
 
 def build(folder, files):
     hidden = pathlib.Path("hidden.txt")
-    requires = "".join(f"Requires-Dist: {each}\\n" for each in (hidden.read_text().split() if hidden.exists() else ()))
+    requires = "".join(f"Requires-Dist: {name}\\n" for name in (hidden.read_text().split() if hidden.exists() else ()))
     files["mine-1.0.dist-info/METADATA"] = "Metadata-Version: 2.1\\nName: mine\\nVersion: 1.0\\n" + requires
     files["mine-1.0.dist-info/WHEEL"] = "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n"
     files["mine-1.0.dist-info/RECORD"] = "".join(f"{path},,\\n" for path in [*files, "mine-1.0.dist-info/RECORD"])

@@ -34,7 +34,7 @@ def protect(server, header=BASIC):
 
 
 def assert_secret_is_nowhere(world, *outcomes):
-    blobs = [(each.out + each.err).encode() for each in outcomes]
+    blobs = [(outcome.out + outcome.err).encode() for outcome in outcomes]
     for path in [*world.project.rglob("*"), *(world.root / "cache").rglob("*")]:
         blobs.append(os.fsencode(path))
         if path.is_file():

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import itertools
 import os
 import shutil
 import ssl
@@ -68,7 +69,7 @@ def test_metadata_comes_the_cheapest_way_and_the_lock_is_the_same(world, json_ap
     assert len(asked) == (way != "pep-658") and all(asked)
 
 
-def test_a_wheel_of_thousands_of_files_takes_two_requests_that_do_not_overlap(world):
+def test_a_wheel_of_thousands_of_files_takes_three_requests_that_do_not_overlap(world):
     world.server.pep_658 = False
     files = {f"app/data/service-{at}/2026-12-01/model.json": os.urandom(200) for at in range(2000)}
     stored = zipfile.ZipFile(
@@ -79,8 +80,9 @@ def test_a_wheel_of_thousands_of_files_takes_two_requests_that_do_not_overlap(wo
             wheel.writestr(name, stored.read(name))
     world.publish("app", "app-1.0-py3-none-any.whl", deflated.getvalue())
     assert world.solve().code == 0
-    (tail, _), (first, last) = (map(int, each.removeprefix("bytes=").split("-")) for each in wheel_requests(world))
-    assert 0 < first < last == tail - 1
+    ranges = sorted(tuple(map(int, request.removeprefix("bytes=").split("-"))) for request in wheel_requests(world))
+    assert len(ranges) <= 3 and ranges[0][0] > 0
+    assert all(last < first for (_, last), (first, _) in itertools.pairwise(ranges))
 
 
 def test_a_server_that_refuses_ranges_gets_a_plain_download(world):

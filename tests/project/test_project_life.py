@@ -19,7 +19,7 @@ dependencies:
       - --index-url {server}/index/simple
       - model
 """
-VERSIONS = "import arrays, model, plots, stats; print(*(each.__version__ for each in (arrays, model, plots, stats)))"
+VERSIONS = "import arrays, model, plots, stats; print(*(lib.__version__ for lib in (arrays, model, plots, stats)))"
 
 
 def release(world, version):

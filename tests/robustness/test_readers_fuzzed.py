@@ -133,7 +133,7 @@ def test_a_spec_is_read_or_refused_by_place(tmp_path):
         try:
             lockgen.load_spec(path)
         except LockgenError as error:
-            assert error.exit_code == 2 and all(str(tmp_path) in each.message for each in error.problems)
+            assert error.exit_code == 2 and all(str(tmp_path) in problem.message for problem in error.problems)
 
     each_case(range(5 * len(SEEDS)), check)
 

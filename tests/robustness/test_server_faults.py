@@ -261,7 +261,7 @@ def test_doubtful_metadata_with_no_hash_is_read_from_the_wheel(tempting, fault):
 )
 def test_an_entry_whose_name_or_address_leads_elsewhere_is_left_out(tempting, change):
     listed = tempting.server.projects["index"]["app"]
-    files = [{**each, "url": f"../../files/{name}"} for name, each in listed.items()]
+    files = [{**file, "url": f"../../files/{name}"} for name, file in listed.items()]
     files.append({**files[-1], "filename": "app-3.0-py3-none-any.whl", **change})
     at(tempting, LISTING, answer(200, json.dumps({"files": files}).encode(), JSON))
     outcome = tempting.solve()

@@ -73,8 +73,8 @@ class Universe:
         )
 
     def package(self, name, version, conda):
-        others = [each for each in DISTRIBUTIONS if each != name] if name in DISTRIBUTIONS else []
-        reachable = others + [each for each in LIBRARIES if conda and each != name]
+        others = [other for other in DISTRIBUTIONS if other != name] if name in DISTRIBUTIONS else []
+        reachable = others + [other for other in LIBRARIES if conda and other != name]
         needs = self.bounds(reachable, self.random.randint(0, 2), extras=not conda)
         return Package(
             name, version, conda, needs, self.bounds(others, 1), not conda and self.random.random() < self.built_share
@@ -82,19 +82,22 @@ class Universe:
 
     def publish(self, world):
         world.conda("libgcc 14")
-        for each in self.packages:
-            extra = [bound.pep_508() for bound in each.extra_needs]
-            if each.conda:
+        for entry in self.packages:
+            extra = [bound.pep_508() for bound in entry.extra_needs]
+            if entry.conda:
                 world.conda(
-                    f"{self.conda_name[each.name]} {each.version}",
-                    depends=[f"{self.conda_name[bound.name]} {bound.text}".strip() for bound in each.needs],
-                    provides=[each.name] if each.name in DISTRIBUTIONS else [],
+                    f"{self.conda_name[entry.name]} {entry.version}",
+                    depends=[f"{self.conda_name[bound.name]} {bound.text}".strip() for bound in entry.needs],
+                    provides=[entry.name] if entry.name in DISTRIBUTIONS else [],
                     requires=[f"{text} ; extra == 'x'" for text in extra],
                 )
             else:
-                requires = [bound.pep_508() for bound in each.needs]
+                requires = [bound.pep_508() for bound in entry.needs]
                 world.pypi(
-                    f"{each.name} {each.version}", requires=requires, extras={"x": extra}, sdist=each.built and "native"
+                    f"{entry.name} {entry.version}",
+                    requires=requires,
+                    extras={"x": extra},
+                    sdist=entry.built and "native",
                 )
         lines = [f"[{self.table}]"]
         for bound in self.python_roots:
@@ -116,13 +119,13 @@ class Universe:
                 return None
             if (bound.name, bound.extra) not in seen:
                 seen.add((bound.name, bound.extra))
-                pending += [(each, package.conda) for each in package.needs]
-                pending += [(each, False) for each in package.extra_needs if bound.extra]
+                pending += [(need, package.conda) for need in package.needs]
+                pending += [(need, False) for need in package.extra_needs if bound.extra]
         return {name for name, _ in seen}
 
     def solutions(self):
         names = DISTRIBUTIONS + LIBRARIES
-        options = [[None, *(each for each in self.packages if each.name == name)] for name in names]
+        options = [[None, *(package for package in self.packages if package.name == name)] for name in names]
         for combination in itertools.product(*options):
             chosen = dict(zip(names, combination, strict=True))
             if self.needed(chosen) == {name for name in names if chosen[name]}:
@@ -152,7 +155,8 @@ def test_the_solver_agrees_with_brute_force(seed, world, monkeypatch):
     universe = Universe(seed)
     universe.publish(world)
     solutions = {
-        tuple(sorted(universe.label(each) for each in found.values() if each)): found for found in universe.solutions()
+        tuple(sorted(universe.label(package) for package in found.values() if package)): found
+        for found in universe.solutions()
     }
 
     outcome = world.solve()
@@ -162,8 +166,8 @@ def test_the_solver_agrees_with_brute_force(seed, world, monkeypatch):
     if not solutions:
         assert "asks for" in outcome.err and "own check" not in outcome.err
         return
-    chosen = solutions[tuple(each for each in world.locked() if "libgcc" not in each)]
-    if not any(each.conda or each.built for each in universe.packages):
+    chosen = solutions[tuple(line for line in world.locked() if "libgcc" not in line)]
+    if not any(package.conda or package.built for package in universe.packages):
         names = [bound.name for bound in universe.python_roots]
         for other in solutions.values():
             differences = [other[name].version - chosen[name].version for name in names]

@@ -26,15 +26,15 @@ SPELLINGS = [
 @pytest.mark.parametrize("operator", ["==", "!=", "~=", "<", "<=", ">", ">=", "==="])
 def test_a_mask_holds_exactly_the_versions_that_the_bound_allows(operator):
     versions = sorted(map(Version, SPELLINGS), reverse=True)
-    from_conda = [Candidate("conda", each, conda_name="x") for each in random.Random(0).sample(versions, 20)]
-    ranking = Listed([Candidate("wheel", each) for each in versions]).ranking(from_conda, Preference())
+    from_conda = [Candidate("conda", version, conda_name="x") for version in random.Random(0).sample(versions, 20)]
+    ranking = Listed([Candidate("wheel", version) for version in versions]).ranking(from_conda, Preference())
     compared = 0
     for text in [*SPELLINGS, "1.0", "1.0.0", "1.*", "1.0.*", "1.0.0.*", "0.*", "1!1.*", "3.*", "v1.0"]:
         try:
             bound = SpecifierSet(operator + text)
         except InvalidSpecifier:
             continue
-        expected = ranking.select(lambda each, bound=bound: bound.contains(each.version, prereleases=True))
+        expected = ranking.select(lambda candidate, bound=bound: bound.contains(candidate.version, prereleases=True))
         assert ranking.mask(Need("x", bound)) == expected, bound
         compared += 1
     assert compared > 50

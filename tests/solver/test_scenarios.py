@@ -67,17 +67,19 @@ def run_step(world, step):
 
 def check_lock(world, step):
     lock = lockgen.read_lock(world.lock_path)
-    names = [each.target.name for each in lock.targets]
+    names = [target.target.name for target in lock.targets]
     for key in step.keys() & {"locks", "has"}:
         for name, expected in (step[key] if isinstance(step[key], dict) else dict.fromkeys(names, step[key])).items():
             actual = world.locked(name)
-            assert [each for each in actual if key == "locks" or each in expected] == sorted(expected), actual
+            assert [line for line in actual if key == "locks" or line in expected] == sorted(expected), actual
     for text in step.get("lock-has", []):
         assert text in world.lock_path.read_text()
-    theirs = [each.url for path in world.project.glob("*-lock.yml") for each in parse_conda_lock_file(path).package]
-    assert sorted(theirs) == sorted(package.url for each in lock.targets for package in each.packages)
+    theirs = [
+        package.url for path in world.project.glob("*-lock.yml") for package in parse_conda_lock_file(path).package
+    ]
+    assert sorted(theirs) == sorted(package.url for target in lock.targets for package in target.packages)
     written = lock_files(world)
-    assert world.solve(*(each for each in step.get("args", []) if "--target" in each)).code == 0
+    assert world.solve(*(argument for argument in step.get("args", []) if "--target" in argument)).code == 0
     assert lock_files(world) == written, "solving again changed the lock"
 
 

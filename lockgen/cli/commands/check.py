@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
-import lockgen
-from lockgen.base.errors import CheckError, InputError, LockgenError, Problem
-from lockgen.base.wording import command_line
+from lockgen.base.errors import InputError, LockgenError
 from lockgen.cli import output
 
 
@@ -19,11 +17,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from lockgen.project.freshness import require_fresh
+
     results = []
     code = 0
     for path in _chosen(arguments):
         try:
-            _check(path)
+            require_fresh(path)
         except LockgenError as error:
             output.show_problems(error.problems)
             code = max(code, error.exit_code)
@@ -47,31 +47,3 @@ def _chosen(arguments: argparse.Namespace) -> list[Path]:
     if not paths:
         raise InputError("there is nothing to check", hint="name a spec, or pass --all")
     return list(dict.fromkeys(paths))
-
-
-def _check(path: Path) -> tuple[lockgen.Spec, lockgen.Lock]:
-    from lockgen.lock.read import NewerFormatError
-    from lockgen.project.freshness import lock_of, staleness
-
-    spec = lockgen.load_spec(path)
-    solve = f"run `{command_line('solve', path)}`"
-    try:
-        lock = lock_of(spec)
-    except NewerFormatError:
-        raise
-    except InputError as error:
-        # Here a damaged lock is the finding, not bad input.
-        mend = (f"{solve}, which keeps both sides' versions where they fit",) if _is_mendable(spec.lock_path) else ()
-        raise CheckError(replace(problem, hints=mend or problem.hints) for problem in error.problems) from error
-    if reasons := staleness(spec, lock):
-        raise CheckError([Problem(f"{spec.lock_path} no longer satisfies {path}", tuple(reasons), (solve,))])
-    return spec, lock
-
-
-def _is_mendable(lock_path: Path) -> bool:
-    from lockgen.lock.merge import read_sides
-
-    try:
-        return len(read_sides(lock_path)) > 1
-    except InputError:
-        return False

@@ -3,19 +3,47 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
+from pathlib import Path
 
-from lockgen.cli.completion_scripts import SCRIPTS
+_PATH_WORDS = ("SPEC", "LOCK", "FILE", "PATH", "DIR", "FOLDER")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shell", metavar="SHELL", choices=list(SCRIPTS), help="bash, zsh or fish")
+    parser.add_argument("shell", metavar="SHELL", choices=["bash", "zsh", "fish"], help="bash, zsh or fish")
     parser.epilog = (
         'In ~/.bashrc or ~/.zshrc: eval "$(lockgen completion SHELL)". In fish: lockgen completion fish | source'
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.cli.command_tree import command_tree
     from lockgen.cli.main import build_parser
 
-    print(SCRIPTS[arguments.shell](command_tree(build_parser())))
+    print(script_for(build_parser(), arguments.shell))
+
+
+def script_for(parser: argparse.ArgumentParser, shell: str) -> str:
+    import shtab
+
+    from lockgen.spec.targets import PLATFORMS
+
+    for _, actions in commands_of(parser):
+        for action in actions:
+            # Most targets are named after their platform.
+            if {"--platform", "--target"} & set(action.option_strings):
+                action.choices = list(PLATFORMS)
+            elif action.type is Path or any(word in str(action.metavar) for word in _PATH_WORDS):
+                action.complete = shtab.FILE  # type: ignore[attr-defined]
+    # shtab's zsh script registers itself only under `eval`, and people also `source` it.
+    return shtab.complete(parser, shell).replace(
+        "$zsh_eval_context[-1] == eval", "$zsh_eval_context[-1] == (eval|file)"
+    )
+
+
+def commands_of(parser: argparse.ArgumentParser) -> Iterator[tuple[str, list[argparse.Action]]]:
+    """Each command that has no subcommands, with its arguments. argparse has no public way to list them."""
+    nested = [action.choices for action in parser._actions if isinstance(action.choices, dict)]
+    for child in (child for children in nested for child in children.values()):
+        yield from commands_of(child)
+    if not nested:
+        yield parser.prog, parser._actions

@@ -4,32 +4,21 @@ from __future__ import annotations
 
 import argparse
 import sys
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from lockgen.base.errors import CheckError, InputError, Problem
+from lockgen.base.errors import InputError
 from lockgen.base.wording import listed
 from lockgen.cli import output
 from lockgen.cli.installing import add_group_options
+from lockgen.export.exporting import FORMATS, export_as, save, subject_of
+from lockgen.export.model import Export, left_out
 
-if TYPE_CHECKING:
-    from lockgen.export.model import Export, Subject
-
-# Each is the module of lockgen.export with a function `export_<module>`.
-FORMATS = {
-    "explicit": "explicit",
-    "pylock": "pylock",
-    "environment": "environment_yml",
-    "dockerfile": "dockerfile",
-    "cyclonedx": "cyclonedx",
-}
 _STDOUT = "-"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SPEC_OR_LOCK", type=Path, help="a spec that has been solved, or a lock")
-    parser.add_argument("--format", "-f", choices=FORMATS, type=str.lower, required=True, help="what to write")
+    parser.add_argument("--format", "-f", choices=list(FORMATS), type=str.lower, required=True, help="what to write")
     parser.add_argument("--target", metavar="T", help="of any platform (default: the only one, or this machine's)")
     add_group_options(parser)
     parser.add_argument("--output", "-o", metavar="FOLDER", help="default: NAME-TARGET; - prints a single file")
@@ -39,15 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.export.model import left_out
-    from lockgen.export.saving import save
-
-    subject, module = _subject(arguments), FORMATS[arguments.format]
-    export: Export = getattr(import_module(f"lockgen.export.{module}"), f"export_{module}")(subject)
-    if export.missing and not arguments.partial:
-        message = f"the {arguments.format} export of {subject.locked.target.name} would be incomplete"
-        hints = ("pass --partial to export the rest", "`lockgen pack` carries every package")
-        raise CheckError([Problem(message, tuple(left_out(export.missing)), hints)])
+    folder = "." if arguments.output == _STDOUT else arguments.output
+    subject = subject_of(arguments.source, arguments.target, arguments.groups, Path(folder) if folder else None)
+    export = export_as(arguments.format, subject, partial=arguments.partial)
     if arguments.output == _STDOUT:
         _print(export, arguments)
     elif arguments.json:
@@ -63,26 +46,6 @@ def run(arguments: argparse.Namespace) -> None:
         output.remark("note", text)
     for command in export.commands:
         output.remark("run", command)
-
-
-def _subject(arguments: argparse.Namespace) -> Subject:
-    from lockgen.export.model import Subject
-    from lockgen.host.probe import probe_host
-    from lockgen.project.opened import folder_name, open_lock, pick_target, with_groups
-
-    opened = open_lock(arguments.source)
-    if opened.pack:
-        raise InputError(f"{opened.path} is a pack", hint="export the spec or the lock that it was made from")
-    names = [holder.target.name for holder in (opened.spec or opened.lock).targets]
-    name = arguments.target or (names[0] if len(names) == 1 else None)
-    host = None if name else probe_host()
-    if host and all(locked.target.platform != host.platform for locked in opened.lock.targets) and names:
-        raise InputError(f"{opened.path} has no target for this machine", hint=f"pass --target {listed(names, 'or')}")
-    locked = with_groups(opened, pick_target(opened, name, host), arguments.groups)
-    folder = "." if arguments.output == _STDOUT else arguments.output
-    return Subject(
-        opened.lock, locked, opened.folder, Path(folder or f"{folder_name(opened.lock)}-{locked.target.name}")
-    )
 
 
 def _print(export: Export, arguments: argparse.Namespace) -> None:

@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from lockgen.edit.importers.project import Choices, ImportedProject
-    from lockgen.edit.saving import claim
+    from lockgen.edit.saving import SpecChange, claim
     from lockgen.host.probe import probe_host
 
     path = arguments.output or arguments.files[0].parent / "environment.toml"
@@ -65,9 +65,10 @@ def run(arguments: argparse.Namespace) -> None:
             output.show(line)
     try:
         with project.in_terms_of_the_files():
-            editing.solve_and_save(
-                spec, project.text.encode(), over, project.notes, arguments, seed=project.seed, review=project.review
+            change = SpecChange(
+                spec, project.text.encode(), over, project.notes, seed=project.seed, review=project.review
             )
+            editing.carry_out(change, arguments)
     except LockgenError as error:
         for note in project.notes:
             output.remark(note.level, note.text)

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from lockgen.base.wording import Note
-    from lockgen.edit.saving import claim
+    from lockgen.edit.saving import SpecChange, claim
     from lockgen.edit.starter import starter
     from lockgen.host.probe import probe_host
 
@@ -42,4 +42,4 @@ def run(arguments: argparse.Namespace) -> None:
         indexes=arguments.index,
     )
     spec = lockgen.load_spec(arguments.spec, text=text)
-    editing.solve_and_save(spec, text.encode(), over, [Note("note", remark) for remark in remarks], arguments)
+    editing.carry_out(SpecChange(spec, text.encode(), over, [Note("note", remark) for remark in remarks]), arguments)

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import lockgen
 from lockgen.cli import output
 from lockgen.cli.editing import add_prove_option
 from lockgen.cli.process import tune_for_solving, unwinding_on_signals
-
-if TYPE_CHECKING:
-    from lockgen import Lock, Spec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,8 +33,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     tune_for_solving()
+    from lockgen.project.freshness import earlier_locks
+
     spec = lockgen.load_spec(arguments.spec)
-    sides = _earlier_locks(spec, replacing=arguments.upgrade and not arguments.target)
+    sides = earlier_locks(spec, replacing=arguments.upgrade and not arguments.target)
     with unwinding_on_signals(), output.progress() as progress:
         resolution = lockgen.solve(
             spec,
@@ -57,17 +55,3 @@ def run(arguments: argparse.Namespace) -> None:
         output.remark("note", "the lock had a merge conflict; both sides' versions were kept where they fit")
     files = [] if arguments.dry_run else lockgen.write_lock(resolution.lock, spec.lock_path)
     report_solve(spec, resolution, next(iter(sides), None), files, as_json=arguments.json)
-
-
-def _earlier_locks(spec: Spec, *, replacing: bool) -> list[Lock]:
-    if not spec.lock_path.exists():
-        return []
-    from lockgen.lock.merge import read_sides
-    from lockgen.lock.read import NewerFormatError
-
-    try:
-        return read_sides(spec.lock_path)
-    except lockgen.InputError as error:
-        if replacing and not isinstance(error, NewerFormatError):
-            return []
-        raise

@@ -1,4 +1,4 @@
-"""The graph as conda records, for rattler's SAT solver.
+"""The graph as conda records, for rattler's SAT solver, without the options that plainly cannot be chosen.
 
 A node becomes a synthetic package, and an option one of its versions: the better the rank, the
 higher the version. So PEP 440 and conda's ordering never meet. No synthetic name leaves this module.
@@ -16,11 +16,10 @@ from rattler import BuildString, PackageRecord, RepoDataRecord
 from rattler.exceptions import SolverError
 
 from lockgen.base.names import name_in
-from lockgen.solver.engine.deadline import out_of_time, solve_seconds
+from lockgen.base.settings import out_of_time, solve_seconds
 from lockgen.solver.engine.graph import Edge, Graph, Node
 from lockgen.solver.engine.needs import CondaNeed
-from lockgen.solver.engine.pruning import viable_options
-from lockgen.solver.engine.ranking import ranks_in
+from lockgen.solver.engine.ranking import mask_of, ranks_in
 from lockgen.solver.engine.state import SolveState
 from lockgen.sources.conda.package import CondaPackage, virtual_packages
 
@@ -138,7 +137,7 @@ async def _solve(
         return await rattler.solve(
             [],
             specs,
-            gateway=state.sources.channels.gateway,
+            gateway=state.provider.gateway,
             platforms=["noarch"],
             additional_packages=[*conda.values(), *synthetic],
             locked_packages=[
@@ -154,3 +153,51 @@ async def _solve(
         if "cancelled" in str(error).lower()[:80]:
             raise out_of_time() from None
         return None
+
+
+_CONDA_DEPTH = 2
+
+
+def viable_options(graph: Graph, roots: Iterable[Edge | CondaNeed]) -> dict[Node, int]:
+    """By node, the options that the roots allow and whose every dependency has such an option too."""
+    viable = {node: mask_of(node.options) for node in graph.nodes.values()}
+    for edge in roots:
+        if isinstance(edge, Edge):
+            viable[edge.node] &= edge.mask
+    # Nodes come roughly from dependents to dependencies, so going backwards needs few passes.
+    changed = True
+    while changed:
+        changed = False
+        is_met = _Demands(graph, viable).is_met
+        for node in reversed(viable):
+            dead = mask_of(rank for rank in ranks_in(viable[node]) if not all(map(is_met, node.options[rank])))
+            viable[node] &= ~dead
+            changed |= bool(dead)
+    return viable
+
+
+class _Demands:
+    """One pass's answers. Of conda's side it follows only the packages that provide distributions."""
+
+    def __init__(self, graph: Graph, viable: dict[Node, int]) -> None:
+        self._graph, self._viable = graph, viable
+        self._providers = set(graph.state.provisions.sampled_names())
+        self._specs: dict[str, bool] = {}
+
+    def is_met(self, edge: Edge | CondaNeed) -> bool:
+        if isinstance(edge, Edge):
+            return bool(edge.mask & self._viable[edge.node]) or edge.optional
+        return edge.optional or self._has_build(edge.spec, _CONDA_DEPTH)
+
+    def _has_build(self, spec: str, depth: int) -> bool:
+        if name_in(spec) not in self._providers or "[" in spec or not depth:
+            return True
+        if spec not in self._specs:
+            self._specs[spec] = any(
+                self._is_viable(package, depth) for package in self._graph.state.pool.matching(spec)
+            )
+        return self._specs[spec]
+
+    def _is_viable(self, package: CondaPackage, depth: int) -> bool:
+        edges = (edge for edge in self._graph.conda_edges.get(package, ()) if isinstance(edge, Edge))
+        return all(map(self.is_met, edges)) and all(self._has_build(spec, depth - 1) for spec in package.depends)

@@ -81,7 +81,7 @@ class Graph:
         self._missing: list[AnyNeed] = []
 
         self.roots = {need: self._resolve(need) for need in roots}
-        self._provisions = self._find_provisions()
+        self._provided = self._find_provisions()
         self._apply_conda_rules()
         for name in contested:
             self._node(state.projects[name])
@@ -138,7 +138,7 @@ class Graph:
                 self.conda_names.add(name_in(need.spec))
             return (need,)
         if isinstance(need, OneOf):
-            return (self._choice([self._resolve(each) for each in need.alternatives], need),)
+            return (self._choice([self._resolve(other) for other in need.alternatives], need),)
         if need.pythons:
             with_it = (CondaNeed(python_spec(need.pythons)), *self._resolve(replace(need, pythons=None)))
             without = (CondaNeed(python_spec(self.state.pythons.versions - need.pythons)),)
@@ -184,21 +184,21 @@ class Graph:
         spec = f"{first.name} =={first.version}"
         if len(builds) == self.state.pool.build_counts(first.name)[first.version]:
             return spec
-        return f"{spec} ^({'|'.join(re.sub(r'[^A-Za-z0-9_]', '.', each.build) for each in builds)})$"
+        return f"{spec} ^({'|'.join(re.sub(r'[^A-Za-z0-9_]', '.', package.build) for package in builds)})$"
 
     def _find_provisions(self) -> list[tuple[CondaPackage, str, Candidate]]:
-        providers = self.state.providers
-        builds = (package for name in providers.sampled_names() for package in self.state.pool.usable(name))
+        provisions = self.state.provisions
+        builds = (package for name in provisions.sampled_names() for package in self.state.pool.usable(name))
         return [
             (package, distribution, candidate)
             for package in builds
-            for distribution in providers.presumed(package)
-            if (candidate := providers.candidate(distribution, package))
+            for distribution in provisions.presumed(package)
+            if (candidate := provisions.candidate(distribution, package))
         ]
 
     def _apply_conda_rules(self) -> None:
         state = self.state
-        for package, distribution, candidate in self._provisions:
+        for package, distribution, candidate in self._provided:
             terms = state.conda_terms(package, distribution, candidate)
             if terms.refusal:
                 self.conda_refusals[package] = terms.refusal
@@ -207,19 +207,19 @@ class Graph:
 
     def _link_providers(self) -> None:
         """Make each providing build select itself as the distribution's one provider."""
-        for package, distribution, own in self._provisions:
+        for package, distribution, own in self._provided:
             node = self.base(distribution)
             if node is None or node.project is None or self.state.request.build_python:
                 continue
             project = node.project
             mask = 1 << project.ranking.rank[own]
             # A conda package split in two may carry the same metadata in both halves.
-            if self.state.providers.names(distribution) != [package.name]:
+            if self.state.provisions.names(distribution) != [package.name]:
                 mask |= mask_of(
                     project.ranking.rank[candidate]
                     for candidate, builds in project.builds.items()
                     if candidate.version == own.version
-                    and (candidate.conda_name in package.needs or any(package.name in each.needs for each in builds))
+                    and (candidate.conda_name in package.needs or any(package.name in build.needs for build in builds))
                 )
             self.conda_edges.setdefault(package, []).append(self._edge(node, mask))
 

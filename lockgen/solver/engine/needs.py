@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
@@ -76,15 +77,39 @@ class OneOf:
 AnyNeed = Need | CondaNeed | OneOf
 
 
-class Refusal(NamedTuple):
-    """Why a candidate cannot be used, worded to follow its name and version."""
+class Reason(Enum):
+    """Why a candidate cannot be used. Beside each is what its refusal's `detail` holds."""
 
-    text: str
+    TOO_NEW = auto()  # For exclude-newer.
+    REQUIRES_PYTHON = auto()  # The bound.
+    OTHER_PYTHON = auto()  # A build of Python itself.
+    NO_BUILD_FOR_PYTHON = auto()
+    NO_WHEEL = auto()  # The Python, if there are wheels for others on this platform.
+    SYSTEM_TOO_OLD = auto()
+    NO_WHEEL_TO_BUILD_WITH = auto()
+    BUILD_REQUIREMENTS = auto()  # Those that cannot be had.
+    PROJECT_NEEDS_COMPILER = auto()
+    DYNAMIC_METADATA = auto()  # The source's account of it.
+    DEFECT = auto()  # The source's or the recipe's account of it.
+    WRONG_METADATA = auto()
+    BAD_MARKER = auto()  # The requirement.
+    URL_REQUIREMENT = auto()  # The name.
+    MISSING_EXTRA = auto()  # The extra.
+    PRERELEASE = auto()
+    YANKED = auto()
+    RULE = auto()
+
+
+class Refusal(NamedTuple):
+    reason: Reason
+    detail: str = ""
     rule: Rule | None = None
     # The target's setting that, if raised to this value, would lift the refusal.
     floor: tuple[str, str] | None = None
     # The release exists, but not in a form that this target can install.
     no_binary: bool = False
+    # It has an sdist, which would have to be compiled.
+    needs_compiler: bool = False
 
 
 class Terms(NamedTuple):

@@ -22,8 +22,8 @@ class Priorities:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         entries = _ordered_entries(graph)
-        versions = (each if isinstance(each, CondaNeed) else graph.version_choice(each) for each in entries)
-        sources = (graph.allowed_by_roots(each) for each in entries if isinstance(each, str))
+        versions = (entry if isinstance(entry, CondaNeed) else graph.version_choice(entry) for entry in entries)
+        sources = (graph.allowed_by_roots(entry) for entry in entries if isinstance(entry, str))
         self._steps = [*filter(None, versions), *sources]
         self.roots = [*self._steps, *(edge for edges in graph.roots.values() for edge in edges)]
 
@@ -57,8 +57,10 @@ class Priorities:
         if pin and pin.version == chosen.version:
             return None
         # A build with tracked features is one that its channel wants picked last.
-        newer = any(each.record.version > chosen.record.version and not each.record.track_features for each in builds)
-        if pin and any(each.version == pin.version for each in builds):
+        newer = any(
+            package.record.version > chosen.record.version and not package.record.track_features for package in builds
+        )
+        if pin and any(package.version == pin.version for package in builds):
             return CondaNeed(f"{chosen.name} =={pin.version}" + (f"|>{chosen.version}" if newer else ""))
         return CondaNeed(f"{chosen.name} >{chosen.version}") if newer else None
 

@@ -10,8 +10,7 @@ from packaging.version import Version
 
 from lockgen.lock.model import LockedPackage
 from lockgen.solver.engine.candidates import SOME_CONDA, Candidate
-from lockgen.solver.engine.file_choice import NEEDS_PYTHON
-from lockgen.solver.engine.needs import Refusal
+from lockgen.solver.engine.needs import Reason, Refusal
 from lockgen.solver.engine.ranking import LOWEST, Ranking, version_of
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import Source
@@ -60,13 +59,13 @@ class Listed:
 
     def __init__(self, candidates: list[Candidate]) -> None:
         self.candidates = candidates
-        self._has_wheels = any(each.kind == "wheel" for each in candidates)
+        self._has_wheels = any(candidate.kind == "wheel" for candidate in candidates)
         self._rankings: dict[tuple[bool, bool], Ranking] = {}
 
     def at(self, version: Version | None) -> Candidate | None:
         wanted = version or LOWEST
-        at = bisect_left(self.candidates, True, key=lambda each: version_of(each) <= wanted)
-        return next((each for each in self.candidates[at : at + 1] if each.version == version), None)
+        at = bisect_left(self.candidates, True, key=lambda candidate: version_of(candidate) <= wanted)
+        return next((candidate for candidate in self.candidates[at : at + 1] if candidate.version == version), None)
 
     def wheel_at(self, version: Version | None) -> Candidate | None:
         found = self.at(version)
@@ -74,7 +73,7 @@ class Listed:
 
     def python_refusal(self, version: Version | None) -> Refusal | None:
         found = self.at(version)
-        return found.refusal if found and found.refusal and found.refusal.text.startswith(NEEDS_PYTHON) else None
+        return found.refusal if found and found.refusal and found.refusal.reason is Reason.REQUIRES_PYTHON else None
 
     def ranking(self, others: list[Candidate], preference: Preference) -> Ranking:
         """With the `others`, from conda and from recipes."""
@@ -89,25 +88,27 @@ class Listed:
         tiers: list[list[Candidate]] = [[] for _ in _Tier]
         ordinary = tiers[_Tier.BINARY if self._has_wheels else _Tier.SOURCE_ONLY]
         pinned = self.at(parse_version(preference.pinned.version)) if preference.pinned else None
-        for each in self.candidates:
-            is_special = each.is_yanked or each.is_prerelease or each is pinned
-            (tiers[self._tier(each, preference)] if is_special else ordinary).append(each)
+        for candidate in self.candidates:
+            is_special = candidate.is_yanked or candidate.is_prerelease or candidate is pinned
+            (tiers[self._tier(candidate, preference)] if is_special else ordinary).append(candidate)
         joined = set()
-        for each in others:
-            joined.add(tier := self._tier(each, preference))
-            tiers[tier].append(each)
+        for candidate in others:
+            joined.add(tier := self._tier(candidate, preference))
+            tiers[tier].append(candidate)
         kinds = ["wheel", "conda", "sdist"] if preference.tie == "pypi" else ["conda", "wheel", "sdist"]
 
-        def at_equal_version(each: Candidate) -> tuple[bool, int]:
-            return each.conda_name in preference.doubtful, kinds.index(each.kind) if each.kind in kinds else len(kinds)
+        def at_equal_version(other: Candidate) -> tuple[bool, int]:
+            return other.conda_name in preference.doubtful, kinds.index(other.kind) if other.kind in kinds else len(
+                kinds
+            )
 
         for tier in joined:
             tiers[tier] = sorted(sorted(tiers[tier], key=at_equal_version), key=version_of, reverse=True)
         ascending = self.candidates[::-1]
-        for each in others:
-            if each.version:
-                insort(ascending, each, key=version_of)
-        return Ranking([each for tier in tiers for each in tier], ascending)
+        for candidate in others:
+            if candidate.version:
+                insort(ascending, candidate, key=version_of)
+        return Ranking([other for tier in tiers for other in tier], ascending)
 
     def _tier(self, candidate: Candidate, preference: Preference) -> _Tier:
         conda = candidate.kind == "conda"

@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lockgen.solver.engine.candidates import Candidate
-from lockgen.solver.engine.needs import Need, Refusal
+from lockgen.solver.engine.needs import Need, Reason, Refusal
 from lockgen.solver.engine.project import Project
 from lockgen.solver.engine.ranking import ranks_in
 from lockgen.sources.pypi.releases import parse_version
 
-_UNASKED = Refusal("is a pre-release, and nothing asks for one")
-_YANKED = Refusal("is yanked, and only an exact pin takes a yanked file")
+_UNASKED = Refusal(Reason.PRERELEASE)
+_YANKED = Refusal(Reason.YANKED)
 
 
 def asks_for_prerelease(need: Need) -> bool:
     """`<2.0.dev0` and `!=2.0rc1` name a pre-release only to keep it out."""
-    versions = (parse_version(each.version) for each in need.specifier if each.operator not in ("<", "!="))
+    versions = (parse_version(clause.version) for clause in need.specifier if clause.operator not in ("<", "!="))
     return any(version and version.is_prerelease for version in versions)
 
 
 def _pins_exactly(need: Need) -> bool:
-    return any(each.operator in ("==", "===") and not each.version.endswith("*") for each in need.specifier)
+    return any(clause.operator in ("==", "===") and not clause.version.endswith("*") for clause in need.specifier)
 
 
 def ban_unjustified(project: Project, chosen: Candidate, active: Sequence[Need], known: Sequence[Need]) -> bool:
@@ -34,10 +34,10 @@ def ban_unjustified(project: Project, chosen: Candidate, active: Sequence[Need],
     for need in active:
         allowed &= ranking.mask(need)
     if chosen.is_yanked and not any(map(_pins_exactly, active)):
-        refusal, justifies, alike = _YANKED, _pins_exactly, ranking.select(lambda each: each.is_yanked)
+        refusal, justifies, alike = _YANKED, _pins_exactly, ranking.select(lambda candidate: candidate.is_yanked)
     elif chosen.is_prerelease and not any(map(asks_for_prerelease, active)) and _has_final(project, chosen, allowed):
         refusal, justifies = _UNASKED, asks_for_prerelease
-        alike = allowed & ranking.select(lambda each: each.is_prerelease and each.source == "pypi")
+        alike = allowed & ranking.select(lambda candidate: candidate.is_prerelease and candidate.source == "pypi")
     else:
         return False
     for need in known:
@@ -53,7 +53,7 @@ def _has_final(project: Project, chosen: Candidate, allowed: int) -> bool:
     """A usable final release, or any later one: an early pre-release is often only there to hold the name."""
     candidates = (project.ranking.candidates[rank] for rank in ranks_in(allowed))
     return any(
-        not project.terms(each).refusal or (chosen.version and each.version > chosen.version)
-        for each in candidates
-        if each.version and not each.is_prerelease and not each.is_yanked
+        not project.terms(candidate).refusal or (chosen.version and candidate.version > chosen.version)
+        for candidate in candidates
+        if candidate.version and not candidate.is_prerelease and not candidate.is_yanked
     )

@@ -11,7 +11,7 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.names import name_in
-from lockgen.solver.provider import Sources
+from lockgen.solver.engine.provider import Provider
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.metadata import python_bound
 from lockgen.sources.pypi.releases import parse_version, tags_in
@@ -31,11 +31,11 @@ def is_too_new(package: CondaPackage, cutoff: datetime.datetime | None) -> bool:
     return built is not None and built > cutoff
 
 
-async def python_builds(sources: Sources, spec: Spec, target: Target) -> list[CondaPackage]:
+async def python_builds(provider: Provider, spec: Spec, target: Target) -> list[CondaPackage]:
     """Every final CPython release in the channels that lockgen can lock, whatever the spec's bound."""
-    owner = (await sources.catalogue(target.platform)).owner.get("python")
-    builds = (await sources.conda_packages(target.platform, ["python"]))["python"]
-    return sources.shared(("pythons", target.platform, spec.exclude_newer), lambda: _lockable(builds, owner, spec))
+    owner = (await provider.catalogue(target.platform)).owner.get("python")
+    builds = (await provider.conda_packages(target.platform, ["python"]))["python"]
+    return provider.shared(("pythons", target.platform, spec.exclude_newer), lambda: _lockable(builds, owner, spec))
 
 
 def _lockable(builds: list[CondaPackage], owner: str | None, spec: Spec) -> list[CondaPackage]:
@@ -75,7 +75,7 @@ class Pythons:
 
     def _allowed_by(self, requires_python: str | None) -> frozenset[str]:
         bound = python_bound(requires_python)
-        return frozenset(each for each in self.versions if bound.contains(parse_version(each) or each))
+        return frozenset(version for version in self.versions if bound.contains(parse_version(version) or version))
 
     def where(self, marker: Marker, extra: str) -> frozenset[str]:
         """The versions on which the marker holds. Raises ValueError if it cannot be evaluated."""

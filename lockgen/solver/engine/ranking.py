@@ -58,7 +58,7 @@ class Ranking:
     @cached_property
     def refusals(self) -> dict[int, Refusal]:
         """Those that no metadata can lift."""
-        return {rank: each.refusal for rank, each in enumerate(self.candidates) if each.refusal}
+        return {rank: candidate.refusal for rank, candidate in enumerate(self.candidates) if candidate.refusal}
 
     @cached_property
     def refused(self) -> int:
@@ -67,21 +67,21 @@ class Ranking:
     @cached_property
     def unlisted(self) -> int:
         """The candidates that are not from an index."""
-        return self.select(lambda each: each.source != "pypi")
+        return self.select(lambda candidate: candidate.source != "pypi")
 
     def select(self, test: Callable[[Candidate], bool]) -> int:
         return mask_of([rank for rank, candidate in enumerate(self.candidates) if test(candidate)])
 
     def above(self, version: Version) -> int:
-        return self._lowest[-1] ^ self._lowest[self._first(lambda each: each > version)]
+        return self._lowest[-1] ^ self._lowest[self._first(lambda other: other > version)]
 
     def at(self, version: Version) -> int:
-        return self._lowest[-1] ^ self._lowest[self._first(lambda each: each >= version)] ^ self.above(version)
+        return self._lowest[-1] ^ self._lowest[self._first(lambda other: other >= version)] ^ self.above(version)
 
     def mask(self, need: Need) -> int:
         mask = self._masks.get(need)
         if mask is None:
-            mask = self.select(lambda each: each.source == need.source) if need.source else self.everything
+            mask = self.select(lambda candidate: candidate.source == need.source) if need.source else self.everything
             for clause in need.specifier:
                 if clause not in self._clauses:
                     self._clauses[clause] = self._clause_mask(clause) | self._unknown
@@ -91,16 +91,16 @@ class Ranking:
 
     @cached_property
     def _unknown(self) -> int:
-        return self.select(lambda each: each.version_unknown)
+        return self.select(lambda candidate: candidate.version_unknown)
 
     @cached_property
     def _lowest(self) -> list[int]:
         """For each count, the mask of that many lowest versions."""
-        return list(accumulate([1 << self.rank[each] for each in self._ascending], initial=0))
+        return list(accumulate([1 << self.rank[candidate] for candidate in self._ascending], initial=0))
 
     def _first(self, test: Callable[[Version], bool], start: int = 0) -> int:
         """Where in the ascending versions a test begins to hold."""
-        return bisect_left(self._ascending, True, start, key=lambda each: test(version_of(each)))
+        return bisect_left(self._ascending, True, start, key=lambda candidate: test(version_of(candidate)))
 
     def _clause_mask(self, clause: Specifier) -> int:
         """What a clause accepts, or for `!=` refuses, is one run of the sorted versions. Bisection finds its ends."""
@@ -110,13 +110,13 @@ class Ranking:
             return clause.contains(version, prereleases=True)
 
         if operator == "===":
-            return self.select(lambda each: bool(each.version and accepts(each.version)))
+            return self.select(lambda candidate: bool(candidate.version and accepts(candidate.version)))
         if operator in (">", ">="):
             return lowest[-1] ^ lowest[self._first(accepts)]
         start = 0
         if operator not in ("<", "<="):
             floor = Version(clause.version.replace("*", "dev0"))
-            start = self._first(lambda each: each >= floor)
+            start = self._first(lambda version: version >= floor)
         if operator == "!=":
             return lowest[-1] ^ lowest[self._first(accepts, start)] ^ lowest[start]
-        return lowest[self._first(lambda each: not accepts(each), start)] ^ lowest[start]
+        return lowest[self._first(lambda version: not accepts(version), start)] ^ lowest[start]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from lockgen.solver.engine.candidates import SOME_CONDA, Candidate
-from lockgen.solver.engine.needs import AnyNeed, Need, Refusal
+from lockgen.solver.engine.needs import AnyNeed, Need, Reason, Refusal
 from lockgen.solver.engine.project import Project
 from lockgen.solver.engine.ranking import mask_of, ranks_in
 from lockgen.solver.engine.solution import Solution
@@ -27,7 +27,7 @@ Read = tuple[Project, Candidate, Iterable[str]]
 
 class LookAhead:
     def __init__(self, state: SolveState) -> None:
-        self._state, self._sources, self._request = state, state.sources, state.request
+        self._state, self._provider, self._request = state, state.provider, state.request
         self._explored: set[Need] = set()
 
     async def explore(self, needs: Iterable[AnyNeed]) -> None:
@@ -55,7 +55,7 @@ class LookAhead:
     def _is_at_hand(self, name: str) -> bool:
         wanted = self._request.wanted
         is_direct = any(entry.direct for entry in wanted.python_entries if entry.name == name)
-        return not is_direct and self._sources.releases_at_hand(name, wanted.index_of(name)) is not None
+        return not is_direct and self._provider.releases_at_hand(name, wanted.index_of(name)) is not None
 
     def _further_needs(self, need: Need) -> list[AnyNeed] | None:
         """What the need's likeliest candidates need in turn, or None if they are not at hand."""
@@ -101,7 +101,7 @@ class LookAhead:
     def _read_at_hand(self, project: Project, candidate: Candidate) -> bool:
         if candidate not in project.metadata and candidate.source == "pypi":
             assert candidate.file
-            metadata = self._sources.metadata_at_hand(candidate.file)
+            metadata = self._provider.metadata_at_hand(candidate.file)
             if metadata and project.name not in self._request.spec.allow_build:
                 project.metadata[candidate] = metadata
         return candidate in project.metadata
@@ -113,7 +113,7 @@ class LookAhead:
             metadata = await self._recipe_metadata(project, candidate)
         else:
             assert candidate.file
-            metadata = await self._sources.metadata(candidate.file)
+            metadata = await self._provider.metadata(candidate.file)
             if project.name in self._request.spec.allow_build:
                 from lockgen.sources.direct.source import DirectSource
 
@@ -124,21 +124,21 @@ class LookAhead:
     async def _recipe_metadata(self, project: Project, candidate: Candidate) -> Metadata:
         buildable = project.buildable
         assert candidate.release
-        offer = await self._sources.recipe_offer(
+        offer = await self._provider.recipe_offer(
             buildable.main, candidate.release, self._request.target, self._state.pythons.minor
         )
         if isinstance(offer, str):
-            project.bans[candidate] = Refusal(offer)
+            project.bans[candidate] = Refusal(Reason.DEFECT, offer)
             return Metadata()
         buildable.offers[candidate] = offer
         return offer.metadata[project.name]
 
     async def _conda_metadata(self, project: Project, candidate: Candidate) -> Metadata:
-        package = next(each for each in project.builds[candidate] if each in self._state.providers.read)
+        package = next(package for package in project.builds[candidate] if package in self._state.provisions.read)
         wheel = project.listed.wheel_at(candidate.version)
         if wheel and wheel.file and (package.record.size or 0) > _LARGE_CONDA_PACKAGE:
-            return await self._sources.metadata(wheel.file)
-        metadata = await self._sources.conda_metadata(package, project.name)
+            return await self._provider.metadata(wheel.file)
+        metadata = await self._provider.conda_metadata(package, project.name)
         return Metadata(extras=metadata.extras) if metadata.defect else metadata
 
 
@@ -155,30 +155,30 @@ class Reading:
     async def catch_up(self, solution: Solution) -> bool:
         """False if all that was chosen had been read already."""
         state = self._state
-        providers = state.providers
+        provisions = state.provisions
         reads: list[Read] = []
         searches, unopened = [], []
         for name, candidate in solution.chosen.items():
             project = state.projects[name]
             extras = solution.extras.get(name, [])
-            if providers.is_searchable(name) and not self._request.build_python and _wants_conda(solution, project):
+            if provisions.is_searchable(name) and not self._request.build_python and _wants_conda(solution, project):
                 searches.append(name)
             elif candidate.kind == "conda" and not state.pool.is_open(candidate.conda_name):
                 unopened.append(candidate.conda_name)
             elif project.is_unread(candidate):
-                reads += [(project, each, extras) for each in self._batch(solution, project)]
+                reads += [(project, candidate, extras) for candidate in self._batch(solution, project)]
             elif (
-                extras and candidate not in project.metadata and solution.conda[candidate.conda_name] in providers.read
+                extras and candidate not in project.metadata and solution.conda[candidate.conda_name] in provisions.read
             ):
                 reads.append((project, candidate, extras))
-        builds = [each for package in solution.conda.values() for each in self._conda_batch(package)]
+        builds = [build for package in solution.conda.values() for build in self._conda_batch(package)]
         if not (reads or searches or builds or unopened):
             return False
         # Conda facts change the rankings that the look-ahead uses, so they are applied only after it.
-        await asyncio.gather(self._look_ahead.read(reads), *map(state.sources.distributions, builds))
+        await asyncio.gather(self._look_ahead.read(reads), *map(state.provider.distributions, builds))
         await state.pool.load(unopened)
-        await providers.learn(builds)
-        await providers.search(searches)
+        await provisions.learn(builds)
+        await provisions.search(searches)
         return True
 
     def _batch_size(self, key: object) -> int:
@@ -193,21 +193,24 @@ class Reading:
         allowed = solution.allowed(project.name)
         ranks = [*ranks_in(later & allowed), *ranks_in(later & ~allowed)]
         unread = (
-            each
-            for each in (ranking.candidates[rank] for rank in ranks)
-            if each is chosen
-            or (project.is_unread(each) and not (project.terms(each).refusal or each.is_yanked or each.is_prerelease))
+            candidate
+            for candidate in (ranking.candidates[rank] for rank in ranks)
+            if candidate is chosen
+            or (
+                project.is_unread(candidate)
+                and not (project.terms(candidate).refusal or candidate.is_yanked or candidate.is_prerelease)
+            )
         )
         batch = list(islice(unread, self._batch_size(project)))
-        sdists = [each for each in batch if each.kind != "wheel"]
-        return [each for each in batch if each not in sdists[_SDISTS_IN_A_BATCH:]]
+        sdists = [candidate for candidate in batch if candidate.kind != "wheel"]
+        return [candidate for candidate in batch if candidate not in sdists[_SDISTS_IN_A_BATCH:]]
 
     def _conda_batch(self, package: CondaPackage) -> list[CondaPackage]:
-        providers = self._state.providers
-        if not providers.is_unread(package):
+        provisions = self._state.provisions
+        if not provisions.is_unread(package):
             return []
         siblings = self._state.pool.usable(package.name)
-        unread = filter(providers.is_unread, siblings[siblings.index(package) :])
+        unread = filter(provisions.is_unread, siblings[siblings.index(package) :])
         return list(islice(unread, max(1, self._batch_size(package.name) // 2)))
 
 
@@ -219,5 +222,5 @@ def _wants_conda(solution: Solution, project: Project) -> bool:
     rank = project.ranking.rank[chosen]
     node = solution.graph.base(project.name)
     assert node
-    lacking = [each for each, refusal in node.refusals.items() if each < rank and refusal.no_binary]
+    lacking = [place for place, refusal in node.refusals.items() if place < rank and refusal.no_binary]
     return bool(lacking) and bool(mask_of(lacking) & solution.allowed(project.name))

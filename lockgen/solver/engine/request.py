@@ -25,11 +25,11 @@ class Pins:
     def of(cls, packages: Sequence[LockedPackage], released: Collection[str] = ()) -> Pins:
         """Where two packages have one name, the later wins."""
         names = frozenset(map(canonicalize_name, released))
-        kept = [each for each in packages if names.isdisjoint(each.names)]
+        kept = [package for package in packages if names.isdisjoint(package.names)]
         return cls(
             {package.name: package for package in kept if package.kind == "conda"},
             {name: package for package in kept for name in package.distributions},
-            names.union(*(each.names for each in packages if not names.isdisjoint(each.names))),
+            names.union(*(package.names for package in packages if not names.isdisjoint(package.names))),
         )
 
 

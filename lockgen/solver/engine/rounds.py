@@ -14,16 +14,16 @@ from lockgen.lock.model import BuildRequirement, LockedPackage
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.encoding import Encoding, solve_conda_alone
 from lockgen.solver.engine.graph import Graph, MissingFacts
-from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, Refusal
+from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, Reason, Refusal
 from lockgen.solver.engine.order import Priorities
 from lockgen.solver.engine.preference import is_pinned
 from lockgen.solver.engine.prereleases import ban_unjustified
+from lockgen.solver.engine.provider import Provider
 from lockgen.solver.engine.pythons import Pythons, python_builds
 from lockgen.solver.engine.reading import LookAhead, Reading
 from lockgen.solver.engine.request import Pins, Request
 from lockgen.solver.engine.solution import Solution
 from lockgen.solver.engine.state import SolveState, python_needs
-from lockgen.solver.provider import Sources
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import TargetSpec
 
@@ -41,19 +41,19 @@ class NoPython:
     """The channels have no such Python for the target."""
 
 
-async def solve_target(sources: Sources, request: Request) -> Solution | Conflict | NoPython:
+async def solve_target(provider: Provider, request: Request) -> Solution | Conflict | NoPython:
     request = replace(request, wanted=request.wanted.for_python(request.python_minor))
     builds = [
         package
-        for package in await python_builds(sources, request.spec, request.target)
+        for package in await python_builds(provider, request.spec, request.target)
         if minor_of(package.version) == request.python_minor
         and request.build_python in (None, package.version)
         and request.spec.python.contains(package.version)
     ]
     if not builds:
         return NoPython()
-    pythons = sources.shared((request.target, *builds), lambda: Pythons(request.target, request.python_minor, builds))
-    state = SolveState(sources, request, await sources.catalogue(request.target.platform), pythons)
+    pythons = provider.shared((request.target, *builds), lambda: Pythons(request.target, request.python_minor, builds))
+    state = SolveState(provider, request, await provider.catalogue(request.target.platform), pythons)
     return await _Rounds(state).run()
 
 
@@ -71,7 +71,7 @@ class _Rounds:
 
     async def run(self) -> Solution | Conflict:
         await self._begin()
-        providers = self._state.providers
+        provisions = self._state.provisions
         # Enforcing the priorities costs further solves, so it waits until there is little left to read.
         enforcing = False
         while True:
@@ -83,7 +83,7 @@ class _Rounds:
                 if self._widen():
                     continue
                 # It is proven now, and with the presumptions back it is shorter to explain.
-                providers.presuming = True
+                provisions.presuming = True
                 graph = await self._graph()
                 return Conflict(graph, Encoding(graph))
             if not enforcing and await self._reading.catch_up(Solution(graph, assignment)):
@@ -103,11 +103,11 @@ class _Rounds:
     def _widen(self) -> bool:
         """After a failure, stop presuming what unread conda builds provide, and then allow every recipe."""
         state = self._state
-        if self._request.thorough and state.providers.presuming:
-            state.providers.presuming = False
+        if self._request.thorough and state.provisions.presuming:
+            state.provisions.presuming = False
             return True
-        if not state.last_resort and any(each.buildable.candidates for each in state.projects.values()):
-            state.last_resort = state.providers.presuming = True
+        if not state.last_resort and any(project.buildable.candidates for project in state.projects.values()):
+            state.last_resort = state.provisions.presuming = True
             return True
         return False
 
@@ -116,31 +116,33 @@ class _Rounds:
         if not self._request.build_python:
             conda = [need.spec for need in self._roots if isinstance(need, CondaNeed) and not need.optional]
             pinned = {
-                name: each.name for name, each in self._request.pins.distributions.items() if each.kind == "conda"
+                name: package.name
+                for name, package in self._request.pins.distributions.items()
+                if package.kind == "conda"
             }
             named = [need.name for need in python_needs(self._roots) if state.tie(need.name) or need.source == "conda"]
             await state.pool.load([*map(name_in, conda), *pinned.values()])
-            await state.providers.search([*named, *pinned], pinned.items())
+            await state.provisions.search([*named, *pinned], pinned.items())
             state.supplied.update(await self._conda_would_supply(conda))
         await self._look_ahead.explore(self._roots)
 
     async def _conda_would_supply(self, specs: list[str], anchors: Iterable[str] = ()) -> dict[str, tuple[str, str]]:
         """The distributions in a solve of conda alone, apart from those that are only there as anchors."""
-        providers = self._state.providers
+        provisions = self._state.provisions
         chosen = await solve_conda_alone(self._state, [*specs, *anchors]) or {}
-        await providers.learn(chosen.values())
+        await provisions.learn(chosen.values())
         needed = {*map(name_in, specs), *(name for package in chosen.values() for name in package.needs)}
         return {
             distribution: (package.name, package.version)
             for package in chosen.values()
             if package.name in needed
-            for distribution in providers.read.get(package, ())
+            for distribution in provisions.read.get(package, ())
         }
 
     async def _graph(self) -> Graph:
         state = self._state
         while True:
-            names = {name for each in state.projects for name in state.providers.names(each)}
+            names = {name for project in state.projects for name in state.provisions.names(project)}
             await state.pool.load(names, recursive=False)
             for project in state.projects.values():
                 state.rank(project)
@@ -155,7 +157,7 @@ class _Rounds:
 
     async def _contest(self, solution: Solution) -> bool:
         """Make the solver choose between conda packages that hold the same distribution."""
-        read = self._state.providers.read
+        read = self._state.provisions.read
         counts = Counter(name for package in solution.conda.values() for name in read.get(package, ()))
         new = sorted(name for name, count in counts.items() if count > 1 and not solution.graph.base(name))
         await asyncio.gather(*map(self._state.project, new))
@@ -206,14 +208,15 @@ class _Rounds:
 
     async def _lock_build_requirements(self, solution: Solution) -> bool:
         """Solve each chosen sdist's build environment, and ban an sdist that has none."""
-        sdists = [(name, each) for name, each in solution.chosen.items() if each.kind in ("sdist", "tree")]
-        results = await asyncio.gather(*(self._build_environment(solution, *each) for each in sdists))
+        sdists = [
+            (name, candidate) for name, candidate in solution.chosen.items() if candidate.kind in ("sdist", "tree")
+        ]
+        results = await asyncio.gather(*(self._build_environment(solution, *sdist) for sdist in sdists))
         for (name, candidate), result in zip(sdists, results, strict=True):
             project = self._state.projects[name]
             if result is None:
                 wanted = ", ".join(project.metadata[candidate].build_requires)
-                text = f"has no wheel, and what builds it cannot be had as wheels: {wanted}"
-                project.bans[candidate] = Refusal(text, no_binary=True)
+                project.bans[candidate] = Refusal(Reason.BUILD_REQUIREMENTS, wanted, no_binary=True)
             else:
                 self._build_requirements[candidate] = result
         return None in results
@@ -226,12 +229,12 @@ class _Rounds:
         if needs is None:
             return None
         python = solution.conda["python"].version
-        return await build_environment(solve_target, state.sources, self._request, name, needs, python)
+        return await build_environment(solve_target, state.provider, self._request, name, needs, python)
 
 
 async def build_environment(
-    solve: Callable[[Sources, Request], Awaitable[object]],
-    sources: Sources,
+    solve: Callable[[Provider, Request], Awaitable[object]],
+    provider: Provider,
     request: Request,
     name: str,
     needs: list[Need],
@@ -240,9 +243,9 @@ async def build_environment(
     """A solve of its own, apart from the environment's, or None if it fails."""
     earlier = request.pins.distributions.get(name)
     pinned = {
-        each.name: LockedPackage(each.name, each.version, "pip", each.url, each.sha256)
-        for each in (earlier.build_requires if earlier else ())
-        if each.name not in request.pins.released
+        wheel.name: LockedPackage(wheel.name, wheel.version, "pip", wheel.url, wheel.sha256)
+        for wheel in (earlier.build_requires if earlier else ())
+        if wheel.name not in request.pins.released
     }
     imposed = tuple(replace(need, pythons=None) for need in needs if python in (need.pythons or [python]))
     own = Request(
@@ -256,14 +259,14 @@ async def build_environment(
     )
     # Most sdists ask for the same tools, and each round asks again. A trial of a fix may differ in the spec.
     settings = own.spec.exclude_newer, *(rule.id for rule in own.spec.rules), own.spec.rules_off, own.spec.allow_build
-    key = ("build", own.target, python, imposed, *(each.url for each in pinned.values()), settings)
-    result = await sources.once(key, lambda: solve(sources, own))
+    key = ("build", own.target, python, imposed, *(package.url for package in pinned.values()), settings)
+    result = await provider.once(key, lambda: solve(provider, own))
     if not isinstance(result, Solution):
         return None
-    wheels = [(each, wheel, wheel.file) for each, wheel in sorted(result.chosen.items()) if wheel.file]
+    wheels = [(tool, wheel, wheel.file) for tool, wheel in sorted(result.chosen.items()) if wheel.file]
     return tuple(
         [
-            BuildRequirement(each, str(wheel.version), file.url, await sources.sha256(file))
-            for each, wheel, file in wheels
+            BuildRequirement(tool, str(wheel.version), file.url, await provider.sha256(file))
+            for tool, wheel, file in wheels
         ]
     )

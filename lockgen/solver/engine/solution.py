@@ -119,12 +119,12 @@ class Solution:
         return [name for name in self.built if not self.state.projects[name].buildable.insisted]
 
     def conda_providers(self, name: str) -> list[CondaPackage]:
-        return [package for package in self.conda.values() if name in self.state.providers.read.get(package, ())]
+        return [package for package in self.conda.values() if name in self.state.provisions.read.get(package, ())]
 
     def version_of(self, name: str) -> Version | None:
         if name in self.chosen:
             return self.chosen[name].version
-        return next((self.state.providers.read[each][name] for each in self.conda_providers(name)), None)
+        return next((self.state.provisions.read[package][name] for package in self.conda_providers(name)), None)
 
     def describe(self, holder: Node | CondaPackage) -> str:
         if isinstance(holder, CondaPackage):

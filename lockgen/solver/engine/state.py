@@ -13,19 +13,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from lockgen.base.names import name_in
-from lockgen.solver.engine.candidates import SOME_CONDA, Candidate
-from lockgen.solver.engine.file_choice import as_candidates, choose_files, direct_candidate
-from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms, need_for
-from lockgen.solver.engine.pool import CondaPool
+from lockgen.solver.engine.candidates import SOME_CONDA, Candidate, as_candidates, choose_files, direct_candidate
+from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, OneOf, Reason, Refusal, Terms, need_for
+from lockgen.solver.engine.pool import CondaPool, Provisions
 from lockgen.solver.engine.preference import Listed, Preference
 from lockgen.solver.engine.prereleases import asks_for_prerelease
-from lockgen.solver.engine.project import Project
-from lockgen.solver.engine.provisions import Providers
+from lockgen.solver.engine.project import Project, buildable
+from lockgen.solver.engine.provider import Provider
 from lockgen.solver.engine.pythons import Pythons
-from lockgen.solver.engine.recipes import buildable
 from lockgen.solver.engine.request import Request
 from lockgen.solver.engine.terms import TermsReader
-from lockgen.solver.provider import Sources
 from lockgen.sources.conda.channels import Catalogue
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.metadata import Metadata
@@ -39,12 +36,12 @@ if TYPE_CHECKING:
 
 
 class SolveState:
-    def __init__(self, sources: Sources, request: Request, catalogue: Catalogue, pythons: Pythons) -> None:
-        self.sources = sources
+    def __init__(self, provider: Provider, request: Request, catalogue: Catalogue, pythons: Pythons) -> None:
+        self.provider = provider
         self.request = request
         self.pythons = pythons
-        self.pool = CondaPool(sources, request, catalogue, pythons)
-        self.providers = Providers(sources, self.pool)
+        self.pool = CondaPool(provider, request, catalogue, pythons)
+        self.provisions = Provisions(provider, self.pool)
         self.reader = TermsReader(RuleBook(request.spec, request.wanted), pythons, request.spec)
         self.projects: dict[str, Project] = {}
         # By distribution: the conda package and version that conda would choose by itself.
@@ -94,7 +91,7 @@ class SolveState:
                 project = await self._direct_project(direct)
             else:
                 project = Project(name, await self._listed(name), self.reader)
-                project.buildable = await buildable(self.sources, self.request, name, project.listed)
+                project.buildable = await buildable(self.provider, self.request, name, project.listed)
             if self.projects.setdefault(name, project) is project:
                 self.rank(project)
         return self.projects[name]
@@ -102,7 +99,7 @@ class SolveState:
     async def _direct_project(self, entry: PythonEntry) -> Project:
         pinned = self.request.pins.distributions.get(entry.name)
         pin = (pinned.url, pinned.declared) if pinned and pinned.kind == "git" and pinned.declared else None
-        source = await self.sources.direct(entry, pin)
+        source = await self.provider.direct(entry, pin)
         metadata = await self.with_build(entry.name, source)
         if entry.direct and entry.direct.kind == "path":
             metadata = replace(metadata, version=source.metadata.version)  # A computed one changes with each commit.
@@ -118,13 +115,13 @@ class SolveState:
         if name not in self.request.spec.allow_build:
             return metadata
         if metadata.dynamic and (source.tree or not metadata.native):
-            metadata = await self.sources.built_metadata(name, source)
+            metadata = await self.provider.built_metadata(name, source)
         return replace(metadata, native=False) if source.tree else metadata
 
     async def _listed(self, name: str) -> Listed:
         index, cutoff = self.request.wanted.index_of(name), self.request.spec.exclude_newer
-        found, shared = await self.sources.releases(name, index), self.sources.shared
-        releases = shared(("in time", name, index, cutoff), lambda: [each.as_of(cutoff) for each in found])
+        found, shared = await self.provider.releases(name, index), self.provider.shared
+        releases = shared(("in time", name, index, cutoff), lambda: [release.as_of(cutoff) for release in found])
         choices = choose_files(releases, self.pythons, self.request.pins.distributions.get(name))
         return shared(("listed", name, index, cutoff, *choices), lambda: Listed(as_candidates(releases, choices)))
 
@@ -132,23 +129,29 @@ class SolveState:
         name = project.name
         conda: dict[Candidate, list[CondaPackage]] = {}
         if self.request.build_python:
-            refusal = Refusal("has no wheel, which a build requirement must have")
-            project.bans.update((each, refusal) for each in project.listed.candidates if each.kind == "sdist")
+            refusal = Refusal(Reason.NO_WHEEL_TO_BUILD_WITH)
+            project.bans.update(
+                (candidate, refusal) for candidate in project.listed.candidates if candidate.kind == "sdist"
+            )
         else:
-            conda = self.providers.candidates(name)
-            if self.providers.is_searchable(name):
+            conda = self.provisions.candidates(name)
+            if self.provisions.is_searchable(name):
                 conda[SOME_CONDA] = []
         preference = Preference(
             tie=self.tie(name),
             pinned=self.request.pins.distributions.get(name),
             supplied=self.supplied.get(name),
             prereleases=any(map(asks_for_prerelease, [*self.root_needs(name), *self.reader.overrides(name)])),
-            doubtful=frozenset(each for each in self.providers.names(name) if self.providers.is_doubtful(name, each)),
+            doubtful=frozenset(
+                conda_name
+                for conda_name in self.provisions.names(name)
+                if self.provisions.is_doubtful(name, conda_name)
+            ),
             unsupported=frozenset(
                 candidate
                 for candidate, builds in conda.items()
                 if builds
-                and all(each.is_noarch for each in builds)
+                and all(package.is_noarch for package in builds)
                 and project.listed.python_refusal(candidate.version)
             ),
         )
@@ -162,11 +165,11 @@ class SolveState:
             return True
         bounds = [need.specifier for need in self.root_needs(project.name)]
         return not any(
-            each.version
-            and not (each.is_prerelease or each.is_yanked)
-            and all(bound.contains(each.version) for bound in bounds)
-            for each in (*project.listed.candidates, *conda)
-            if each.kind in ("wheel", "conda")
+            candidate.version
+            and not (candidate.is_prerelease or candidate.is_yanked)
+            and all(bound.contains(candidate.version) for bound in bounds)
+            for candidate in (*project.listed.candidates, *conda)
+            if candidate.kind in ("wheel", "conda")
         )
 
     def conda_terms(self, package: CondaPackage, distribution: str, candidate: Candidate) -> Terms:

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from lockgen.solver.engine.candidates import Candidate
-from lockgen.solver.engine.file_choice import native_sdist, wrong_python
-from lockgen.solver.engine.needs import NO_TERMS, AnyNeed, CondaNeed, Need, OneOf, Refusal, Terms, need_for
+from lockgen.solver.engine.candidates import Candidate, wrong_python
+from lockgen.solver.engine.needs import NO_TERMS, AnyNeed, CondaNeed, Need, OneOf, Reason, Refusal, Terms, need_for
 from lockgen.solver.engine.pythons import Pythons, python_spec
 from lockgen.sources.pypi.metadata import Metadata, parse_requirement
 from lockgen.sources.pypi.releases import parse_version, upload_time
@@ -25,7 +24,8 @@ if TYPE_CHECKING:
 
 
 class _Unusable(Exception):
-    pass
+    def __init__(self, refusal: Refusal) -> None:
+        self.refusal = refusal
 
 
 class TermsReader:
@@ -84,16 +84,15 @@ class TermsReader:
         terms = self._terms(name, candidate, metadata, extra, [])
         dropped = any("*" in rule.drop_requirements for rule in self.book.matching(subject_of(name, candidate), extra))
         if strict and metadata and extra not in metadata.extras and not dropped and not terms.refusal:
-            return Terms(refusal=Refusal(missing_extra(extra)))
+            return Terms(refusal=Refusal(Reason.MISSING_EXTRA, extra))
         return terms
 
     def of_rules(self, rules: list[Rule], subject: Subject | None, metadata: Metadata | None = None) -> Terms:
         needs: list[AnyNeed] = []
         target = self._pythons.target
         for rule in rules:
-            if text := rule.objection(target):
-                floor = next(iter(rule.floors), None)
-                return Terms(refusal=Refusal(f"{text}: {rule.reason}", rule, floor))
+            if (floor := rule.unmet_floor(target)) or rule.refuse:
+                return Terms(refusal=Refusal(Reason.RULE, rule=rule, floor=floor))
             needs += self._rule_needs(rule, subject, metadata)
         return Terms(tuple(needs))
 
@@ -108,7 +107,7 @@ class TermsReader:
     def _overridden(self, need: Need) -> Need:
         if not self._spec.overrides:
             return need
-        return next((replace(need, specifier=each.specifier) for each in self.overrides(need.name)), need)
+        return next((replace(need, specifier=other.specifier) for other in self.overrides(need.name)), need)
 
     def build_requirements(self, metadata: Metadata) -> list[Need] | None:
         try:
@@ -129,11 +128,11 @@ class TermsReader:
             if extra:
                 where = pythons.where(requirement.marker, extra) - where if requirement.marker else frozenset()
         except ValueError:
-            raise _Unusable(f'has a marker that cannot be evaluated: "{text[:80]}"') from None
+            raise _Unusable(Refusal(Reason.BAD_MARKER, text[:80])) from None
         if not where:
             return None
         if requirement.url and canonicalize_name(requirement.name) not in self._named_directly:
-            raise _Unusable(f"needs {requirement.name} from a URL, which the spec must name too")
+            raise _Unusable(Refusal(Reason.URL_REQUIREMENT, requirement.name))
         return need_in(text, None if where == pythons.versions else where)
 
     def _terms(
@@ -153,23 +152,23 @@ class TermsReader:
             rules = self.book.matching(subject, extra or None)
             ruled = self.of_rules(rules, subject, metadata)
         except _Unusable as error:
-            return Terms(refusal=Refusal(str(error)))
+            return Terms(refusal=error.refusal)
         for rule in rules:
             declared = [need for need in declared if not rule.drops(need.name)] if rule.drop_requirements else declared
         return ruled if ruled.refusal else Terms((*needs, *declared, *ruled.needs))
 
     def _defect(self, name: str, candidate: Candidate, metadata: Metadata) -> Refusal | None:
         if metadata.native and candidate.kind == "tree":
-            return Refusal("needs a compiler; if every machine has one, name it in allow-build")
+            return Refusal(Reason.PROJECT_NEEDS_COMPILER)
         if metadata.native:
-            return native_sdist(self._pythons.target)
+            return Refusal(Reason.NO_WHEEL, no_binary=True, needs_compiler=True)
         if metadata.dynamic and candidate.kind == "tree":
-            return Refusal(f"{metadata.defect}; or give its entry a `requires` list")
+            return Refusal(Reason.DYNAMIC_METADATA, metadata.defect or "")
         if metadata.defect:
-            return Refusal(metadata.defect, no_binary=candidate.kind == "sdist")
+            return Refusal(Reason.DEFECT, metadata.defect, no_binary=candidate.kind == "sdist")
         own = parse_version(metadata.version)
         if metadata.name != name or own is None or candidate.version is None or own != candidate.version:
-            return Refusal("has metadata for another name or version than its file's")
+            return Refusal(Reason.WRONG_METADATA)
         return None
 
     def _imposed(self, rule: Rule, text: str, source: Source | None, optional: bool) -> Need:
@@ -182,9 +181,11 @@ class TermsReader:
         version = subject.version.public if subject and subject.version else None
 
         def filled(requirements: tuple[RuleRequirement, ...], *, optional: bool = False) -> Iterator[Need]:
-            for each in requirements:
-                if version or "{version}" not in each.template:
-                    need = self._imposed(rule, each.template.replace("{version}", version or ""), each.source, optional)
+            for requirement in requirements:
+                if version or "{version}" not in requirement.template:
+                    need = self._imposed(
+                        rule, requirement.template.replace("{version}", version or ""), requirement.source, optional
+                    )
                     if optional or need.name not in self._spec.exclude:
                         yield need
 
@@ -209,10 +210,6 @@ def need_in(text: str, pythons: frozenset[str] | None) -> Need:
     requirement = parse_requirement(text)
     extras = frozenset(map(canonicalize_name, requirement.extras))
     return Need(canonicalize_name(requirement.name), requirement.specifier, extras, pythons=pythons)
-
-
-def missing_extra(extra: str) -> str:
-    return f'has no extra "{extra}"'
 
 
 def subject_of(name: str, candidate: Candidate, needs: frozenset[str] | None = None, build: str = "") -> Subject:

@@ -12,9 +12,7 @@ from dataclasses import dataclass, replace
 from rattler import BuildString, PackageRecord
 
 from lockgen.base.names import name_in
-from lockgen.solver.engine.graph import Edge, Graph, Node
-from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, Refusal
-from lockgen.solver.engine.ranking import mask_of, ranks_in
+from lockgen.solver.engine import AnyNeed, CondaNeed, Edge, Graph, Need, Node, Refusal, mask_of, ranks_in
 from lockgen.sources.conda.package import CondaPackage, match_spec
 
 # Deeper than this an option counts as possible, which keeps the recursion within Python's stack.
@@ -89,7 +87,9 @@ class Deduction:
             else:
                 records = [package.record for package in self.builds(name)]
             spec = match_spec(edge.spec)
-            self._conda_masks[edge.spec] = mask_of(at for at, each in enumerate(records) if spec and spec.matches(each))
+            self._conda_masks[edge.spec] = mask_of(
+                at for at, record in enumerate(records) if spec and spec.matches(record)
+            )
         return Link(name, self._conda_masks[edge.spec], edge.optional, edge)
 
     def demand(self, edges: Iterable[Edge | CondaNeed]) -> None:

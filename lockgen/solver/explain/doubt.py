@@ -11,7 +11,7 @@ from packaging.version import Version
 from lockgen.base.wording import Note, command_line
 from lockgen.lock.graph import dependencies
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
-from lockgen.solver.engine.solution import Solution
+from lockgen.solver.engine import Solution
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import Spec
 from lockgen.spec.rules.measured import coverage_of

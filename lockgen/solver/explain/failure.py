@@ -10,9 +10,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import Problem
 from lockgen.base.wording import listed
-from lockgen.solver.engine.needs import AnyNeed, CondaNeed
-from lockgen.solver.engine.rounds import Conflict
-from lockgen.solver.engine.solution import Solution
+from lockgen.solver.engine import AnyNeed, CondaNeed, Conflict, Solution
 from lockgen.solver.explain.deduction import Deduction
 from lockgen.solver.explain.story import Story
 from lockgen.spec.model import CondaEntry, PythonEntry
@@ -49,21 +47,21 @@ def headlines(failures: list[Failure], python: str) -> list[Problem]:
     problems = []
     for lines, group in alike.items():
         what = listed(group[0].asked) if 0 < len(group[0].asked) <= _MOST_IN_A_HEADLINE else "the spec"
-        targets = (each.target for each in group)
-        where = listed(f"{each.name} (CUDA {each.cuda})" if each.cuda else each.name for each in targets)
+        targets = (failure.target for failure in group)
+        where = listed(f"{target.name} (CUDA {target.cuda})" if target.cuda else target.name for target in targets)
         problems.append(Problem(f"{what} cannot be locked for {where} with Python {python}", lines))
     return problems
 
 
 async def explain_conflicts(conflicts: list[Conflict], solutions: list[Solution]) -> list[Failure]:
-    graphs = [*(each.graph for each in conflicts), *(each.graph for each in solutions)]
+    graphs = [*(conflict.graph for conflict in conflicts), *(solution.graph for solution in solutions)]
     same_on_index = frozenset(
         package.name
         for graph in graphs
-        for package, provided in graph.state.providers.read.items()
+        for package, provided in graph.state.provisions.read.items()
         if canonicalize_name(package.name) in provided
     )
-    return [await _explain(each, same_on_index) for each in conflicts]
+    return [await _explain(conflict, same_on_index) for conflict in conflicts]
 
 
 async def _explain(conflict: Conflict, same_on_index: frozenset[str]) -> Failure:

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from lockgen.base.errors import LockgenError
 from lockgen.base.settings import number_setting
 from lockgen.base.wording import listed
-from lockgen.solver.engine.solution import Solution
+from lockgen.solver.engine import Solution
 from lockgen.solver.explain.failure import Failure
 from lockgen.spec.model import CondaEntry, PythonEntry, Spec, TargetSpec
 from lockgen.spec.targets import numbers
@@ -62,7 +62,7 @@ async def find_fixes(spec: Spec, python: str, minors: list[str], failures: list[
         except (TimeoutError, LockgenError):
             return  # A hint is a courtesy: the failure stands without it.
         if solutions:
-            built = sorted({name for each in solutions for name in each.fallbacks})
+            built = sorted({name for solution in solutions for name in solution.fallbacks})
             where = listed(change.only) if change.only else "every target"
             hints[change.kind] = f"{change.text} solves on {where}{_chosen(change.shows, solutions)}" + (
                 f", by building {listed(built)}" if built else ""
@@ -85,8 +85,8 @@ def _giving_up(changes: list[_Change]) -> set[object]:
 
 
 def _with_other_pythons(changes: list[_Change], minors: list[str]) -> Iterator[_Change]:
-    others = [each for each in changes if each.kind not in ("python", _LEAVE_OUT) and not each.gives_up]
-    for pythons in zip(*(_python_changes(each.spec, each.python, minors) for each in others), strict=True):
+    others = [change for change in changes if change.kind not in ("python", _LEAVE_OUT) and not change.gives_up]
+    for pythons in zip(*(_python_changes(change.spec, change.python, minors) for change in others), strict=True):
         for change, python in zip(others, pythons, strict=True):
             text = f"{python.text} together with {change.text}"
             yield replace(change, kind="pair", text=text, spec=python.spec, python=python.python, only=())
@@ -96,9 +96,9 @@ def _chosen(entry: Entry | None, solutions: list[Solution]) -> str:
     if entry is None:
         return ""
     if isinstance(entry, CondaEntry):
-        found = {each.conda[entry.name].version for each in solutions if entry.name in each.conda}
+        found = {solution.conda[entry.name].version for solution in solutions if entry.name in solution.conda}
     else:
-        found = {str(version) for each in solutions if (version := each.version_of(entry.name))}
+        found = {str(version) for solution in solutions if (version := solution.version_of(entry.name))}
     return f", with {entry.name} {listed(sorted(found), 'or')}" if found else ""
 
 
@@ -124,13 +124,13 @@ def _changes(
     for entry in failure.entries:
         if not entry.per_target and len(failures) < len(spec.targets) and entry not in spec.constraints:
             text = f"moving {entry.name} ({entry.origin}) into the tables of the other targets"
-            failing = tuple(each.target.name for each in failures)
+            failing = tuple(failure.target.name for failure in failures)
             yield _Change(_LEAVE_OUT, text, _with_entry(spec, entry, None), python, failing)
 
 
 def _python_changes(spec: Spec, python: str, minors: list[str]) -> Iterator[_Change]:
-    nearest = sorted(minors, key=lambda each: (abs(numbers(each)[1] - numbers(python)[1]), -numbers(each)[1]))
-    for minor in [each for each in nearest if not spec.python.contains(f"{each}.99")][:_OTHER_PYTHONS]:
+    nearest = sorted(minors, key=lambda minor: (abs(numbers(minor)[1] - numbers(python)[1]), -numbers(minor)[1]))
+    for minor in [minor for minor in nearest if not spec.python.contains(f"{minor}.99")][:_OTHER_PYTHONS]:
         yield _Change("python", f'python = "{minor}"', replace(spec, python=SpecifierSet(f"=={minor}.*")), minor)
 
 
@@ -144,7 +144,7 @@ def _target_changes(spec: Spec, python: str, failure: Failure) -> Iterator[_Chan
 
     def change(kind: str, text: str, **settings: str | bool) -> _Change:
         changed = replace(wanted, target=replace(target, **settings))  # type: ignore[arg-type]
-        targets = tuple(changed if each is wanted else each for each in spec.targets)
+        targets = tuple(changed if target_spec is wanted else target_spec for target_spec in spec.targets)
         text = text.replace("@", f"in [targets.{target.name}]")
         return _Change(
             (target.name, kind),
@@ -203,12 +203,12 @@ def _entry_changes(spec: Spec, python: str, entry: Entry, failure: Failure) -> I
 
 def _with_entry(spec: Spec, old: Entry, new: Entry | None) -> Spec:
     def swapped(wanted: TargetSpec) -> TargetSpec:
-        entries = [new if each == old else each for each in (*wanted.python_entries, *wanted.conda_entries)]
+        entries = [new if entry == old else entry for entry in (*wanted.python_entries, *wanted.conda_entries)]
         return replace(
             wanted,
-            python_entries=tuple(each for each in entries if isinstance(each, PythonEntry)),
-            conda_entries=tuple(each for each in entries if isinstance(each, CondaEntry)),
+            python_entries=tuple(entry for entry in entries if isinstance(entry, PythonEntry)),
+            conda_entries=tuple(entry for entry in entries if isinstance(entry, CondaEntry)),
         )
 
-    constraints = tuple(each for each in spec.constraints if each != old)
+    constraints = tuple(entry for entry in spec.constraints if entry != old)
     return replace(spec, targets=tuple(map(swapped, spec.targets)), constraints=constraints)

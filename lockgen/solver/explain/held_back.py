@@ -8,13 +8,18 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from lockgen.base.names import name_in
-from lockgen.solver.engine.candidates import Candidate
-from lockgen.solver.engine.graph import Node
-from lockgen.solver.engine.needs import CondaNeed, Need
-from lockgen.solver.engine.preference import is_pinned
-from lockgen.solver.engine.project import Project
-from lockgen.solver.engine.ranking import mask_of, ranks_in
-from lockgen.solver.engine.solution import Holder, Solution
+from lockgen.solver.engine import (
+    Candidate,
+    CondaNeed,
+    Holder,
+    Need,
+    Node,
+    Project,
+    Solution,
+    is_pinned,
+    mask_of,
+    ranks_in,
+)
 from lockgen.solver.explain.phrases import asker, refused, worded
 from lockgen.sources.pypi.releases import upload_time
 
@@ -29,6 +34,7 @@ class HeldBack:
     reason: str
     # How much older the release is, where that is alarming and the user did not ask for it.
     years: int = 0
+    needs_compiler: bool = False
 
     def __str__(self) -> str:
         age = f" ({self.years} years older)" if self.years else ""
@@ -47,7 +53,7 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
     newest = max(_versions(project, newer))
     usable = newer & ~mask_of(node.refusals)
     if chosen.kind != "recipe":
-        usable &= ~ranking.select(lambda each: each.kind == "recipe")
+        usable &= ~ranking.select(lambda candidate: candidate.kind == "recipe")
     # With no usable release above, the next one up says best what is in the way.
     wanted = (max if usable else min)(_versions(project, usable or newer))
     best = ranking.at(wanted) & (usable or newer)
@@ -57,29 +63,32 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
         return HeldBack(name, str(chosen.version), str(newest), _bound(solution, None, own_pin))
     # Packages' bounds first: a bound that only aligns targets says the least.
     blocking = [(holder, need) for holder, need in demands if not ranking.mask(need) & best]
-    if not usable and (refusal := node.refusals.get(next(ranks_in(best)))):
-        reason = f"{wanted} {refused(refusal)}"
+    if refusal := None if usable else node.refusals.get(next(ranks_in(best))):
+        reason = f"{wanted} {refused(refusal, solution.request)}"
     elif blocking:
-        reason = _bound(solution, *min(blocking, key=lambda each: isinstance(each[1].why, str)))
+        reason = _bound(solution, *min(blocking, key=lambda demand: isinstance(demand[1].why, str)))
     elif is_pinned(chosen, solution.request.pins.distributions.get(name)):
         reason = _pinned(name)
     elif name in solution.state.supplied and chosen.kind == "conda":
         reason = _needed_from_conda(solution, chosen.conda_name)
     else:
         reason = _deduced(solution, node, best)
-    return HeldBack(name, str(chosen.version), str(newest), reason, _years_behind(project, chosen.version, newest))
+    years = _years_behind(project, chosen.version, newest)
+    return HeldBack(name, str(chosen.version), str(newest), reason, years, bool(refusal and refusal.needs_compiler))
 
 
 def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
     pool, chosen = solution.state.pool, solution.conda[name]
     builds = pool.everything(name)
-    newer = [each for each in builds if each.record.version > chosen.record.version]
+    newer = [package for package in builds if package.record.version > chosen.record.version]
     if not newer:
         return None
-    usable = [each for each in newer if each not in pool.refusals]
-    best = [each for each in usable or newer if each.version == (usable or newer)[0].version]
+    usable = [package for package in newer if package not in pool.refusals]
+    best = [package for package in usable or newer if package.version == (usable or newer)[0].version]
     bounds = [
-        (each.holder, each.need) for each in solution.demands if isinstance(each.need, CondaNeed) and each.need.why
+        (demand.holder, demand.need)
+        for demand in solution.demands
+        if isinstance(demand.need, CondaNeed) and demand.need.why
     ]
     for package in solution.conda.values():
         bounds += [(package, CondaNeed(spec)) for spec in package.depends]
@@ -87,13 +96,13 @@ def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
     blocking = (
         (holder, need)
         for holder, need in bounds
-        if name_in(need.spec) == name and not any(each.matches(need.spec) for each in best)
+        if name_in(need.spec) == name and not any(package.matches(need.spec) for package in best)
     )
     pin = solution.request.pins.conda.get(name)
     if first := next(blocking, None):
         reason = _bound(solution, *first)
     elif not usable:
-        reason = f"{newer[0].version} {refused(pool.refusals[newer[0]])}"
+        reason = f"{newer[0].version} {refused(pool.refusals[newer[0]], solution.request)}"
     elif pin and pin.version == chosen.version:
         reason = _pinned(name)
     else:
@@ -109,10 +118,10 @@ def newer_ranks(project: Project, chosen: Candidate) -> int:
     return mask_of(
         rank
         for rank in ranks_in(project.ranking.above(current))
-        if not ((each := candidates[rank]).is_prerelease or each.is_yanked or each.version_unknown)
-        and each.conda_name not in project.preference.doubtful
-        and each not in project.preference.unsupported
-        and not (each.version and each.version.local and each.version.public == current.public)
+        if not ((candidate := candidates[rank]).is_prerelease or candidate.is_yanked or candidate.version_unknown)
+        and candidate.conda_name not in project.preference.doubtful
+        and candidate not in project.preference.unsupported
+        and not (candidate.version and candidate.version.local and candidate.version.public == current.public)
     )
 
 
@@ -122,7 +131,8 @@ def _versions(project: Project, mask: int) -> Iterator[Version]:
 
 def _years_behind(project: Project, chosen: Version, newest: Version) -> int:
     old, new = (
-        upload_time(each.file) if each and each.file else None for each in map(project.listed.at, (chosen, newest))
+        upload_time(candidate.file) if candidate and candidate.file else None
+        for candidate in map(project.listed.at, (chosen, newest))
     )
     years = (new - old).days // 365 if old and new else 0
     return years if years >= _YEARS_THAT_ALARM else 0
@@ -139,7 +149,7 @@ def _pinned(name: str) -> str:
 
 
 def _needed_from_conda(solution: Solution, conda_name: str) -> str:
-    users = sorted(each.name for each in solution.conda.values() if conda_name in each.needs)
+    users = sorted(package.name for package in solution.conda.values() if conda_name in package.needs)
     who = f"conda's {users[0]} needs" if users else "the spec asks for"
     return f"{who} conda's {conda_name}, and no newer one fits"
 

@@ -7,10 +7,7 @@ from dataclasses import replace
 
 from lockgen.base.locations import local_path, portable
 from lockgen.base.wording import Note
-from lockgen.solver.engine.file_choice import NEEDS_COMPILER, index_candidate
-from lockgen.solver.engine.needs import Need
-from lockgen.solver.engine.ranking import ranks_in
-from lockgen.solver.engine.solution import Solution
+from lockgen.solver.engine import Need, Solution, index_candidate, ranks_in
 from lockgen.solver.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.releases import Release, upload_time
@@ -30,16 +27,18 @@ def held_packages(solution: Solution, also: Iterable[str]) -> dict[str, HeldBack
     """The named packages, and those in `also`, that are below their newest release."""
     wanted = solution.request.wanted
     names = sorted({*_asked_for(solution), *also})
-    found = [held_conda_package(solution, name) for name in sorted({each.name for each in wanted.conda_entries})]
+    found = [held_conda_package(solution, name) for name in sorted({entry.name for entry in wanted.conda_entries})]
     found += [held_distribution(solution, name) for name in names]
-    return {each.name: each for each in found if each}
+    return {package.name: package for package in found if package}
 
 
 def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
     named = {*_asked_for(solution), *(entry.name for entry in solution.request.wanted.conda_entries)}
     # Of the packages that nobody named, one that only follows another held package needs no line.
-    worth_a_line = (each for each in held.values() if each.name in named or not _follows(solution, each, held))
-    notes = [Note("warning" if each.years else "note", str(each)) for each in worth_a_line]
+    worth_a_line = (
+        package for package in held.values() if package.name in named or not _follows(solution, package, held)
+    )
+    notes = [Note("warning" if package.years else "note", str(package)) for package in worth_a_line]
     notes += _on_files(solution)
     notes += _on_ignored_metadata(solution)
     notes += _on_unused_local_wheels(solution)
@@ -74,7 +73,10 @@ def _on_files(solution: Solution) -> Iterator[Note]:
         if candidate in project.preference.unsupported and (
             refusal := project.listed.python_refusal(candidate.version)
         ):
-            yield Note("warning", f"{label} {refusal.text}, say its authors, though conda's package allows this one")
+            yield Note(
+                "warning",
+                f"{label} needs Python {refusal.detail}, say its authors, though conda's package allows this one",
+            )
         metadata = project.metadata.get(candidate)
         for extra in solution.extras.get(name, ()):
             if metadata and extra not in metadata.extras and candidate.source == "pypi":
@@ -90,10 +92,12 @@ def _on_unused_local_wheels(solution: Solution) -> Iterator[Note]:
     for name, chosen in sorted(solution.chosen.items()) if spec.find_links else ():
         if chosen.version is None or (chosen.file and local_path(chosen.file.url)):
             continue
-        for each in state.projects[name].listed.candidates:
-            if not (each.release and each.release.version.base_version == chosen.version.base_version):
+        for candidate in state.projects[name].listed.candidates:
+            if not (candidate.release and candidate.release.version.base_version == chosen.version.base_version):
                 continue
-            local = Release.of(each.release.version, (file for file in each.release.wheels if local_path(file.url)))
+            local = Release.of(
+                candidate.release.version, (file for file in candidate.release.wheels if local_path(file.url))
+            )
             own = index_candidate(local, state.pythons, None)
             if own.kind == "wheel" and own.file:
                 path, target = portable(own.file.url, spec.folder), solution.request.target.name
@@ -141,7 +145,7 @@ def _on_missing_wheels(solution: Solution, name: str) -> Iterator[Note]:
     assert node
     newer = newer_ranks(project, solution.chosen[name]) & solution.allowed(name)
     refusals = [node.refusals.get(rank) for rank in ranks_in(newer)]
-    if refusals and all(refusals) and any(each and each.no_binary for each in refusals):
+    if refusals and all(refusals) and any(refusal and refusal.no_binary for refusal in refusals):
         held = held_distribution(solution, name)
-        if held and (held.years or NEEDS_COMPILER in held.reason):
+        if held and (held.years or held.needs_compiler):
             yield Note("warning" if held.years else "note", str(held))

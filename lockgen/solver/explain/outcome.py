@@ -1,21 +1,22 @@
-"""All that there is to tell about the solved targets of one spec."""
+"""All that there is to tell about the solved targets of one spec, such as the rules that changed the result."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from lockgen.base.names import name_in
 from lockgen.base.wording import Note, listed
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.project.findings import findings
 from lockgen.project.freshness import target_staleness
 from lockgen.solver.alignment import named_packages, spread
-from lockgen.solver.engine.solution import Solution
+from lockgen.solver.engine import CondaNeed, Need, Solution, mask_of, ranks_in, subject_of
 from lockgen.solver.explain.doubt import doubt
-from lockgen.solver.explain.held_back import HeldBack
+from lockgen.solver.explain.held_back import HeldBack, newer_ranks
 from lockgen.solver.explain.notes import held_packages, merged, notes_on
-from lockgen.solver.explain.rule_effects import rules_that_changed
 from lockgen.spec.model import Spec
+from lockgen.spec.rules.model import Rule
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,8 @@ def resolution(
     spec: Spec, lock: Lock, solutions: Mapping[str, Solution], pythons_passed_over: list[str], *, doubting: bool
 ) -> Resolution:
     """`solutions` lacks the targets that this run left alone."""
-    locked = {each.target.name: each for each in lock.targets}
-    aligned = [each.name for each in named_packages(spec) if not each.conda]
+    locked = {locked.target.name: locked for locked in lock.targets}
+    aligned = [named.name for named in named_packages(spec) if not named.conda]
     held = {name: held_packages(solution, aligned) for name, solution in solutions.items()}
     notes = []
     if pythons_passed_over:
@@ -82,8 +83,8 @@ def resolution(
     for name, solution in solutions.items():
         found = list(findings(solution.state.reader.book, locked[name]))
         notes += notes_on(solution, held[name])
-        notes += (Note(each.rule.advise, each.text, (name,)) for each in found if each.rule.advise)
-        for rule in [*rules_that_changed(solution), *(each.rule for each in found if each.rule.env)]:
+        notes += (Note(finding.rule.advise, finding.text, (name,)) for finding in found if finding.rule.advise)
+        for rule in [*rules_that_changed(solution), *(finding.rule for finding in found if finding.rule.env)]:
             effects.setdefault((rule.id, rule.reason), set()).add(name)
     notes += _unaligned(spec, locked, held) if spec.align else ()
     notes += doubt(spec, lock, solutions) if doubting else ()
@@ -105,3 +106,65 @@ def _unaligned(spec: Spec, locked: dict[str, LockedTarget], held: dict[str, dict
             cause = held.get(oldest, {}).get(named.name)
             unsolved = "the channels have nothing newer" if oldest in held else "this run kept the lock's version"
             yield Note("warning", f"{named.name} differs: {shown}. On {oldest}, {cause.reason if cause else unsolved}")
+
+
+def rules_that_changed(solution: Solution) -> list[Rule]:
+    found = [*_by_refusing(solution), *_by_dropping(solution)]
+    for demand in solution.demands:
+        need = demand.need
+        if isinstance(need.why, Rule):
+            changed = _caps_conda(solution, need) if isinstance(need, CondaNeed) else _bites(solution, need)
+            found += [need.why] if changed else []
+    return list({rule.id: rule for rule in found}.values())
+
+
+def _without_rules(solution: Solution, name: str) -> list[Need]:
+    return [need for _, need in solution.demands_on(name) if not isinstance(need.why, Rule)]
+
+
+def _preferable(solution: Solution, name: str) -> int:
+    """The candidates that would beat the chosen one, going by metadata and the spec alone."""
+    project, chosen = solution.state.projects[name], solution.chosen[name]
+    mask = newer_ranks(project, chosen) | ((1 << project.ranking.rank[chosen]) - 1)
+    for need in _without_rules(solution, name):
+        mask &= project.ranking.mask(need)
+    return mask
+
+
+def _bites(solution: Solution, need: Need) -> bool:
+    node = solution.graph.base(need.name)
+    if need.name not in solution.chosen or node is None or node.project is None:
+        return False
+    others = [rule for rule in _without_rules(solution, need.name) if not rule.optional]
+    conda_name = solution.chosen[need.name].conda_name
+    there_anyway = others or conda_name in solution.needed_by_conda
+    if not need.optional and (not there_anyway or need.extras.difference(*(need.extras for need in others))):
+        return True
+    return bool(_preferable(solution, need.name) & ~mask_of(node.refusals) & ~node.project.ranking.mask(need))
+
+
+def _caps_conda(solution: Solution, need: CondaNeed) -> bool:
+    name = name_in(need.spec)
+    return name in solution.conda and not solution.state.pool.usable(name)[0].matches(need.spec)
+
+
+def _by_dropping(solution: Solution) -> Iterator[Rule]:
+    reader = solution.state.reader
+    for name, candidate in solution.chosen.items():
+        if candidate.source != "conda" and any(rule.drop_requirements for rule in reader.book.naming(name)):
+            needs = reader.requirements(solution.state.projects[name].metadata[candidate])
+            for rule in reader.book.matching(subject_of(name, candidate)):
+                if any(rule.drops(need.name) and need.name not in solution.chosen for need in needs):
+                    yield rule
+
+
+def _by_refusing(solution: Solution) -> Iterator[Rule]:
+    graph = solution.graph
+    for name in solution.chosen:
+        project, node = solution.state.projects[name], graph.base(name)
+        assert node
+        for rank in ranks_in(_preferable(solution, name)):
+            builds = project.builds.get(project.ranking.candidates[rank], [])
+            refusals = [graph.conda_refusals.get(package) for package in builds] or [node.refusals.get(rank)]
+            if all(refusals):
+                yield from (refusal.rule for refusal in refusals if refusal and refusal.rule)

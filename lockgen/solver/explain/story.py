@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from lockgen.base.wording import did_you_mean, listed
-from lockgen.solver.engine.file_choice import NEEDS_PYTHON
-from lockgen.solver.engine.graph import Node
-from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Refusal, Why
-from lockgen.solver.engine.project import Project
-from lockgen.solver.engine.ranking import mask_of, ranks_in
-from lockgen.solver.engine.terms import missing_extra
-from lockgen.solver.explain.absence import floor_in, no_conda_package, no_conda_provider, no_release, span
+from lockgen.solver.engine import AnyNeed, CondaNeed, Node, Project, Reason, Refusal, Why, mask_of, ranks_in
 from lockgen.solver.explain.deduction import Cause, Choice, Deduction, Link, Restriction, package_of
-from lockgen.solver.explain.phrases import asker, refused, worded
+from lockgen.solver.explain.phrases import (
+    asker,
+    floor_in,
+    no_conda_package,
+    no_conda_provider,
+    no_release,
+    refused,
+    span,
+    worded,
+)
 from lockgen.spec.rules.model import Rule
 
 _MOST_LINES = 11
@@ -101,7 +104,7 @@ class Story:
         cause = group[0][1]
         if isinstance(cause, Restriction):
             yield self._restriction(cause, distance)
-        elif _kind_of(cause) == NEEDS_PYTHON:
+        elif _kind_of(cause) is Reason.REQUIRES_PYTHON:
             self._wrong_python(choice, distance)
         elif isinstance(cause, Refusal):
             self._note(cause.rule, cause.floor)
@@ -110,9 +113,8 @@ class Story:
                 for rank in ranks_in(self._deduction.ranks(choice))
                 if self._deduction.refusal(choice, rank) == cause
             )
-            self._say(
-                f"{self._label(choice, mask_of(alike))} {refused(cause)}{self._known_extras(choice, cause)}", distance
-            )
+            text = refused(cause, self._state.request) + self._known_extras(choice, cause)
+            self._say(f"{self._label(choice, mask_of(alike))} {text}", distance)
         else:
             links = [link for _, link in group if isinstance(link, Link) and link.target == cause.target]
             same = mask_of(rank for rank, link in group if isinstance(link, Link) and link.need == cause.need)
@@ -126,11 +128,13 @@ class Story:
 
     def _wrong_python(self, choice: Choice, distance: int) -> None:
         refusals = {rank: self._deduction.refusal(choice, rank) for rank in ranks_in(self._deduction.ranks(choice))}
-        texts = {rank: each.text for rank, each in refusals.items() if each and each.text.startswith(NEEDS_PYTHON)}
-        bounds = sorted(
-            {text.removeprefix(f"{NEEDS_PYTHON} ") for text in texts.values()}, key=lambda each: (len(each), each)
-        )
-        self._say(f"{self._label(choice, mask_of(texts))} {NEEDS_PYTHON} {listed(bounds[:5], 'or')}", distance)
+        bounds = {
+            rank: refusal.detail
+            for rank, refusal in refusals.items()
+            if refusal and refusal.reason is Reason.REQUIRES_PYTHON
+        }
+        shown = sorted(set(bounds.values()), key=lambda bound: (len(bound), bound))
+        self._say(f"{self._label(choice, mask_of(bounds))} needs Python {listed(shown[:5], 'or')}", distance)
 
     def _needs(self, holder: Choice, ranks: int, link: Link, distance: int, *, and_others: bool = False) -> None:
         """One line for each pair of packages, however many versions of the first stumble on the second."""
@@ -184,8 +188,8 @@ class Story:
                 return True
             if isinstance(holder, Node) and rank in holder.refusals:
                 return False
-            own = [each for each in self._deduction.links(holder, rank) if each.target == link.target]
-            return not any(not each.mask & ~link.mask for each in own)
+            own = [other for other in self._deduction.links(holder, rank) if other.target == link.target]
+            return not any(not other.mask & ~link.mask for other in own)
 
         return mask_of(filter(would_escape, ranks_in(struck_out)))
 
@@ -209,14 +213,17 @@ class Story:
             return ""
         candidates = [choice.project.ranking.candidates[rank] for rank in ranks_in(mask)]
         name = choice.project.name + (f"[{choice.extra}]" if choice.extra else "")
-        owner = _OWNERS.get(frozenset(each.source for each in candidates), "")
-        return f"{owner}{name} {span(map(str, sorted(each.version for each in candidates if each.version)))}".strip()
+        owner = _OWNERS.get(frozenset(candidate.source for candidate in candidates), "")
+        versions = sorted(candidate.version for candidate in candidates if candidate.version)
+        return f"{owner}{name} {span(map(str, versions))}".strip()
 
     def _known_extras(self, choice: Choice, refusal: Refusal) -> str:
-        if not isinstance(choice, Node) or not choice.project or refusal.text != missing_extra(choice.extra):
+        if not isinstance(choice, Node) or not choice.project or refusal.reason is not Reason.MISSING_EXTRA:
             return ""
         read = choice.project.metadata
-        extras = next((read[each].extras for each in choice.project.ranking.candidates if each in read), ())
+        extras = next(
+            (read[candidate].extras for candidate in choice.project.ranking.candidates if candidate in read), ()
+        )
         near = did_you_mean(choice.extra, {*extras} - {choice.extra})
         return f"; {near}" if near else f"; the newest has {listed(extras[:10])}" if extras else ""
 
@@ -235,7 +242,7 @@ def _kind_of(cause: Cause) -> Hashable:
     if isinstance(cause, Link):
         return (package_of(cause.target) or cause.target, isinstance(cause.target, Node) and cause.target.extra)
     if isinstance(cause, Refusal):
-        return NEEDS_PYTHON if cause.text.startswith(NEEDS_PYTHON) else cause.text
+        return cause.reason if cause.reason is Reason.REQUIRES_PYTHON else cause
     return cause
 
 
@@ -244,4 +251,4 @@ def _is_routine(choice: Choice, cause: Cause) -> bool:
 
 
 def _dullness(choice: Choice, cause: Cause) -> tuple[bool, bool]:
-    return _is_routine(choice, cause), isinstance(cause, Refusal) and cause.text.startswith(NEEDS_PYTHON)
+    return _is_routine(choice, cause), _kind_of(cause) is Reason.REQUIRES_PYTHON

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import time
 
-from lockgen.solver.engine.ranking import mask_of, ranks_in
-from lockgen.solver.engine.solution import Solution
+from lockgen.solver.engine import Solution, mask_of, ranks_in
 from lockgen.solver.explain.deduction import Choice, Deduction, Link, Restriction, package_of
 from lockgen.solver.explain.story import Story
 
@@ -19,7 +18,7 @@ def what_breaks(solution: Solution, choice: Choice, wanted: int) -> str:
     deduction.restrict(Restriction(Link(choice, wanted & deduction.ranks(choice), False, None)))
     deduction.demand(edge for edges in graph.roots.values() for edge in edges)
     chosen: dict[Choice, int] = {node: 1 << rank for node, rank in solution.ranks.items()}
-    chosen.update((name, 1 << deduction.builds(name).index(each)) for name, each in solution.conda.items())
+    chosen.update((name, 1 << deduction.builds(name).index(package)) for name, package in solution.conda.items())
     for other in list(deduction.required):
         if package_of(other) != package_of(choice) and other not in ("python", "pip"):
             deduction.restrict(
@@ -36,8 +35,10 @@ def _same_version(deduction: Deduction, choice: Choice, chosen: int) -> int:
     rank = next(ranks_in(chosen))
     if isinstance(choice, str):
         builds = deduction.builds(choice)
-        return mask_of(at for at, each in enumerate(builds) if each.version == builds[rank].version)
+        return mask_of(at for at, package in enumerate(builds) if package.version == builds[rank].version)
     if choice.project is None:
         return chosen
     ranking = choice.project.ranking
-    return deduction.ranks(choice) & ranking.select(lambda each: each.version == ranking.candidates[rank].version)
+    return deduction.ranks(choice) & ranking.select(
+        lambda candidate: candidate.version == ranking.candidates[rank].version
+    )

@@ -1,4 +1,8 @@
-"""Reading a conda package's file: which Python distributions it holds, and their metadata."""
+"""Reading a conda package's file: which Python distributions it holds, and their metadata.
+
+rattler needs the whole file on disk, and conda-package-streaming puts no limit on what a header may claim. A solve
+reads a few blocks of a stranger's remote file, so it uses the bounded readers that wheels and sdists need anyway.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +40,7 @@ def _members(file: IO[bytes], name: str, component: str) -> Iterator[tuple[str, 
     if not name.endswith(".conda"):
         return tar_members(file)
     archive = open_zip(file)
-    found = [each for each in archive.infolist() if each.filename.startswith(f"{component}-")]
+    found = [member for member in archive.infolist() if member.filename.startswith(f"{component}-")]
     if len(found) != 1:
         raise BrokenArchive(f"it should have exactly one {component} component")
     return tar_members(open_in_zip(archive, found[0]))

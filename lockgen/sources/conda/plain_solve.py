@@ -31,8 +31,10 @@ def solve_specs(
         except rattler.exceptions.GatewayError as error:
             raise source.fault(", ".join(channels), error) from error
     return [
-        LockedPackage(each.name.normalized, str(each.version), "conda", each.url, _hex(each.sha256), _hex(each.md5))
-        for each in records
+        LockedPackage(
+            record.name.normalized, str(record.version), "conda", record.url, _hex(record.sha256), _hex(record.md5)
+        )
+        for record in records
     ]
 
 

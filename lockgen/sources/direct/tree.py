@@ -48,7 +48,7 @@ def declared_digest(folder: Path, requires: tuple[str, ...] | None) -> str:
     """Changes when the project's requirements may have, and not with an ordinary commit."""
     metadata = read_tree(folder)
     parts = [
-        *sorted(each for each in metadata.build_requires if each != WITH_PKG_RESOURCES),
+        *sorted(text for text in metadata.build_requires if text != WITH_PKG_RESOURCES),
         metadata.requires_python or "",
     ]
     if requires is None and metadata.dynamic:

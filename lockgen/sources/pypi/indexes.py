@@ -45,18 +45,23 @@ class Indexes:
         linked = [] if only or not self._spec.find_links else group_releases(name, self._linked(wait))
         # The first index that has the name wins, so that no other can pass off a newer release.
         answers = (
-            self._listings.project(self._url(each, wait), name, wait=wait) for each in ([only] if only else self._open)
+            self._listings.project(self._url(index, wait), name, wait=wait)
+            for index in ([only] if only else self._open)
         )
-        listed = next((each for each in answers if each is not None), [])
-        return group_releases(name, (file for each in (*linked, *listed) for file in each.files)) if linked else listed
+        listed = next((answer for answer in answers if answer is not None), [])
+        return (
+            group_releases(name, (file for release in (*linked, *listed) for file in release.files))
+            if linked
+            else listed
+        )
 
     def uv_options(self) -> list[str]:
         """The options that make uv look in the same places."""
-        urls = [self._http.access.through_mirror(self._url(each).rstrip("/") + "/") for each in self._open]
+        urls = [self._http.access.through_mirror(self._url(index).rstrip("/") + "/") for index in self._open]
         return [
             *(f"--index={url}" for url in urls[:-1]),
             f"--default-index={urls[-1]}" if urls else "--no-index",
-            *(f"--find-links={absolute_url(each, self._spec.folder)}" for each in self._spec.find_links),
+            *(f"--find-links={absolute_url(link, self._spec.folder)}" for link in self._spec.find_links),
             *(["--offline"] if self._http.offline else []),
         ]
 
@@ -71,7 +76,7 @@ class Indexes:
             raise NotAtHand
         try:
             if self._links is None:
-                urls = (absolute_url(each, self._spec.folder) for each in self._spec.find_links)
+                urls = (absolute_url(link, self._spec.folder) for link in self._spec.find_links)
                 self._links = [file for url in urls for file in self._listings.links(url, wait=wait)]
             return self._links
         finally:

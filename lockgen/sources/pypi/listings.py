@@ -132,7 +132,7 @@ def _lifetime(reply: Reply) -> float:
 
 def _was_diverted(url: str, reply: Reply) -> bool:
     """An index may redirect to another index, but only to its page for the same project."""
-    asked, got = (canonicalize_name(file_name(each.removesuffix("index.html"))) for each in (url, reply.url))
+    asked, got = (canonicalize_name(file_name(address.removesuffix("index.html"))) for address in (url, reply.url))
     return asked != got
 
 

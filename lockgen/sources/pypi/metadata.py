@@ -6,13 +6,16 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base import limits
+
+if TYPE_CHECKING:
+    from packaging.metadata import RawMetadata
 
 # A requirement whose whole marker is one extra, as most of a large project's are.
 _OF_ONE_EXTRA = re.compile(r"""[^;@]*;\s*extra\s*==\s*['"]([a-z0-9._-]+)['"]\s*""")
@@ -87,27 +90,24 @@ def extras_of(declared: Iterable[str], requirements: Iterable[str]) -> tuple[str
     return tuple(sorted({canonicalize_name(extra.strip()) for extra in [*declared, *mentioned]}))
 
 
-def parse_headers(data: bytes) -> dict[str, list[str]]:
-    """The fields of a METADATA or PKG-INFO file, by lower-case name."""
-    from email.parser import HeaderParser
+def parse_headers(data: bytes) -> RawMetadata:
+    """The fields of a METADATA or PKG-INFO file."""
+    from packaging.metadata import parse_email
 
     head = re.split(rb"\r?\n\r?\n", data, maxsplit=1)[0].decode("utf-8-sig", "replace")
     limits.METADATA_LINES.check(max(head.count("\n"), head.count("\r")))
-    fields: dict[str, list[str]] = {}
-    for key, value in HeaderParser().parsestr(head).items():
-        fields.setdefault(key.lower(), []).append(" ".join(str(value).split()))
-    return fields
+    return parse_email(head)[0]
 
 
 def parse_metadata(data: bytes) -> Metadata:
     fields = parse_headers(data)
-    requires = tuple(fields.get("requires-dist", ()))
+    requires = tuple(" ".join(text.split()) for text in fields.get("requires_dist", ()))
     return Metadata(
-        name=canonicalize_name(fields.get("name", [""])[0]),
-        version=fields.get("version", [""])[0],
+        name=canonicalize_name(fields.get("name", "").strip()),
+        version=fields.get("version", "").strip(),
         requires=requires,
-        extras=extras_of(fields.get("provides-extra", ()), requires),
-        requires_python=fields.get("requires-python", [""])[0] or None,
+        extras=extras_of(fields.get("provides_extra", ()), requires),
+        requires_python=fields.get("requires_python", "").strip() or None,
         defect=requirements_defect(requires),
     )
 

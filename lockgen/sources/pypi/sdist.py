@@ -87,7 +87,7 @@ def _requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Meta
     """From the first of PKG-INFO, pyproject.toml and the egg-info that can be believed."""
     metadata = parse_metadata(contents.get("PKG-INFO", b""))
     fields = parse_headers(contents.get("PKG-INFO", b""))
-    version = tuple(int(part) for part in re.findall(r"\d+", fields.get("metadata-version", ["0"])[0]))
+    version = tuple(int(part) for part in re.findall(r"\d+", fields.get("metadata_version", "0")))
     if version >= (2, 2) and "requires-dist" not in map(str.lower, fields.get("dynamic", ())):
         return metadata
     project = pyproject.get("project")

@@ -7,13 +7,12 @@ from typing import IO
 
 from lockgen.base import limits
 from lockgen.net.archives import BrokenArchive, open_in_zip, open_zip, read_member
-from lockgen.net.zip_search import narrowed
 from lockgen.sources.pypi.metadata import Metadata, parse_metadata
 
 
 def read_wheel(file: IO[bytes]) -> Metadata:
-    with open_zip(narrowed(file, b".dist-info/METADATA")) as wheel:
-        found = [each for each in wheel.infolist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", each.filename)]
+    with open_zip(file) as wheel:
+        found = [member for member in wheel.infolist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", member.filename)]
         if len(found) != 1:
             raise BrokenArchive("it should have exactly one .dist-info/METADATA")
         with open_in_zip(wheel, found[0]) as member:

@@ -15,7 +15,6 @@ from packaging.version import Version
 from lockgen.spec.targets import Target, numbers
 
 _ANY = SpecifierSet()
-_SYSTEM_NAMES = {"cuda": "a driver for CUDA", "macos": "macOS", "glibc": "glibc"}
 
 
 def matches_any(text: str, patterns: Iterable[str]) -> bool:
@@ -143,14 +142,10 @@ class Rule:
     def drops(self, name: str) -> bool:
         return matches_any(name, self.drop_requirements)
 
-    def objection(self, target: Target) -> str | None:
-        """Why this rule forbids its packages on the target, worded to follow a package's name."""
+    def unmet_floor(self, target: Target) -> tuple[str, str] | None:
+        """A target with no CUDA meets no CUDA floor. The other floors are only for the systems that have them."""
         for key, floor in self.floors:
             actual = getattr(target, key)
-            if actual is None and key == "cuda":
-                return f"needs {_SYSTEM_NAMES[key]} {floor} or newer, and {target.name} has no CUDA"
-            if actual is not None and numbers(actual) < numbers(floor):
-                return f'needs {_SYSTEM_NAMES[key]} {floor} or newer, and {target.name} has {key} = "{actual}"'
-        if self.refuse:
-            return f'is ruled out with cuda = "{target.cuda}"' if self.target.gpu else "is ruled out"
+            if numbers(actual) < numbers(floor) if actual else key == "cuda":
+                return key, floor
         return None

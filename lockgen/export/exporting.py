@@ -1,0 +1,69 @@
+"""Choosing what to export, and writing it without harming a file of the user's own."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+from lockgen.base.errors import CheckError, InputError, Problem
+from lockgen.base.files import write_atomically
+from lockgen.base.wording import listed
+from lockgen.export.cyclonedx import export_cyclonedx
+from lockgen.export.dockerfile import export_dockerfile
+from lockgen.export.environment_yml import export_environment_yml
+from lockgen.export.explicit import export_explicit
+from lockgen.export.model import MARK, Export, Subject, left_out
+from lockgen.export.pylock import export_pylock
+from lockgen.host.probe import probe_host
+from lockgen.project.opened import folder_name, open_lock, pick_target, with_groups
+
+FORMATS = {
+    "explicit": export_explicit,
+    "pylock": export_pylock,
+    "environment": export_environment_yml,
+    "dockerfile": export_dockerfile,
+    "cyclonedx": export_cyclonedx,
+}
+
+
+def subject_of(source: Path, target: str | None, groups: Collection[str] | None, destination: Path | None) -> Subject:
+    """With no `target`, the only one or else this machine's."""
+    opened = open_lock(source)
+    if opened.pack:
+        raise InputError(f"{opened.path} is a pack", hint="export the spec or the lock that it was made from")
+    names = [holder.target.name for holder in (opened.spec or opened.lock).targets]
+    name = target or (names[0] if len(names) == 1 else None)
+    host = None if name else probe_host()
+    if host and all(locked.target.platform != host.platform for locked in opened.lock.targets) and names:
+        raise InputError(f"{opened.path} has no target for this machine", hint=f"pass --target {listed(names, 'or')}")
+    locked = with_groups(opened, pick_target(opened, name, host), groups)
+    destination = destination or Path(f"{folder_name(opened.lock)}-{locked.target.name}")
+    return Subject(opened.lock, locked, opened.folder, destination)
+
+
+def export_as(format_name: str, subject: Subject, *, partial: bool = False) -> Export:
+    export = FORMATS[format_name](subject)
+    if export.missing and not partial:
+        message = f"the {format_name} export of {subject.locked.target.name} would be incomplete"
+        hints = ("pass --partial to export the rest", "`lockgen pack` carries every package")
+        raise CheckError([Problem(message, tuple(left_out(export.missing)), hints)])
+    return export
+
+
+def save(export: Export, folder: Path, *, force: bool = False) -> list[Path]:
+    """Write all of the files or none, and return their paths."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file", hint="--output takes a folder, or - for standard output")
+    files = {folder / name: text.encode() for name, text in export.files.items() if text is not None}
+    if not force and (foreign := [str(file) for file in files if file.exists() and not _is_exported(file)]):
+        raise InputError(f"lockgen did not write {listed(foreign)}", hint="choose another --output, or pass --force")
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(files)
+    for file in (folder / name for name, text in export.files.items() if text is None):
+        if _is_exported(file):
+            file.unlink()
+    return list(files)
+
+
+def _is_exported(file: Path) -> bool:
+    return file.is_file() and MARK.encode() in file.read_bytes()

@@ -1,0 +1,86 @@
+"""The engine by itself, with a provider that holds everything in memory."""
+
+import asyncio
+import dataclasses
+from pathlib import Path
+
+import pytest
+from packaging.specifiers import SpecifierSet
+from rattler import BuildString, PackageRecord, RepoDataRecord
+
+import lockgen
+from lockgen.solver.engine import Conflict, Need, Reason, Refusal, Request
+from lockgen.solver.engine.rounds import solve_target
+from lockgen.sources.conda.channels import Catalogue
+from lockgen.sources.conda.package import CondaPackage
+from lockgen.sources.pypi.metadata import Metadata
+from lockgen.sources.pypi.pages import IndexFile
+from lockgen.sources.pypi.releases import group_releases
+
+WHEELS = {"app-1.0": ("lib",), "app-2.0": ("lib>=2",), "lib-1.0": (), "lib-2.0": ("extra",), "extra-1.0": ()}
+
+
+class InMemory:
+    gateway = None
+
+    def __init__(self):
+        records = (
+            PackageRecord(*pair, BuildString("0"), 0, "linux-64") for pair in [("python", "3.11.9"), ("pip", "24")]
+        )
+        urls = ((record, f"file:///c/linux-64/{record.name.normalized}-1-0.conda") for record in records)
+        self.conda = [CondaPackage(RepoDataRecord(record, url[17:], url, "file:///c"), url) for record, url in urls]
+        self.known = {}
+
+    def releases_at_hand(self, name, index=None):
+        files = [IndexFile(f"{stem}-py3-none-any.whl", f"file:///{stem}") for stem in WHEELS]
+        return group_releases(name, [*files, IndexFile("new-1.0-py3-none-any.whl", "file:///n", requires_python=">=4")])
+
+    async def releases(self, name, index=None):
+        return self.releases_at_hand(name)
+
+    def metadata_at_hand(self, file):
+        name, version = file.name.split("-")[:2]
+        return Metadata(name, version, WHEELS[f"{name}-{version}"])
+
+    async def catalogue(self, platform):
+        return Catalogue({self.conda[0].channel: {"python", "pip"}})
+
+    async def conda_packages(self, platform, names):
+        return {name: [package for package in self.conda if package.name == name] for name in names}
+
+    def written_recipe(self, distribution):
+        return None
+
+    def shared(self, key, make):
+        return self.known.setdefault(key, make())
+
+
+@pytest.fixture
+def request_for():
+    def make(name):
+        spec = lockgen.load_spec(
+            Path("env.toml"), text=f'python = "3.11"\n[targets.linux-64]\n[dependencies]\n{name} = "*"'
+        )
+        return Request(spec, spec.targets[0], "3.11")
+
+    return make
+
+
+def versions(solution):
+    return {name: str(candidate.version) for name, candidate in solution.chosen.items()}
+
+
+def test_a_trial_with_the_same_provider_leaves_a_solution_as_it_was(request_for):
+    provider, request = InMemory(), request_for("app")
+    held = dataclasses.replace(request, imposed=(Need("lib", SpecifierSet("<2"), optional=True),))
+    first = asyncio.run(solve_target(provider, held))
+    read = {name: set(project.metadata) for name, project in first.state.projects.items()}
+    assert versions(asyncio.run(solve_target(provider, request))) == {"app": "2.0", "lib": "2.0", "extra": "1.0"}
+    assert versions(first) == {"app": "1.0", "lib": "1.0"}
+    assert read == {name: set(project.metadata) for name, project in first.state.projects.items()}
+
+
+def test_a_conflict_holds_typed_causes(request_for):
+    conflict = asyncio.run(solve_target(InMemory(), request_for("new")))
+    assert isinstance(conflict, Conflict)
+    assert conflict.graph.base("new").refusals == {0: Refusal(Reason.REQUIRES_PYTHON, ">=4")}
