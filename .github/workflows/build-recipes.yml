@@ -47,7 +47,7 @@ jobs:
             echo "pending=$(jq '.include | length' <<< "$matrix")"
           } >> "$GITHUB_OUTPUT"
           tar -cf "$RUNNER_TEMP/locks.tar" -- "${SPEC%.*}".*conda-lock.yml
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: recipe-locks
           path: ${{ runner.temp }}/locks.tar
@@ -70,7 +70,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: recipe-locks
           path: ${{ runner.temp }}
@@ -80,11 +80,11 @@ jobs:
         run: |
           tar -xf "$RUNNER_TEMP/locks.tar"
           $LOCKGEN build "$SPEC" --target "$TARGET" --channel "$RUNNER_TEMP/channel"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: packages-${{ matrix.target }}
           path: ${{ runner.temp }}/channel
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: failure()
         with:
           name: logs-${{ matrix.target }}
@@ -101,11 +101,11 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: recipe-locks
           path: ${{ runner.temp }}
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: packages-*
           merge-multiple: true
@@ -115,7 +115,7 @@ jobs:
         run: |
           tar -xf "$RUNNER_TEMP/locks.tar"
           $LOCKGEN build "$SPEC" --channel "$RUNNER_TEMP/channel"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: channel
           path: ${{ runner.temp }}/channel

@@ -40,7 +40,7 @@ jobs:
         run: |
           names=$(basename -s .toml environments/*.toml | jq --raw-input . | jq --slurp --compact-output .)
           echo "environments=$names" >> "$GITHUB_OUTPUT"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: locks
           path: environments/*.conda-lock.yml
@@ -65,7 +65,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: locks
           path: environments
@@ -79,3 +79,25 @@ jobs:
       - name: Verify
         # These runners have no GPU.
         run: python3 bootstrap.py verify "$SPEC" --skip-gpu
+
+  recipe:
+    # A build from a generated recipe, with Apple's SDK and conda-forge's compilers.
+    runs-on: macos-15
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Build and run
+        run: |
+          cat > "$RUNNER_TEMP/env.toml" <<'END'
+          python = "3.11"
+          [targets.osx-arm64]
+          [dependencies]
+          crcmod = { version = "==1.7", source = "recipe" }
+          END
+          python3 bootstrap.py solve "$RUNNER_TEMP/env.toml"
+          python3 bootstrap.py run "$RUNNER_TEMP/env.toml" -- python -c "import crcmod._crcfunext"

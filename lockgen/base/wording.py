@@ -18,6 +18,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def sized(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+
+
 def command_line(command: str, path: Path, *options: str) -> str:
     """A lockgen command that can be pasted, whatever the file is called."""
     return shlex.join(["lockgen", command, f"./{path}" if str(path).startswith("-") else str(path), *options])

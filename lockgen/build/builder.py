@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lockgen.base.errors import CheckError, Problem, SystemFault
@@ -126,10 +128,16 @@ class RecipeBuilder:
         self, staging: Staging, inputs: list[Built], workdir: WorkDir, log: BuildLog, host: Host, jobs: int
     ) -> Path:
         package, target, work = staging.package, self._locked.target, workdir.folder
-        own = [("noarch", activation_package(work)), *((built.subdir, built.file) for built in inputs)]
+        own = [("noarch", activation_package(work, target)), *((built.subdir, built.file) for built in inputs)]
         write_channel(work / "channel", own)
         channels, credentials = channel_options(self._channels(), work)
         recipe, requirements = staging.write(work, self._store, host.platform)
+        if staging.pinned.caps and self._unsolved(requirements, work / "channel", host):
+            log.file.write(b"the channels lack the build tools of the source's day, so the newest are used\n")
+            for folder in ("recipe", "sources"):
+                shutil.rmtree(work / folder)
+            staging = replace(staging, pinned=replace(staging.pinned, caps={}))
+            recipe, requirements = staging.write(work, self._store, host.platform)
         options = {
             "recipes": [str(recipe)],
             "output_dir": str(work / "out"),
@@ -171,18 +179,20 @@ class RecipeBuilder:
             words = said.read().partition(b"  Work directory:")[0].rstrip()
         log.file.write(words + b"\n")
         if b"Failed to resolve dependencies" in words:
-            self._explain_unsolved(requirements, work / "channel", log, host)
+            log.file.writelines(f"{line}\n".encode() for line in self._unsolved(requirements, work / "channel", host))
         file = next((work / "out").glob(f"*/{package.file_name}"), None)
         if status or file is None:
             raise log.failure(f"{package.name} {package.version} cannot be built for {target.name}", status)
         return file
 
-    def _explain_unsolved(self, requirements: Requirements, channel: Path, log: BuildLog, host: Host) -> None:
-        """The library does not say which requirement it could not meet."""
+    def _unsolved(self, requirements: Requirements, channel: Path, host: Host) -> list[str]:
+        """Which requirements cannot be met. rattler-build does not say."""
         here = Target(host.platform, host.platform, glibc=host.glibc, macos=host.macos)
-        for specs, target in ((requirements.build, here), (requirements.host, self._locked.target)):
-            if isinstance(account := solve_specs(specs, target, [channel.as_uri(), *self._channels()]), str):
-                log.file.write(f"for {target.platform}: {account}\n".encode())
+        return [
+            f"for {target.platform}: {account}"
+            for specs, target in ((requirements.build, here), (requirements.host, self._locked.target))
+            if isinstance(account := solve_specs(specs, target, [channel.as_uri(), *self._channels()]), str)
+        ]
 
     def _test(self, built: Artifact, others: list[Artifact], workdir: WorkDir, log: BuildLog, host: Host) -> None:
         package, locked, prefix = built.package, self._locked, workdir.folder / "test"

@@ -15,7 +15,7 @@ from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.prefix.store import Store, WantedFile
 from lockgen.recipe.finder import source_url
 from lockgen.recipe.generate import completed, generate
-from lockgen.recipe.pinned import PinnedRecipe, described, recipe_digest
+from lockgen.recipe.pinned import PinnedRecipe, described
 from lockgen.recipe.render import SDIST, Rendered, Setting, render
 from lockgen.recipe.sdist_scan import survey_sdist
 from lockgen.recipe.trees import copy_tree
@@ -42,7 +42,7 @@ class Staging:
     def of(cls, package: LockedPackage, locked: LockedTarget, folder: Path) -> Staging:
         pinned = PinnedRecipe.of(package)
         written = pinned.written(folder)
-        if recipe_digest(written, pinned.local_sources, pinned.options, folder) != pinned.digest:
+        if not pinned.is_unchanged(written, folder):
             what = f"{described(pinned.origin)} for {package.name}, or a patch or local source of it,"
             raise CheckError(f"{what} changed since it was locked", hint=_SOLVE_AGAIN)
         if locked.python is None:
@@ -85,7 +85,7 @@ class Staging:
     def _generate(self, sdist: Path, folder: Path) -> str:
         with sdist.open("rb") as file:
             survey = completed(survey_sdist(file, sdist.name), compiled=self.pinned.compiled)
-        files = generate(self.pinned.distribution, self.package.version, survey)
+        files = generate(self.pinned.distribution, self.package.version, survey, self.pinned.caps)
         folder.mkdir()
         for name, text in files.items():
             (folder / name).write_text(text, encoding="utf-8")

@@ -39,8 +39,8 @@ def gpu_findings(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[
     yield from _shadowing(survey, locked)
 
 
-def _relock(locked: LockedTarget, cuda: str) -> str:
-    return f'set cuda = "{cuda}" under [targets.{locked.target.name}] in the spec, then run `lockgen solve` on it'
+def _relock(locked: LockedTarget, value: str, key: str = "cuda") -> str:
+    return f'set {key} = "{value}" under [targets.{locked.target.name}] in the spec, then run `lockgen solve` on it'
 
 
 def _locked_major(locked: LockedTarget) -> int | None:
@@ -77,15 +77,24 @@ def _driver(survey: MachineFacts, locked: LockedTarget, wanted: str) -> Iterator
 
 
 def _capability(survey: MachineFacts, locked: LockedTarget) -> Iterator[Finding]:
-    major = _locked_major(locked) or 0
-    floor = _OLDEST_CAPABILITY.get(major)
+    major, name = _locked_major(locked) or 0, locked.target.name
+    floors = {f"CUDA {major}": _OLDEST_CAPABILITY.get(major)}
+    for package in locked.packages:
+        if re.fullmatch(r"(nvidia-|lib)?cudnn(-cu\d+)?", package.name) and re.match(
+            r"9\.(1[1-9]|[2-9]\d)|[1-9]\d", package.version
+        ):
+            floors[f"cuDNN {package.version}"] = "7.5"
+    floors[f"the spec's {name}"] = locked.target.compute_capability
     for gpu in dict.fromkeys(survey.gpus):
-        if floor and gpu.compute_capability and numbers(gpu.compute_capability) < numbers(floor):
+        actual = gpu.compute_capability
+        unmet = [(who, floor) for who, floor in floors.items() if actual and floor and numbers(actual) < numbers(floor)]
+        for who, floor in unmet[:1]:
             yield Finding(
                 "gpu-too-old",
-                "error",
-                f"{gpu.name} has compute capability {gpu.compute_capability}, and CUDA {major} needs {floor}",
-                _relock(locked, f"{major - 1}.8"),
+                # The lock may happen to suit older GPUs than the spec promises.
+                "warning" if who.endswith(name) else "error",
+                f"{gpu.name} has compute capability {actual}, and {who} needs {floor}",
+                _relock(locked, actual or "", "compute-capability"),
             )
 
 

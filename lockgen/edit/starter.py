@@ -10,6 +10,7 @@ import tomlkit
 from lockgen.base.errors import InputError
 from lockgen.base.wording import listed, suggestion
 from lockgen.edit.spec_text import value_of
+from lockgen.host.nvidia import oldest_capability, probe_gpus
 from lockgen.host.probe import Host
 from lockgen.spec.targets import DEFAULT_PLATFORMS, PLATFORMS, Target, numbers, platforms_meant_by
 
@@ -56,8 +57,8 @@ def lowered_floor(target: Target) -> str | None:
 
 def target_table(target: Target) -> str:
     table = tomlkit.table()
-    for key, meaning in {**_FLOORS, "cuda": _CUDA}.items():
-        if value := getattr(target, key):
+    for key, meaning in {**_FLOORS, "cuda": _CUDA, "compute-capability": "that of the oldest GPU to support"}.items():
+        if value := getattr(target, key.replace("-", "_")):
             table[key] = value
             table[key].comment(meaning).trivia.comment_ws = "  "
     return f"[targets.{target.name}]\n{table.as_string()}"
@@ -92,8 +93,15 @@ def starter(
             raise InputError("--cuda needs a Linux or Windows platform")
         gpu = next((platform for platform in (host.platform, "linux-64") if platform in able), able[0])
         targets = [replace(target, cuda=cuda) if target.name == gpu else target for target in targets]
-    elif host.cuda:
-        remarks.append(f'to use the GPU of this machine, set cuda = "{host.cuda}" in [targets.{host.platform}]')
+    elif host.cuda and any(target.platform == host.platform for target in targets):
+        gpu, capability = host.platform, oldest_capability(probe_gpus()[0])
+        targets = [
+            replace(target, cuda=host.cuda, compute_capability=capability) if target.name == gpu else target
+            for target in targets
+        ]
+        remarks.append(
+            f'[targets.{gpu}] has cuda = "{host.cuda}", for the GPU of this machine; remove that to lock for the CPU'
+        )
     settings = {
         "name": name,
         "python": python or DEFAULT_PYTHON,

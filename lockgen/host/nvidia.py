@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from lockgen.host.probe import output_of
@@ -39,6 +40,10 @@ def probe_gpus() -> tuple[tuple[Gpu, ...], str | None]:
         if gpus := gpus_in(said):
             return gpus, None
     return (), said.partition("\n")[0] or None
+
+
+def oldest_capability(gpus: Iterable[Gpu]) -> str | None:
+    return min((gpu.compute_capability for gpu in gpus if gpu.compute_capability), key=float, default=None)
 
 
 def gpus_in(listing: str) -> tuple[Gpu, ...]:

@@ -91,5 +91,7 @@ def _driver_cuda(system: str) -> str | None:
         driver = ctypes.CDLL("nvcuda.dll" if system == "Windows" else "libcuda.so.1")
         failed = driver.cuDriverGetVersion(ctypes.byref(version))
     except (AttributeError, OSError):
-        return None
+        # Some systems keep the library off the loader's path. From driver 610 the label has "UMD" in it.
+        printed = re.search(r"CUDA (?:UMD )?Version *: *(\d+\.\d+)", output_of(["nvidia-smi"]))
+        return printed[1] if printed else None
     return None if failed or not version.value else f"{version.value // 1000}.{version.value % 1000 // 10}"

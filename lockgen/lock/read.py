@@ -263,7 +263,7 @@ def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str
     settings = _expect(details.get("target"), dict, f"custom_metadata.{key}.target")
     floors = {
         name: _matching(settings[name], r"[0-9]{1,3}\.[0-9]{1,3}", f"{key}.target.{name}")
-        for name in ("glibc", "macos", "cuda")
+        for name in ("glibc", "macos", "cuda", "compute_capability")
         if name in settings
     }
     env = _string_map(details.get("env"), f"{key}.env", free=True)
@@ -276,6 +276,7 @@ def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str
             glibc=floors.get("glibc"),
             macos=floors.get("macos"),
             cuda=floors.get("cuda"),
+            compute_capability=floors.get("compute_capability"),
             metal=_expect(settings.get("metal", False), bool, f"{key}.target.metal"),
             require_gpu=_expect(settings.get("require_gpu", True), bool, f"{key}.target.require_gpu"),
         ),

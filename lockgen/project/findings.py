@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lockgen.base.names import name_in
+from lockgen.base.wording import listed
 from lockgen.lock.consistency import Contents
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.sources.pypi.releases import parse_version
@@ -22,9 +23,9 @@ class Finding:
 
     @property
     def text(self) -> str:
-        clash = (
-            f"{', '.join(self.packages)} and conda's {', '.join(self.conda_packages)}: " if self.conda_packages else ""
-        )
+        clash = f"{listed(self.packages)}: " if self.rule.several else ""
+        if self.conda_packages:
+            clash = f"{', '.join(self.packages)} and conda's {', '.join(self.conda_packages)}: "
         return f"{clash}{self.rule.reason} (rule {self.rule.id})"
 
 
@@ -44,6 +45,7 @@ def findings(book: RuleBook, locked: LockedTarget) -> Iterator[Finding]:
         conda = _in_use(locked, rule)
         if (
             (matched or not rule.package.names)
+            and (not rule.several or len({id(locked.provider(name)) for name in matched}) > 1)
             and (conda or not rule.with_conda)
             and not any(contents.unmet(text, rule.id) for text in rule.with_locked)
             and not any(matches_any(subject.name, rule.unless_locked) for subject in subjects)

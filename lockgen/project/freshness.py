@@ -35,6 +35,7 @@ def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
         "find-links": list(spec.find_links),
         "exclude-newer": [str(spec.exclude_newer.timestamp())] if spec.exclude_newer else [],
         "rules": [*spec.rules_off, *sorted(rule.digest for rule in own_rules)],
+        "prefer": ["conda-first"] * spec.conda_first,
         "overrides": [str(override) for override in spec.overrides],
         "exclude": sorted(spec.exclude),
         "groups": sorted(f"{entry.group} {entry.name}" for entry in wanted.entries) if grouped else [],

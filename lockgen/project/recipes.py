@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lockgen.base.errors import InputError
 from lockgen.lock.model import LockedPackage
-from lockgen.recipe.pinned import GENERATED, PinnedRecipe, described, recipe_digest
+from lockgen.recipe.pinned import GENERATED, PinnedRecipe, described
 from lockgen.recipe.written import recipe_for, written_recipes
 from lockgen.spec.model import Spec
 
@@ -20,7 +20,7 @@ def recipe_staleness(spec: Spec, package: LockedPackage) -> list[str]:
             return [f"{name} is locked with {described(pinned.origin)}, but would now use {described(origin)}"]
         if spec.recipes.options_of(name) != pinned.options:
             return [f"the spec's recipes.{name} changed"]
-        if recipe_digest(recipe, pinned.local_sources, pinned.options, spec.folder) != pinned.digest:
+        if not pinned.is_unchanged(recipe, spec.folder):
             return [f"{described(origin)} for {name}, or a patch or local source of it, changed"]
     except InputError as error:
         return [problem.message for problem in error.problems]

@@ -58,7 +58,7 @@ class Failure:
     @property
     def is_about_versions(self) -> bool:
         """No other version would mend a missing GPU or network, and a hang would use up the time."""
-        return not (self.result.check == "gpu" or self.result.timed_out or _NETWORK_FAULT.search(self.error))
+        return not (self.result.check.split()[0] == "gpu" or self.result.timed_out or _NETWORK_FAULT.search(self.error))
 
 
 def read_failure(result: Result, inventory: Inventory, subject: str | None = None) -> Failure:

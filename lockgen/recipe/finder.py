@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from lockgen.base.errors import InputError
 from lockgen.base.locations import absolute_url, file_name, is_url, local_path, portable, without_credentials
+from lockgen.base.names import name_in
 from lockgen.base.wording import suggestion
 from lockgen.lock.model import LockedPackage
 from lockgen.net.cache import Bucket
@@ -40,6 +41,7 @@ class RecipeOffer:
     conda_depends: tuple[str, ...]
     variant: str
     package: LockedPackage
+    compiles: bool
 
 
 class _NoOffer(Exception):
@@ -70,17 +72,18 @@ class RecipeFinder:
         setting = Setting(version, target, python_minor, recipe.cuda_major(target) if recipe else None)
         sdist = self._published.sdist(release) if not recipe or recipe.needs_sdist else None
         survey = self._published.survey(sdist, release, target, python_minor) if sdist else None
+        caps: dict[str, str] = {}
         if recipe and (survey or not recipe.needs_sdist):
             rendered = render(recipe.text, setting, str(recipe.path))
             metadata = self._metadata(recipe, release, setting, survey.metadata if survey else None)
-        elif survey is None:
+        elif sdist is None or survey is None:
             raise _NoOffer("has no sdist to build from")
         elif defect := survey.metadata.defect or requirements_defect(survey.metadata.build_requires):
             raise _NoOffer(f"{defect}; `lockgen recipe new {name}=={version}` writes a recipe to complete")
         else:
-            metadata = {name: survey.metadata}
+            metadata, caps = {name: survey.metadata}, self._published.tool_caps(sdist, survey)
             try:
-                rendered = render(generate(name, version, survey)[RECIPE_FILE], setting, "its recipe")
+                rendered = render(generate(name, version, survey, caps)[RECIPE_FILE], setting, "its recipe")
             except InputError as error:
                 raise _NoOffer(f"has no usable generated recipe: {' '.join(error.problems[0].details)}") from error
         if rendered.skipped:
@@ -102,8 +105,11 @@ class RecipeFinder:
                 pinned, sdist=url, sdist_sha256=self._files.sha256(sdist), compiled=main.native and not recipe
             )
         variant = f"cuda{setting.cuda}" if setting.cuda else "cpu"
-        package = _package(rendered.name, setting, variant, replace(pinned, cuda=setting.cuda), list(metadata))
-        return RecipeOffer(metadata, needs.conda, variant, package)
+        package = _package(
+            rendered.name, setting, variant, replace(pinned, cuda=setting.cuda, caps=caps), list(metadata)
+        )
+        compiles = any(name_in(spec).endswith(f"_{target.platform}") for spec in rendered.build)
+        return RecipeOffer(metadata, needs.conda, variant, package, compiles)
 
     def _metadata(
         self, recipe: WrittenRecipe, release: Release, setting: Setting, from_sdist: Metadata | None

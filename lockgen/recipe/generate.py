@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from lockgen.recipe.requirements import conda_name, conda_spec
 from lockgen.recipe.sdist_scan import SdistScan
 from lockgen.recipe.written import RECIPE_FILE
 from lockgen.sources.pypi.metadata import parse_requirement
+from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.targets import PLATFORMS, Target
 
@@ -33,8 +34,8 @@ _HEADER = """\
 Item = str | dict[str, str]
 
 
-def generate(name: str, version: str, survey: SdistScan) -> dict[str, str]:
-    """The recipe's files by name."""
+def generate(name: str, version: str, survey: SdistScan, caps: Mapping[str, str]) -> dict[str, str]:
+    """The recipe's files by name. `caps` has, by build tool, the version that it must stay below."""
     native = survey.metadata.native
     languages = {"c", *survey.languages} if native else set()
     tools = list(map(parse_requirement, survey.metadata.build_requires))
@@ -42,11 +43,16 @@ def generate(name: str, version: str, survey: SdistScan) -> dict[str, str]:
     if "cython" in languages and "cython" not in named:
         tools.append(Requirement("cython"))
     programs = named.intersection(hints().tools["programs"]).union(*(hints().programs.get(tool, ()) for tool in named))
+    programs.update(survey.programs)
     libraries = [hints().headers[header] for header in survey.headers if native and header in hints().headers]
     libraries += hints().projects.get(name, ())
     compilers = [
         f"${{{{ compiler('{language}') }}}}" for language in ("c", "cxx", "fortran", "rust") if language in languages
     ]
+    # GCC's C++ and Fortran compilers follow its C compiler's version.
+    old_gcc = (
+        [{"if": "linux", "then": f"gcc_${{{{ target_platform }}}} <{caps['gcc']}"}] if native and "gcc" in caps else []
+    )
     module = name.replace("-", "_")
     check = f"python {_TEST_FILE} {name}{' --compiled' if native else ''}"
     recipe = {
@@ -55,8 +61,13 @@ def generate(name: str, version: str, survey: SdistScan) -> dict[str, str]:
         "source": {"url": "${{ sdist_url }}", "sha256": "${{ sdist_sha256 }}"},
         "build": {"script": ["${{ PYTHON }} -m pip install . --no-deps --no-build-isolation -v"]},
         "requirements": {
-            "build": [*compilers, *(["${{ stdlib('c') }}"] if native else []), *sorted(programs)],
-            "host": _unique(["python", "pip", *_host_tools(tools, programs), *sorted(libraries)]),
+            "build": [
+                *compilers,
+                *(["${{ stdlib('c') }}"] if native else []),
+                *old_gcc,
+                *(f"{program} <{caps[program]}" if program in caps else program for program in sorted(programs)),
+            ],
+            "host": _unique(["python", "pip", *_host_tools(tools, programs, caps), *sorted(libraries)]),
             "run": _unique(["python", *_run_requirements(survey.metadata.requires)]),
         },
         "tests": [
@@ -76,14 +87,21 @@ def completed(survey: SdistScan, *, compiled: bool) -> SdistScan:
     return replace(survey, metadata=replace(survey.metadata, native=survey.metadata.native or compiled))
 
 
-def _host_tools(tools: list[Requirement], programs: set[str]) -> Iterable[Item]:
+def _host_tools(tools: list[Requirement], programs: set[str], caps: Mapping[str, str]) -> Iterable[Item]:
     for tool in tools:
         name = canonicalize_name(tool.name)
         # NumPy's bounds are for making a wheel that suits many NumPys; this build is for the locked one.
         if name in ("numpy", "oldest-supported-numpy"):
             yield "numpy"
         elif name not in programs:
-            yield from _conditional(conda_spec(tool), tool.marker)
+            bounded = Requirement(f"{name}{tool.specifier & f'<{caps[name]}'}") if name in caps else tool
+            yield from _conditional(conda_spec(tool if _starts_at(tool, caps.get(name)) else bounded), tool.marker)
+
+
+def _starts_at(tool: Requirement, cap: str | None) -> bool:
+    """The source asks for a release at the cap or above it, such as a pre-release of its day."""
+    floors = (parse_version(clause.version) for clause in tool.specifier if clause.operator in (">", ">=", "==", "~="))
+    return cap is not None and any(floor.release >= Version(cap).release for floor in floors if floor)
 
 
 def _run_requirements(texts: Iterable[str]) -> Iterable[Item]:

@@ -53,13 +53,15 @@ def write_recipe(text: str, spec: Spec, parent: Path | None, *, offline: bool) -
             raise NoSolutionError(f"{text} {cause}", hint="check the name, or write a recipe with a git source")
         release, sdist = min(found, key=lambda pair: pair[1].yanked is not None)
         survey = published.survey(sdist, release, *_SAMPLE)
+        is_sound = not requirements_defect([*survey.metadata.requires, *survey.metadata.build_requires])
+        caps = published.tool_caps(sdist, survey) if is_sound else {}
     metadata = survey.metadata
-    if not metadata.name or requirements_defect([*metadata.requires, *metadata.build_requires]):
+    if not metadata.name or not is_sound:
         raise NoSolutionError(f"{name} {release.version} {metadata.defect or 'has an sdist without PKG-INFO'}")
     partial = temporary_beside(folder)
     try:
         partial.mkdir(parents=True)
-        for file, contents in generate(name, str(release.version), survey).items():
+        for file, contents in generate(name, str(release.version), survey, caps).items():
             (partial / file).write_text(contents, encoding="utf-8")
         partial.rename(folder)
     finally:

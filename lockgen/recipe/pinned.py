@@ -17,6 +17,8 @@ from lockgen.spec.model import RecipeOptions
 GENERATED = "generated"
 # A path that no installer can fetch, and that says why in its error.
 ADDRESS = "./only-lockgen-can-build-this"
+# The folders' digests of shipped recipes as earlier releases had them. Their locks build with today's recipe.
+_EARLIER_SHIPPED = {"jaxlib": ("d43ae13afbe80fca18cf2283e00550044768b8db2fdffe6cb9100002fd1c681d",)}
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,13 @@ class PinnedRecipe:
     pins: Mapping[str, str] = field(default_factory=dict)
     local_sources: tuple[str, ...] = ()
     options: RecipeOptions = field(default_factory=RecipeOptions)
+    # For a generated recipe: by build tool, the version that it must stay below.
+    caps: Mapping[str, str] = field(default_factory=dict)
 
     def to_mapping(self) -> dict[str, str]:
         single = {key: getattr(self, key) for key in ("distribution", "origin", "digest", "cuda", "sdist")}
         groups = {
+            "below": self.caps.items(),
             "pin": self.pins.items(),
             "local": enumerate(self.local_sources),
             "patch": enumerate(self.options.patches),
@@ -82,9 +87,15 @@ class PinnedRecipe:
             sdist=text("sdist") if has_sdist else None,
             sdist_sha256=text("sdist_sha256", "[0-9a-f]{64}") if has_sdist else None,
             pins=group("pin", "[0-9]{1,4}", "[0-9a-f]{40}|[0-9a-f]{64}"),
+            caps=group("below", "[a-z0-9][a-z0-9-]*", r"[0-9]{1,9}(\.[0-9]{1,9})?"),
             local_sources=ordered("local"),
             options=RecipeOptions(ordered("patch"), group("checkout", "[a-z][a-z0-9_-]*")),
         )
+
+    def is_unchanged(self, recipe: WrittenRecipe | None, folder: Path) -> bool:
+        earlier = _EARLIER_SHIPPED.get(self.distribution, ()) if self.origin == SHIPPED else ()
+        digests = (recipe_digest(recipe, self.local_sources, self.options, folder, tree) for tree in (None, *earlier))
+        return self.digest in digests
 
     def written(self, folder: Path) -> WrittenRecipe | None:
         """The recipe as it is now, or None for a generated one."""
@@ -95,10 +106,14 @@ class PinnedRecipe:
 
 
 def recipe_digest(
-    recipe: WrittenRecipe | None, local_sources: Iterable[str], options: RecipeOptions, folder: Path
+    recipe: WrittenRecipe | None,
+    local_sources: Iterable[str],
+    options: RecipeOptions,
+    folder: Path,
+    tree: str | None = None,
 ) -> str:
     """A generated recipe adds nothing of its own: it follows from the sdist, whose hash is pinned."""
-    parts = [tree_digest(recipe.folder) if recipe else GENERATED]
+    parts = [tree or (tree_digest(recipe.folder) if recipe else GENERATED)]
     parts += [f"source {tree_digest(folder / path)}" for path in local_sources]
     parts += [f"patch {tree_digest(folder / path)}" for path in options.patches]
     parts += [f"{name} {tree_digest(folder / path)}" for name, path in sorted(options.checkouts.items())]

@@ -11,12 +11,14 @@ from lockgen.net.cache import Bucket
 from lockgen.net.http import Http
 from lockgen.net.remote_file import read_archive
 from lockgen.recipe.generate import completed
+from lockgen.recipe.hints import cap_for, hints
+from lockgen.recipe.requirements import names_in
 from lockgen.recipe.sdist_scan import SdistScan, survey_sdist
 from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.indexes import Indexes
 from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.pages import IndexFile
-from lockgen.sources.pypi.releases import Release, tags_in
+from lockgen.sources.pypi.releases import Release, tags_in, upload_time
 from lockgen.spec.interpreter import tag_ranks
 from lockgen.spec.model import Spec
 from lockgen.spec.targets import Target
@@ -25,7 +27,7 @@ from lockgen.spec.targets import Target
 class Published:
     def __init__(self, spec: Spec, http: Http, indexes: Indexes, files: IndexFiles) -> None:
         self._spec, self._http, self._indexes, self._files = spec, http, indexes, files
-        self._surveys = Bucket("surveys-v2")
+        self._surveys = Bucket("surveys-v3")
 
     def release(self, name: str, version: Version) -> Release:
         return next(
@@ -54,6 +56,13 @@ class Published:
         if own.name and own.defect and (wheel := self.wheel_metadata(release, target, python_minor)):
             survey = replace(survey, metadata=replace(wheel, build_requires=own.build_requires, native=own.native))
         return completed(survey, compiled=release.shape.is_compiled and bool(survey.languages))
+
+    def tool_caps(self, sdist: IndexFile, survey: SdistScan) -> dict[str, str]:
+        """By build tool, the version that it must stay below."""
+        day, tools = upload_time(sdist), names_in(survey.metadata.build_requires)
+        caps = {tool: cap_for(tool, day, self._indexes.releases(tool) if day else ()) for tool in tools}
+        caps.update((tool, cap_for(tool, day)) for tool in hints().breaks)
+        return {tool: cap for tool, cap in sorted(caps.items()) if cap}
 
     def wheel_metadata(self, release: Release, target: Target, python_minor: str) -> Metadata | None:
         """That of the wheel nearest to the target: its own, else one for its system, else any."""

@@ -12,6 +12,8 @@ from pathlib import PurePosixPath
 from typing import IO, Any
 
 from lockgen.base import limits
+from lockgen.base.names import name_in
+from lockgen.recipe.hints import hints
 from lockgen.sources.pypi.metadata import Metadata, extras_of, parse_headers, requirements_defect, with_markers
 from lockgen.sources.pypi.sdist import NOT_BUILT, read_sdist, requirement_lines, sdist_members
 
@@ -25,6 +27,9 @@ _LANGUAGES = {
 _WITH_INCLUDES = {".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".pxi"}
 _INCLUDE = re.compile(rb"""^\s*(?:#\s*include|cdef extern from)\s*["'<]([\w./-]+)""", re.MULTILINE)
 _CYTHON_TO_CXX = re.compile(rb"""language\s*=\s*['"]?c\+\+""")
+_IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
+# The first word of a string.
+_COMMAND = re.compile(r"""["'](?:\./)?([\w-]+)["' ]""")
 _REQUIREMENT_KEYS = ("install_requires", "extras_require")
 
 
@@ -39,6 +44,8 @@ class SdistScan:
     summary: str = ""
     licence: str = ""
     licence_files: tuple[str, ...] = ()
+    # What its setup.py starts.
+    programs: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -74,12 +81,20 @@ def survey_sdist(file: IO[bytes], file_name: str) -> SdistScan:
         metadata = replace(metadata, requires=declared[0], extras=declared[1], defect=requirements_defect(declared[0]))
     own = {path.name for path in paths}
     folders = {path.parent for path in paths if path.name == "__init__.py"}
+    setup = settings.get("setup.py", b"").decode(errors="replace")
+    imported = {hints().imports.get(name) for name in _IMPORT.findall(setup) if f"{name}.py" not in own}
+    declared_tools = {name_in(text).replace("_", "-") for text in metadata.build_requires}
+    metadata = replace(
+        metadata, build_requires=(*metadata.build_requires, *sorted(filter(None, imported - declared_tools)))
+    )
+    programs = {program for word in _COMMAND.findall(setup) for program in hints().commands.get(word, ())}
     fields = parse_headers(settings.get("PKG-INFO", b""))
     return SdistScan(
         metadata,
         languages=tuple(sorted(languages)),
         headers=tuple(sorted(header for header in map(bytes.decode, included) if header.rpartition("/")[2] not in own)),
         packages=tuple(sorted({folder.name for folder in folders if folder.parent not in folders})),
+        programs=tuple(sorted(programs)),
         summary=" ".join(fields.get("summary", "").split()),
         licence=" ".join((fields.get("license_expression") or fields.get("license", "")).split()),
         licence_files=tuple(

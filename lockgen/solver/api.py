@@ -49,7 +49,7 @@ def solve_spec(
                     from lockgen.solver.history import History
                     from lockgen.solver.resolver import Resolver
 
-                    history = History(locks, upgrade_packages, upgrade=upgrade)
+                    history = History(locks, upgrade_packages, upgrade=upgrade, conda_first=spec.conda_first)
                     return await Resolver(sources, spec, chosen, kept, history, status.stage, doubting).run()
             except TimeoutError:
                 raise out_of_time() from None

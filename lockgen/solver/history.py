@@ -13,7 +13,8 @@ from lockgen.spec.targets import Target
 
 
 class History:
-    def __init__(self, locks: Sequence[Lock], released: Collection[str], *, upgrade: bool) -> None:
+    def __init__(self, locks: Sequence[Lock], released: Collection[str], *, upgrade: bool, conda_first: bool) -> None:
+        self._conda_first = conda_first
         self._proven = [locked for lock in locks for locked in lock.targets if locked.proof]
         self._locks = () if upgrade else locks
         self._released = released
@@ -29,7 +30,15 @@ class History:
         return sorted(found, key=_age) if len(self._locks) > 1 else found
 
     def pins(self, target: Target) -> Pins:
-        return Pins.of(self._packages(target), self._released)
+        locked = (
+            locked
+            for lock in self._locks
+            if lock.by_lockgen
+            for locked in lock.targets
+            if locked.target.platform == target.platform
+        )
+        has_switched = any(("prefer" in earlier.inputs) != self._conda_first for earlier in locked)
+        return replace(Pins.of(self._packages(target), self._released), sources_released=has_switched)
 
     def with_proof(self, locked: LockedTarget) -> LockedTarget:
         """With the earlier record of a proof, if no package has changed since."""
@@ -49,6 +58,7 @@ class History:
         failed = [package for package in (*pins.conda.values(), *pins.distributions.values()) if not has_held(package)]
         packages = self._packages(solution.request.target)
         others = Pins.of([*failed, *(package for package in packages if package not in failed)], self._released)
+        others = replace(others, sources_released=pins.sources_released)
         return None if others == pins else others
 
 

@@ -82,6 +82,7 @@ async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPac
     present = ChainMap[str, Any](solution.conda, solution.request.target.virtual_packages())
     # A conditional dependency is in force if the solver brought its package in.
     depends = (spec for spec in package.depends if "when=" not in spec or name_in(spec) in present)
+    by_rules = (need for need in solution.demands_of.get(package, ()) if isinstance(need, CondaNeed))
     return LockedPackage(
         package.name,
         package.version,
@@ -89,7 +90,7 @@ async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPac
         portable(package.url, solution.request.spec.folder),
         sha256,
         md5,
-        dependencies=merged_conda_bounds(depends),
+        dependencies=merged_conda_bounds([*depends, *(need.spec for need in by_rules if not need.optional)]),
         provides={name: str(version or package.version) for name, version in provides.items()},
         constrains=tuple(sorted(spec for spec in package.record.constrains if name_in(spec) in present)),
         extras={key: added for name in own for key, added in _extras(solution, name).items()},

@@ -26,7 +26,9 @@ _KEYS = (
 )
 _HINTS = {
     "platforms": "name each platform in a table of its own, such as [targets.osx-arm64]",
-    **dict.fromkeys(("cuda", "glibc", "macos", "metal"), "set it on a target, such as [targets.linux-64]"),
+    **dict.fromkeys(
+        ("cuda", "compute-capability", "glibc", "macos", "metal"), "set it on a target, such as [targets.linux-64]"
+    ),
 }
 
 
@@ -48,6 +50,7 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
         root["channels"].report("Python itself comes from a channel, so one is needed")
     indexes = read_indexes(root["indexes"])
     rules, rules_off = load_rules(root["rules"])
+    prefer = root["prefer"].choice(("conda", "pypi", "conda-first"))
     spec = Spec(
         path=path,
         name=root["name"].parsed(_environment_name) or path.stem,
@@ -63,7 +66,8 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
         exclude=entries.names(root["exclude"]),
         allow_build=entries.names(root["allow-build"]),
         recipes=read_recipe_settings(root["recipes"]),
-        prefer="pypi" if root["prefer"].choice(("conda", "pypi")) == "pypi" else "conda",
+        prefer="pypi" if prefer == "pypi" else "conda",
+        conda_first=prefer == "conda-first",
         align=root["align"].flag(True),
         rules=rules,
         rules_off=rules_off,
@@ -139,7 +143,10 @@ def _python_range(text: str) -> SpecifierSet:
     return allowed
 
 
-_TARGET_KEYS = ("platform", "glibc", "macos", "cuda", "metal", "require-gpu", "env", "verify", "groups", *TABLES)
+_TARGET_KEYS = (
+    *("platform", "glibc", "macos", "cuda", "compute-capability", "metal", "require-gpu"),
+    *("env", "verify", "groups", *TABLES),
+)
 _SYSTEMS_WITH = {"glibc": ("Linux",), "macos": ("Darwin",), "cuda": ("Linux", "Windows")}
 
 
@@ -149,6 +156,11 @@ def _read_target(name: str, table: Value) -> Target | None:
     glibc = table["glibc"].parsed(_glibc)
     macos = table["macos"].parsed(lambda text: _macos(text, platform))
     cuda = table["cuda"].parsed(_cuda, 'use the "CUDA Version" that nvidia-smi prints, such as "12.4"')
+    capability = table["compute-capability"].parsed(
+        _capability, "nvidia-smi --query-gpu=compute_cap --format=csv prints it"
+    )
+    if capability and not table["cuda"].given:
+        table["compute-capability"].report("this key goes with cuda", 'add the "CUDA Version" that nvidia-smi prints')
     metal = table["metal"].flag(False)
     require_gpu = table["require-gpu"].flag(True)
     if platform is None:
@@ -167,6 +179,7 @@ def _read_target(name: str, table: Value) -> Target | None:
         cuda=cuda,
         metal=metal,
         require_gpu=require_gpu,
+        compute_capability=capability,
     )
 
 
@@ -226,6 +239,13 @@ def _cuda(text: str) -> str:
     version = _major_minor(text, "12.4")
     if numbers(version)[0] >= 100:
         raise ValueError(f'"{text}" looks like a driver version, not a CUDA version')
+    return version
+
+
+def _capability(text: str) -> str:
+    version = _major_minor(text, "7.5")
+    if numbers(version)[0] >= 30:
+        raise ValueError(f'write "{text}" with a dot, such as "7.5" for sm_75')
     return version
 
 

@@ -177,6 +177,8 @@ class Spec:
     align: bool = True
     rules: tuple[Rule, ...] = ()
     rules_off: tuple[str, ...] = ()
+    # conda's package wherever one fits, even if a wheel is newer.
+    conda_first: bool = False
 
     @classmethod
     def default(cls) -> Spec:

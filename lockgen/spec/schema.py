@@ -76,7 +76,9 @@ def _top_level() -> dict[str, Schema]:
         # Editors pass a TOML date to the validator as a string.
         "exclude-newer": _text("Ignore packages published after this date or time."),
         "prefer": _text(
-            "The source of a [dependencies] entry at equal version.", enum=["conda", "pypi"], default="conda"
+            "The source of a [dependencies] entry at equal version; conda-first takes conda's wherever it fits.",
+            enum=["conda", "pypi", "conda-first"],
+            default="conda",
         ),
         "align": _flag("Give named packages the same version on every target where that can be done.", True),
         "exclude": _list("Distributions to leave out, whatever needs them."),
@@ -112,6 +114,7 @@ def _target() -> Schema:
         "glibc": _text("The oldest glibc to support.", pattern=version, default=DEFAULT_GLIBC),
         "macos": _text("The oldest macOS to support.", pattern=version, default=DEFAULT_MACOS),
         "cuda": _text('The "CUDA Version" that nvidia-smi prints. Absent means no GPU.', pattern=version),
+        "compute-capability": _text("With cuda: that of the oldest GPU to support.", pattern=version),
         "metal": _flag("Use the Apple GPU; for osx-arm64.", False),
         "require-gpu": _flag("Fail rather than lock packages that cannot use the target's GPU.", True),
     }

@@ -25,7 +25,7 @@ DEFAULT_PLATFORMS = ("linux-64", "linux-aarch64", "osx-arm64")
 DEFAULT_GLIBC = "2.28"
 DEFAULT_MACOS = "13.0"
 # The target's setting behind each virtual package.
-FLOOR_OF = {"__glibc": "glibc", "__osx": "macos", "__cuda": "cuda"}
+FLOOR_OF = {"__glibc": "glibc", "__osx": "macos", "__cuda": "cuda", "__cuda_arch": "compute_capability"}
 # The kernel of the oldest distribution with the default glibc.
 LINUX_KERNEL = "4.18.0"
 
@@ -41,6 +41,8 @@ class Target:
     cuda: str | None = None
     metal: bool = False
     require_gpu: bool = True
+    # Of the oldest GPU to support.
+    compute_capability: str | None = None
 
     @classmethod
     def default(cls, platform: str, name: str | None = None) -> Target:
@@ -73,6 +75,7 @@ class Target:
             "__glibc": self.glibc,
             "__osx": self.macos,
             "__cuda": self.cuda,
+            "__cuda_arch": self.compute_capability,
         }
         packages = {name: (version, "0") for name, version in versions.items() if version}
         return {**packages, "__archspec": ("1", PLATFORMS[self.platform].archspec)}

@@ -22,6 +22,8 @@ from lockgen.prefix.result import Result
 from lockgen.prefix.runner import ANSWER, NotRunnable, Runner
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Check, Spec
+from lockgen.spec.rules.load import shipped_rules
+from lockgen.spec.rules.model import matches_any
 from lockgen.verify.smoke import SmokeProgram, smoke_programs
 
 # From the caller's shell, these could stand in for a missing package or switch off a check's assertions.
@@ -30,8 +32,9 @@ _DEFAULT_VARIABLES = {
     "PYTHONNOUSERSITE": "1",
     "PYTHONFAULTHANDLER": "1",
     "PYTHONUNBUFFERED": "1",
-    # Otherwise JAX takes most of a GPU's memory, which someone else may be using.
+    # Otherwise JAX and TensorFlow take most of a GPU's memory, which someone else may be using.
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
 }
 _DESCRIBE = f"import platform, ssl; print('{ANSWER}' + platform.python_version(), platform.machine())"
 _IMPORT = f"import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)\nprint('{ANSWER}done')"
@@ -45,7 +48,14 @@ import jax
 import jax.numpy as jnp
 
 promised = sys.argv[1]
-result = jax.jit(jax.grad(lambda x: (x @ x).sum()))(jnp.ones((8, 8)))
+
+def loss(x):
+    # Only a convolution loads cuDNN. This one changes nothing.
+    if promised == "cuda":
+        x = jax.lax.conv(x[None, None], jnp.pad(jnp.ones((1, 1)), 1)[None, None], (1, 1), "SAME")[0, 0]
+    return (x @ x).sum()
+
+result = jax.jit(jax.grad(loss))(jnp.ones((8, 8)))
 assert result.tolist() == [[16.0] * 8] * 8, "a jitted gradient came out as %s" % result
 (device,) = result.devices() if hasattr(result, "devices") else jax.devices()[:1]
 if promised and device.platform.lower() not in (promised.lower(), promised.replace("cuda", "gpu")):
@@ -58,6 +68,26 @@ if promised and device.platform.lower() not in (promised.lower(), promised.repla
 kind = "" if device.device_kind == device.platform else " (%s)" % device.device_kind
 print({ANSWER!r} + "jax %s ran a jitted gradient on %s%s" % (jax.__version__, device.platform, kind))
 """
+# Each fails unless a convolution runs on the GPU. CuPy has no cuDNN, so it loads cuBLAS and its compiler instead.
+_GPU_PROGRAMS = {
+    "torch": """
+import torch
+assert torch.cuda.is_available(), "PyTorch finds no GPU"
+ones = torch.ones(1, 1, 3, 3, device="cuda")
+assert torch.nn.functional.conv2d(ones, ones).item() == 9
+""",
+    "tensorflow": """
+import tensorflow as tf
+assert tf.config.list_physical_devices("GPU"), "TensorFlow finds no GPU"
+with tf.device("/GPU:0"):
+    assert tf.reduce_sum(tf.nn.conv2d(tf.ones((1, 3, 3, 1)), tf.ones((3, 3, 1, 1)), 1, "VALID")) == 9
+""",
+    "cupy": """
+import cupy
+ones = cupy.ones((3, 3))
+assert (ones @ ones).sum() == 27 and cupy.convolve(ones[0], ones[0], "valid")[0] == 3
+""",
+}
 # Plain `python -c` keeps no source, which tracebacks want, and which chex, numba and TensorFlow read through inspect.
 _WITH_SOURCE = """
 def __lockgen_compile():
@@ -115,6 +145,8 @@ def steps(locked: LockedTarget, inventory: Inventory, spec: Spec | None, host: H
     ]
     if locked.provider("jax") or locked.conda_package("jax"):
         found.append(Step("jax", "running JAX", partial(check_jax, locked, host, skip_gpu), "jax"))
+    for name in gpu_frameworks(locked, spec):
+        found.append(Step(f"gpu {name}", f"running {name} on the GPU", partial(check_gpu, name, host, skip_gpu)))
     installed = {distribution.name: distribution.version for distribution in inventory.distributions}
     for program in smoke_programs().values():
         if program.suits(installed):
@@ -219,9 +251,7 @@ def check_jax(locked: LockedTarget, host: Host, skip_gpu: bool, runner: Runner) 
     if actual := outcome.answer(_WRONG_BACKEND):
         output = "\n".join(line for line in outcome.output.splitlines() if _WRONG_BACKEND not in line)
         failure = f"JAX runs on {actual}, but {locked.target.name} promises {promised}"
-        cause = "run `lockgen doctor` on the spec to find out why"
-        if promised == "cuda" and host.cuda is None:
-            cause = "this machine has no NVIDIA driver; to check everything else, pass --skip-gpu"
+        cause = _gpu_hint(host, promised)
         gpu = replace(replace(outcome, failure=failure, output=output).result("gpu", ""), hints=(cause,))
         return [Result("jax", "passed", f"ran a jitted gradient on {actual}"), gpu]
     if outcome.failure is None and outcome.answer(ANSWER) is None:
@@ -232,6 +262,41 @@ def check_jax(locked: LockedTarget, host: Host, skip_gpu: bool, runner: Runner) 
     if skip_gpu or outcome.failure:
         return [ran, Result("gpu", "skipped", f"{promised} is promised, and was not checked")]
     return [ran, Result("gpu", "passed", f"JAX uses {promised}, as promised")]
+
+
+def gpu_frameworks(locked: LockedTarget, spec: Spec | None) -> list[str]:
+    """Those besides JAX that must use the GPU, unless the spec has asked for a CPU build."""
+    named = set(map(name_in, (*locked.requested, *locked.requested_conda)))
+    off = [rule.id for rule in shipped_rules() if spec and matches_any(rule.id, spec.rules_off)]
+    wanted = {
+        "torch": locked.provider("torch") and named.isdisjoint(("pytorch-cpu", "cpuonly")),
+        "tensorflow": "tensorflow" in named,
+        "cupy": any(
+            name.startswith("cupy-cuda") or name == "cupy"
+            for package in locked.packages
+            for name in package.distributions
+        ),
+    }
+    kept = (
+        name
+        for name, is_locked in wanted.items()
+        if is_locked and not any(rule.startswith(f"gpu-{name}") for rule in off)
+    )
+    return list(kept) if locked.target.promises_cuda else []
+
+
+def check_gpu(framework: str, host: Host, skip_gpu: bool, runner: Runner) -> list[Result]:
+    name = f"gpu {framework}"
+    if skip_gpu:
+        return [Result(name, "skipped", "cuda is promised, and was not checked")]
+    outcome = runner.python(_WITH_SOURCE, f"<{name}>", _GPU_PROGRAMS[framework])
+    return [outcome.result(name, "ran a convolution on the GPU", [_gpu_hint(host, "cuda")])]
+
+
+def _gpu_hint(host: Host, promised: str | None) -> str:
+    if promised == "cuda" and host.cuda is None:
+        return "this machine has no NVIDIA driver; to check everything else, pass --skip-gpu"
+    return "run `lockgen doctor` on the spec to find out why"
 
 
 def check_smoke(program: SmokeProgram, is_named: bool, runner: Runner) -> list[Result]:

@@ -28,7 +28,7 @@ options=(
     "--bazel_options=--repo_env=ML_WHEEL_TYPE=release"
 )
 case "${target_platform:?}" in
-    linux-*) options+=("--clang_path=$BUILD_PREFIX/bin/clang") ;;
+    linux-*) if [ "$JAX_OWN_CLANG" = no ]; then options+=("--clang_path=$BUILD_PREFIX/bin/clang"); fi ;;
     osx-*) options+=("--clang_path=/usr/bin/clang" "--bazel_options=--macos_minimum_os=$JAX_OLDEST_SYSTEM") ;;
 esac
 

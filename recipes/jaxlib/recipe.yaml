@@ -16,6 +16,7 @@ build:
   script:
     env:
       JAX_SCRIPT: ${{ "flags" if match(version, "<0.4.36") else "subcommands" }}
+      JAX_OWN_CLANG: ${{ "yes" if match(version, ">=0.7.1") else "no" }}
       JAX_CUDA: ${{ cuda }}
       JAX_OLDEST_SYSTEM: ${{ c_stdlib_version }}
     content:
@@ -28,6 +29,8 @@ build:
 requirements:
   build:
     - git
+    # For xxd, with which XLA embeds files.
+    - vim
     - if: match(version, "<0.5.3")
       then: bazel 6.5.*
     - if: match(version, ">=0.5.3,<0.8.1")
@@ -60,10 +63,10 @@ about:
 
 extra:
   lockgen:
-    # From here on Bazel fetches CUDA itself.
-    versions: ">=0.4.33"
+    # From 0.4.33 on Bazel fetches CUDA itself. Later releases may need a newer Bazel than those above.
+    versions: ">=0.4.33,<0.11"
     opt-in: true
-    notice: the build takes hours, and needs the network and tens of gigabytes of disk
+    notice: the build takes hours, and needs the network and tens of gigabytes of disk; a Mac needs the whole of Xcode
     gigabytes-per-job: 4
     checkouts: [xla]
     cuda:

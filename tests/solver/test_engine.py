@@ -48,6 +48,9 @@ class InMemory:
     async def conda_packages(self, platform, names):
         return {name: [package for package in self.conda if package.name == name] for name in names}
 
+    async def distributions(self, package):
+        return {}
+
     def written_recipe(self, distribution):
         return None
 

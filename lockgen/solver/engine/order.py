@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.names import name_in
 from lockgen.solver.engine.encoding import Assignment, Encoding
 from lockgen.solver.engine.graph import Edge, Graph
 from lockgen.solver.engine.needs import CondaNeed, Need
-from lockgen.solver.engine.ranking import ranks_in
+from lockgen.solver.engine.ranking import mask_of, ranks_in
 from lockgen.solver.engine.state import SolveState, python_needs
 
 
 class Priorities:
-    """Conda entries, then the versions of the other entries, then their sources, then Python and pip.
+    """Conda entries, the versions of the other entries, the locked sources, the entries' sources, then Python and pip.
 
     Dependents go before their dependencies: the newest NumPy must not push TensorFlow back to a
     release that merely forgot to cap it. The order in the spec plays no part.
@@ -24,8 +27,8 @@ class Priorities:
         entries = _ordered_entries(graph)
         versions = (entry if isinstance(entry, CondaNeed) else graph.version_choice(entry) for entry in entries)
         sources = (graph.allowed_by_roots(entry) for entry in entries if isinstance(entry, str))
-        self._steps = [*filter(None, versions), *sources]
-        self.roots = [*self._steps, *(edge for edges in graph.roots.values() for edge in edges)]
+        self._versions, self._sources = list(filter(None, versions)), list(sources)
+        self.roots = [*self._versions, *self._sources, *(edge for edges in graph.roots.values() for edge in edges)]
 
     async def enforce(self, encoding: Encoding, assignment: Assignment) -> Assignment:
         """Make each step as good as it can be, given those before it.
@@ -33,7 +36,39 @@ class Priorities:
         The solver follows the order of its roots only until it meets a conflict.
         """
         settled: list[Edge | CondaNeed] = []
-        for step in self._steps:
+        assignment = await self._settle(self._versions, settled, encoding, assignment)
+        assignment = await self._keep_sources(settled, encoding, assignment)
+        return await self._settle(self._sources, settled, encoding, assignment)
+
+    async def _keep_sources(
+        self, settled: list[Edge | CondaNeed], encoding: Encoding, assignment: Assignment
+    ) -> Assignment:
+        """A locked distribution moves between conda and a wheel only if some entry's version needs that."""
+        pins, kept = self._graph.state.request.pins, []
+        for name, pinned in sorted(pins.distributions.items()):
+            if (node := self._graph.base(name)) and node.project and node.project.builds and not pins.sources_released:
+                candidates = node.project.ranking.candidates
+                same = mask_of(rank for rank, candidate in enumerate(candidates) if candidate.source == pinned.source)
+                kept.append(Edge(node, same, Need(name, SpecifierSet(), optional=True)))
+
+        def holds(edge: Edge) -> bool:
+            return edge.node not in assignment.ranks or bool(edge.mask >> assignment.ranks[edge.node] & 1)
+
+        settled += [edge for edge in kept if holds(edge)]
+        for edge in [edge for edge in kept if not holds(edge)]:
+            if better := assignment if holds(edge) else await encoding.solve([*settled, edge, *self.roots]):
+                assignment = better
+                settled.append(edge)
+        return assignment
+
+    async def _settle(
+        self,
+        steps: Sequence[Edge | CondaNeed],
+        settled: list[Edge | CondaNeed],
+        encoding: Encoding,
+        assignment: Assignment,
+    ) -> Assignment:
+        for step in steps:
             while better := self._better(step, assignment, encoding):
                 improved = await encoding.solve([*settled, better, *self.roots])
                 if improved is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from enum import IntEnum
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -19,15 +19,20 @@ from lockgen.spec.model import Source
 class _Tier(IntEnum):
     """Within a tier the newest version comes first."""
 
-    CONDAS_CHOICE = 0
-    CONDAS_OTHERS = 1
-    PINNED = 2
-    BINARY = 3
-    SOURCE_ONLY = 4
-    CONDA_BEHIND_WHEELS = 5
-    UNSEEN_CONDA = 6
-    RECIPE = 7
-    RELUCTANT = 8
+    PINNED_WHEEL = auto()
+    CONDAS_CHOICE = auto()
+    CONDAS_OTHERS = auto()
+    PINNED = auto()
+    CONDA_FIRST = auto()
+    FORMER_PIN = auto()
+    BINARY = auto()
+    SOURCE_ONLY = auto()
+    AVOIDED_ENTRY = auto()
+    CONDA_BEHIND_WHEELS = auto()
+    UNSEEN_CONDA = auto()
+    AVOIDED = auto()
+    RECIPE = auto()
+    RELUCTANT = auto()
 
 
 class Preference(NamedTuple):
@@ -42,6 +47,12 @@ class Preference(NamedTuple):
     doubtful: frozenset[str] = frozenset()
     # noarch conda packages of releases whose authors rule this Python out.
     unsupported: frozenset[Candidate] = frozenset()
+    conda_first: bool = False
+    # The pin says nothing about the source, because `prefer` has changed.
+    source_released: bool = False
+    # Wheels that a rule avoids. An entry of `[pypi-dependencies]` still takes them before conda's package.
+    avoided: frozenset[Candidate] = frozenset()
+    index_first: bool = False
 
 
 def is_pinned(candidate: Candidate, pinned: LockedPackage | None) -> bool:
@@ -60,7 +71,7 @@ class Listed:
     def __init__(self, candidates: list[Candidate]) -> None:
         self.candidates = candidates
         self._has_wheels = any(candidate.kind == "wheel" for candidate in candidates)
-        self._rankings: dict[tuple[bool, bool], Ranking] = {}
+        self._rankings: dict[tuple[bool, ...], Ranking] = {}
 
     def at(self, version: Version | None) -> Candidate | None:
         wanted = version or LOWEST
@@ -77,19 +88,21 @@ class Listed:
 
     def ranking(self, others: list[Candidate], preference: Preference) -> Ranking:
         """With the `others`, from conda and from recipes."""
-        if preference.pinned or others not in ([], [SOME_CONDA]):
+        if preference.pinned or preference.avoided or others not in ([], [SOME_CONDA]):
             return self._ranked(others, preference)
-        key = (bool(others), preference.prereleases)
+        key = (bool(others), preference.prereleases, preference.conda_first)
         if key not in self._rankings:
             self._rankings[key] = self._ranked(others, preference)
         return self._rankings[key]
 
     def _ranked(self, others: list[Candidate], preference: Preference) -> Ranking:
-        tiers: list[list[Candidate]] = [[] for _ in _Tier]
+        tiers: dict[_Tier, list[Candidate]] = {tier: [] for tier in _Tier}
         ordinary = tiers[_Tier.BINARY if self._has_wheels else _Tier.SOURCE_ONLY]
         pinned = self.at(parse_version(preference.pinned.version)) if preference.pinned else None
         for candidate in self.candidates:
-            is_special = candidate.is_yanked or candidate.is_prerelease or candidate is pinned
+            is_special = (
+                candidate.is_yanked or candidate.is_prerelease or candidate is pinned or candidate in preference.avoided
+            )
             (tiers[self._tier(candidate, preference)] if is_special else ordinary).append(candidate)
         joined = set()
         for candidate in others:
@@ -97,10 +110,9 @@ class Listed:
             tiers[tier].append(candidate)
         kinds = ["wheel", "conda", "sdist"] if preference.tie == "pypi" else ["conda", "wheel", "sdist"]
 
-        def at_equal_version(other: Candidate) -> tuple[bool, int]:
-            return other.conda_name in preference.doubtful, kinds.index(other.kind) if other.kind in kinds else len(
-                kinds
-            )
+        def at_equal_version(candidate: Candidate) -> tuple[bool, int]:
+            place = kinds.index(candidate.kind) if candidate.kind in kinds else len(kinds)
+            return candidate.conda_name in preference.doubtful, place
 
         for tier in joined:
             tiers[tier] = sorted(sorted(tiers[tier], key=at_equal_version), key=version_of, reverse=True)
@@ -108,21 +120,27 @@ class Listed:
         for candidate in others:
             if candidate.version:
                 insort(ascending, candidate, key=version_of)
-        return Ranking([other for tier in tiers for other in tier], ascending)
+        return Ranking([other for tier in tiers.values() for other in tier], ascending)
 
     def _tier(self, candidate: Candidate, preference: Preference) -> _Tier:
         conda = candidate.kind == "conda"
         if conda and preference.supplied:
             is_chosen = (candidate.conda_name, candidate.conda_version) == preference.supplied
             return _Tier.CONDAS_CHOICE if is_chosen else _Tier.CONDAS_OTHERS
-        if is_pinned(candidate, preference.pinned):
-            return _Tier.PINNED
+        if is_pinned(candidate, preference.pinned) and not preference.source_released:
+            return _Tier.PINNED_WHEEL if candidate.source == "pypi" else _Tier.PINNED
         if candidate in preference.unsupported:
             return _Tier.RELUCTANT
         if candidate.is_yanked or (candidate.is_prerelease and not preference.prereleases):
             return _Tier.RELUCTANT
         if candidate.kind == "recipe":
             return _Tier.RECIPE
+        if candidate.source == "conda" and preference.conda_first and candidate.conda_name not in preference.doubtful:
+            return _Tier.CONDA_FIRST
+        if is_pinned(candidate, preference.pinned) and not conda:
+            return _Tier.FORMER_PIN
+        if candidate in preference.avoided:
+            return _Tier.AVOIDED_ENTRY if preference.index_first else _Tier.AVOIDED
         if candidate is SOME_CONDA:
             return _Tier.UNSEEN_CONDA
         if not self._has_wheels:

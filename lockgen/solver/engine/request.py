@@ -20,6 +20,8 @@ class Pins:
     conda: Mapping[str, LockedPackage] = field(default_factory=dict)
     distributions: Mapping[str, LockedPackage] = field(default_factory=dict)
     released: frozenset[str] = frozenset()
+    # `prefer` has changed to or from "conda-first", so a distribution need not keep its source.
+    sources_released: bool = False
 
     @classmethod
     def of(cls, packages: Sequence[LockedPackage], released: Collection[str] = ()) -> Pins:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.names import name_in
 from lockgen.lock.model import BuildRequirement, LockedPackage
+from lockgen.recipe.hints import cap_for
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.encoding import Encoding, solve_conda_alone
 from lockgen.solver.engine.graph import Graph, MissingFacts
@@ -24,6 +25,7 @@ from lockgen.solver.engine.reading import LookAhead, Reading
 from lockgen.solver.engine.request import Pins, Request
 from lockgen.solver.engine.solution import Solution
 from lockgen.solver.engine.state import SolveState, python_needs
+from lockgen.sources.pypi.releases import upload_time
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import TargetSpec
 
@@ -229,11 +231,16 @@ class _Rounds:
         if needs is None:
             return None
         python = solution.conda["python"].version
-        return await build_environment(solve_target, state.provider, self._request, name, needs, python)
+        day = upload_time(candidate.file) if candidate.file else None
+        caps = [(need.name, cap_for(need.name, day, await state.provider.releases(need.name))) for need in needs if day]
+        of_its_day = [Need(tool, SpecifierSet(f"<{cap}"), optional=True) for tool, cap in caps if cap]
+        found = of_its_day and await build_environment(
+            state.provider, self._request, name, [*needs, *of_its_day], python
+        )
+        return found or await build_environment(state.provider, self._request, name, needs, python)
 
 
 async def build_environment(
-    solve: Callable[[Provider, Request], Awaitable[object]],
     provider: Provider,
     request: Request,
     name: str,
@@ -260,7 +267,7 @@ async def build_environment(
     # Most sdists ask for the same tools, and each round asks again. A trial of a fix may differ in the spec.
     settings = own.spec.exclude_newer, *(rule.id for rule in own.spec.rules), own.spec.rules_off, own.spec.allow_build
     key = ("build", own.target, python, imposed, *(package.url for package in pinned.values()), settings)
-    result = await provider.once(key, lambda: solve(provider, own))
+    result = await provider.once(key, lambda: solve_target(provider, own))
     if not isinstance(result, Solution):
         return None
     wheels = [(tool, wheel, wheel.file) for tool, wheel in sorted(result.chosen.items()) if wheel.file]

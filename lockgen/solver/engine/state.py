@@ -137,7 +137,14 @@ class SolveState:
             conda = self.provisions.candidates(name)
             if self.provisions.is_searchable(name):
                 conda[SOME_CONDA] = []
+        can_avoid = any(rule.avoid for rule in self.reader.book.naming(name))
+        listed = project.listed.candidates if can_avoid else ()
         preference = Preference(
+            conda_first=self.request.spec.conda_first,
+            source_released=self.request.pins.sources_released,
+            avoided=frozenset(wheel for wheel in listed if wheel.kind == "wheel" and self.reader.avoiding(name, wheel)),
+            index_first=bool(self.root_needs(name))
+            and any(entry.name == name and entry.index_first for entry in self.request.wanted.python_entries),
             tie=self.tie(name),
             pinned=self.request.pins.distributions.get(name),
             supplied=self.supplied.get(name),

@@ -42,6 +42,9 @@ class TermsReader:
         """May a rule apply to one of its files before that is read?"""
         return not all(rule.package.needs or rule.package.released_before for rule in self.book.naming(name))
 
+    def avoiding(self, name: str, candidate: Candidate) -> Rule | None:
+        return next((rule for rule in self.book.matching(subject_of(name, candidate)) if rule.avoid), None)
+
     def of_file(self, name: str, candidate: Candidate, metadata: Metadata | None) -> Terms:
         """The terms of a wheel or an sdist; without its metadata, only those that rules impose."""
         if candidate.refusal:
@@ -76,7 +79,7 @@ class TermsReader:
             CondaNeed(f"{offer.package.name} <0.0a0", optional=True),
             *(Need(other, same_version, source="recipe") for other in offer.metadata if other != name),
         ]
-        return self._terms(name, candidate, metadata, "", needs, offer.variant)
+        return self._terms(name, candidate, metadata, "", needs, offer)
 
     def of_extra(
         self, name: str, candidate: Candidate, metadata: Metadata | None, extra: str, *, strict: bool
@@ -142,13 +145,12 @@ class TermsReader:
         metadata: Metadata | None,
         extra: str,
         needs: list[AnyNeed],
-        build: str = "",
+        offer: RecipeOffer | None = None,
     ) -> Terms:
         try:
             declared = self.requirements(metadata, extra) if metadata else []
-            subject = subject_of(
-                name, candidate, frozenset(need.name for need in declared) if metadata else None, build
-            )
+            subject = subject_of(name, candidate, frozenset(need.name for need in declared) if metadata else None)
+            subject = subject._replace(build=offer.variant, compiled_wheel=offer.compiles) if offer else subject
             rules = self.book.matching(subject, extra or None)
             ruled = self.of_rules(rules, subject, metadata)
         except _Unusable as error:
@@ -193,10 +195,10 @@ class TermsReader:
         yield from filled(rule.constrain, optional=True)
         if alternatives := tuple(filled(rule.require_one_of)):
             yield OneOf(alternatives, rule)
-        for template in rule.constrain_conda:
+        for template in (*rule.require_conda, *rule.constrain_conda):
             spec = template.replace("{version}", version or "{").replace("{cuda}", self._pythons.target.cuda or "{")
             if "{" not in spec:
-                yield CondaNeed(spec, optional=True, why=rule)
+                yield CondaNeed(spec, optional=template in rule.constrain_conda, why=rule)
         if rule.floor_from_extra and metadata:
             for need in self.requirements(metadata, rule.floor_from_extra):
                 for clause in need.specifier:
@@ -212,8 +214,8 @@ def need_in(text: str, pythons: frozenset[str] | None) -> Need:
     return Need(canonicalize_name(requirement.name), requirement.specifier, extras, pythons=pythons)
 
 
-def subject_of(name: str, candidate: Candidate, needs: frozenset[str] | None = None, build: str = "") -> Subject:
+def subject_of(name: str, candidate: Candidate, needs: frozenset[str] | None = None) -> Subject:
     """`needs` is None until the candidate is read. Its date waits too, since decoding a release's files is slow."""
     released = upload_time(file) if needs is not None and (file := candidate.file) else None
     compiled = candidate.is_compiled_wheel
-    return Subject(name, candidate.version, candidate.source, build, compiled, released, needs or frozenset())
+    return Subject(name, candidate.version, candidate.source, "", compiled, released, needs or frozenset())

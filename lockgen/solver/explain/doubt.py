@@ -12,6 +12,7 @@ from lockgen.base.wording import Note, command_line
 from lockgen.lock.graph import dependencies
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.solver.engine import Solution
+from lockgen.solver.explain.held_back import newer_ranks
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import Spec
 from lockgen.spec.rules.measured import coverage_of
@@ -55,8 +56,15 @@ def _gaps(solution: Solution, locked: LockedTarget) -> Iterator[_Gap]:
         end = f"than {dependency.name} {dependency.version}"
         if own > other and not pinned.isdisjoint(dependency.names):
             yield _Gap(own - other, f"{start} newer {end}, which the spec holds back")
-        elif own < other and (holder.name, dependency.name) not in capped and _has_moved(solution, dependency, own):
+        # A package's newest release counts as current for longer, since its authors have seen no need for another.
+        is_old = own < other and (years > 1 or not _is_newest(solution, holder))
+        if is_old and (holder.name, dependency.name) not in capped and _has_moved(solution, dependency, own):
             yield _Gap(other - own, f"{start} older {end}, which it does not cap")
+
+
+def _is_newest(solution: Solution, package: LockedPackage) -> bool:
+    chosen = ((name, solution.chosen[name]) for name in package.distributions if name in solution.chosen)
+    return not any(newer_ranks(solution.state.projects[name], candidate) for name, candidate in chosen)
 
 
 def _time(solution: Solution, package: LockedPackage) -> float | None:

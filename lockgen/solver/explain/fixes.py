@@ -157,19 +157,19 @@ def _target_changes(spec: Spec, python: str, failure: Failure) -> Iterator[_Chan
 
     for key, values in floors.items():
         current = getattr(target, key)
-        if current is None and (key != "cuda" or target.macos):
+        if current is None and (not target.cuda if key == "compute_capability" else key != "cuda" or target.macos):
             continue
         # In the order of the story, which begins with the newest release.
         for value in values:
-            if numbers(value) > numbers(current or _OLDEST_NEW_DRIVER):
-                text = f'{key} = "{value}" @'
+            if numbers(value) > numbers(current or (_OLDEST_NEW_DRIVER if key == "cuda" else "0")):
+                text = f'{key.replace("_", "-")} = "{value}" @'
                 yield change(
                     key,
                     f"a newer driver, with {text}," if key == "cuda" and current else text,
                     **{key: value},
                 )
     if about_gpu:
-        yield change("require-gpu", "require-gpu = false @, which accepts a JAX on the CPU,", require_gpu=False)
+        yield change("require-gpu", "require-gpu = false @, which accepts CPU builds,", require_gpu=False)
     if target.metal:
         yield change("metal", "metal = false @", metal=False)
 

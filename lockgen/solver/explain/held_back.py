@@ -69,6 +69,10 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
         reason = _bound(solution, *min(blocking, key=lambda demand: isinstance(demand[1].why, str)))
     elif is_pinned(chosen, solution.request.pins.distributions.get(name)):
         reason = _pinned(name)
+    elif rule := solution.state.reader.avoiding(name, ranking.candidates[next(ranks_in(best))]):
+        reason = f"{rule.reason} (rule {rule.id})"
+    elif solution.request.spec.conda_first and chosen.kind == "conda" and not best & ranking.unlisted:
+        reason = 'conda has no newer one, and the spec has prefer = "conda-first"'
     elif name in solution.state.supplied and chosen.kind == "conda":
         reason = _needed_from_conda(solution, chosen.conda_name)
     else:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from lockgen.base.locations import local_path, portable
-from lockgen.base.wording import Note
+from lockgen.base.wording import Note, counted, sized
 from lockgen.solver.engine import Need, Solution, index_candidate, ranks_in
 from lockgen.solver.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
 from lockgen.sources.conda.package import CondaPackage
@@ -41,6 +42,7 @@ def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
     notes = [Note("warning" if package.years else "note", str(package)) for package in worth_a_line]
     notes += _on_files(solution)
     notes += _on_ignored_metadata(solution)
+    notes += _on_unused_cuda(solution)
     notes += _on_unused_local_wheels(solution)
     notes += (_on_build(solution, name) for name in solution.built)
     notes += (note for name in solution.chosen if name not in held for note in _on_missing_wheels(solution, name))
@@ -106,6 +108,20 @@ def _on_unused_local_wheels(solution: Solution) -> Iterator[Note]:
                     way = f'{name} = {{ path = "{path}" }} in [targets.{target}.pypi-dependencies]'
                 text = f"{path} is passed over for the published {name} {chosen.version}"
                 yield Note("warning", f"{text}; {way} asks for it")
+
+
+def _on_unused_cuda(solution: Solution) -> Iterator[Note]:
+    target = solution.request.target
+    wheels = [
+        wheel.file for name, wheel in solution.chosen.items() if re.match(r"nvidia-(cu|nccl|nvjit|nvshmem)", name)
+    ]
+    if target.cuda is None and any(name.startswith("nvidia-cublas") for name in solution.chosen):
+        size = sum(file.size or 0 for file in wheels if file)
+        amount = counted(len(wheels), "CUDA wheel") + (f", {sized(size)} in all" if size else "")
+        way = "ask for a CPU build"
+        if "torch" in solution.chosen:
+            way = "take torch from conda, where it has a CPU build, or from PyTorch's index for the CPU"
+        yield Note("warning", f"the target has no cuda, yet gets {amount}. To avoid them, {way}; for a GPU, set cuda")
 
 
 def _on_build(solution: Solution, name: str) -> Note:

@@ -13,7 +13,12 @@ from lockgen.spec.model import CondaEntry, PythonEntry
 from lockgen.spec.rules.model import Rule
 from lockgen.spec.targets import FLOOR_OF
 
-_SYSTEMS = {"cuda": "a driver for CUDA", "macos": "macOS", "glibc": "glibc"}
+_SYSTEMS = {
+    "cuda": "a driver for CUDA",
+    "compute_capability": "a GPU of compute capability",
+    "macos": "macOS",
+    "glibc": "glibc",
+}
 _REFUSALS = {
     Reason.TOO_NEW: "is newer than exclude-newer",
     Reason.REQUIRES_PYTHON: "needs Python {}",
@@ -56,7 +61,7 @@ def refused(refusal: Refusal, request: Request) -> str:
     target, rule = request.target, refusal.rule
     key, floor = refusal.floor or ("", "")
     system, actual = _SYSTEMS.get(key), getattr(target, key, None)
-    has = f'{target.name} has {key} = "{actual}"' if actual else f"{target.name} has no CUDA"
+    has = f'{target.name} has {key.replace("_", "-")} = "{actual}"' if actual else f"{target.name} has no CUDA"
     sdist = "its sdist needs a compiler" if refusal.needs_compiler else "no sdist"
     if rule:
         outright = f'is ruled out with cuda = "{target.cuda}"' if rule.target.gpu else "is ruled out"
@@ -115,6 +120,7 @@ def no_conda_package(state: SolveState, name: str, need: AnyNeed | None) -> str:
     if name.startswith("__"):
         key = FLOOR_OF.get(name, name)
         value = getattr(target, key) if name in FLOOR_OF else None
+        key = key.replace("_", "-") if name in FLOOR_OF else key
         return f'{target.name} has {key} = "{value}"' if value else f"{target.name} has no {key}"
     if name not in names:
         near = did_you_mean(name, names) if isinstance(need and need.why, CondaEntry) else None

@@ -12,8 +12,7 @@ from lockgen.spec.rules.model import Rule, Subject, matches_any
 class RuleBook:
     def __init__(self, spec: Spec, wanted: TargetSpec) -> None:
         self._named = {entry.name for entry in wanted.entries}
-        named = {entry.name for entry in wanted.python_entries}
-        named |= {f"{entry.name}:{extra}" for entry in wanted.python_entries for extra in entry.extras}
+        named = self._named | {f"{entry.name}:{extra}" for entry in wanted.python_entries for extra in entry.extras}
         # Without the measured table, which is read a package at a time.
         self.rules = [
             rule

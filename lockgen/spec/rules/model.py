@@ -31,6 +31,10 @@ def _fits(text: str, pattern: str | None) -> bool:
     return pattern is None or fnmatchcase(text, pattern.removeprefix("!")) != pattern.startswith("!")
 
 
+def _is_within(version: str | None, bound: SpecifierSet | None) -> bool:
+    return bound is None or (version is not None and bound.contains(version))
+
+
 class Subject(NamedTuple):
     """A candidate or a locked package, as rules are matched against it. What is not known keeps its default."""
 
@@ -75,6 +79,7 @@ class TargetMatch:
     gpu: bool | None = None
     metal: bool | None = None
     macos: SpecifierSet | None = None
+    compute_capability: SpecifierSet | None = None
 
     def covers(self, target: Target) -> bool:
         if isinstance(self.cuda, SpecifierSet):
@@ -86,7 +91,8 @@ class TargetMatch:
             and _fits(target.platform, self.platform)
             and self.gpu in (None, target.promises_cuda)
             and self.metal in (None, target.metal)
-            and (self.macos is None or (target.macos is not None and self.macos.contains(target.macos)))
+            and _is_within(target.macos, self.macos)
+            and _is_within(target.compute_capability, self.compute_capability)
         )
 
 
@@ -114,15 +120,20 @@ class Rule:
     with_locked: tuple[str, ...] = ()
     with_conda: tuple[str, ...] = ()
     ignoring: tuple[str, ...] = ()
+    # Two or more locked packages must match.
+    several: bool = False
 
     require: tuple[RuleRequirement, ...] = ()
     require_one_of: tuple[RuleRequirement, ...] = ()
     constrain: tuple[RuleRequirement, ...] = ()
+    require_conda: tuple[str, ...] = ()
     constrain_conda: tuple[str, ...] = ()
     floor_from_extra: str | None = None
-    # The oldest CUDA driver, macOS or glibc that the package runs on, by the target's key.
+    # The oldest CUDA driver, GPU, macOS or glibc that the package runs on, by the target's key.
     floors: tuple[tuple[str, str], ...] = ()
     refuse: bool = False
+    # Its wheels are taken only where no other binary fits.
+    avoid: bool = False
     # Patterns of the names to leave out of what the package requires.
     drop_requirements: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
@@ -137,13 +148,13 @@ class Rule:
     def affects_solve(self) -> bool:
         """False for a rule that only gives advice, sets variables or aligns versions."""
         adds = self.require or self.require_one_of or self.constrain or self.constrain_conda or self.floor_from_extra
-        return bool(adds or self.floors or self.refuse or self.drop_requirements)
+        return bool(adds or self.floors or self.require_conda or self.refuse or self.avoid or self.drop_requirements)
 
     def drops(self, name: str) -> bool:
         return matches_any(name, self.drop_requirements)
 
     def unmet_floor(self, target: Target) -> tuple[str, str] | None:
-        """A target with no CUDA meets no CUDA floor. The other floors are only for the systems that have them."""
+        """A target with no CUDA meets no CUDA floor. The other floors are only for targets that state them."""
         for key, floor in self.floors:
             actual = getattr(target, key)
             if numbers(actual) < numbers(floor) if actual else key == "cuda":

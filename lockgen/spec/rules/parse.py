@@ -23,11 +23,11 @@ _PACKAGE_KEYS = (
     "extra",
     "named",
 )
-_LOCK_CONDITIONS = ("with", "with-conda", "ignoring", "unless-locked")
-_FLOORS = ("require-cuda", "require-macos", "require-glibc")
+_LOCK_CONDITIONS = ("with", "with-conda", "ignoring", "unless-locked", "several")
+_FLOORS = ("require-cuda", "require-compute-capability", "require-macos", "require-glibc")
 _SOLVE_ACTIONS = (
     *("require", "require-one-of", "constrain", "constrain-conda", "floor-from-extra"),
-    *("refuse", "drop-requirements", *_FLOORS),
+    *("require-conda", "refuse", "avoid", "drop-requirements", *_FLOORS),
 )
 _ACTIONS = (*_SOLVE_ACTIONS, "env", "advise", "align")
 _KEYS = (
@@ -39,7 +39,7 @@ _KEYS = (
 def parse_rule(table: Value) -> Rule:
     table.allow_only(_KEYS)
     _check_shape(table)
-    floors = ((key.removeprefix("require-"), table[key].parsed(_floor)) for key in _FLOORS)
+    floors = ((key.removeprefix("require-").replace("-", "_"), table[key].parsed(_floor)) for key in _FLOORS)
     return Rule(
         id=table["id"].parsed(_identifier) or "",
         reason=" ".join((table["reason"].text() or "").split()),
@@ -67,7 +67,10 @@ def parse_rule(table: Value) -> Rule:
         require=_requirements(table["require"]),
         require_one_of=_requirements(table["require-one-of"]),
         constrain=_requirements(table["constrain"]),
-        constrain_conda=tuple(filter(None, (item.parsed(_conda) for item in table["constrain-conda"].one_or_more()))),
+        require_conda=_match_specs(table["require-conda"]),
+        constrain_conda=_match_specs(table["constrain-conda"]),
+        avoid=table["avoid"].flag(False),
+        several=table["several"].flag(False),
         floor_from_extra=table["floor-from-extra"].parsed(_pattern),
         floors=tuple((key, floor) for key, floor in floors if floor),
         refuse=table["refuse"].flag(False),
@@ -96,16 +99,21 @@ def _check_shape(table: Value) -> None:
     if given(_SOLVE_ACTIONS):
         for key in given(_LOCK_CONDITIONS):
             table[key].report("this is judged on the finished lock, so it goes only with env and advise")
+    if table["require-conda"].given and table["source"].raw != "conda":
+        table["require-conda"].report('only a conda package can need one, so this goes with source = "conda"')
     if not table["package"].given:
-        for key in given((*_PACKAGE_KEYS, *_FLOORS, "refuse", "drop-requirements", "floor-from-extra", "align")):
+        for key in given(
+            (*_PACKAGE_KEYS, *_FLOORS, "refuse", "avoid", "drop-requirements", "floor-from-extra", "align")
+        ):
             table[key].report("this key needs a package to apply to")
 
 
 def _target(table: Value) -> TargetMatch:
-    table.allow_only(("platform", "cuda", "gpu", "metal", "macos"))
+    table.allow_only(("platform", "cuda", "gpu", "metal", "macos", "compute-capability"))
     cuda = table["cuda"].raw if isinstance(table["cuda"].raw, bool) else table["cuda"].parsed(SpecifierSet)
     gpu, metal = (table[key].flag(False) if table[key].given else None for key in ("gpu", "metal"))
-    return TargetMatch(table["platform"].text(), cuda, gpu, metal, table["macos"].parsed(SpecifierSet))
+    macos, capability = (table[key].parsed(SpecifierSet) for key in ("macos", "compute-capability"))
+    return TargetMatch(table["platform"].text(), cuda, gpu, metal, macos, capability)
 
 
 def _texts(value: Value) -> tuple[str, ...]:
@@ -156,6 +164,10 @@ def _template(text: str) -> str:
     if requirement.marker or requirement.url:
         raise ValueError("a rule's requirement has no marker or URL; use the rule's target table")
     return text
+
+
+def _match_specs(value: Value) -> tuple[str, ...]:
+    return tuple(filter(None, (item.parsed(_conda) for item in value.one_or_more())))
 
 
 def _conda(text: str) -> str:
