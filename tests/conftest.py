@@ -8,10 +8,12 @@ from support.world import World
 @pytest.fixture(autouse=True)
 def own_cache(request, tmp_path, tmp_path_factory, monkeypatch):
     """No test sees the developer's cache. Those on the public registries share one, to spare the network."""
+    monkeypatch.delenv("LOCKGEN_SPEC", raising=False)
     if request.node.get_closest_marker("registry"):
         monkeypatch.setenv("LOCKGEN_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "registry-cache"))
         return
     monkeypatch.setenv("LOCKGEN_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("LOCKGEN_CONFIG", os.devnull)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lockgen.cli.commands.completion import commands_of
-from lockgen.cli.main import build_parser
+from lockgen.cli.main import build_parser, commands_of
 from lockgen.spec.schema import spec_schema
 
 ROOT = Path(__file__).parents[1]
@@ -17,10 +16,11 @@ MANUAL = "\n".join(PAGES.values())
 
 def test_every_command_and_its_options_are_in_the_reference():
     rows = PAGES[ROOT / "docs/commands.md"].splitlines()
-    for command, actions in commands_of(build_parser()):
+    for command, parser in commands_of(build_parser()):
         name = command.removeprefix("lockgen ")
         row = next(row for row in rows if re.match(rf"\| \[`{name}[ `]", row))
-        flags = {action.option_strings[0] for action in actions if action.option_strings} - {"-h"}
+        flags = {action.option_strings[0] for action in parser._actions if action.option_strings}
+        flags -= {"-h", "--quiet", "--verbose"}
         assert set(re.findall(r"--[a-z-]+", row)) == flags, name
 
 

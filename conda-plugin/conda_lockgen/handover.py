@@ -12,14 +12,15 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 _SYSTEM_FAULT = 3
-_HINT = "in a clone of lockgen, run `conda run -n base pip install ./conda-plugin`; or set LOCKGEN_EXE to a lockgen"
+NOT_FOUND = "lockgen is not on the PATH, and the clone that this plugin came from is gone or unknown"
+HINT = "in a clone of lockgen, run `conda run -n base pip install ./conda-plugin`; or set LOCKGEN_EXE to a lockgen"
 
 
 def hand_over(arguments: Sequence[str]) -> int:
     """Returns only on failure. Replacing the process passes on signals, the terminal and the exit code."""
-    command = _lockgen()
+    command = find_lockgen()
     if command is None:
-        return _fail("lockgen is not on the PATH, and the clone that this plugin came from is gone or unknown")
+        return _fail(NOT_FOUND)
     sys.stdout.flush()
     sys.stderr.flush()
     try:
@@ -28,7 +29,7 @@ def hand_over(arguments: Sequence[str]) -> int:
         return _fail(f"{command[0]} cannot be run: {error.strerror}")
 
 
-def _lockgen() -> list[str] | None:
+def find_lockgen() -> list[str] | None:
     if chosen := os.environ.get("LOCKGEN_EXE"):
         return [chosen]
     if bootstrap := _bootstrap():
@@ -49,5 +50,5 @@ def _bootstrap() -> Path | None:
 
 
 def _fail(message: str) -> int:
-    print(f"error: {message}\nhint: {_HINT}", file=sys.stderr)
+    print(f"error: {message}\nhint: {HINT}", file=sys.stderr)
     return _SYSTEM_FAULT

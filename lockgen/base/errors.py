@@ -35,6 +35,9 @@ class LockgenError(Exception):
 class NoSolutionError(LockgenError):
     """No lock satisfies the spec."""
 
+    # The targets that do have a solution.
+    solvable: tuple[str, ...] = ()
+
 
 class CheckError(LockgenError):
     """A lock or an environment is not what it should be."""
@@ -50,3 +53,11 @@ class SystemFault(LockgenError):
     """The network or the machine failed; the same input may work later."""
 
     exit_code = 3
+
+
+class Unreachable(SystemFault):
+    """A server did not give what was asked for. `status` is None if it gave no answer."""
+
+    def __init__(self, problems: Iterable[Problem], url: str = "", status: int | None = None) -> None:
+        super().__init__(problems)
+        self.url, self.status = url, status

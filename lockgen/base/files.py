@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Mapping
 from json import detect_encoding
@@ -35,6 +36,11 @@ def read_text(path: Path, limit: limits.Limit = limits.DOCUMENT) -> str:
     if "\0" in text:
         raise InputError(f"{path}: this is not UTF-8 text: it has NUL bytes", hint="save the file as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def digest_of(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
 
 
 def temporary_beside(path: Path) -> Path:

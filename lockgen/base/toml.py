@@ -5,17 +5,19 @@ from __future__ import annotations
 import datetime
 import re
 import sys
-import tomllib
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+import tomli
+
 from lockgen.base import limits
 from lockgen.base.errors import InputError, Problem
 from lockgen.base.files import read_text
+from lockgen.base.variables import VARIABLE_NAME, Expanded
 from lockgen.base.wording import suggestion
 
 # Strings and comments are matched only to be skipped. One that is never closed runs on, so nothing is scanned twice.
@@ -42,8 +44,8 @@ def parse_toml(text: str, parse_float: Callable[[str], Any] = float) -> dict[str
         dots = dots + 1 if mark == "." else 0
         limits.NESTING.check(depth + dots)
     try:
-        return tomllib.loads(text, parse_float=parse_float)
-    except tomllib.TOMLDecodeError:
+        return tomli.loads(text, parse_float=parse_float)
+    except tomli.TOMLDecodeError:
         raise
     except (ValueError, ArithmeticError) as error:
         raise ValueError("a number is too large") from error
@@ -81,7 +83,7 @@ def _statements(text: str) -> Iterator[tuple[int, list[str], dict[str, object]]]
     for mark, end, depth in marks(text + "\n"):
         if mark == "\n" and depth == 0:
             statement = text[start:end]
-            if parsed := tomllib.loads(statement):
+            if parsed := tomli.loads(statement):
                 yield number, statement.split("\n"), parsed
             number, start = number + statement.count("\n"), end
 
@@ -132,21 +134,25 @@ class Origin:
 class Document:
     """A parsed file, and the problems found in it so far."""
 
-    def __init__(self, path: Path, text: str | None = None) -> None:
+    def __init__(self, path: Path, text: str | None = None, *, top: Document | None = None) -> None:
+        """`top` is the document that this one is a base of. That gathers the problems of both."""
         self.path = path
+        self.top: Document = top or self
+        # Every other file that went into it.
+        self.included: list[Path] = []
         text = read_text(path) if text is None else text.removeprefix("\ufeff").replace("\r\n", "\n")
         limits.DOCUMENT.check(len(text), path)
         try:
             # Decimal keeps the zero of `3.10`, so that a message can quote it.
             data = parse_toml(text, parse_float=Decimal)
-        except tomllib.TOMLDecodeError as error:
+        except tomli.TOMLDecodeError as error:
             raise InputError([_syntax_problem(path, text, error)]) from error
         except ValueError as error:
             raise InputError(f"{path}: not valid TOML: {error}") from error
         except limits.LimitError as error:
             raise limits.LimitError(error.cause, path) from error
         self._text = text
-        self._problems: list[tuple[int, Problem]] = []
+        self._problems: list[tuple[int, Problem]] = top._problems if top else []
         self.root = Value(self, (), data)
 
     @cached_property
@@ -169,10 +175,11 @@ class Document:
 
     def including(self, path: Path, read: Callable[[Path], T]) -> T | None:
         """Read another file, and gather its problems after this one's."""
+        self.top.included.append(path)
         try:
             return read(path)
         except InputError as error:
-            self._problems += [(sys.maxsize, problem) for problem in error.problems]
+            self._problems.extend([(sys.maxsize, problem) for problem in error.problems])
             return None
 
     def raise_problems(self) -> None:
@@ -180,7 +187,7 @@ class Document:
             raise InputError(problem for _, problem in sorted(self._problems, key=lambda item: item[0]))
 
 
-def _syntax_problem(path: Path, text: str, error: tomllib.TOMLDecodeError) -> Problem:
+def _syntax_problem(path: Path, text: str, error: tomli.TOMLDecodeError) -> Problem:
     lines = text.rstrip("\n").split("\n")
     place = re.search(r"\(at line (\d+),", str(error))
     number = min(int(place[1]), len(lines)) if place else len(lines)
@@ -206,6 +213,21 @@ class Value:
     document: Document
     key: KeyPath
     raw: object
+    # The same place in the documents that this one extends, the farthest first.
+    below: tuple[Value, ...] = ()
+
+    @classmethod
+    def merged(cls, layers: Sequence[Value]) -> Value:
+        """Tables merge key by key, and anything else replaces what is below it."""
+        *below, top = [layer for layer in layers if layer.given] or layers[-1:]
+        return replace(
+            top, below=tuple(layer for layer in below if isinstance(layer.raw, dict) and isinstance(top.raw, dict))
+        )
+
+    @property
+    def layers(self) -> list[Value]:
+        """What each document has here, by itself."""
+        return [*self.below, replace(self, below=()) if self.below else self]
 
     @property
     def origin(self) -> Origin:
@@ -216,6 +238,8 @@ class Value:
         return self.raw is not None
 
     def __getitem__(self, key: str) -> Value:
+        if self.below:
+            return Value.merged([layer[key] for layer in self.layers])
         return Value(self.document, (*self.key, key), self.raw.get(key) if isinstance(self.raw, dict) else None)
 
     def report(self, message: str, hint: str | None = None) -> None:
@@ -291,7 +315,7 @@ class Value:
         return [self] if isinstance(self.raw, str) else self.items()
 
     def table(self) -> dict[str, Value]:
-        return {key: self[key] for key in self._typed(dict) or {}}
+        return {key: self[key] for layer in self.layers for key in layer._typed(dict) or {}}
 
     def allow_only(self, keys: Collection[str], hints: Mapping[str, str] | None = None) -> None:
         for key, value in self.table().items():
@@ -299,13 +323,10 @@ class Value:
                 value.report("unknown key", (hints or {}).get(key) or suggestion(key, keys))
 
 
-VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-
-
 def read_variables(table: Value) -> dict[str, str]:
     variables = {}
     for name, value in table.table().items():
-        text = str(value.raw) if type(value.raw) is int else value.text(free=True)
+        text = _variable(value)
         if not VARIABLE_NAME.fullmatch(name):
             value.report("a variable's name may hold only letters, digits and '_', and no digit first")
         elif text is not None and "\0" in text:
@@ -313,3 +334,15 @@ def read_variables(table: Value) -> dict[str, str]:
         elif text is not None:
             variables[name] = text
     return variables
+
+
+def _variable(value: Value) -> str | None:
+    if not isinstance(value.raw, dict):
+        return str(value.raw) if type(value.raw) is int else value.text(free=True)
+    value.allow_only(("expand",))
+    if not value.raw:
+        value.report("this table is empty", 'write a string, or { expand = "${HOME}/data" }')
+    text = value["expand"].text(free=True)
+    if text is not None and not Expanded(text).is_valid:
+        value["expand"].report("only ${NAME} and $NAME are expanded", "write $$ for a dollar sign")
+    return None if text is None else Expanded(text)

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockgen.base.errors import CheckError, Problem, SystemFault
+from lockgen.base.files import digest_of
 from lockgen.base.locations import local_path
 from lockgen.base.progress import Progress
 from lockgen.base.wording import counted
@@ -31,7 +32,7 @@ from lockgen.net.cache import cache_dir
 from lockgen.prefix.claims import Artifact, site_packages_of
 from lockgen.prefix.conda_packages import unpack, unpacked_folder
 from lockgen.prefix.emulator import fetch_emulator
-from lockgen.prefix.store import Store, cache_entry, digest_of
+from lockgen.prefix.store import Store, cache_entry
 from lockgen.prefix.wheels import install_wheels, into_foreign
 from lockgen.project.opened import OpenedLock
 from lockgen.recipe.build_inputs import beside_host, built_against, needed_by

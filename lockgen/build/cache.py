@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from lockgen.base.files import digest_of
 from lockgen.lock.model import LockedPackage
 from lockgen.net.cache import cache_dir
-from lockgen.prefix.store import cache_entry, digest_of
+from lockgen.prefix.store import cache_entry
 
 _RECORD = "build.json"
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from lockgen.cli.output import is_terminal, plain
+from lockgen.cli.output import is_animated, plain, status
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Display
@@ -38,11 +37,11 @@ class _Reporter:
         with self._mutex:
             if self._closed:
                 return
-            if is_terminal(sys.stderr):
+            if is_animated():
                 self._draw(stage, done, total, detail)
             elif stage not in self._printed:
                 self._printed.add(stage)
-                print(plain(stage), file=sys.stderr, flush=True)
+                status(stage)
 
     def _draw(self, stage: str, done: int, total: int, detail: str) -> None:
         # Started late, so that a run with nothing to do neither imports rich nor touches the terminal.

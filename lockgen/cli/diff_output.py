@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import get_args
 
 from lockgen.cli import output
-from lockgen.lock.diff import Change, Kind, Pin
+from lockgen.lock.diff import Change, Kind, Pin, SettingChange
 
 _HEADER = ("package", "change", "old", "new", "targets")
 _WARNINGS = {"downgrade": "downgraded", "source": "changed source", "hash": "same file name, other hash"}
@@ -33,6 +33,22 @@ def show_markdown(changes: Sequence[Change]) -> None:
     for flagged, (name, what, *rest) in _rows(changes):
         cells = [_code(name), f":warning: **{what}**" if flagged else what, *map(_code, rest)]
         output.show(f"| {' | '.join(cells)} |")
+
+
+def show_settings(changes: Sequence[SettingChange], *, markdown: bool) -> None:
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for change in changes:
+        what = change.kind.removesuffix("s").replace("_", " ")
+        old, new = ("-" if value is None else value or '""' for value in (change.old, change.new))
+        alike.setdefault((change.name, what, old, new), []).append(change.target)
+    header, rows = ("name", "kind", *_HEADER[2:]), [[*cells, ", ".join(targets)] for cells, targets in alike.items()]
+    if rows:
+        output.show()
+    if rows and markdown:
+        for cells in (map(str.capitalize, header), ["---"] * len(header), *(map(_code, row) for row in rows)):
+            output.show(f"| {' | '.join(cells)} |")
+    elif rows:
+        output.show_table(header, rows)
 
 
 def as_json(changes: Sequence[Change]) -> list[dict[str, object]]:

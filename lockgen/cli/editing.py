@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lockgen.base.errors import LockgenError
+from lockgen.base.errors import InputError, LockgenError
+from lockgen.base.locations import ARCHIVE_SUFFIXES
 from lockgen.cli import output
 from lockgen.cli.process import unwinding_on_signals
+from lockgen.spec.discovery import find_spec, names_a_spec
 
 if TYPE_CHECKING:
     from lockgen.edit.editor import Scope, SpecEditor
@@ -52,6 +55,21 @@ def add_scope_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_spec_and_words(parser: argparse.ArgumentParser, metavar: str, meaning: str) -> None:
+    """With nargs="?" argparse would take the spec for absent when an option follows it; `spec_and_words` decides."""
+    parser.add_argument("first", metavar="[SPEC]", help="the spec, a TOML file")
+    parser.add_argument("words", metavar=metavar, nargs="+", default=[], help=meaning).required = False
+
+
+def spec_and_words(arguments: argparse.Namespace) -> tuple[Path, list[str]]:
+    first, words = arguments.first, arguments.words
+    if not names_a_spec(first) or first.endswith(ARCHIVE_SUFFIXES) or not (words or first.endswith(".toml")):
+        return find_spec(), [first, *words]
+    if not words:
+        raise InputError(f"name a package after {first}")
+    return Path(first), words
+
+
 def chosen_scope(arguments: argparse.Namespace) -> Scope:
     from lockgen.edit.editor import Scope
 
@@ -82,7 +100,7 @@ def carry_out(change: SpecChange, arguments: argparse.Namespace) -> None:
         with unwinding_on_signals(), output.progress() as progress:
             resolution, previous = change.solve(offline=arguments.offline, prove=arguments.prove, progress=progress)
         locks = [] if arguments.dry_run else change.save(resolution.lock)
-        report_solve(spec, resolution, previous, locks, as_json=arguments.json)
+        report_solve(spec, resolution, previous, locks, as_json=arguments.json, about=change.about)
     if arguments.dry_run:
         output.remark("dry run", f"{spec.path} would {'stay as it is' if data == over else 'be written'}")
     else:

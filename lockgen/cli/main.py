@@ -8,12 +8,12 @@ import io
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from importlib import import_module
 from typing import NoReturn
 
-from lockgen.base.errors import LockgenError, SystemFault
+from lockgen.base.errors import LockgenError, SystemFault, Unreachable
 from lockgen.base.settings import certificate_file
 from lockgen.cli import commands, output
 
@@ -36,15 +36,55 @@ def build_parser(only: str = "") -> argparse.ArgumentParser:
         epilog="exit codes: 0 done; 1 no solution or a failed check; 2 bad input; 3 network or system fault",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
+    _add_verbosity(parser)
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     # A trailing underscore lets a command be named after a keyword.
-    modules = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
+    modules = {
+        module.name.rstrip("_").replace("_", "-"): module.name for module in pkgutil.iter_modules(commands.__path__)
+    }
     for name in [only] if only in modules else modules:
         module = import_module(f"{commands.__name__}.{modules[name]}")
         command = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.configure(command)
         command.set_defaults(run=module.run)
+        for _, leaf in commands_of(command):
+            _add_verbosity(leaf)
     return parser
+
+
+def commands_of(parser: argparse.ArgumentParser) -> Iterator[tuple[str, argparse.ArgumentParser]]:
+    """Each command that has no subcommands. argparse has no public way to list them."""
+    nested = [action.choices for action in parser._actions if isinstance(action.choices, dict)]
+    for child in (child for children in nested for child in children.values()):
+        yield from commands_of(child)
+    if not nested:
+        yield parser.prog, parser
+
+
+def _add_verbosity(parser: argparse.ArgumentParser) -> None:
+    for flags, level, meaning in (
+        (("--quiet", "-q"), -1, "say nothing but errors and warnings"),
+        (("--verbose", "-v"), 1, "also repeat earlier notes, and show what is fetched"),
+    ):
+        parser.add_argument(
+            *flags, dest="verbosity", action="store_const", const=level, default=argparse.SUPPRESS, help=meaning
+        )
+
+
+@contextlib.contextmanager
+def _speaking(level: int) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        output.set_verbosity(level)
+        stack.callback(output.set_verbosity, 0)
+        if level > 0:
+            import logging
+
+            log, handler = logging.getLogger("lockgen"), logging.Handler()
+            handler.emit = lambda record: output.status(record.getMessage())  # type: ignore[method-assign]
+            log.setLevel(logging.DEBUG)
+            log.addHandler(handler)
+            stack.callback(log.removeHandler, handler)
+        yield
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -55,7 +95,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(stop.code or 0)
     try:
         try:
-            return int(arguments.run(arguments) or 0)
+            with _speaking(getattr(arguments, "verbosity", 0)):
+                return int(arguments.run(arguments) or 0)
+        except Unreachable as error:
+            from lockgen.sources.mirrors import with_mirror_hints
+
+            raise SystemFault(with_mirror_hints(error)) from error
         except BrokenPipeError:
             return SystemFault.exit_code
         except OSError as error:

@@ -15,6 +15,19 @@ from lockgen.base.errors import Problem
 _COLOURS = {"error": "1;31", "warning": "1;33", "hint": "1;36", "note": "1", "rule": "1"}
 
 
+# -1 with --quiet, and 1 with --verbose.
+_verbosity = 0
+
+
+def set_verbosity(level: int) -> None:
+    global _verbosity
+    _verbosity = level
+
+
+def verbosity() -> int:
+    return _verbosity
+
+
 def plain(text: str) -> str:
     """Text from an index or a file must not be able to steer the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
@@ -24,21 +37,49 @@ def is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
+def is_animated() -> bool:
+    return _verbosity == 0 and is_terminal(sys.stderr)
+
+
 def _styled(text: str, code: str, stream: TextIO) -> str:
     return f"\x1b[{code}m{text}\x1b[0m" if is_terminal(stream) and not os.environ.get("NO_COLOR") else text
 
 
 def remark(label: str, text: str) -> None:
-    print(_styled(f"{label}:", _COLOURS.get(label, "1"), sys.stderr), plain(text), file=sys.stderr)
+    if _verbosity >= 0 or label in ("error", "warning"):
+        _say(label, text)
+
+
+def _say(label: str, text: str) -> None:
+    rest = _wrapped(f"{label}: {plain(text)}", "  ").removeprefix(f"{label}:")
+    print(_styled(f"{label}:", _COLOURS.get(label, "1"), sys.stderr) + rest, file=sys.stderr)
+
+
+def _wrapped(line: str, indent: str) -> str:
+    """Only for a terminal, so that logs can be searched. A command in backticks stays whole, to be pasted."""
+    if not is_terminal(sys.stderr):
+        return line
+    import textwrap
+
+    whole = re.sub(r"`[^`]*`", lambda command: command[0].replace(" ", "\0"), line)
+    width = int(os.environ["COLUMNS"]) if os.environ.get("COLUMNS", "").isdecimal() else os.get_terminal_size(2).columns
+    lines = textwrap.wrap(whole, width or 80, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(lines).replace("\0", " ")
+
+
+def status(text: str) -> None:
+    """What the command is doing now."""
+    if _verbosity >= 0:
+        print(plain(text), file=sys.stderr, flush=True)
 
 
 def show_problems(problems: Iterable[Problem]) -> None:
     for problem in problems:
         remark("error", problem.message)
         for line in problem.details:
-            print(f"  {plain(line)}", file=sys.stderr)
+            print(_wrapped(f"  {plain(line)}", "    "), file=sys.stderr)
         for hint in problem.hints:
-            remark("hint", hint)
+            _say("hint", hint)
 
 
 def show(text: str = "") -> None:
@@ -49,7 +90,7 @@ def show_json(data: object) -> None:
     print(json.dumps(data, indent=2))
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> None:
     """Plain columns that are never wrapped or cut, so that they can be searched and pasted."""
     table = [[plain(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -60,12 +101,12 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     """A spinner on a terminal. Elsewhere, one line for each stage, without the counts in brackets."""
-    if is_terminal(sys.stderr):
+    if is_animated():
         from rich.console import Console
         from rich.text import Text
 
-        with Console(stderr=True).status("") as status:
-            yield lambda text: status.update(Text(plain(text)))
+        with Console(stderr=True).status("") as spinner:
+            yield lambda text: spinner.update(Text(plain(text)))
         return
     last = ""
 
@@ -74,6 +115,6 @@ def progress() -> Iterator[Callable[[str], None]]:
         stage = text.partition(" (")[0]
         if stage != last:
             last = stage
-            print(plain(stage), file=sys.stderr, flush=True)
+            status(stage)
 
     yield report

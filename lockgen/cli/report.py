@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,9 +20,18 @@ if TYPE_CHECKING:
 
 
 def report_solve(
-    spec: Spec, resolution: Resolution, previous: Lock | None, files: list[Path], *, as_json: bool
+    spec: Spec,
+    resolution: Resolution,
+    previous: Lock | None,
+    files: list[Path],
+    *,
+    as_json: bool,
+    about: Collection[str] | None = (),
 ) -> None:
-    """`files` are those that were written; none in a dry run."""
+    """`files` are those that were written; none in a dry run.
+
+    Notes that the previous solve gave are left out, unless they are `about` these packages. None means all.
+    """
     lock = resolution.lock
     changed = lock != previous
     moved = changes(previous, lock) if previous else []
@@ -33,11 +43,12 @@ def report_solve(
                 "changes": changes_as_json(moved),
                 "targets": {locked.target.name: summary(locked) for locked in lock.targets},
                 "notes": [asdict(note) for note in resolution.notes],
+                "downloads": {name: asdict(download) for name, download in resolution.downloads.items()},
                 "rules": [asdict(rule) for rule in resolution.rules],
                 **({"proof": asdict(resolution.proof)} if resolution.proof else {}),
             }
         )
-    else:
+    elif output.verbosity() >= 0:
         _show_named(lock)
         if moved:
             output.show()
@@ -46,16 +57,31 @@ def report_solve(
     def scope(targets: tuple[str, ...]) -> str:
         return f"[{', '.join(targets)}] " if 0 < len(targets) < len(lock.targets) else ""
 
-    for rule in resolution.rules:
+    shown = resolution if about is None or output.verbosity() > 0 else resolution.since(previous, about)
+    for rule in shown.rules:
         output.remark("rule", f"{scope(rule.targets)}{rule.id}: {rule.reason}")
-    for note in resolution.notes:
+    for note in shown.notes:
         output.remark(note.level, f"{scope(note.targets)}{note.text}")
+    if resolution.downloads and (changed or output.verbosity() > 0):
+        output.remark(
+            "download", "; ".join(f"{download} for {name}" for name, download in resolution.downloads.items())
+        )
     if resolution.proof:
         _show_proof(resolution.proof)
     if files:
         output.remark("wrote" if changed else "unchanged", listed(map(str, files)))
     else:
         output.remark("dry run", f"{spec.lock_path} would {'change' if changed else 'stay as it is'}")
+
+
+def report_unchanged(spec: Spec, lock: Lock, files: list[Path]) -> None:
+    """For a lock that needed no solve."""
+    if output.verbosity() >= 0:
+        _show_named(lock)
+    if files:
+        output.remark("unchanged", listed(map(str, files)))
+    else:
+        output.remark("dry run", f"{spec.lock_path} would stay as it is")
 
 
 def _show_proof(proof: Proof) -> None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import tomli
+from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
 from lockgen.base.wording import Note, command_line, did_you_mean, listed
 from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry, Fields, Table, Written, written_entries
+from lockgen.edit.namesakes import means_conda_program
 from lockgen.edit.saving import SpecChange, saved_like
 from lockgen.edit.spec_text import (
     UneditableError,
@@ -43,14 +46,26 @@ class SpecEditor:
         self.original = path.read_bytes()
         self.spec = load_spec(path, text=self.text)
         self.remarks: list[str] = []
+        self._names: list[str] = []
 
-    def add(self, entry: Entry, scope: Scope) -> None:
-        """An entry that is there already stays in its table, and keeps the keys that the new one leaves out."""
+    def add(self, entry: Entry, scope: Scope, *, looking: bool = False, offline: bool = False) -> None:
+        """An entry that is there already stays in its table, and keeps the keys that the new one leaves out.
+
+        If `looking`, the sources are asked whether a new name means a program from conda.
+        """
         self.spec.select(scope.targets)
-        if scope.targets and not value_at(self.text, ["targets"]):
+        self._names.append(entry.name)
+        is_bare = scope.kind is None and entry.fields.keys() <= {"version"} and not self._named(entry.name)
+        if looking and is_bare and means_conda_program(self.spec, entry.name, scope.targets, offline=offline):
+            scope = replace(scope, kind=CONDA)
+            self.remarks.append(
+                f"{entry.name} is taken to mean conda's program; --pypi asks for the index's package of that name"
+            )
+        if scope.targets and not self.spec.names_targets:
             # The first target table ends the default targets, so all of them are written down.
             for wanted in self.spec.targets:
                 self.text = with_table(self.text, ["targets", wanted.target.name])
+            self.spec = load_spec(self.spec.path, text=self.text)
         try:
             if channel := entry.text("channel"):
                 self._require_channel(channel)
@@ -62,6 +77,7 @@ class SpecEditor:
     def remove(self, name: str, scope: Scope) -> None:
         """From every table in the scope that has it."""
         self.spec.select(scope.targets)
+        self._names.append(name)
         named = self._named(name)
         found = [
             written
@@ -74,7 +90,13 @@ class SpecEditor:
             if named:
                 places = listed(str(written.table) for written in named)
                 raise InputError(f'{self.spec.path} has "{name}" only in {places}', hint="leave out the options")
-            hint = did_you_mean(name, (written.name for written in written_entries(tomllib.loads(self.text))))
+            for entry in (entry for wanted in self.spec.targets for entry in wanted.entries):
+                if canonicalize_name(entry.name) == canonicalize_name(name) and entry.origin.file != str(
+                    self.spec.path
+                ):
+                    way = f"run `{command_line('remove', Path(entry.origin.file), name)}`, then solve this spec"
+                    raise InputError(f'"{name}" comes from {entry.origin}, which {self.spec.path} extends', hint=way)
+            hint = did_you_mean(name, (written.name for written in written_entries(tomli.loads(self.text))))
             hint = hint or f"if another package brings it in, `{command_line('why', self.spec.path, name)}` says which"
             raise InputError(f'{self.spec.path} has no entry "{name}"', hint=hint)
         for written in found:
@@ -86,10 +108,12 @@ class SpecEditor:
 
     def change(self) -> SpecChange:
         spec, notes = load_spec(self.spec.path, text=self.text), [Note("note", remark) for remark in self.remarks]
-        return SpecChange(spec, saved_like(self.original, self.text), self.original, notes, is_edit=True)
+        return SpecChange(
+            spec, saved_like(self.original, self.text), self.original, notes, is_edit=True, about=self._names
+        )
 
     def _named(self, name: str) -> list[Written]:
-        return [written for written in written_entries(tomllib.loads(self.text)) if written.is_named(name)]
+        return [written for written in written_entries(tomli.loads(self.text)) if written.is_named(name)]
 
     def _add(self, entry: Entry, kind: str | None, group: str | None, target: str | None) -> None:
         here = {

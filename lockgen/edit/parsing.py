@@ -6,22 +6,25 @@ import ast
 import configparser
 import contextlib
 import re
-import tomllib
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
 
+import tomli
+import tomlkit
 from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from rattler import MatchSpec
 from rattler.exceptions import InvalidMatchSpecError
 
-from lockgen.base.errors import InputError
+from lockgen.base.errors import InputError, LockgenError
 from lockgen.base.files import read_text
 from lockgen.base.locations import ARCHIVE_SUFFIXES, file_name, is_url, portable, with_ssh_scheme
+from lockgen.base.toml import Document
 from lockgen.base.wording import listed
 from lockgen.edit import credentials
 from lockgen.edit.entry import Entry
+from lockgen.spec.addresses import read_direct
 from lockgen.spec.targets import PLATFORMS
 
 _CONDA_KEYS = ("version", "build", "channel")
@@ -29,7 +32,9 @@ _SUBDIR = rf"/({'|'.join(PLATFORMS)}|noarch|linux-ppc64le)/?$"
 _NAMED = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*)\s*(?P<extras>\[[^\]]*\])?\s*@\s*(?P<place>.+)")
 
 
-def entry_from_argument(text: str, spec_folder: Path, *, conda: bool = False, editable: bool = False) -> Entry:
+def entry_from_argument(
+    text: str, spec_folder: Path, *, conda: bool = False, editable: bool = False, offline: bool = False
+) -> Entry:
     clean = credentials.scrubbed(text)
     if clean != text:
         raise InputError(f"{clean}: the URL holds a credential, which would be committed", hint=credentials.ADVICE)
@@ -41,7 +46,7 @@ def entry_from_argument(text: str, spec_folder: Path, *, conda: bool = False, ed
         elif "::" in text.partition("/")[0]:
             raise InputError(f'"{text}" names a conda channel', hint="add it with --conda")
         else:
-            entry = pip_entry(text, Path(), spec_folder, editable=editable)
+            entry = pip_entry(text, Path(), spec_folder, editable=editable, offline=offline)
     except ValueError as error:
         raise InputError(str(error)) from error
     if editable and not entry.fields.get("editable"):
@@ -80,7 +85,9 @@ def conda_entry(line: str) -> tuple[Entry, list[str]]:
     return Entry.of(name, version=parsed.version, build=build, channel=channel), lost
 
 
-def pip_entry(line: str, written_in: Path, spec_folder: Path, *, editable: bool = False) -> Entry:
+def pip_entry(
+    line: str, written_in: Path, spec_folder: Path, *, editable: bool = False, offline: bool = False
+) -> Entry:
     """Paths in the line are relative to `written_in`, and in the entry to the spec. Raises ValueError."""
     text = line.strip()
     # A URL may hold a semicolon, so there the marker's needs a space beside it.
@@ -96,7 +103,7 @@ def pip_entry(line: str, written_in: Path, spec_folder: Path, *, editable: bool 
         place, label = address, ""
     else:
         return _requirement(address).changed(marker=marker)
-    return _direct(place, label, written_in, spec_folder, editable).changed(marker=marker)
+    return _direct(place, label, written_in, spec_folder, editable, offline).changed(marker=marker)
 
 
 def local_location(text: str, written_in: Path, spec_folder: Path) -> str:
@@ -122,7 +129,7 @@ def _requirement(text: str) -> Entry:
     return Entry.of(canonicalize_name(parsed.name), version=",".join(bounds), extras=extras)
 
 
-def _direct(place: str, label: str, written_in: Path, spec_folder: Path, editable: bool) -> Entry:
+def _direct(place: str, label: str, written_in: Path, spec_folder: Path, editable: bool, offline: bool) -> Entry:
     if re.match(r"(hg|svn|bzr)\+|(git\+)?git://", place):
         raise ValueError(f"{place}: only git repositories over https or ssh, or in a folder, can be locked")
     extras = ""
@@ -138,8 +145,7 @@ def _direct(place: str, label: str, written_in: Path, spec_folder: Path, editabl
         repository, ref = _repository(place.removeprefix("git+"))
         if repository.startswith("file:"):
             repository = local_location(repository, written_in, spec_folder)
-        if not label:
-            raise ValueError(f'{place} does not say which package it holds; write "NAME @ {place}"')
+        label = label or _name_in_git(repository, ref, subdirectory, spec_folder, offline)
         return _requirement(label + extras).changed(git=repository, ref=ref, subdirectory=subdirectory)
     if subdirectory and place.endswith(ARCHIVE_SUFFIXES):
         raise ValueError(f"{place}: a subdirectory can be locked in a git repository, but not in an archive")
@@ -159,6 +165,32 @@ def _repository(address: str) -> tuple[str, str | None]:
     return urlunsplit(parts._replace(path=path if at else ref)), unquote(ref) if at else None
 
 
+def _name_in_git(repository: str, ref: str | None, subdirectory: str | None, spec_folder: Path, offline: bool) -> str:
+    """The repository is fetched and read, as the solve would do anyway. None of its code runs."""
+    from lockgen.net.http import Http
+    from lockgen.sources.direct.repository import Repository
+
+    try:
+        # The spec's own reader vets the address before git gets it.
+        keys = {"git": repository, "ref": ref, "subdirectory": subdirectory}
+        document = Document(spec_folder / "entry", tomlkit.dumps({key: value for key, value in keys.items() if value}))
+        direct = read_direct(document.root)
+        document.raise_problems()
+        assert direct
+        with contextlib.closing(Http(offline=offline)) as http:
+            source = Repository(direct.location, spec_folder, http)
+            return project_name(source.checkout(source.resolve(direct.ref)) / (direct.subdirectory or ""))
+    except (LockgenError, ValueError) as error:
+        cause = (
+            error.problems[0].message.split(": ", 1)[-1]
+            if isinstance(error, LockgenError)
+            else "no file there states it"
+        )
+        raise ValueError(
+            f'the name of the package in {repository} cannot be read ({cause}); write "NAME @ git+URL"'
+        ) from error
+
+
 def _archive_name(location: str) -> str:
     name = file_name(location)
     if name.endswith(ARCHIVE_SUFFIXES) and (match := re.match(r"([A-Za-z0-9][\w.-]*?)-\d", name)):
@@ -176,7 +208,7 @@ def project_name(folder: Path) -> str:
 
 
 def _in_pyproject(text: str) -> object:
-    data = tomllib.loads(text)
+    data = tomli.loads(text)
     return data.get("project", {}).get("name") or data.get("tool", {}).get("poetry", {}).get("name")
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from json import detect_encoding
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,6 +50,10 @@ class SpecChange:
     # An edit starts from the spec's own lock, and an import from another tool's `seed`.
     is_edit: bool = False
     seed: Lock | None = None
+    # New files that it needs, such as the spec that it extends.
+    others: Mapping[Path, bytes] = field(default_factory=dict)
+    # The packages that an edit names.
+    about: Sequence[str] = ()
     # Further notes, on the lock that is found.
     review: Callable[[Lock], Sequence[Note]] = lambda lock: ()
 
@@ -65,7 +69,7 @@ class SpecChange:
         if contents(path) != self.over:
             raise InputError(f"{path} changed during the solve, so nothing was written", hint="run the command again")
         # The spec goes first: a kill between two renames then leaves a stale lock, which `solve` mends.
-        return write_lock_with({path: self.data}, lock, self.spec.lock_path)
+        return write_lock_with({**self.others, path: self.data}, lock, self.spec.lock_path)
 
 
 def saved_like(original: bytes, text: str) -> bytes:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import tomli
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable, Item
@@ -19,7 +19,7 @@ class UneditableError(ValueError):
 
 
 def value_at(text: str, path: Sequence[str]) -> Any:
-    value: Any = tomllib.loads(text)
+    value: Any = tomli.loads(text)
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -34,7 +34,7 @@ def has_own_lines(text: str, path: Sequence[str]) -> bool:
 
 
 def with_value(text: str, path: tuple[str, ...], value: Item) -> str:
-    expected = tomllib.loads(text)
+    expected = tomli.loads(text)
     parent = expected
     for key in path[:-1]:
         parent = parent.setdefault(key, {})
@@ -67,7 +67,7 @@ def with_table(text: str, path: Sequence[str]) -> str:
 
 
 def without(text: str, path: Sequence[str]) -> str:
-    expected = tomllib.loads(text)
+    expected = tomli.loads(text)
     try:
         document = tomlkit.parse(text)
         for root in (expected, document):
@@ -105,8 +105,8 @@ def _checked(text: str, expected: dict[str, Any]) -> str:
 
 def _means(text: str, expected: dict[str, Any]) -> bool:
     try:
-        return _filled(tomllib.loads(text)) == _filled(expected)
-    except tomllib.TOMLDecodeError:
+        return _filled(tomli.loads(text)) == _filled(expected)
+    except tomli.TOMLDecodeError:
         return False
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import tomlkit
 
 from lockgen.base.errors import InputError
-from lockgen.base.wording import listed, suggestion
+from lockgen.base.wording import command_line, listed, suggestion
 from lockgen.edit.spec_text import value_of
 from lockgen.host.nvidia import oldest_capability, probe_gpus
 from lockgen.host.probe import Host
@@ -70,6 +72,18 @@ def settings_text(settings: Mapping[str, object]) -> str:
         for key, value in settings.items()
         if value is not None
     )
+
+
+def project_offer(spec_path: Path) -> list[str]:
+    """A remark, if the new spec lies in a Python project."""
+    from lockgen.edit.parsing import project_name
+
+    folder = spec_path.parent
+    with contextlib.suppress(ValueError, InputError):
+        if (folder / "pyproject.toml").is_file():
+            add = command_line("add", spec_path, "--editable", str(folder))
+            return [f"pyproject.toml here is the project {project_name(folder)}; `{add}` adds it as an editable entry"]
+    return []
 
 
 def starter(

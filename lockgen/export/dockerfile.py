@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from lockgen.base.errors import InputError
+from lockgen.base.variables import Expanded
 from lockgen.base.wording import listed
 from lockgen.export import limits
 from lockgen.export.explicit import EXPLICIT, explicit_files, pip_commands
@@ -31,7 +32,9 @@ def export_dockerfile(subject: Subject) -> Export:
     }
     missing |= limits.recipes(subject)
     packages = [package for package in locked.packages if package.kind != "recipe" and not is_local(package)]
-    variables = {name: value for name, value in locked.env.items() if value.isprintable()}
+    variables = {
+        name: value for name, value in locked.env.items() if value.isprintable() and not isinstance(value, Expanded)
+    }
     cannot = [
         "the base image is named by a tag that moves; pin it with --build-arg BASE_IMAGE=NAME@sha256:DIGEST",
         *limits.variables(locked.env.keys() - variables.keys()),

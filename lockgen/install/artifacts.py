@@ -39,10 +39,12 @@ class BuildingArtifacts(Artifacts):
             self.progress("building wheels", done, len(sources), package.name)
             # A pack is for another machine, where this one's folder will not be.
             editable = package.editable and self._to_install
-            self._add(package, *self._builder.wheel(package, partial(self._source, package), editable=editable))
+            self._add(
+                package, *self._builder.wheel(package, partial(self._source, package, editable), editable=editable)
+            )
             self.progress("building wheels", done + 1, len(sources))
 
-    def _source(self, package: LockedPackage, work: Path) -> Path:
+    def _source(self, package: LockedPackage, editable: bool, work: Path) -> Path:
         if package.kind == "sdist":
             return self._store.get(WantedFile(package.url, package.sha256, package.md5))
-        return project_source(package, self.folder, self._http, work)
+        return project_source(package, self.folder, self._http, work, editable=editable)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockgen.base.errors import InputError
@@ -12,10 +12,16 @@ from lockgen.base.progress import Progress, silent
 from lockgen.host.probe import Host, probe_host
 from lockgen.install.artifacts import BuildingArtifacts
 from lockgen.lock.model import LockedTarget
-from lockgen.prefix.state import read_state
-from lockgen.prefix.sync import Changes, update_prefix
+from lockgen.lock.read import companion_path
+from lockgen.prefix.guard import is_environment
+from lockgen.prefix.pruning import note_prefix
+from lockgen.prefix.readiness import digests, note_ready
+from lockgen.prefix.state import STATE_FILE, read_state
+from lockgen.prefix.sync import Changes, Policy, update_prefix
 from lockgen.project.fitness import remarks, require_fit
 from lockgen.project.opened import OpenedLock, known_groups, open_lock, pick_target, resolve_prefix, with_groups
+from lockgen.sources.direct.tree import DECLARING_FILES
+from lockgen.spec.model import MAIN_GROUP
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,56 @@ def choose_environment(
     return Environment(opened, locked, prefix, groups, tuple(remarks(locked, host)))
 
 
+def inputs_of(environment: Environment) -> dict[str, str | None] | None:
+    """A digest of each file that decides what the environment holds. None if that takes more than a few files."""
+    opened = environment.opened
+    packages = [package for locked in opened.lock.targets for package in locked.packages]
+    if opened.spec is None or any(
+        package.recipe or (package.kind == "path" and not package.editable) for package in packages
+    ):
+        return None
+    companions = (companion_path(opened.path, locked.target.name) for locked in opened.lock.targets)
+    projects = (opened.folder / package.url for package in packages if package.kind == "path")
+    return digests(
+        [
+            *opened.spec.files,
+            opened.path,
+            *companions,
+            *(project / name for project in projects for name in DECLARING_FILES),
+        ]
+    )
+
+
+def mark_ready(environment: Environment, source: Path, inputs: dict[str, str | None] | None) -> None:
+    """`inputs` are from before the install, during which the files may have changed."""
+    prefix = environment.prefix
+    if inputs is not None:
+        records = (receipt.record for receipt in read_state(prefix).receipts.values())
+        is_default = prefix == resolve_prefix(environment.opened)
+        note_ready(
+            prefix, source, is_default, {**inputs, **digests([prefix / STATE_FILE])}, records, environment.locked.env
+        )
+
+
+def environment_to_run(
+    path: Path, *, prefix: Path | None, name: str | None, target: str | None, groups: Collection[str] | None
+) -> Environment:
+    """Like `choose_environment`, but no choice of groups takes packages from under another job."""
+    usual = choose_environment(path, prefix=prefix, name=name, target=target, as_installed=True)
+    if groups is None:
+        return usual
+    opened, whole = usual.opened, pick_target(usual.opened, usual.locked.target.name)
+    asked = with_groups(opened, whole, groups)
+    if prefix is None and name is None:
+        if asked == usual.locked:
+            return usual
+        folder = "+".join([usual.prefix.name, *sorted({MAIN_GROUP, *groups})])
+        return replace(usual, locked=asked, groups=groups, prefix=usual.prefix.with_name(folder))
+    if is_environment(usual.prefix) and read_state(usual.prefix).target:
+        groups = None if usual.groups is None else {*usual.groups, *groups}
+    return replace(usual, locked=with_groups(opened, whole, groups), groups=groups)
+
+
 def sync(
     opened: OpenedLock,
     locked: LockedTarget,
@@ -65,10 +121,12 @@ def sync(
     foreign: bool = False,
     offline: bool = False,
     progress: Progress = silent,
+    policy: Policy | None = None,
 ) -> Changes:
     """Make the prefix hold exactly `locked`, which has only the packages of the chosen `groups`."""
     with BuildingArtifacts(opened, locked, foreign=foreign, offline=offline, progress=progress) as artifacts:
-        return update_prefix(prefix, artifacts, groups)
+        note_prefix(prefix)
+        return update_prefix(prefix, artifacts, groups, policy or Policy())
 
 
 def lay_out(

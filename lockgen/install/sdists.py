@@ -7,12 +7,14 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import tomli
+
 from lockgen.base.errors import CheckError, Problem
+from lockgen.base.files import digest_of
 from lockgen.base.locations import GitSource
 from lockgen.base.progress import silent
 from lockgen.lock.model import LockedPackage, LockedTarget
@@ -21,10 +23,10 @@ from lockgen.net.http import Http
 from lockgen.prefix.claims import Artifact, site_packages_of
 from lockgen.prefix.conda_packages import link
 from lockgen.prefix.state import identity_of
-from lockgen.prefix.store import Store, WantedFile, cache_entry, digest_of
+from lockgen.prefix.store import Store, WantedFile, cache_entry
 from lockgen.prefix.wheels import install_wheels, into_python, run_uv
 from lockgen.sources.direct.repository import Repository
-from lockgen.sources.direct.tree import copy_of
+from lockgen.sources.direct.tree import copy_of, copy_of_project
 
 # The earliest time that a zip file can hold, so that a wheel does not depend on when it was built.
 _EPOCH = "315532800"
@@ -149,17 +151,18 @@ functools.reduce(getattr, filter(None, inner.split(".")), importlib.import_modul
 """
 
 
-def project_source(package: LockedPackage, folder: Path, http: Http, work: Path) -> Path:
-    """A local project is built where it lies, as pip does. A checkout is copied, to keep the cache clean."""
+def project_source(package: LockedPackage, folder: Path, http: Http, work: Path, *, editable: bool) -> Path:
+    """A copy, since a build leaves files behind; but an editable install has to point at the project itself."""
     if package.kind == "path":
-        return (folder / package.url).resolve()
+        tree = (folder / package.url).resolve()
+        return tree if editable else copy_of_project(tree, work / "source")
     location, commit, subdirectory = GitSource.parse(package.url).checked()
     return copy_of(Repository(location, folder, http).checkout(commit), work / "source") / subdirectory
 
 
 def build_editable(tree: Path, python: Path, out: Path, variables: dict[str, str], failure: Problem) -> None:
     pyproject = tree / "pyproject.toml"
-    system = tomllib.loads(pyproject.read_text("utf-8-sig")).get("build-system", {}) if pyproject.exists() else {}
+    system = tomli.loads(pyproject.read_text("utf-8-sig")).get("build-system", {}) if pyproject.exists() else {}
     backend = system.get("build-backend", "setuptools.build_meta:__legacy__")
     paths = [str(tree / folder) for folder in system.get("backend-path", ())]
     out.mkdir(parents=True)

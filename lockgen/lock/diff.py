@@ -1,16 +1,17 @@
-"""What differs between two locks, package by package."""
+"""What differs between two locks: packages, variables, targets' settings and build requirements."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from packaging.version import InvalidVersion, Version
 
 from lockgen.base.locations import GitSource, is_url, without_credentials
-from lockgen.lock.model import Lock, LockedPackage
+from lockgen.base.variables import Expanded
+from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 
 Kind = Literal["added", "removed", "upgraded", "downgraded", "changed source", "rebuilt", "regrouped"]
 
@@ -57,13 +58,57 @@ class Change:
 
 def changes(old: Lock | None, new: Lock) -> list[Change]:
     """By target and name. A distribution that moves between conda and an index is one change."""
-    names = {locked.target.name for lock in (old, new) if lock for locked in lock.targets}
+    names = {*targets_in(old), *targets_in(new)}
     found = (change for name in names for change in _of_target(name, _packages(old, name), _packages(new, name)))
     return sorted(found, key=lambda change: (change.target, change.name, change.kind))
 
 
+@dataclass(frozen=True)
+class SettingChange:
+    """A change in something other than a package. None is its absence."""
+
+    target: str
+    kind: Literal["variables", "settings", "build_requirements"]
+    name: str
+    old: str | None
+    new: str | None
+
+
+def setting_changes(old: Lock | None, new: Lock) -> list[SettingChange]:
+    before, found = targets_in(old), []
+    for target, locked in sorted(targets_in(new).items()):
+        was, now = _settings(before.get(target)), _settings(locked)
+        for kind, name in sorted({*was, *now}):
+            # All of a new target's settings are new, but its variables and build requirements still run.
+            if was.get((kind, name)) != now.get((kind, name)) and (target in before or kind != "settings"):
+                found.append(SettingChange(target, kind, name, was.get((kind, name)), now.get((kind, name))))
+    return found
+
+
+def _settings(locked: LockedTarget | None) -> dict[tuple[Any, str], str]:
+    if locked is None:
+        return {}
+    found = {
+        ("variables", name): f"expand {value}" if isinstance(value, Expanded) else value
+        for name, value in locked.env.items()
+    }
+    settings = {key: value for key, value in vars(locked.target).items() if key != "name" and value is not None}
+    found.update((("settings", key.replace("_", "-")), str(value).lower()) for key, value in settings.items())
+    for package in locked.packages:
+        for wheel in package.build_requires:
+            origin = urlsplit(without_credentials(wheel.url)).netloc or wheel.url.rpartition("/")[0]
+            found["build_requirements", f"{wheel.name}, to build {package.name}"] = (
+                f"{wheel.version} from {origin} sha256:{wheel.sha256[:12]}"
+            )
+    return found
+
+
+def targets_in(lock: Lock | None) -> dict[str, LockedTarget]:
+    return {locked.target.name: locked for locked in (*lock.targets, *lock.other_targets)} if lock else {}
+
+
 def _packages(lock: Lock | None, target: str) -> list[LockedPackage]:
-    locked = lock.target(target) if lock else None
+    locked = targets_in(lock).get(target)
     return lock.packages_of(locked) if lock and locked else []
 
 

@@ -96,6 +96,11 @@ class LockedPackage:
         return self.file_name.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
 
     @property
+    def wheel_tag(self) -> str:
+        """Empty for anything but a wheel."""
+        return "-".join(self.file_name.removesuffix(".whl").split("-")[2:]) if self.kind == "wheel" else ""
+
+    @property
     def distributions(self) -> Mapping[str, str]:
         return self.provides if self.manager == "conda" else {self.name: self.version}
 
@@ -119,6 +124,8 @@ class LockedTarget:
     rule_bounds: tuple[RuleBound, ...] = ()
     # The checks that `--prove` saw pass on exactly these packages.
     proof: tuple[str, ...] = ()
+    # A digest of the rules that lockgen shipped when it solved this target.
+    shipped_rules: str = ""
 
     @property
     def packages_digest(self) -> str:
@@ -153,6 +160,8 @@ class Lock:
     targets: tuple[LockedTarget, ...]
     # False for a file from conda-lock, which has none of the details that only lockgen records.
     by_lockgen: bool = True
+    # Those of platforms that lockgen does not lock for, which only another tool's file has.
+    other_targets: tuple[LockedTarget, ...] = ()
     # The new text of the spec's learnt rules. The lock is stale without them, so they are written together.
     learnt_rules: str | None = field(default=None, compare=False)
 

@@ -15,6 +15,7 @@ from lockgen.base import limits
 from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
 from lockgen.base.locations import file_name, is_parsable
+from lockgen.base.variables import Expanded
 from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, Manager, RuleBound
 from lockgen.lock.plain_yaml import read_yaml
 from lockgen.spec.model import LOCK_SUFFIX
@@ -22,7 +23,8 @@ from lockgen.spec.targets import PLATFORMS, Target
 
 T = TypeVar("T")
 
-FORMAT = 1
+# Format 2 differs only in that a variable may be expanded. A lock without one is written in format 1.
+FORMAT = 2
 
 # lockgen's own data lies under these keys of `metadata.custom_metadata`.
 FORMAT_KEY = "lockgen.format"
@@ -48,6 +50,10 @@ def target_key(platform: str) -> str:
 
 def proof_key(platform: str) -> str:
     return f"lockgen.{platform}.proof"
+
+
+def rules_key(platform: str) -> str:
+    return f"lockgen.{platform}.rules"
 
 
 def package_key(platform: str, manager: str, name: str) -> str:
@@ -169,6 +175,11 @@ def _lock(document: dict[str, Any], path: Path) -> tuple[Lock, list[Path]]:
             if platform in PLATFORMS
         ),
         by_lockgen=FORMAT_KEY in custom,
+        other_targets=tuple(
+            LockedTarget(Target(platform, platform), tuple(found.values()))
+            for platform, found in packages.items()
+            if platform not in PLATFORMS
+        ),
     )
     names = (_matching(name, _NAME, COMPANIONS_KEY) for name in _embedded(custom, COMPANIONS_KEY, list))
     return lock, [companion_path(path, name) for name in names]
@@ -269,6 +280,8 @@ def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str
     env = _string_map(details.get("env"), f"{key}.env", free=True)
     for name in env:
         _matching(name, r"[A-Za-z_][A-Za-z0-9_]*", f"a variable's name in {key}.env")
+    for name in env.keys() & _strings(details.get("expand"), f"{key}.expand"):
+        env[name] = Expanded(env[name])
     locked = LockedTarget(
         Target(
             _matching(settings.get("name"), _NAME, f"{key}.target.name"),
@@ -286,6 +299,7 @@ def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str
         env=env,
         inputs=_string_map(details.get("inputs"), f"{key}.inputs"),
         rule_bounds=_rule_bounds(details, key),
+        shipped_rules=custom.get(rules_key(platform), ""),
     )
     proof = _embedded(custom, proof_key(platform), dict)
     # A merge can put one side's record beside the other side's packages.

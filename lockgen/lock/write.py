@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 from lockgen.base.errors import InputError
 from lockgen.base.files import write_atomically
 from lockgen.base.locations import GitSource
+from lockgen.base.variables import expanded_names
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.plain_yaml import yaml_text
 from lockgen.lock.read import (
@@ -26,8 +27,11 @@ from lockgen.lock.read import (
     companions_of,
     package_key,
     proof_key,
+    read_lock,
+    rules_key,
     target_key,
 )
+from lockgen.spec.model import LOCK_SUFFIX
 from lockgen.spec.rules.load import learnt_path
 
 _PACKAGE_DETAILS = (
@@ -48,6 +52,8 @@ def write_lock_with(others: Mapping[Path, bytes], lock: Lock | None, path: Path)
     if lock and lock.learnt_rules:
         files[learnt_path(path.with_name(lock.source))] = lock.learnt_rules.encode()
     changed = {file: data for file, data in {**others, **files}.items() if not _has_content(file, data)}
+    if lock:
+        _require_own_names(lock, path, files)
     former: list[Path] = []
     if path in changed and path.exists():
         with contextlib.suppress(InputError):
@@ -55,8 +61,34 @@ def write_lock_with(others: Mapping[Path, bytes], lock: Lock | None, path: Path)
     write_atomically(changed)
     for file in set(former) - files.keys():
         with contextlib.suppress(OSError):
-            file.unlink()
+            if not _is_lock_of_its_namesake(file):
+                file.unlink()
     return sorted(files, key=lambda file: file != path)
+
+
+def _namesake(file: Path) -> Path:
+    return file.with_name(f"{file.name.removesuffix(LOCK_SUFFIX)}.toml")
+
+
+def _is_lock_of_its_namesake(file: Path) -> bool:
+    with contextlib.suppress(InputError):
+        return _namesake(file).exists() and file.exists() and read_lock(file).source == _namesake(file).name
+    return False
+
+
+def _require_own_names(lock: Lock, path: Path, files: Iterable[Path]) -> None:
+    """The file of env.toml's target `gpu` has the same name as the lock of env.gpu.toml."""
+    owners = [(file, _namesake(file)) for file in files if file != path and _is_lock_of_its_namesake(file)]
+    stem = path.name.removesuffix(LOCK_SUFFIX)
+    for other in (path.with_name(stem[:at] + LOCK_SUFFIX) for at, char in enumerate(stem) if char == "."):
+        with contextlib.suppress(InputError):
+            if path.exists() and other.exists() and path in companions_of(other) and not _is_lock_of_its_namesake(path):
+                owners.append((path, _namesake(other)))
+    for file, owner in owners:
+        raise InputError(
+            f"{file} belongs to {owner}, and {lock.source} needs that name too",
+            hint="rename the target, or one of the specs",
+        )
 
 
 def _has_content(file: Path, data: bytes) -> bool:
@@ -75,7 +107,8 @@ def render_lock(lock: Lock, path: Path) -> dict[Path, str]:
 
 
 def _render(lock: Lock, path: Path, targets: list[LockedTarget], companions: list[str]) -> str:
-    custom = {"created_by": "lockgen", FORMAT_KEY: str(FORMAT), NAME_KEY: lock.name}
+    needs_format = FORMAT if any(expanded_names(locked.env) for locked in lock.targets) else 1
+    custom = {"created_by": "lockgen", FORMAT_KEY: str(needs_format), NAME_KEY: lock.name}
     if companions:
         custom[COMPANIONS_KEY] = _compact(companions)
     for locked in targets:
@@ -153,6 +186,8 @@ def _custom_metadata(locked: LockedTarget) -> Iterator[tuple[str, str]]:
     """One line for the target and one for each package with more to say, which keeps diffs small."""
     platform = locked.target.platform
     yield target_key(platform), _compact(_target_details(locked))
+    if locked.shipped_rules:
+        yield rules_key(platform), locked.shipped_rules
     if locked.proof:
         yield proof_key(platform), _compact({"checks": locked.proof, "packages": locked.packages_digest})
     for package in _in_order(locked):
@@ -167,6 +202,7 @@ def _target_details(locked: LockedTarget) -> dict[str, object]:
             "requested": locked.requested,
             "requested_conda": locked.requested_conda,
             "env": dict(locked.env),
+            "expand": expanded_names(locked.env),
             "inputs": dict(locked.inputs),
             "rule_bounds": [asdict(bound) for bound in locked.rule_bounds],
         }

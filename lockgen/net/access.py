@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from lockgen.base.errors import InputError
 from lockgen.base.locations import without_credentials
+from lockgen.base.settings import setting
 
 _KEYRING_SECONDS = 60
 
@@ -34,7 +35,7 @@ class Access:
         self.mirrors: dict[str, str] = {}
         self._found: dict[str, str | None] = {}
         self._lock = threading.Lock()
-        pairs = [pair.partition("=") for pair in os.environ.get("LOCKGEN_MIRRORS", "").split()]
+        pairs = [pair.partition("=") for pair in setting("LOCKGEN_MIRRORS").split()]
         for public, _, mirror in sorted(pairs, key=lambda pair: -len(pair[0])):
             if not all(re.match(r"https?://[^/\[\]]", url) for url in (public, mirror)):
                 raise InputError("LOCKGEN_MIRRORS must be pairs of http or https URLs: PUBLIC=MIRROR PUBLIC=MIRROR ...")

@@ -7,21 +7,49 @@ import hashlib
 import json
 import os
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from lockgen.base.errors import SystemFault
 from lockgen.base.files import write_atomically
+from lockgen.base.settings import setting
 
 _CHECKSUM_BYTES = 4
 
 
 def cache_dir() -> Path:
-    if folder := os.environ.get("LOCKGEN_CACHE_DIR"):
+    if folder := setting("LOCKGEN_CACHE_DIR"):
         return Path(folder).expanduser().absolute()
     import platformdirs
 
     return platformdirs.user_cache_path("lockgen")
+
+
+class CacheLock:
+    """Shared by all who use the cache, so that pruning can wait for them. A read-only cache needs none."""
+
+    def __init__(self, *, exclusive: bool = False, waiting: Callable[[], None] = lambda: None) -> None:
+        self._file: IO[bytes] | None = None
+        with contextlib.suppress(OSError, ImportError):
+            import fcntl
+
+            cache_dir().mkdir(parents=True, exist_ok=True)
+            self._file = (cache_dir() / ".in-use").open("a+b")
+            kind = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+            try:
+                fcntl.flock(self._file, kind | fcntl.LOCK_NB)
+            except BlockingIOError:
+                waiting()
+                fcntl.flock(self._file, kind)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+def is_read_only(folder: Path) -> bool:
+    return folder.is_dir() and not os.access(folder, os.W_OK)
 
 
 class Bucket:

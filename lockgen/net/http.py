@@ -4,117 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import logging
+import re
+import sys
 import threading
 import time
-import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from concurrent.futures import Future
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import IO, TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
-import httpx
-
 from lockgen.base import limits
-from lockgen.base.errors import InputError, SystemFault
+from lockgen.base.errors import InputError, Problem, SystemFault, Unreachable
 from lockgen.base.locations import local_path, without_credentials
 from lockgen.base.settings import certificate_file, retries, timeout_seconds
 from lockgen.net.access import Access, denied_hint
+from lockgen.net.cache import CacheLock
 
 if TYPE_CHECKING:
     import ssl
 
     import httpx
-
-
-_LEAST_BYTES_A_SECOND = 1024
-_LONGEST_SKIPPED = 1 << 18
-# Connecting, sending and waiting may each take one timeout.
-_TIMEOUTS_FOR_HEADERS = 3
-
-
-def send(client: httpx.Client, request: httpx.Request, timeout: int) -> httpx.Response:
-    """httpx times each read alone, so headers that drip in would hold its caller for days. Hence the thread."""
-    outcome: Future[httpx.Response] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(client.send(request, stream=True))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    try:
-        return outcome.result(_TIMEOUTS_FOR_HEADERS * timeout)
-    except TimeoutError:
-        outcome.add_done_callback(lambda late: None if late.exception() else late.result().close())
-        raise httpx.ReadTimeout("timed out") from None
-
-
-def guard(response: httpx.Response, timeout: int) -> None:
-    """A hook for every response, since httpx itself reads those that redirect."""
-    assert isinstance(response.stream, httpx.SyncByteStream)
-    response.stream = _Paced(response.stream, timeout)
-    if response.has_redirect_location:
-        skip_body(response.stream)
-        response.stream.close()
-        response.stream = httpx.ByteStream(b"")
-
-
-def skip_body(chunks: Iterable[bytes]) -> None:
-    """A short body is read to its end, so that its connection serves again."""
-    for size in accumulate(map(len, chunks)):
-        if size > _LONGEST_SKIPPED:
-            return
-
-
-class _Paced(httpx.SyncByteStream):
-    def __init__(self, stream: httpx.SyncByteStream, timeout: int) -> None:
-        self._stream = stream
-        self._timeout = timeout
-
-    def __iter__(self) -> Iterator[bytes]:
-        since, recent, total = time.monotonic(), 0, 0
-        for chunk in self._stream:
-            recent, total = recent + len(chunk), total + len(chunk)
-            limits.DOWNLOAD.check(total)
-            if recent >= _LEAST_BYTES_A_SECOND * self._timeout:
-                since, recent = time.monotonic(), 0
-            elif time.monotonic() - since > self._timeout:
-                raise httpx.ReadTimeout(f"timed out: under {_LEAST_BYTES_A_SECOND} bytes arrive in a second")
-            yield chunk
-
-    def close(self) -> None:
-        self._stream.close()
-
-
-def read_body(response: httpx.Response, limit: limits.Limit) -> bytes:
-    """Not `response.read()`, which inflates without bound and accepts a gzip stream that was cut short."""
-    encoding = response.headers.get("content-encoding", "identity").strip().lower()
-    if encoding not in ("", "identity", "gzip", "x-gzip"):
-        raise httpx.DecodingError(f'its encoding "{encoding[:40]}" was not asked for')
-    chunks, size = [], 0
-    for chunk in _inflated(response.iter_raw()) if "gzip" in encoding else response.iter_raw():
-        size += len(chunk)
-        limit.check(size)
-        chunks.append(chunk)
-    return b"".join(chunks)
-
-
-def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
-    try:
-        for chunk in chunks:
-            while chunk:
-                if inflater.eof:  # A gzip body may be several streams in a row.
-                    inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
-                yield inflater.decompress(chunk, 1 << 20)
-                chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-    except zlib.error as error:
-        raise httpx.DecodingError(f"its gzip encoding is damaged: {error}") from error
-    if not inflater.eof:
-        raise httpx.DecodingError("its gzip encoding is cut short")
 
 
 T = TypeVar("T")
@@ -155,11 +65,26 @@ class Http:
         # By thread. In one shared pool, each request would poll every idle connection under a lock.
         self._clients: dict[int, httpx.Client] = {}
         self._closed = threading.Event()
+        self._using_cache = CacheLock()
 
     def close(self) -> None:
         self._closed.set()
+        self._using_cache.close()
         for client in list(self._clients.values()):
             client.close()
+
+    def size(self, url: str) -> int | None:
+        """Asked with a range, since some servers refuse HEAD."""
+
+        def read(response: httpx.Response) -> int | None:
+            from lockgen.net.transport import skip_body
+
+            text = response.headers.get("content-length" if response.status_code == 200 else "content-range", "")
+            if response.status_code == 206:
+                skip_body(response.iter_raw())
+            return int(size[0]) if (size := re.search(r"\d{1,15}$", text)) else None
+
+        return self.stream(url, read, {"Range": "bytes=0-0", "Accept-Encoding": "identity"}, (206, 403, 404))
 
     def get(
         self,
@@ -171,6 +96,7 @@ class Http:
         """A reply with status 200, or with one of `also` and no body."""
 
         def receive(response: httpx.Response) -> Reply:
+            from lockgen.net.transport import read_body, skip_body
 
             if response.status_code == 200:
                 return Reply(200, str(response.url), response.headers, read_body(response, limit))
@@ -211,9 +137,12 @@ class Http:
             raise not_cached(shown)
         import httpx
 
+        from lockgen.net.transport import send
+
         fetched = self.access.through_mirror(url)
         host = urlsplit(fetched).hostname or ""
         for attempt in range(self._retries + 1):
+            logging.getLogger("lockgen").debug("fetching %s", shown)
             wait = min(_FIRST_WAIT * 2 ** min(attempt, 16), _LONGEST_WAIT)
             # httpx drops this header when a redirect leaves the origin.
             secret = self.access.authorization(host)
@@ -229,7 +158,10 @@ class Http:
                     if denied and not secret and self.access.ask_keyring(host):
                         return self.stream(url, consume, headers, also)
                     if response.status_code not in _TRANSIENT:
-                        raise SystemFault(f"cannot fetch {shown}: {cause}", hint=denied_hint(host) if denied else None)
+                        hints = (denied_hint(host),) if denied else ()
+                        raise Unreachable(
+                            [Problem(f"cannot fetch {shown}: {cause}", (), hints)], url, response.status_code
+                        )
                     wait = max(wait, _retry_after(response.headers.get("retry-after", "")))
                     if wait > _LONGEST_RETRY_AFTER:
                         raise SystemFault(
@@ -241,15 +173,13 @@ class Http:
                 raise SystemFault(f"cannot fetch {shown}: {error}") from error
             except httpx.HTTPError as error:
                 cause = str(error) or type(error).__name__
-                if "CERTIFICATE_VERIFY_FAILED" in cause:
+                if re.search(r"CERTIFICATE_VERIFY_FAILED|certificate is not", cause):
                     hint = "set SSL_CERT_FILE to a file with the server's certificate authority"
                     raise SystemFault(f"cannot fetch {shown}: {cause}", hint=hint) from error
             if attempt == self._retries or self._closed.wait(wait):
                 break
-        raise SystemFault(
-            f"cannot fetch {shown}: {cause}",
-            hint="check the network, HTTPS_PROXY and LOCKGEN_MIRRORS, or use --offline to work from the cache",
-        )
+        hint = "check the network, HTTPS_PROXY and LOCKGEN_MIRRORS, or use --offline to work from the cache"
+        raise Unreachable([Problem(f"cannot fetch {shown}: {cause}", (), (hint,))], url)
 
     def _connect(self) -> httpx.Client:
         with self._lock:
@@ -265,6 +195,11 @@ def _tls_context() -> ssl.SSLContext:
     import httpx
 
     bundle = certificate_file()
+    if sys.platform == "darwin" and not bundle:
+        import truststore
+
+        # rattler trusts the Keychain, where a company's own authority is, and httpx by itself does not.
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         return ssl.create_default_context(cafile=bundle) if bundle else httpx.create_ssl_context()
     except OSError as error:
@@ -273,6 +208,8 @@ def _tls_context() -> ssl.SSLContext:
 
 def _new_client(tls: ssl.SSLContext, timeout: int) -> httpx.Client:
     import httpx
+
+    from lockgen.net.transport import guard
 
     try:
         return httpx.Client(

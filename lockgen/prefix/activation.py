@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import os
 import shlex
-import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from lockgen.base.errors import CheckError, Problem
 from lockgen.base.files import write_atomically
+from lockgen.base.variables import VARIABLE_NAME, in_order, rendered, with_variables
 
 # Scripts run in the order of their names, and the spec must have the last word over the packages.
 _SCRIPT = "zzz-lockgen"
@@ -44,7 +43,7 @@ def activated_environment(
     scripts = [script for script in sorted(prefix.glob("etc/conda/activate.d/*.sh")) if script.stem != _SCRIPT]
     if scripts and run_scripts:
         variables = _after_scripts(scripts, variables)
-    return {**variables, **env}
+    return with_variables(variables, env)
 
 
 def _declared(prefix: Path) -> dict[str, str]:
@@ -61,6 +60,9 @@ def _declared(prefix: Path) -> dict[str, str]:
 
 
 def _after_scripts(scripts: list[Path], variables: dict[str, str]) -> dict[str, str]:
+    import shutil
+    import subprocess
+
     bash = shutil.which("bash", path=os.pathsep.join([os.defpath, variables["PATH"]]))
     if bash is None:
         raise CheckError(f"{scripts[0]} needs bash, which this system lacks", hint="install bash")
@@ -81,16 +83,18 @@ def _fish_quote(text: str) -> str:
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
-# By suffix: how to quote, how to set a variable and keep its old value, and how to bring that back.
+# By suffix: how to quote, how to name a variable, how to set one and keep its old value, and how to bring that back.
 # Scripts rather than conda's env_vars.d, whose values conda and mamba put into shell code as they are.
-_SHELLS: dict[str, tuple[Callable[[str], str], str, str]] = {
+_SHELLS: dict[str, tuple[Callable[[str], str], str, str, str]] = {
     "sh": (
         shlex.quote,
+        '"${{{}-}}"',
         'if [ -n "${{{name}+x}}" ]; then export {saved}="${name}"; fi\nexport {name}={value}\n',
         'if [ -n "${{{saved}+x}}" ]; then export {name}="${saved}"; unset {saved}; else unset {name}; fi\n',
     ),
     "fish": (
         _fish_quote,
+        '"${}"',
         'if set -q {name}; set -gx {saved} "${name}"; end\nset -gx {name} {value}\n',
         'if set -q {saved}; set -gx {name} "${saved}"; set -e {saved}; else; set -e {name}; end\n',
     ),
@@ -99,11 +103,25 @@ _SHELLS: dict[str, tuple[Callable[[str], str], str, str]] = {
 
 def _scripts(prefix: Path, env: Mapping[str, str]) -> dict[Path, bytes]:
     scripts = {}
-    for suffix, (quote, *templates) in _SHELLS.items():
+    for suffix, (quote, reference, *templates) in _SHELLS.items():
         for folder, template in zip(("activate.d", "deactivate.d"), templates, strict=True):
-            lines = (template.format(name=name, saved=_SAVED + name, value=quote(env[name])) for name in sorted(env))
+            values = ((name, rendered(env[name], quote, reference.format)) for name in in_order(env))
+            lines = (template.format(name=name, saved=_SAVED + name, value=value) for name, value in values)
             scripts[prefix / "etc/conda" / folder / f"{_SCRIPT}.{suffix}"] = "".join(lines).encode()
     return scripts
+
+
+def shell_code(shell: str, before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    """What takes a shell from one set of variables to the other. Any shell but fish is taken to be like sh."""
+    quote, to_set, to_unset = (
+        (_fish_quote, "set -gx {} {};", "set -e {};") if shell == "fish" else (shlex.quote, "export {}={}", "unset {}")
+    )
+    # bash passes its functions on under names that are not variables'.
+    names = filter(VARIABLE_NAME.fullmatch, sorted({*before, *after}))
+    changed = (name for name in names if before.get(name) != after.get(name))
+    return "".join(
+        (to_set.format(name, quote(after[name])) if name in after else to_unset.format(name)) + "\n" for name in changed
+    )
 
 
 def has_scripts(prefix: Path, env: Mapping[str, str]) -> bool:

@@ -10,13 +10,14 @@ from types import TracebackType
 from typing import Self
 
 from lockgen.base.errors import CheckError, InputError
+from lockgen.base.files import digest_of
 from lockgen.base.progress import Progress, silent
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.http import Http
 from lockgen.prefix.claims import Artifact, site_packages_of
 from lockgen.prefix.conda_packages import unpack
 from lockgen.prefix.state import identity_of
-from lockgen.prefix.store import Store, WantedFile, digest_of
+from lockgen.prefix.store import Store, WantedFile
 from lockgen.prefix.wheels import unpack_ahead, wheel_claims
 from lockgen.project.opened import OpenedLock
 

@@ -20,6 +20,11 @@ class Claim(NamedTuple):
     # Its hash, or the function that an entry point calls.
     content: str | None = None
     size: int | None = None
+    # From a wheel's zip directory, which unlike its RECORD is never stale.
+    crc: int | None = None
+    # The text that stands for the prefix in a conda package's file, and whether the file is a binary.
+    placeholder: str = ""
+    is_binary: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from lockgen.base.errors import CheckError, InputError, Problem, SystemFault
-from lockgen.base.files import write_atomically
+from lockgen.base.files import digest_of, write_atomically
 from lockgen.base.locations import absolute_url, without_credentials
 from lockgen.base.progress import Progress
 from lockgen.lock.model import LockedPackage
@@ -31,7 +31,7 @@ def unpack(package: LockedPackage, archive: Path, site: str | None) -> dict[str,
     with cache_entry(archive.parent):
         try:
             entries = _entries(folder, archive)
-            # Prefixes share these files by hard link, so an edit in one of them shows here.
+            # Prefixes may share these files by hard link, so an edit in one of them shows here.
             intact = all(_is_intact(folder, entry) for entry in entries)
         except InputError:
             intact = False
@@ -94,10 +94,12 @@ def _entries(folder: Path, archive: Path) -> list[dict[str, Any]]:
 
 
 def _is_intact(folder: Path, entry: dict[str, Any]) -> bool:
-    size = size_of(folder, entry["_path"])
     if entry.get("path_type") == "directory":
         return True
-    return size is not None and (entry.get("path_type") != "hardlink" or entry.get("size_in_bytes", size) == size)
+    if size_of(folder, entry["_path"]) is None:
+        return False
+    is_file = entry.get("path_type") == "hardlink" and entry.get("sha256")
+    return not is_file or digest_of(folder / entry["_path"]) == entry["sha256"]
 
 
 def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]], site: str | None) -> dict[str, Claim]:
@@ -105,7 +107,15 @@ def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]]
     index = json.loads((info / "index.json").read_bytes())
     if (index["name"].lower(), index["build"]) != (package.name.lower(), package.build):
         raise CheckError(f"the lock calls {archive.name} {package.name}, but it holds {index['name']} {index['build']}")
-    files = {entry["_path"]: Claim(entry.get("sha256")) for entry in entries if entry.get("path_type") != "directory"}
+    files = {
+        entry["_path"]: Claim(
+            entry.get("sha256"),
+            placeholder=entry.get("prefix_placeholder") or "",
+            is_binary=entry.get("file_mode") == "binary",
+        )
+        for entry in entries
+        if entry.get("path_type") != "directory"
+    }
     if index.get("noarch") == "python":
         if site is None:
             raise CheckError(f"{package.name} needs Python, which is not locked")

@@ -21,7 +21,7 @@ from lockgen.prefix.artifacts import Artifacts
 from lockgen.prefix.binaries import DamagedBinary, read_slices
 from lockgen.prefix.claims import site_packages_of
 from lockgen.prefix.runner import NotRunnable, Runner
-from lockgen.prefix.sync import update_prefix
+from lockgen.prefix.sync import Policy, update_prefix
 from lockgen.project.opened import OpenedLock
 from lockgen.spec.targets import DEFAULT_GLIBC, Target, numbers
 
@@ -94,7 +94,7 @@ def fetch_emulator(target: Target, host: Host, *, offline: bool, progress: Progr
         write_lock(lock, path)
     prefix = folder / "env"
     with Artifacts(OpenedLock(lock, path), lock.targets[0], offline=offline, progress=progress) as artifacts:
-        update_prefix(prefix, artifacts)
+        update_prefix(prefix, artifacts, None, Policy())
     return Emulator(prefix / "bin" / _QEMU, prefix / "aarch64-conda-linux-gnu" / "sysroot")
 
 

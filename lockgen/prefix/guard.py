@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lockgen.base.errors import InputError
 from lockgen.base.progress import Progress
 from lockgen.host.conda_roots import looks_like_base, roots
+from lockgen.prefix.claims import Artifact
 from lockgen.prefix.state import STATE_FILE
 
 _LOCK_FILE = f"{STATE_FILE}.lock"
@@ -36,6 +37,21 @@ def require_usable(prefix: Path) -> None:
     # In this order, because another lockgen may be creating it right now.
     if prefix.exists() and any(entry.name not in _CLUTTER for entry in prefix.iterdir()) and not is_environment(prefix):
         raise InputError(f"{prefix} is not empty, and is not a conda environment", hint=_ELSEWHERE)
+
+
+def require_relocatable(prefix: Path, artifacts: Iterable[Artifact]) -> None:
+    """conda packages have the prefix's path written into their files as it is, with no quoting and no more room."""
+    quote = next((char for char in "'\"\\" if char in str(prefix)), None)
+    length = len(os.fsencode(prefix))
+    for artifact in artifacts:
+        name = artifact.package.name
+        for claim in (claim for claim in artifact.claims.values() if claim.placeholder):
+            if quote and not claim.is_binary:
+                what = {"'": "an apostrophe", '"': "a quote"}.get(quote, "a backslash")
+                raise InputError(f"{prefix} has {what} in it, which would break the scripts of {name}", hint=_ELSEWHERE)
+            if claim.is_binary and length > len(claim.placeholder):
+                room = f"the programs of {name} have room for {len(claim.placeholder)}"
+                raise InputError(f"{prefix} has {length} characters, and {room}", hint=_ELSEWHERE)
 
 
 def require_changeable(prefix: Path) -> None:

@@ -9,7 +9,9 @@ from __future__ import annotations
 import csv
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib.metadata import PathDistribution
 from pathlib import Path
@@ -17,7 +19,9 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from lockgen.base.files import digest_of
 from lockgen.lock.model import Manager
+from lockgen.prefix.wheels import record_hashes
 
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, IndexError, csv.Error)
 
@@ -33,6 +37,8 @@ class InventoryPackage:
     files: Mapping[str, int | None]
     build: str | None = None
     sha256: str | None = None
+    # By path, the SHA-256 that its records give.
+    hashes: Mapping[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -88,6 +94,7 @@ def _metadata_folders(prefix: Path) -> Iterator[Path]:
 
 def _conda_package(record: dict[str, Any]) -> InventoryPackage:
     files: dict[str, int | None] = {str(path): None for path in record.get("files", ())}
+    hashes = {}
     # A link script may rewrite any of its package's files.
     if not any(path.endswith("-post-link.sh") for path in files):
         for entry in record.get("paths_data", {}).get("paths", ()):
@@ -95,8 +102,11 @@ def _conda_package(record: dict[str, Any]) -> InventoryPackage:
             is_copy = untouched and entry.get("path_type") == "hardlink" and not entry.get("prefix_placeholder")
             if is_copy and entry["_path"] in files:
                 files[entry["_path"]] = entry.get("size_in_bytes")
+            digest = entry.get("sha256") if is_copy else entry.get("sha256_in_prefix")
+            if digest and entry.get("path_type") == "hardlink" and entry["_path"] in files:
+                hashes[entry["_path"]] = str(digest)
     return InventoryPackage(
-        str(record["name"]), str(record["version"]), "conda", files, record["build"], record.get("sha256")
+        str(record["name"]), str(record["version"]), "conda", files, record["build"], record.get("sha256"), hashes
     )
 
 
@@ -112,5 +122,39 @@ def _distribution(folder: Path, site: str, owner: InventoryPackage | None) -> Di
         files = {
             os.path.normpath(f"{site}/{row[0]}"): int(row[2]) if row[2] else None for row in csv.reader(rows) if row
         }
-        owner = InventoryPackage(name, version, "pip", files)
+        hashes = {os.path.normpath(f"{site}/{path}"): digest for path, digest in record_hashes(rows).items()}
+        owner = InventoryPackage(name, version, "pip", files, hashes=hashes)
     return Distribution(name, version, tuple(source.requires or ()), site, owner)
+
+
+def wrong_files(inventory: Inventory) -> list[tuple[InventoryPackage, list[str]]]:
+    """Each package with files that are missing or have been changed, and what is wrong with them."""
+    # Of a file that two packages claim, only one's copy can be there.
+    claims = Counter(path for package in inventory.packages for path in package.files)
+
+    def faults_of(package: InventoryPackage) -> list[str]:
+        return [
+            f"{path} {fault}"
+            for path, size in package.files.items()
+            if (
+                fault := _file_fault(
+                    inventory.prefix / path, *((size, package.hashes.get(path)) if claims[path] == 1 else ())
+                )
+            )
+        ]
+
+    with ThreadPoolExecutor() as threads:
+        found = zip(inventory.packages, threads.map(faults_of, inventory.packages), strict=True)
+        return [(package, wrong) for package, wrong in found if wrong]
+
+
+def _file_fault(file: Path, size: int | None = None, sha256: str | None = None) -> str | None:
+    # Python regenerates bytecode, and container images often delete it.
+    if file.suffix == ".pyc" and "__pycache__" in file.parts:
+        return None
+    try:
+        if size not in (None, actual := file.stat().st_size):
+            return f"has {actual} bytes instead of {size}"
+        return "has been changed" if sha256 and digest_of(file) != sha256 else None
+    except (OSError, ValueError):
+        return None if size is None and file.is_symlink() else "is missing"

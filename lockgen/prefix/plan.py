@@ -26,13 +26,15 @@ class Clash:
     files: tuple[str, ...]
 
 
-def difference(locked: LockedTarget, present: Sequence[Installed], state: State, *, reusable: bool) -> Plan:
-    """Keep what is locked and whole. Nothing is `reusable` in a prefix that has moved."""
+def difference(
+    locked: LockedTarget, present: Sequence[Installed], state: State, altered: Collection[str], *, reusable: bool
+) -> Plan:
+    """Keep what is locked, whole and not `altered`. Nothing is `reusable` in a prefix that has moved."""
     wanted = {key_of(package): package for package in locked.packages}
     site = site_packages_of(locked)
 
     def is_good(installed: Installed) -> bool:
-        if installed.key not in wanted or installed.site not in (None, site):
+        if installed.key not in wanted or installed.key in altered or installed.site not in (None, site):
             return False
         identity = identity_of(wanted[installed.key])
         if installed.manager == "conda" and identity not in installed.hashes:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from lockgen.base.errors import InputError
 from lockgen.base.files import write_atomically
+from lockgen.base.variables import expanded_names
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.prefix.claims import key_of, size_of, stays_inside
 
@@ -52,9 +53,8 @@ def identity_of(package: LockedPackage) -> str:
 
 def fingerprint_of(locked: LockedTarget) -> str:
     packages = sorted((key_of(package), identity_of(package)) for package in locked.packages)
-    return hashlib.sha256(
-        json.dumps([locked.target.platform, packages, sorted(locked.env.items())]).encode()
-    ).hexdigest()
+    parts = [locked.target.platform, packages, sorted(locked.env.items()), *expanded_names(locked.env)]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def is_complete(prefix: Path, locked: LockedTarget) -> bool:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from lockgen.base.errors import CheckError, InputError, SystemFault
+from lockgen.base.files import digest_of
 from lockgen.base.locations import absolute_url, file_name, local_path, without_credentials
-from lockgen.net.cache import cache_dir
+from lockgen.net.cache import cache_dir, is_read_only
 from lockgen.net.http import Http, save_chunks
 from lockgen.project.pack_file import Pack
 
@@ -67,7 +67,8 @@ class Store:
                     partial.replace(path)
                 finally:
                     partial.unlink(missing_ok=True)
-            _stamp_path(path).write_text(_stamp(path))
+            if not is_read_only(path.parent):
+                _stamp_path(path).write_text(_stamp(path))
         return path
 
     def _copy(self, wanted: WantedFile, file: IO[bytes], progress: Callable[[int], None] | None) -> None:
@@ -101,18 +102,13 @@ def cache_entry(folder: Path) -> Iterator[None]:
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
+        with contextlib.nullcontext() if is_read_only(folder) else FileLock(folder / ".lock"):
             yield
     except OSError as error:
         raise SystemFault(
             f"{folder}: cannot be written: {error.strerror or error}",
             hint="make room there, or set LOCKGEN_CACHE_DIR to another folder",
         ) from error
-
-
-def digest_of(path: Path, algorithm: str = "sha256") -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
 
 
 def _stamp_path(path: Path) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -30,7 +31,7 @@ class WheelLayer:
         for batch in self._batches(wheels):
             progress(_STAGE, done, len(wheels))
             self._install(batch)
-            # Prefixes share uv's unpacked files by hard link, so an edit in one of them spoils the next.
+            # Prefixes may share uv's unpacked files by hard link, so an edit in one of them spoils the next.
             if spoilt := [wheel for wheel in batch if self._wrong_file(wheel)]:
                 forget_unpacked(wheel.package.name for wheel in spoilt)
                 self._install(spoilt)
@@ -67,6 +68,17 @@ class WheelLayer:
     def _wrong_file(self, wheel: Artifact) -> str | None:
         for path, claim in wheel.claims.items():
             # The installer may write its own version of what is in .dist-info.
-            if claim.size is not None and ".dist-info/" not in path and size_of(self._prefix, path) != claim.size:
+            is_copied = claim.size is not None and ".dist-info/" not in path
+            if is_copied and (
+                size_of(self._prefix, path) != claim.size or _crc_of(f"{self._prefix}/{path}") != claim.crc
+            ):
                 return path
         return None
+
+
+def _crc_of(path: str) -> int:
+    crc = 0
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        while chunk := file.read(1 << 20):
+            crc = zlib.crc32(chunk, crc)
+    return crc

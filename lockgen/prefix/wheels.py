@@ -19,7 +19,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from lockgen.base.errors import CheckError, InputError, Problem, SystemFault
 from lockgen.lock.model import LockedTarget
-from lockgen.net.cache import cache_dir
+from lockgen.net.cache import cache_dir, is_read_only
 from lockgen.prefix.claims import Artifact, Claim, entry_point_claim, member_path
 
 _HIDDEN = ("UV_", "PIP_", "PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX")
@@ -40,9 +40,18 @@ def run_uv(
 
     environment = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN)}
     cache = cache_dir() / "uv"
-    cache.mkdir(parents=True, exist_ok=True)
+    is_writable = not is_read_only(cache_dir())
+    if is_writable:
+        cache.mkdir(parents=True, exist_ok=True)
     done = subprocess.run(
-        [find_uv_bin(), "--no-config", "--offline", "--color=never", f"--cache-dir={cache}", *arguments],
+        [
+            find_uv_bin(),
+            "--no-config",
+            "--offline",
+            "--color=never",
+            f"--cache-dir={cache}" if is_writable else "--no-cache",
+            *arguments,
+        ],
         input=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -64,30 +73,32 @@ def wheel_claims(wheel: Path, site: str) -> dict[str, Claim]:
     try:
         name = parse_wheel_filename(wheel.name)[0]
         with zipfile.ZipFile(wheel) as archive:
-            sizes = {member.filename: member.file_size for member in archive.infolist() if not member.is_dir()}
-            records = [path for path in sizes if re.fullmatch(r"[^/]+\.dist-info/RECORD", path)]
+            members = {member.filename: member for member in archive.infolist() if not member.is_dir()}
+            records = [path for path in members if re.fullmatch(r"[^/]+\.dist-info/RECORD", path)]
             if len(records) != 1:
                 raise ValueError("it must have one .dist-info folder with a RECORD")
-            hashes = _hashes(archive.read(records[0]).decode())
+            hashes = record_hashes(archive.read(records[0]).decode().splitlines())
             entry_points = records[0].removesuffix("RECORD") + "entry_points.txt"
-            scripts = _scripts(archive.read(entry_points).decode()) if entry_points in sizes else []
+            scripts = _scripts(archive.read(entry_points).decode()) if entry_points in members else []
     except (InvalidWheelFilename, zipfile.BadZipFile, zlib.error, csv.Error, ValueError) as error:
         raise InputError(f"{wheel.name} is not a wheel: {error}") from error
     python = site.split("/")[1]
     places = {"purelib": site, "platlib": site, "scripts": "bin", "data": ".", "headers": f"include/{python}/{name}"}
     claims = {}
-    for path, size in sizes.items():
+    for path, member in members.items():
         inside = member_path(path, wheel)
         data = re.fullmatch(rf"[^/]+\.data/({'|'.join(places)})/(.+)", inside)
         place, rest = (places[data[1]], data[2]) if data else (site, inside)
         # The installer rewrites the first line of a script, and the RECORD.
         is_copied = place == site and path != records[0]
-        claims[f"{place}/{rest}".removeprefix("./")] = Claim(hashes.get(path), size if is_copied else None)
+        claims[f"{place}/{rest}".removeprefix("./")] = Claim(
+            hashes.get(path), *((member.file_size, member.CRC) if is_copied else ())
+        )
     return {**claims, **dict(entry_point_claim(line, wheel) for line in scripts)}
 
 
-def _hashes(record: str) -> dict[str, str]:
-    rows = (row for row in csv.reader(record.splitlines()) if len(row) > 1 and row[1].startswith("sha256="))
+def record_hashes(lines: Iterable[str]) -> dict[str, str]:
+    rows = (row for row in csv.reader(lines) if len(row) > 1 and row[1].startswith("sha256="))
     return {row[0]: base64.urlsafe_b64decode(row[1].removeprefix("sha256=") + "==").hex() for row in rows}
 
 
@@ -129,6 +140,8 @@ def install_wheels(
         lines += [f"--find-links {wheel.parent.as_uri()}", f"{name}=={version} --hash=sha256:{sha256}"]
     if lines:
         options = ["--no-index", "--no-deps", "--no-build", "--require-hashes", "--quiet", "--requirements=-"]
+        # uv falls back on hard links where the file system cannot clone.
+        options.append("--link-mode=clone")
         run_uv(
             ["pip", "install", *options, *destination],
             failure,
@@ -146,7 +159,7 @@ def unpack_ahead(wheels: Iterable[Artifact], locked: LockedTarget) -> None:
     """
     fresh = {wheel.file.with_name(".uv-has-it"): (wheel.file, wheel.sha256) for wheel in wheels}
     fresh = {marker: wheel for marker, wheel in fresh.items() if not marker.exists()}
-    if not fresh:
+    if not fresh or is_read_only(cache_dir()):
         return
     failure = Problem(f"wheels cannot be unpacked in {cache_dir()}")
     # Whether a wheel fits is for the target's own Python to say, later.

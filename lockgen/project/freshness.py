@@ -10,16 +10,22 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from lockgen.base.errors import CheckError, InputError, Problem
+from lockgen.base.files import digest_of
+from lockgen.base.locations import is_url, portable, without_credentials
 from lockgen.base.names import name_in
+from lockgen.base.variables import Expanded
 from lockgen.base.wording import command_line
 from lockgen.lock.consistency import Contents, inconsistencies
 from lockgen.lock.graph import Dependency, dependencies
-from lockgen.lock.model import Lock, LockedPackage, LockedTarget
+from lockgen.lock.model import UNKNOWN_VERSION, Lock, LockedPackage, LockedTarget, named_versions
 from lockgen.lock.read import NewerFormatError, read_lock
+from lockgen.project.findings import findings
+from lockgen.sources.conda.channels import channel_url
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import MAIN_GROUP, PythonEntry, Spec, TargetSpec
-from lockgen.spec.rules.load import shipped_rules
+from lockgen.spec.rules.book import RuleBook
+from lockgen.spec.rules.load import shipped_digest, shipped_rules
 
 
 def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
@@ -46,7 +52,7 @@ def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
                 if entry.direct or entry.index
             }
         ),
-        "env": sorted(f"{name}={value}" for name, value in wanted.env.items()),
+        "env": sorted(f"{name}{'$' * isinstance(value, Expanded)}={value}" for name, value in wanted.env.items()),
     }
     return {key: hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12] for key, parts in settings.items() if parts}
 
@@ -97,6 +103,38 @@ def require_fresh(path: Path) -> None:
         raise CheckError([Problem(f"{spec.lock_path} no longer satisfies {path}", tuple(reasons), (solve,))])
 
 
+def is_settled(spec: Spec, lock: Lock) -> bool:
+    """Would a solve, which keeps every pin that fits, leave the lock as it is?"""
+    if (lock.name, lock.source, lock.channels) != (spec.name, spec.path.name, spec.channels) or staleness(spec, lock):
+        return False
+    versions: dict[str, str] = {}
+    for wanted in spec.targets:
+        locked = lock.target(wanted.target.name)
+        assert locked
+        requested = requested_of(wanted.for_python(minor_of(locked.python or "")))
+        if (locked.shipped_rules, (locked.requested, locked.requested_conda)) != (shipped_digest(), requested):
+            return False
+        if not all(_is_unchanged(package, spec.folder) for package in locked.packages):
+            return False
+        # Targets that were solved one by one, or without `align`, may yet be brought together.
+        named = named_versions(locked).items() if spec.align else ()
+        if any(versions.setdefault(name, version) != version for name, (version, _) in named):
+            return False
+    return True
+
+
+def _is_unchanged(package: LockedPackage, folder: Path) -> bool:
+    """A file on this machine can be replaced under its name, and a local project can get another version."""
+    if is_url(package.url) or package.kind in ("git", "recipe"):
+        return True
+    path = folder / package.url
+    if package.kind == "path":
+        from lockgen.sources.direct.tree import read_tree
+
+        return package.version in (read_tree(path).version, UNKNOWN_VERSION)
+    return path.is_file() and digest_of(path) == package.sha256
+
+
 def staleness(spec: Spec, lock: Lock) -> list[str]:
     """Every reason why the lock does not satisfy the spec. Empty if it does."""
     if not lock.by_lockgen:
@@ -110,6 +148,7 @@ def staleness(spec: Spec, lock: Lock) -> list[str]:
         name = wanted.target.name
         locked = lock.target(name)
         found = target_staleness(spec, wanted, locked) if locked else ["this target is not in the lock"]
+        found = found or list(_from_other_channels(spec, locked) if locked else ())
         reasons += [f"{name}: {reason}" for reason in found]
     return reasons
 
@@ -146,7 +185,7 @@ def target_staleness(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> li
         reasons += contents.unmet_conda(str(conda_entry), str(conda_entry.origin))
     reasons += [f"{name} is locked, but the spec no longer names it" for name in _dropped(wanted, locked)]
     reasons += inconsistencies(replace(locked, requested=(), requested_conda=()))
-    return reasons or list(hand_edits(wanted, locked))
+    return reasons or list(hand_edits(spec, wanted, locked))
 
 
 def _wrong_source(spec: Spec, entry: PythonEntry, provider: LockedPackage) -> list[str]:
@@ -183,7 +222,7 @@ def _shown(value: object) -> str:
 _ALWAYS = ("python", "pip")
 
 
-def hand_edits(wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
+def hand_edits(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
     needs = [edge for edge in dependencies(locked) if not edge.optional]
     yield from (f"the conda package {name} is not locked" for name in _ALWAYS if not locked.conda_package(name))
     yield from (
@@ -191,8 +230,21 @@ def hand_edits(wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
     )
     yield from dict.fromkeys(_split_groups(needs))
     for name, value in wanted.env.items():
-        if locked.env.get(name) != value:
+        if repr(locked.env.get(name)) != repr(value):
             yield f"the variable {name} is not as the spec has it"
+    if others := [(name, value) for name, value in locked.env.items() if name not in wanted.env]:
+        from_rules = {pair for finding in findings(RuleBook(spec, wanted), locked) for pair in finding.rule.env}
+        unasked = (name for name, value in others if (name, value) not in from_rules)
+        yield from (
+            f"the lock sets the variable {name}, which neither the spec nor a rule asks for" for name in unasked
+        )
+
+
+def _from_other_channels(spec: Spec, locked: LockedTarget) -> Iterator[str]:
+    channels = {portable(channel_url(channel, spec.folder), spec.folder).rstrip("/") for channel in spec.channels}
+    for package in locked.packages:
+        if package.kind == "conda" and (channel := package.url.rsplit("/", 2)[0]) not in channels:
+            yield f"{package.name} is from {without_credentials(channel)}, which is not one of the spec's channels"
 
 
 def _unneeded(locked: LockedTarget, needs: list[Dependency]) -> list[LockedPackage]:

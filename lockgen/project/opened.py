@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockgen.base.errors import CheckError, InputError, Problem
+from lockgen.base.names import DEFAULT_PREFIXES
 from lockgen.base.wording import command_line, listed, suggestion
 from lockgen.host.conda_roots import named_prefix
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
@@ -18,7 +19,7 @@ from lockgen.lock.read import read_lock
 from lockgen.project.fitness import obstacles
 from lockgen.project.freshness import target_staleness
 from lockgen.project.pack_file import Pack, is_pack, read_pack
-from lockgen.sources.direct.tree import DECLARING_FILES, is_project, source_files
+from lockgen.sources.direct.tree import DECLARING_FILES, is_project, project_files
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import MAIN_GROUP, Spec
 from lockgen.spec.targets import numbers
@@ -26,8 +27,6 @@ from lockgen.spec.targets import numbers
 if TYPE_CHECKING:
     from lockgen.host.probe import Host
 
-
-PROJECT_FOLDER = ".lockgen"
 
 _MOST_REASONS = 10
 
@@ -47,7 +46,14 @@ class OpenedLock:
 
 
 def open_lock(path: str | os.PathLike[str]) -> OpenedLock:
-    """Open a spec, a lock or a pack. A lock that no longer satisfies the spec beside it is refused."""
+    """Open a spec, a lock or a pack, to install it. A lock that no longer satisfies the spec beside it is refused."""
+    opened = read_opened(path)
+    if opened.spec and (reasons := stale_targets(opened.spec, opened.lock)):
+        raise _stale(opened.path, opened.spec, reasons)
+    return opened if opened.pack else replace(opened, lock=installable(opened.lock, opened.folder))
+
+
+def read_opened(path: str | os.PathLike[str]) -> OpenedLock:
     path = Path(path)
     spec: Spec | None
     if is_pack(path):
@@ -63,9 +69,7 @@ def open_lock(path: str | os.PathLike[str]) -> OpenedLock:
         if not path.exists():
             raise CheckError(f"{spec.path} has no lock: {path} does not exist", hint=_mend(spec))
         lock = read_lock(path)
-    if spec and (reasons := _stale_targets(spec, lock)):
-        raise _stale(path, spec, reasons)
-    return OpenedLock(installable(lock, path.parent), path, spec)
+    return OpenedLock(lock, path, spec)
 
 
 def installable(lock: Lock, folder: Path) -> Lock:
@@ -78,7 +82,7 @@ def installable(lock: Lock, folder: Path) -> Lock:
     return with_build_keys(lock)
 
 
-def _stale_targets(spec: Spec, lock: Lock) -> list[str]:
+def stale_targets(spec: Spec, lock: Lock) -> list[str]:
     """A target that was never solved does not spoil the others; `pick_target` minds it when it is wanted."""
     if not lock.by_lockgen:
         return ["the lock was not written by lockgen"]
@@ -164,7 +168,7 @@ def resolve_prefix(opened: OpenedLock, prefix: Path | None = None, name: str | N
         return prefix.expanduser().resolve()
     if name is not None:
         return named_prefix(name).resolve()
-    return (opened.folder / PROJECT_FOLDER / "envs" / folder_name(opened.lock)).resolve()
+    return (opened.folder / DEFAULT_PREFIXES / folder_name(opened.lock)).resolve()
 
 
 def folder_name(lock: Lock) -> str:
@@ -181,7 +185,7 @@ def with_local_state(lock: Lock, folder: Path) -> Lock:
         tree = (folder / package.url).resolve()
         if not is_project(tree):
             raise InputError(f"{package.name} is locked as the project in {tree}, but there is none")
-        names = DECLARING_FILES if package.editable else sorted(map(str, source_files(tree)))
+        names = DECLARING_FILES if package.editable else project_files(tree)
         stats = [(name, (tree / name).stat()) for name in names if (tree / name).exists()]
         state = [str(tree), package.editable, [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]]
         return replace(package, sha256=hashlib.sha256(repr(state).encode()).hexdigest())

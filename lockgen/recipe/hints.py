@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import datetime
-import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+import tomli
 
 from lockgen.sources.pypi.releases import Release
 
@@ -25,7 +26,7 @@ class Hints:
 
 @cache
 def hints() -> Hints:
-    return Hints(**tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")))
+    return Hints(**tomli.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")))
 
 
 def cap_for(tool: str, day: datetime.datetime | None, releases: Iterable[Release] = ()) -> str | None:

@@ -19,6 +19,11 @@ class History:
         self._locks = () if upgrade else locks
         self._released = released
 
+    def upgrading(self, name: str | None) -> History:
+        """As after `--upgrade-package NAME` or, with None, `--upgrade`."""
+        released = [*self._released, *filter(None, [name])]
+        return History(self._locks, released, upgrade=name is None, conda_first=self._conda_first)
+
     def _packages(self, target: Target) -> list[LockedPackage]:
         """Oldest first, so that where the sides of a merge differ, the upgrade wins."""
         found = []

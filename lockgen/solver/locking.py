@@ -29,6 +29,7 @@ from lockgen.sources.conda.package import CondaPackage, match_spec
 from lockgen.sources.pypi.metadata import parse_requirement, python_bound
 from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.model import MAIN_GROUP
+from lockgen.spec.rules.load import shipped_digest
 from lockgen.spec.rules.model import Rule
 
 
@@ -58,7 +59,8 @@ async def locked_target(solution: Solution) -> LockedTarget:
     from_rules = {
         name: value for finding in findings(solution.state.reader.book, locked) for name, value in finding.rule.env
     }
-    return replace(locked, env=dict(sorted({**from_rules, **request.wanted.env}.items())))
+    env = dict(sorted({**from_rules, **request.wanted.env}.items()))
+    return replace(locked, env=env, shipped_rules=shipped_digest())
 
 
 async def _fetch_missing_hashes(solution: Solution) -> None:
@@ -80,8 +82,7 @@ async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPac
     provides = solution.state.provisions.read.get(package, {})
     own = [name for name in provides if name in solution.chosen and solution.chosen[name].conda_name == package.name]
     present = ChainMap[str, Any](solution.conda, solution.request.target.virtual_packages())
-    # A conditional dependency is in force if the solver brought its package in.
-    depends = (spec for spec in package.depends if "when=" not in spec or name_in(spec) in present)
+    depends = solution.conda_depends[package]
     by_rules = (need for need in solution.demands_of.get(package, ()) if isinstance(need, CondaNeed))
     return LockedPackage(
         package.name,
@@ -233,7 +234,7 @@ def groups_of(solution: Solution) -> dict[CondaPackage | str, tuple[str, ...]]:
             seen.add(item)
             if isinstance(item, CondaPackage):
                 found.setdefault(item, set()).add(group)
-                pending += [*map(CondaNeed, item.depends), *solution.graph.conda_edges.get(item, ())]
+                pending += [*map(CondaNeed, solution.conda_depends[item]), *solution.graph.conda_edges.get(item, ())]
             else:
                 if item.project:
                     found.setdefault(item.project.name, set()).add(group)

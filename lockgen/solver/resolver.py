@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
 
-from lockgen.base.errors import CheckError, NoSolutionError, Problem
+from lockgen.base.errors import CheckError, LockgenError, NoSolutionError, Problem
 from lockgen.base.wording import listed
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.project.freshness import target_staleness
@@ -18,7 +19,7 @@ from lockgen.solver.engine.pythons import minors_of, python_builds
 from lockgen.solver.engine.request import Request
 from lockgen.solver.engine.rounds import Conflict, NoPython, solve_target
 from lockgen.solver.engine.solution import Solution
-from lockgen.solver.explain.outcome import Resolution, resolution
+from lockgen.solver.explain.outcome import Held, Resolution, held_on_targets, resolution
 from lockgen.solver.history import History
 from lockgen.solver.locking import locked_target
 from lockgen.solver.provider import Sources
@@ -28,6 +29,14 @@ from lockgen.spec.targets import numbers
 
 if TYPE_CHECKING:
     from lockgen.solver.explain.failure import Failure
+
+
+Result = Solution | Conflict | NoPython
+_MOST_SINGLE_UPGRADES = 2
+
+
+def _solved(results: list[Result]) -> list[Solution]:
+    return [result for result in results if isinstance(result, Solution)]
 
 
 class Resolver:
@@ -48,39 +57,58 @@ class Resolver:
         self._kept = kept
         self._doubting = doubting
         self._history = history
-        self._pins = {wanted.target.name: history.pins(wanted.target) for wanted in targets}
+        self._pins = {wanted.target.name: history.pins(wanted.target) for wanted in spec.targets}
 
     async def run(self) -> Resolution:
+        solutions, passed_over = await self.solutions()
+        lock = await self._checked_lock(solutions.values())
+        held = await self._with_tried_pins(solutions, held_on_targets(self._spec, solutions))
+        return resolution(self._spec, lock, solutions, held, passed_over, doubting=self._doubting)
+
+    async def solutions(self) -> tuple[dict[str, Solution], list[str]]:
+        """By target; and the Pythons that were passed over."""
         minors = await self._minors()
-        attempts: list[tuple[str, list[Solution | Conflict | NoPython]]] = []
+        attempts: dict[str, list[Result]] = {}
         compiling: dict[str, Solution] | None = None
         for minor in minors:
             self._stage(f"solving {listed(wanted.target.name for wanted in self._targets)} for Python {minor}")
             results = await self._solve(self._spec, self._targets, minor, thorough=True)
-            solutions = {
-                solution.request.target.name: solution for solution in results if isinstance(solution, Solution)
-            }
+            solutions = {solution.request.target.name: solution for solution in _solved(results)}
             if len(solutions) == len(results):
                 # An older Python with binaries beats a newer one that needs compiling, unless that one is locked.
                 if minor in self._pinned_minors() or not any(solution.fallbacks for solution in solutions.values()):
-                    return await self._finish(solutions, minors)
+                    return await self._settled(solutions), minors[: minors.index(minor)]
                 compiling = compiling or solutions
-            attempts.append((minor, results))
+            attempts[minor] = results
         if compiling:
-            return await self._finish(compiling, minors)
-        # Of several Pythons, the one on which the most targets solve has the most useful story.
-        minor, results = max(
-            attempts, key=lambda attempt: sum(isinstance(solution, Solution) for solution in attempt[1])
-        )
-        raise NoSolutionError(await self._problems(minor, results, [other for other in minors if other != minor]))
+            minor = next(iter(compiling.values())).request.python_minor
+            return await self._settled(compiling), minors[: minors.index(minor)]
+        raise await self._failure(attempts)
 
-    async def _finish(self, solutions: dict[str, Solution], minors: list[str]) -> Resolution:
+    async def _settled(self, solutions: dict[str, Solution]) -> dict[str, Solution]:
         solutions = {name: await self._with_second_choice(solution) for name, solution in solutions.items()}
-        if self._spec.align:
-            solutions = await Alignment(self._spec, solutions, self._kept).run()
-        minor = next(iter(solutions.values())).request.python_minor
-        lock = await self._checked_lock(solutions.values())
-        return resolution(self._spec, lock, solutions, minors[: minors.index(minor)], doubting=self._doubting)
+        return await Alignment(self._spec, solutions, self._kept).run() if self._spec.align else solutions
+
+    async def _with_tried_pins(self, solutions: dict[str, Solution], held: Held) -> Held:
+        """An upgrade is offered for a pinned package only once it has been seen to move that package."""
+        pinned = sorted({name for packages in held.values() for name, package in packages.items() if package.is_pinned})
+        # A solve for each would take too long when there are many.
+        for names in [[name] for name in pinned] if len(pinned) <= _MOST_SINGLE_UPGRADES else [pinned]:
+            option, history = "--upgrade", self._history.upgrading(None)
+            if len(names) == 1:
+                option, history = f"--upgrade-package {names[0]}", self._history.upgrading(names[0])
+            trial = Resolver(self._sources, self._spec, self._targets, self._kept, history, lambda text: None, False)
+            try:
+                upgraded = held_on_targets(self._spec, (await trial.solutions())[0])
+            except LockgenError:
+                continue  # Offline, say. The note stands without the offer.
+            for target, name in product(solutions, names):
+                before, after = held[target].get(name), upgraded[target].get(name)
+                if before and before.is_pinned:
+                    has_moved = not after or after.version != before.version
+                    offer = replace(before, reason=f"{before.reason} ({option} releases it)")
+                    held[target][name] = after if after and not has_moved else offer
+        return held
 
     def _pinned_minors(self) -> set[str]:
         return {minor_of(pins.conda["python"].version) for pins in self._pins.values() if "python" in pins.conda}
@@ -90,9 +118,7 @@ class Resolver:
         again = pins and await solve_target(self._sources, replace(solution.request, pins=pins, thorough=False))
         return again if isinstance(again, Solution) else solution
 
-    async def _solve(
-        self, spec: Spec, targets: Sequence[TargetSpec], minor: str, *, thorough: bool
-    ) -> list[Solution | Conflict | NoPython]:
+    async def _solve(self, spec: Spec, targets: Sequence[TargetSpec], minor: str, *, thorough: bool) -> list[Result]:
         requests = (
             Request(spec, wanted, minor, self._pins[wanted.target.name], thorough=thorough) for wanted in targets
         )
@@ -124,19 +150,30 @@ class Resolver:
         pinned = self._pinned_minors()
         return sorted(kept or common, key=lambda minor: (minor in pinned, numbers(minor)), reverse=True)
 
-    async def _problems(
-        self, minor: str, results: list[Solution | Conflict | NoPython], also_tried: list[str]
-    ) -> list[Problem]:
+    async def _failure(self, attempts: dict[str, list[Result]]) -> NoSolutionError:
         from lockgen.solver.explain.failure import explain_conflicts, headlines
 
         self._stage("finding the cause")
-        solutions = [solution for solution in results if isinstance(solution, Solution)]
-        failures = await explain_conflicts([result for result in results if isinstance(result, Conflict)], solutions)
+        # The most promising Python solves the most targets, and fails for a reason other than itself.
+        most = max(len(_solved(results)) for results in attempts.values())
+        explained: dict[str, list[Failure]] = {}
+        for minor, results in attempts.items():
+            if len(_solved(results)) == most:
+                conflicts = [result for result in results if isinstance(result, Conflict)]
+                explained[minor] = await explain_conflicts(conflicts, _solved(results))
+                if not any(failure.blames_python for failure in explained[minor]):
+                    break
+        minor = min(explained, key=lambda minor: sum(failure.blames_python for failure in explained[minor]))
+        failures, solutions = explained[minor], _solved(attempts[minor])
+        also_tried = [other for other in attempts if other != minor]
         *problems, last = headlines(failures, minor)
         closing = [f"Python {listed(also_tried)} failed too"] if also_tried else []
         if fine := [solution.request.target.name for solution in solutions]:
             closing.append(f"{listed(fine)} {'is' if len(fine) == 1 else 'are'} fine")
-        return [*problems, Problem(last.message, (*last.details, *closing), await self._hints(minor, failures))]
+        last = Problem(last.message, (*last.details, *closing), await self._hints(minor, failures))
+        error = NoSolutionError([*problems, last])
+        error.solvable = tuple(fine)
+        return error
 
     async def _hints(self, minor: str, failures: list[Failure]) -> tuple[str, ...]:
         from lockgen.solver.explain.fixes import find_fixes
@@ -145,8 +182,7 @@ class Resolver:
 
         async def trial(spec: Spec, targets: Sequence[TargetSpec], minor: str) -> list[Solution] | None:
             results = await self._solve(spec, targets, minor, thorough=False)
-            solutions = [solution for solution in results if isinstance(solution, Solution)]
-            return solutions if len(solutions) == len(results) else None
+            return _solved(results) if len(_solved(results)) == len(results) else None
 
         return tuple(await find_fixes(self._spec, minor, await self._every_minor(), failures, trial))
 

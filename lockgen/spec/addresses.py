@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from lockgen.base.locations import ARCHIVE_SUFFIXES, absolute_url, is_url, local_path, portable, with_ssh_scheme
-from lockgen.base.toml import Value
+from lockgen.base.toml import Document, Value
 from lockgen.spec.model import Direct, Index, RecipeOptions, RecipeSettings
 
 DIRECT_KEYS = ("git", "ref", "subdirectory", "url", "path", "editable", "requires")
@@ -32,12 +32,24 @@ def read_indexes(value: Value) -> tuple[Index, ...]:
     indexes = []
     for item in value.items():
         if isinstance(item.raw, dict):
-            item.allow_only(("name", "url", "explicit"))
+            item.allow_only(("name", "url", "explicit", "missing-status"))
             if not item["url"].given:
                 item["url"].report("this key is required")
         if location := _read_location(item["url"] if isinstance(item.raw, dict) else item, "pypi"):
-            indexes.append(Index(location, item["name"].text(), item["explicit"].flag(False)))
+            indexes.append(
+                Index(location, item["name"].text(), item["explicit"].flag(False), _statuses(item["missing-status"]))
+            )
     return tuple(dict.fromkeys(indexes))
+
+
+def _statuses(value: Value) -> tuple[int, ...]:
+    found = set()
+    for item in value.items():
+        if isinstance(item.raw, int) and 400 <= item.raw < 500:
+            found.add(item.raw)
+        else:
+            item.report("expected an HTTP status from 400 to 499, without quotes")
+    return tuple(sorted(found))
 
 
 def read_direct(entry: Value) -> Direct | None:
@@ -49,8 +61,8 @@ def read_direct(entry: Value) -> Direct | None:
         entry.report(f"{' and '.join(kinds)} name two different sources", "keep one of them")
     listed = (item.parsed(lambda text: str(Requirement(text))) for item in entry["requires"].items())
     requires = tuple(sorted(filter(None, listed))) if entry["requires"].given else None
-    folder = entry.document.path.parent
-    if repository := entry["git"].parsed(lambda text: _repository(text, folder)):
+    folder = entry.document.top.path.parent
+    if repository := entry["git"].parsed(lambda text: _repository(text, entry.document)):
         ref, subdirectory = entry["ref"].parsed(_ref), entry["subdirectory"].parsed(_subdirectory)
         return Direct("git", repository, ref, subdirectory, requires=requires)
     location = _read_location(entry["url"], "") or _read_location(entry["path"], "")
@@ -67,11 +79,12 @@ def read_direct(entry: Value) -> Direct | None:
 
 
 def _read_location(value: Value, names: str) -> str | None:
-    return value.parsed(lambda text: _location(text, value.document.path.parent, names))
+    return value.parsed(lambda text: _location(text, value.document, names))
 
 
-def _location(text: str, folder: Path, names: str) -> str:
+def _location(text: str, document: Document, names: str) -> str:
     """A name that matches `names`, a URL, or a path relative to the spec in its `./` form."""
+    folder = document.path.parent
     if not text or not text.isprintable():
         raise ValueError("expected a name, a URL or a folder")
     # A folder beside the spec that is called "conda-forge", say, is meant only if it is laid out as a channel.
@@ -88,13 +101,13 @@ def _location(text: str, folder: Path, names: str) -> str:
     path = local_path(url)
     if path is None or not path.exists():
         raise ValueError(f'"{text}" does not exist (paths are relative to the spec)')
-    return portable(url, folder)
+    return portable(url, document.top.path.parent)
 
 
-def _repository(text: str, folder: Path) -> str:
+def _repository(text: str, document: Document) -> str:
     text = with_ssh_scheme(text.removeprefix("git+"))
     if not text.startswith("ssh://"):
-        return _location(text, folder, "")
+        return _location(text, document, "")
     parts = urlsplit(text)
     if parts.password:
         raise ValueError(_CREDENTIAL)
@@ -147,6 +160,6 @@ def _existing_path(value: Value, kind: str) -> str | None:
         usable = text and text.isprintable() and not is_url(text)
         if not usable or not ((folder / text).is_dir() if kind == "folder" else (folder / text).is_file()):
             raise ValueError(f'"{text}" is not a {kind} (paths are relative to the spec)')
-        return portable(absolute_url(text, folder), folder)
+        return portable(absolute_url(text, folder), value.document.top.path.parent)
 
     return value.parsed(parse)

@@ -78,7 +78,7 @@ def names(value: Value) -> frozenset[str]:
 
 
 def _conda_table(table: Value, repositories: Repositories) -> Iterator[CondaEntry]:
-    for name, value in _named(table, _conda_name):
+    for name, value in (pair for layer in table.layers for pair in _named(layer, _conda_name)):
         bound = _version_of(value, _CONDA_KEYS).parsed(
             _conda_bound, 'write a match spec such as "1.14.*", ">=1.14,<2" or "*"'
         )
@@ -90,7 +90,7 @@ def _conda_table(table: Value, repositories: Repositories) -> Iterator[CondaEntr
 
 def _python_table(table: Value, keys: Collection[str], repositories: Repositories) -> Iterator[PythonEntry]:
     indexes = {index.name or index.location: index for index in repositories.indexes}
-    for name, value in _named(table, _python_name):
+    for name, value in (pair for layer in table.layers for pair in _named(layer, _python_name)):
         entry = PythonEntry(name, _specifier(_version_of(value, keys)), value.origin)
         if "extras" not in keys:
             yield entry

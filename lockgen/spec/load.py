@@ -5,25 +5,29 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from lockgen.base.errors import InputError
 from lockgen.base.toml import Document, Origin, Value, read_variables
-from lockgen.base.wording import listed, suggestion
+from lockgen.base.wording import command_line, listed, suggestion
 from lockgen.spec import entries
 from lockgen.spec.addresses import read_indexes, read_locations, read_recipe_settings
+from lockgen.spec.discovery import is_spec
 from lockgen.spec.entries import TABLES
 from lockgen.spec.model import LOCK_SUFFIX, OLDEST_PYTHON, Check, PythonEntry, Spec, TargetSpec
-from lockgen.spec.rules.load import load_rules
+from lockgen.spec.rules.load import learnt_path, load_rules
 from lockgen.spec.targets import DEFAULT_PLATFORMS, PLATFORMS, Target, numbers, platforms_meant_by
 
 _KEYS = (
-    *("name", "python", "channels", "indexes", "find-links", "exclude-newer", "prefer", "align"),
+    *("extends", "name", "python", "channels", "indexes", "find-links", "exclude-newer", "prefer", "align"),
     *("groups", "overrides", "exclude", "allow-build", "recipes"),
     *("targets", "constraints", "env", "verify", "rules", *TABLES),
 )
+_MOST_BASES = 100
+_FOREIGN = re.compile(r"(pyproject|pixi)\.toml|.*\.(ya?ml|txt|in)", re.IGNORECASE)
 _HINTS = {
     "platforms": "name each platform in a table of its own, such as [targets.osx-arm64]",
     **dict.fromkeys(
@@ -40,10 +44,15 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
     path = Path(path)
     if path.name.endswith(LOCK_SUFFIX):
         raise InputError(f"{path} is a lock, not a spec", hint="name the .toml file beside it")
+    if text is None and _FOREIGN.fullmatch(path.name) and path.is_file() and not is_spec(path):
+        raise InputError(
+            f"{path} is another tool's file, not a spec",
+            hint=f"run `{command_line('import', path)}`, which makes a spec of it",
+        )
     document = Document(path, text)
-    root = document.root
+    root = Value.merged(list(_layers(document, ()).values()))
     root.allow_only(_KEYS, _HINTS)
-    if not root["python"].given:
+    if not root["python"].given and not (root["extends"].given and not root.below):
         root["python"].report("this key is required", 'add python = "3.11" above the first [table]')
     channels = read_locations(root["channels"], ("conda-forge",), names=r"\w[\w.-]*(/label/[\w.-]+)?")
     if root["channels"].raw == []:
@@ -53,7 +62,7 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
     prefer = root["prefer"].choice(("conda", "pypi", "conda-first"))
     spec = Spec(
         path=path,
-        name=root["name"].parsed(_environment_name) or path.stem,
+        name=document.root["name"].parsed(_environment_name) or path.stem,
         python=root["python"].parsed(_python_range) or SpecifierSet(),
         python_origin=root["python"].origin,
         targets=_targets(root, entries.Repositories(channels, indexes)),
@@ -62,7 +71,10 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
         find_links=read_locations(root["find-links"], (), names=""),
         exclude_newer=root["exclude-newer"].moment(),
         constraints=entries.bounds(root["constraints"]),
-        overrides=entries.bounds(root["overrides"]),
+        # A later file's override replaces an earlier one's.
+        overrides=tuple(
+            {entry.name: entry for layer in root["overrides"].layers for entry in entries.bounds(layer)}.values()
+        ),
         exclude=entries.names(root["exclude"]),
         allow_build=entries.names(root["allow-build"]),
         recipes=read_recipe_settings(root["recipes"]),
@@ -71,10 +83,31 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
         align=root["align"].flag(True),
         rules=rules,
         rules_off=rules_off,
+        names_targets=bool(root["targets"].raw or root["targets"].below),
+        files=(path, learnt_path(path), *document.included),
     )
     _report_contradictions(root, spec)
     document.raise_problems()
     return spec
+
+
+def _layers(document: Document, open_files: tuple[Path, ...]) -> dict[Path, Value]:
+    """The specs that it extends, each once and after its own bases; and last, itself."""
+    own = document.path.resolve()
+    layers: dict[Path, Value] = {}
+    for item in document.root["extends"].one_or_more():
+        if (name := item.text()) is None:
+            continue
+        path = document.path.parent / name
+        if not (name.isprintable() and os.path.isfile(path)):  # noqa: PTH113
+            item.report(f'"{name}" is not a file (paths are relative to the file that they are written in)')
+        elif path.resolve() in (*open_files, own):
+            item.report(f"{name} extends this file, directly or not, so they go in a circle")
+        elif len(document.top.included) > _MOST_BASES:
+            item.report(f"a spec may have at most {_MOST_BASES} bases")
+        elif base := document.including(path, partial(Document, top=document.top)):
+            layers.update(_layers(base, (*open_files, own)))
+    return {**layers, own: document.root}
 
 
 def _targets(root: Value, repositories: entries.Repositories) -> tuple[TargetSpec, ...]:
@@ -113,13 +146,21 @@ def _report_contradictions(root: Value, spec: Spec) -> None:
         for entry in wanted.python_entries:
             if entry.name in spec.exclude and entry.origin not in reported:
                 reported.add(entry.origin)
-                root["exclude"].report(f"{entry.name} is excluded here, but line {entry.origin.line} asks for it")
+                root["exclude"].report(
+                    f"{entry.name} is excluded here, but {_place(entry.origin, root['exclude'].origin)} asks for it"
+                )
             for key in ("direct", "index"):
                 other = first.setdefault((entry.name, key), entry) if getattr(entry, key) else entry
                 differs = getattr(other, key) != getattr(entry, key) and not (entry.marker or other.marker)
                 if differs and entry.origin not in reported:
                     reported.add(entry.origin)
-                    root.document.report_at(entry.origin, f"line {other.origin.line} takes {entry.name} from elsewhere")
+                    root.document.report_at(
+                        entry.origin, f"{_place(other.origin, entry.origin)} takes {entry.name} from elsewhere"
+                    )
+
+
+def _place(origin: Origin, seen_from: Origin) -> str:
+    return f"line {origin.line}" if origin.file == seen_from.file else str(origin)
 
 
 def _environment_name(text: str) -> str:
@@ -251,7 +292,8 @@ def _capability(text: str) -> str:
 
 def _read_checks(table: Value) -> dict[str, Check]:
     checks = {}
-    for name, value in table.table().items():
+    for name, merged in table.table().items():
+        value = merged.layers[-1]
         value.allow_only(("python", "command"))
         code = value["python"].text(free=True)
         words = tuple(word for item in value["command"].items() if (word := item.text(free=True)) is not None)

@@ -34,9 +34,15 @@ class Index:
     location: str
     name: str | None = None
     explicit: bool = False
+    # Besides 404 and 410, the statuses by which it says that it lacks a project.
+    missing_status: tuple[int, ...] = ()
 
     def __str__(self) -> str:
-        return self.location + (" explicit" if self.explicit else "")
+        return (
+            self.location
+            + (" explicit" if self.explicit else "")
+            + "".join(f" {status}" for status in self.missing_status)
+        )
 
 
 @dataclass(frozen=True)
@@ -179,6 +185,10 @@ class Spec:
     rules_off: tuple[str, ...] = ()
     # conda's package wherever one fits, even if a wheel is newer.
     conda_first: bool = False
+    # False if it has the default targets.
+    names_targets: bool = True
+    # The files that it was read from, and those that would count if they existed.
+    files: tuple[Path, ...] = field(default=(), compare=False)
 
     @classmethod
     def default(cls) -> Spec:

@@ -14,7 +14,8 @@ def spec_schema() -> Schema:
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "lockgen spec",
-        **_table("An environment of conda packages and wheels.", _top_level(), required=["python"]),
+        **_table("An environment of conda packages and wheels.", _top_level()),
+        "anyOf": [{"required": ["python"]}, {"required": ["extends"]}],
         "definitions": definitions,
     }
 
@@ -54,6 +55,7 @@ def _top_level() -> dict[str, Schema]:
             "name": _text("The name by which an entry is tied to this index."),
             "url": _text('A URL, a folder, or "pypi".'),
             "explicit": _flag("Serve only the entries that name this index.", False),
+            "missing-status": _list("HTTP statuses that mean that it lacks a project.", {"type": "integer"}),
         },
         required=["url"],
     )
@@ -63,6 +65,7 @@ def _top_level() -> dict[str, Schema]:
     }
     return {
         "name": _text("The environment's name. The default is the file's stem.", pattern=r"^\w[\w.+-]*$"),
+        "extends": _list("The specs to start from, relative to this one.", type=["string", "array"]),
         "python": _text(
             "A minor version, or a range: the newest that solves on every target.", examples=["3.12", ">=3.10"]
         ),
@@ -129,7 +132,9 @@ def _groups() -> Schema:
 
 def _env() -> Schema:
     names = {"pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}
-    return _by_name("Variables that activation sets.", {"type": ["string", "integer"]}, propertyNames=names)
+    expanded = _table("A value that names others.", {"expand": _text("Text with ${NAME} in it.")}, required=["expand"])
+    value = {"anyOf": [{"type": ["string", "integer"]}, expanded]}
+    return _by_name("Variables that activation sets.", value, propertyNames=names)
 
 
 def _verify() -> Schema:

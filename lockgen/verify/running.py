@@ -157,7 +157,7 @@ def steps(locked: LockedTarget, inventory: Inventory, spec: Spec | None, host: H
             )
     if spec:
         for check in spec.select([locked.target.name])[0].checks:
-            run = partial(run_check, check, spec.folder.resolve())
+            run = partial(run_check, check, Path(check.origin.file).parent.resolve())
             found.append(Step(f"verify.{check.name}", f"running the check {check.name}", run))
     return found
 

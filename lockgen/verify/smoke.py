@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import tomli
 from packaging.specifiers import SpecifierSet
 
 from lockgen.sources.pypi.releases import parse_version
@@ -32,7 +32,7 @@ class SmokeProgram:
 @cache
 def smoke_programs() -> dict[str, SmokeProgram]:
     """In the file's order, in which a package comes after those that it depends on."""
-    tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+    tables = tomli.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
     return {
         name: SmokeProgram(
             name, table.get("python", ""), SpecifierSet(table["versions"]), tuple(table.get("needs", ()))

@@ -16,7 +16,7 @@ from lockgen.install.environment import Environment
 from lockgen.lock.consistency import inconsistencies
 from lockgen.lock.model import UNKNOWN_VERSION, Lock, LockedPackage, LockedTarget
 from lockgen.prefix.binaries import check_binaries
-from lockgen.prefix.inventory import Distribution, Inventory, InventoryPackage
+from lockgen.prefix.inventory import Distribution, Inventory, InventoryPackage, wrong_files
 from lockgen.prefix.result import Result, judged
 from lockgen.prefix.state import STATE_FILE, is_complete, read_state
 from lockgen.project.findings import rule_that_drops
@@ -90,31 +90,13 @@ def _differences(package: InventoryPackage, expected: LockedPackage) -> Iterator
 
 
 def check_files(inventory: Inventory, repair: str) -> Result:
-    # Of a file that two packages claim, only one's copy can be there.
-    claims = Counter(path for package in inventory.packages for path in package.files)
-    faults = []
-    for package in inventory.packages:
-        wrong = [
-            f"{path} {fault}"
-            for path, size in package.files.items()
-            if (fault := _file_fault(inventory, path, size if claims[path] == 1 else None))
-        ]
-        if wrong:
-            faults.append(f"{package}: {wrong[0]}" + (f", and {len(wrong) - 1} more are wrong" if wrong[1:] else ""))
+    faults = [
+        f"{package}: {wrong[0]}" + (f", and {len(wrong) - 1} more are wrong" if wrong[1:] else "")
+        for package, wrong in wrong_files(inventory)
+    ]
+    count = len({path for package in inventory.packages for path in package.files})
     hint = f"{repair}; if a fresh install has the same fault, the package's own list of files is wrong"
-    return judged("files", f"{counted(len(claims), 'file')} present", faults, hint=hint)
-
-
-def _file_fault(inventory: Inventory, path: str, size: int | None) -> str | None:
-    # Python regenerates bytecode, and container images often delete it.
-    if path.endswith(".pyc") and "__pycache__" in path:
-        return None
-    file = inventory.prefix / path
-    try:
-        actual = file.stat().st_size
-    except (OSError, ValueError):
-        return None if size is None and file.is_symlink() else "is missing"
-    return None if size in (None, actual) else f"has {actual} bytes instead of {size}"
+    return judged("files", f"{counted(count, 'file')} as installed", faults, hint=hint)
 
 
 def check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec | None) -> Result:

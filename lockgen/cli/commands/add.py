@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 from lockgen.base.errors import InputError
 from lockgen.cli import editing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("spec", metavar="SPEC", type=Path, help="the spec, a TOML file")
-    parser.add_argument(
-        "packages",
-        metavar="PACKAGE",
-        nargs="+",
-        help='a requirement such as "h5py>=3.10", a URL or a folder; with --conda, a match spec',
+    editing.add_spec_and_words(
+        parser, "PACKAGE", 'a requirement such as "h5py>=3.10", a URL or a folder; with --conda, a match spec'
     )
     editing.add_scope_options(parser)
     parser.add_argument("--editable", "-e", action="store_true", help="install these folders in place")
@@ -31,8 +26,13 @@ def run(arguments: argparse.Namespace) -> None:
     conda = arguments.table == CONDA
     if conda and (arguments.editable or arguments.index):
         raise InputError("--editable and --index do not go with --conda")
-    editor = SpecEditor(arguments.spec)
-    for text in arguments.packages:
-        entry = entry_from_argument(text, editor.spec.folder, conda=conda, editable=arguments.editable)
-        editor.add(entry.changed(index=arguments.index), editing.chosen_scope(arguments))
+    path, packages = editing.spec_and_words(arguments)
+    editor, scope = SpecEditor(path), editing.chosen_scope(arguments)
+    for text in packages:
+        entry = entry_from_argument(
+            text, editor.spec.folder, conda=conda, editable=arguments.editable, offline=arguments.offline
+        )
+        editor.add(
+            entry.changed(index=arguments.index), scope, offline=arguments.offline, looking=not arguments.no_solve
+        )
     editing.finish_edit(editor, arguments)

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 from lockgen.base.wording import listed
 from lockgen.cli import output
 from lockgen.cli.bars import bars
+from lockgen.spec.discovery import find_spec
 
 if TYPE_CHECKING:
     from lockgen.install.recipes import Outcome
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SPEC_OR_LOCK", type=Path, help="a spec or its lock")
+    parser.add_argument("source", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="a spec or its lock")
     parser.add_argument(
         "--target",
         metavar="T",
@@ -40,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.install import recipes
     from lockgen.project.opened import open_lock
 
-    opened = open_lock(arguments.source)
+    opened = open_lock(arguments.source or find_spec())
     if arguments.matrix:
         # On one line, as a step's output must be.
         output.show(json.dumps(recipes.matrix(opened, arguments.targets, arguments.channel)))

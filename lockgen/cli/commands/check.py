@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lockgen.base.errors import InputError, LockgenError
 from lockgen.cli import output
+from lockgen.spec.discovery import find_spec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +45,4 @@ def _chosen(arguments: argparse.Namespace) -> list[Path]:
         paths += locked_specs(Path())
     if not paths and arguments.all:
         raise InputError("git has no lock with a spec beside it here", hint="`git add` the lock, or name the spec")
-    if not paths:
-        raise InputError("there is nothing to check", hint="name a spec, or pass --all")
-    return list(dict.fromkeys(paths))
+    return list(dict.fromkeys(paths)) or [find_spec()]

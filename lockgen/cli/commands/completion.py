@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
 from pathlib import Path
 
 _PATH_WORDS = ("SPEC", "LOCK", "FILE", "PATH", "DIR", "FOLDER")
@@ -25,10 +24,11 @@ def run(arguments: argparse.Namespace) -> None:
 def script_for(parser: argparse.ArgumentParser, shell: str) -> str:
     import shtab
 
+    from lockgen.cli.main import commands_of
     from lockgen.spec.targets import PLATFORMS
 
-    for _, actions in commands_of(parser):
-        for action in actions:
+    for _, command in commands_of(parser):
+        for action in command._actions:
             # Most targets are named after their platform.
             if {"--platform", "--target"} & set(action.option_strings):
                 action.choices = list(PLATFORMS)
@@ -38,12 +38,3 @@ def script_for(parser: argparse.ArgumentParser, shell: str) -> str:
     return shtab.complete(parser, shell).replace(
         "$zsh_eval_context[-1] == eval", "$zsh_eval_context[-1] == (eval|file)"
     )
-
-
-def commands_of(parser: argparse.ArgumentParser) -> Iterator[tuple[str, list[argparse.Action]]]:
-    """Each command that has no subcommands, with its arguments. argparse has no public way to list them."""
-    nested = [action.choices for action in parser._actions if isinstance(action.choices, dict)]
-    for child in (child for children in nested for child in children.values()):
-        yield from commands_of(child)
-    if not nested:
-        yield parser.prog, parser._actions

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import asdict
 from pathlib import Path
 
 import lockgen
 from lockgen.base.wording import suggestion
 from lockgen.cli import output
+from lockgen.spec.discovery import find_spec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("first", metavar="SPEC_OR_LOCK", type=Path, help="a lock, or a spec for the lock beside it")
+    parser.add_argument(
+        "first", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="a lock, or a spec for the lock beside it"
+    )
     other = parser.add_mutually_exclusive_group()
     other.add_argument("second", metavar="NEWER", type=Path, nargs="?", help="the lock to compare the first with")
     other.add_argument("--rev", metavar="REVISION", help="compare with this git revision instead (default: HEAD)")
@@ -23,28 +27,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lockgen.cli.diff_output import as_json, show_changes, show_markdown, tally
-    from lockgen.lock.diff import changes
+    from lockgen.cli.diff_output import as_json, show_changes, show_markdown, show_settings, tally
+    from lockgen.lock.diff import changes, setting_changes, targets_in
 
     old, new = _locks(arguments)
-    known = {locked.target.name for lock in (old, new) if lock for locked in lock.targets}
+    known = {*targets_in(old), *targets_in(new)}
     for name in sorted(set(arguments.target) - known):
         raise lockgen.InputError(f'neither lock has a target "{name}"', hint=suggestion(name, known))
     found = [change for change in changes(old, new) if change.target in (arguments.target or known)]
+    settings = [change for change in setting_changes(old, new) if change.target in (arguments.target or known)]
     if arguments.json:
-        output.show_json({"changes": as_json(found)})
+        kinds = ("variables", "settings", "build_requirements")
+        others = {kind: [asdict(change) for change in settings if change.kind == kind] for kind in kinds}
+        output.show_json({"changes": as_json(found), **others})
     elif arguments.markdown:
         show_markdown(found)
+        show_settings(settings, markdown=True)
     else:
         show_changes(found)
-        output.remark("changes", tally(found))
+        show_settings(settings, markdown=False)
+        output.remark("changes", tally(found) + (f"; {len(settings)} besides packages" if settings else ""))
     return 1 if found and arguments.exit_code else 0
 
 
 def _locks(arguments: argparse.Namespace) -> tuple[lockgen.Lock | None, lockgen.Lock]:
     from lockgen.lock.revisions import lock_at
 
-    path = _lock_path(arguments.first)
+    path = _lock_path(arguments.first or find_spec())
     first = lockgen.read_lock(path)
     if arguments.second is None:
         revision = "HEAD" if arguments.rev is None else arguments.rev

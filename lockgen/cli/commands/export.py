@@ -12,12 +12,15 @@ from lockgen.cli import output
 from lockgen.cli.installing import add_group_options
 from lockgen.export.exporting import FORMATS, export_as, save, subject_of
 from lockgen.export.model import Export, left_out
+from lockgen.spec.discovery import find_spec
 
 _STDOUT = "-"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SPEC_OR_LOCK", type=Path, help="a spec that has been solved, or a lock")
+    parser.add_argument(
+        "source", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="a spec that has been solved, or a lock"
+    )
     parser.add_argument("--format", "-f", choices=list(FORMATS), type=str.lower, required=True, help="what to write")
     parser.add_argument("--target", metavar="T", help="of any platform (default: the only one, or this machine's)")
     add_group_options(parser)
@@ -29,7 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     folder = "." if arguments.output == _STDOUT else arguments.output
-    subject = subject_of(arguments.source, arguments.target, arguments.groups, Path(folder) if folder else None)
+    subject = subject_of(
+        arguments.source or find_spec(), arguments.target, arguments.groups, Path(folder) if folder else None
+    )
     export = export_as(arguments.format, subject, partial=arguments.partial)
     if arguments.output == _STDOUT:
         _print(export, arguments)

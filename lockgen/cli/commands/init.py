@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from lockgen.base.wording import Note
     from lockgen.edit.saving import SpecChange, claim
-    from lockgen.edit.starter import starter
+    from lockgen.edit.starter import project_offer, starter
     from lockgen.host.probe import probe_host
 
     over = claim(arguments.spec, force=arguments.force)
@@ -41,5 +41,6 @@ def run(arguments: argparse.Namespace) -> None:
         channels=arguments.channel,
         indexes=arguments.index,
     )
+    remarks += project_offer(arguments.spec)
     spec = lockgen.load_spec(arguments.spec, text=text)
     editing.carry_out(SpecChange(spec, text.encode(), over, [Note("note", remark) for remark in remarks]), arguments)

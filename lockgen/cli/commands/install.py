@@ -4,23 +4,64 @@ from __future__ import annotations
 
 import argparse
 import shlex
+import sys
+from collections.abc import Sequence
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
+from lockgen.base.errors import CheckError
+from lockgen.base.wording import listed
 from lockgen.cli import installing, output
+from lockgen.spec.discovery import find_spec
+
+if TYPE_CHECKING:
+    from lockgen.prefix.installed import Installed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     installing.add_environment_options(parser)
+    parser.add_argument(
+        "--dry-run", action="store_true", help="show what would be added and removed, and change nothing"
+    )
+    parser.add_argument(
+        "--yes", "-y", action="store_true", help="do not ask before removing from another tool's environment"
+    )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    environment = installing.chosen_environment(arguments)
-    changes = installing.install(environment, offline=arguments.offline)
+    from lockgen.install.environment import choose_environment, inputs_of, mark_ready
+    from lockgen.prefix.sync import Policy, foreseen_changes
+
+    source = arguments.source or find_spec()
+    environment = choose_environment(source, **installing.place_options(arguments))
+
+    def confirm(doomed: Sequence[Installed]) -> None:
+        if not arguments.yes and sys.stdin and sys.stdin.isatty():
+            names = listed(f"{package.name} {package.version}" for package in doomed)
+            output.remark("warning", f"lockgen did not make {environment.prefix}, and would remove or replace {names}")
+            print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise CheckError("nothing was changed", hint="choose another --prefix or --name, or pass --yes")
+
+    policy = Policy(hashing=True, confirm=confirm)
+    if arguments.dry_run:
+        changes = foreseen_changes(environment.prefix, environment.locked, policy)
+    else:
+        inputs = inputs_of(environment)
+        changes = installing.install(environment, policy, offline=arguments.offline)
+        mark_ready(environment, source, inputs)
+    if arguments.dry_run and not arguments.json:
+        rows = [("remove", package.name, package.version) for package in changes.removed]
+        rows += [("add", package.name, package.version) for package in changes.added]
+        if rows:
+            output.show_table(("change", "package", "version"), rows)
+        output.remark("dry run", f"{environment.prefix} would {'change' if rows else 'keep its packages'}")
+        return
     if not arguments.json:
         if changes.written:
             place = shlex.quote(arguments.name or str(environment.prefix))
-            output.remark("hint", f"use it with `lockgen run`, or `conda activate {place}`")
+            output.remark("hint", f"use it with `lockgen run`, `lockgen shell` or `conda activate {place}`")
         output.show(str(environment.prefix))
         return
     output.show_json(

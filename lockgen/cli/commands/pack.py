@@ -8,6 +8,7 @@ from pathlib import Path
 from lockgen.base.wording import counted
 from lockgen.cli import installing, output
 from lockgen.cli.bars import bars
+from lockgen.spec.discovery import find_spec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.install.pack import default_pack_path, write_pack
     from lockgen.project.opened import open_lock, pick_target, with_groups
 
-    opened, host = open_lock(arguments.source), probe_host()
+    opened, host = open_lock(arguments.source or find_spec()), probe_host()
     locked = with_groups(opened, pick_target(opened, arguments.target, host), arguments.groups)
     path = arguments.output or default_pack_path(opened, locked)
     with bars() as progress:

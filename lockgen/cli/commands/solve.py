@@ -9,10 +9,11 @@ import lockgen
 from lockgen.cli import output
 from lockgen.cli.editing import add_prove_option
 from lockgen.cli.process import tune_for_solving, unwinding_on_signals
+from lockgen.spec.discovery import find_spec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("spec", metavar="SPEC", type=Path, help="the spec, a TOML file")
+    parser.add_argument("spec", metavar="SPEC", type=Path, nargs="?", help="the spec, a TOML file")
     parser.add_argument(
         "--target", metavar="T", action="append", default=[], help="solve only this target (repeatable)"
     )
@@ -33,10 +34,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     tune_for_solving()
-    from lockgen.project.freshness import earlier_locks
+    from lockgen.project.freshness import earlier_locks, is_settled
 
-    spec = lockgen.load_spec(arguments.spec)
+    spec = lockgen.load_spec(arguments.spec or find_spec())
     sides = earlier_locks(spec, replacing=arguments.upgrade and not arguments.target)
+    wants_a_solve = any(getattr(arguments, flag) for flag in ("json", "refresh", "prove", "upgrade", "upgrade_package"))
+    if not wants_a_solve and output.verbosity() <= 0 and len(sides) == 1 and is_settled(spec, sides[0]):
+        from lockgen.cli.report import report_unchanged
+
+        spec.select(arguments.target)
+        # Writing it mends its layout, if that was changed by hand.
+        report_unchanged(spec, sides[0], [] if arguments.dry_run else lockgen.write_lock(sides[0], spec.lock_path))
+        return
     with unwinding_on_signals(), output.progress() as progress:
         resolution = lockgen.solve(
             spec,
@@ -54,4 +63,11 @@ def run(arguments: argparse.Namespace) -> None:
     if len(sides) > 1:
         output.remark("note", "the lock had a merge conflict; both sides' versions were kept where they fit")
     files = [] if arguments.dry_run else lockgen.write_lock(resolution.lock, spec.lock_path)
-    report_solve(spec, resolution, next(iter(sides), None), files, as_json=arguments.json)
+    report_solve(
+        spec,
+        resolution,
+        next(iter(sides), None),
+        files,
+        as_json=arguments.json,
+        about=None if arguments.upgrade else arguments.upgrade_package,
+    )

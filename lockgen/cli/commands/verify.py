@@ -14,6 +14,7 @@ from lockgen.cli import installing, output
 from lockgen.cli.bars import bars
 from lockgen.cli.process import unwinding_on_signals
 from lockgen.prefix.result import as_json
+from lockgen.spec.discovery import find_spec
 
 if TYPE_CHECKING:
     from lockgen.verify.verification import Verification
@@ -45,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
     with unwinding_on_signals():
-        verification = verify(arguments.source, options, fetching=bars, announce=_announce)
+        verification = verify(arguments.source or find_spec(), options, fetching=bars, announce=output.status)
     if arguments.json:
         results = list(map(as_json, verification.results))
         output.show_json({"ok": verification.passed, **vars(verification), "results": results})
@@ -55,10 +56,6 @@ def run(arguments: argparse.Namespace) -> int:
     sys.stdout.flush()
     _explain(verification)
     return 0 if verification.passed else CheckError.exit_code
-
-
-def _announce(text: str) -> None:
-    print(output.plain(text), file=sys.stderr, flush=True)
 
 
 def _explain(verification: Verification) -> None:

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import lockgen
 from lockgen.base.wording import listed
-from lockgen.cli import output
+from lockgen.cli import editing, output
 
 if TYPE_CHECKING:
     from lockgen.project.why import Account, Reason
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("spec", metavar="SPEC", type=Path, help="a spec that has been solved")
-    parser.add_argument("package", metavar="PACKAGE", help="a distribution or a conda package")
+    editing.add_spec_and_words(parser, "PACKAGE", "a distribution or a conda package")
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
@@ -26,9 +24,12 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.project.freshness import lock_of, staleness
     from lockgen.project.why import why
 
-    spec = lockgen.load_spec(arguments.spec)
+    path, (package, *others) = editing.spec_and_words(arguments)
+    if others:
+        raise lockgen.InputError(f"{package} is not a spec, and `why` takes one package")
+    spec = lockgen.load_spec(path)
     lock = lock_of(spec)
-    accounts = why(spec, lock, arguments.package, spec.select(arguments.target))
+    accounts = why(spec, lock, package, spec.select(arguments.target))
     if stale := staleness(spec, lock):
         output.remark("warning", f"the lock no longer matches the spec: {stale[0]}")
     if arguments.json:

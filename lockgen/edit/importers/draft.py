@@ -16,7 +16,8 @@ from packaging.specifiers import SpecifierSet
 
 from lockgen.base.errors import Problem
 from lockgen.base.locations import is_url
-from lockgen.base.toml import VARIABLE_NAME, Origin
+from lockgen.base.toml import Origin
+from lockgen.base.variables import VARIABLE_NAME, Expanded
 from lockgen.base.wording import Note
 from lockgen.edit import credentials
 from lockgen.edit.entry import Entry
@@ -57,12 +58,15 @@ class Draft:
     """The readers fill it in. Paths in it are relative to `folder`, where the spec will be."""
 
     folder: Path
+    offline: bool = False
     name: str | None = None
     python: list[tuple[SpecifierSet, Origin]] = field(default_factory=list)
     # A version that the project is known to be used with, for when no file requires one.
     python_in_use: str | None = None
     platforms: list[str] = field(default_factory=list)
     channels: list[str] = field(default_factory=list)
+    # False while only `channel::name` has named any, which adds to conda's default and does not replace it.
+    lists_channels: bool = False
     # Extra indexes. They are asked before the default index, which is PyPI unless a file replaces or removes it.
     indexes: list[Index] = field(default_factory=list)
     default_index: Index | None = field(default_factory=lambda: Index("pypi"))
@@ -71,6 +75,10 @@ class Draft:
     exclude: list[str] = field(default_factory=list)
     # glibc, macos and cuda, for the targets that have them.
     floors: dict[str, str] = field(default_factory=dict)
+    # The same by platform, where a file says so.
+    own_floors: dict[str, dict[str, str]] = field(default_factory=dict)
+    # The environments that cannot share a lock with the rest, and so get specs of their own.
+    exclusive: list[str] = field(default_factory=list)
     deps: list[Dependency] = field(default_factory=list)
     env: dict[str, dict[str, str]] = field(default_factory=lambda: {platform: {} for platform in PLATFORMS})
     hashes: dict[str, set[str]] = field(default_factory=dict)
@@ -135,8 +143,10 @@ class Draft:
                 origin, f"the variable {name}", "it looks like a credential; if it is none, add it to [env]"
             )
         else:
-            if re.search(r"\$[{A-Za-z_]|%\w+%", value):
-                self.warn(origin, f"{name} refers to another variable; check it in [env], where values are plain text")
+            if not isinstance(value, Expanded) and re.search(r"\$[{A-Za-z_]|%\w+%", value):
+                self.warn(
+                    origin, f"{name} refers to another variable; check it in [env], where only `expand` fills one in"
+                )
             for platform in platforms:
                 self.env[platform][name] = value
 
@@ -147,9 +157,10 @@ class Draft:
             return text
         return local_location(text, Path(origin.file).parent, self.folder)
 
-    def add_channel(self, text: str, origin: Origin) -> str | None:
+    def add_channel(self, text: str, origin: Origin, *, for_one_entry: bool = False) -> str | None:
         """List the channel, and return its name in the spec; None if conda-forge stands in for it."""
         text = text.strip()
+        self.lists_channels |= not for_one_entry
         if text.lower() == "nodefaults":
             self.note(origin, "nodefaults is not needed: lockgen uses only the channels that a spec lists")
             return None
@@ -157,7 +168,7 @@ class Draft:
             self.warn(
                 origin, f"{DEFAULT_CHANNEL} stands in for {text}, which only conda knows; to keep it, list its URL"
             )
-            self.add_channel(DEFAULT_CHANNEL, origin)
+            self.add_channel(DEFAULT_CHANNEL, origin, for_one_entry=for_one_entry)
             return None
         is_name = re.fullmatch(r"\w[\w.-]*(/label/[\w.-]+)?", text)
         if is_name and not (Path(origin.file).parent / text / "noarch").is_dir():

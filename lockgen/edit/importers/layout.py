@@ -12,6 +12,7 @@ import tomlkit
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.toml import Origin
+from lockgen.base.variables import Expanded
 from lockgen.base.wording import listed
 from lockgen.edit.entry import Table
 from lockgen.edit.importers.conditions import MINORS, holds
@@ -36,7 +37,12 @@ class Placement:
     def __init__(self, draft: Draft, targets: Sequence[Target]) -> None:
         self._draft, self._targets = draft, targets
         self._by_name: dict[tuple[str, str, str], list[Dependency]] = {}
-        for dep in draft.deps:
+        editable = {(dep.entry.name, dep.entry.text("path")) for dep in draft.deps if dep.entry.fields.get("editable")}
+        for written in draft.deps:
+            dep = written
+            if (dep.entry.name, dep.entry.text("path")) in editable and not dep.entry.fields.get("editable"):
+                draft.note(dep.origin, f"{dep.entry.name} is editable here too, since a lock has it only once")
+                dep = replace(dep, entry=dep.entry.changed(editable=True))
             group = MAIN_GROUP if dep.table in (CONSTRAINTS, OVERRIDES) else dep.group
             self._by_name.setdefault((dep.table, group, dep.entry.name), []).append(dep)
 
@@ -215,4 +221,7 @@ def _header(path: Sequence[str]) -> str:
 
 
 def _variables(path: Sequence[str], variables: Mapping[str, str]) -> str:
-    return _header(path) + settings_text(variables) if variables else ""
+    values = {
+        name: {"expand": str(value)} if isinstance(value, Expanded) else value for name, value in variables.items()
+    }
+    return _header(path) + settings_text(values) if variables else ""

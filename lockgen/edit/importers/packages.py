@@ -49,7 +49,7 @@ def read_pip(draft: Draft, line: str, origin: Origin, *, editable: bool = False)
     if frozen and not Path("/", frozen[2]).exists():
         draft.warn(origin, f"{frozen[1]} is taken by name, in any version: its path is where conda built it")
         line = frozen[1]
-    entry = pip_entry(line, Path(origin.file).parent, draft.folder, editable=editable)
+    entry = pip_entry(line, Path(origin.file).parent, draft.folder, editable=editable, offline=draft.offline)
     if editable and not entry.fields.get("editable"):
         draft.warn(origin, f"{entry.name} will not be editable, as only a local folder can be")
     if digest := re.search(r"[#&]sha256=([0-9a-fA-F]{64})", line):
@@ -70,7 +70,7 @@ def add_dependency(draft: Draft, dep: Dependency) -> None:
             draft.not_carried(origin, entry.name, "virtual packages come from a target's glibc, macos and cuda")
     else:
         if channel := entry.text("channel"):
-            entry = entry.changed(channel=draft.add_channel(channel, origin))
+            entry = entry.changed(channel=draft.add_channel(channel, origin, for_one_entry=True))
         if marker := entry.text("marker"):
             entry = entry.changed(marker=for_whole_minors(marker))
             if entry.text("marker") != marker:
@@ -85,10 +85,10 @@ def _add_python(draft: Draft, entry: Entry, origin: Origin, *, conda: bool) -> N
     if lost := sorted(entry.fields.keys() - {"version"}):
         draft.not_carried(origin, f"the {listed(lost)} of Python", "a spec gives one version range for all targets")
     if bound:
-        draft.python.append((_conda_to_pep_440(bound) if conda else SpecifierSet(bound), origin))
+        draft.python.append((conda_to_pep_440(bound) if conda else SpecifierSet(bound), origin))
 
 
-def _conda_to_pep_440(bound: str) -> SpecifierSet:
+def conda_to_pep_440(bound: str) -> SpecifierSet:
     if "|" not in bound and "(" not in bound:
         clauses = (re.sub(r"^(?=\d)", "==", clause) for clause in bound.split(","))
         return SpecifierSet(",".join(re.sub(r"^==(\d+\.\d+\.\d+)\.\*$", r"==\1", clause) for clause in clauses))

@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from packaging.utils import canonicalize_name
+
 from lockgen.base.errors import InputError
 from lockgen.base.toml import Value
+from lockgen.base.variables import Expanded
 from lockgen.base.wording import suggestion
-from lockgen.edit.entry import CONDA, PYPI
-from lockgen.edit.importers.draft import EVERYWHERE, OVERRIDES, Dependency, Draft, group_name
+from lockgen.edit.entry import CONDA, PYPI, Entry
+from lockgen.edit.importers.draft import CONSTRAINTS, EVERYWHERE, OVERRIDES, Dependency, Draft, group_name
 from lockgen.edit.importers.packages import (
     add_dependency,
+    conda_to_pep_440,
     read_conda,
     read_exclude_newer,
     read_index_options,
@@ -19,11 +23,13 @@ from lockgen.edit.importers.packages import (
     texts,
     warn_of_unknown_keys,
 )
+from lockgen.edit.importers.ranges import exclude_each_other
 from lockgen.spec.model import MAIN_GROUP
 
 _CONDA_TABLES = ("build-dependencies", "host-dependencies", "dependencies")
-_TARGET_KEYS = (*_CONDA_TABLES, "pypi-dependencies", "activation")
+_TARGET_KEYS = (*_CONDA_TABLES, "pypi-dependencies", "constraints", "activation")
 _FEATURE_KEYS = (*_TARGET_KEYS, "target", "system-requirements", "pypi-options", "channels", "platforms")
+_ENVIRONMENT_KEYS = ("features", "solve-group", "no-default-feature")
 _WORKSPACE_KEYS = ("name", "channels", "platforms", "exclude-newer", "pypi-options", "requires-pixi")
 # These describe the project, not its environment, so they are dropped without a warning.
 _METADATA_KEYS = (
@@ -39,38 +45,117 @@ def read_pixi(draft: Draft, root: Value, group: str | None, environment: str | N
     warn_of_unknown_keys(draft, workspace, (*_WORKSPACE_KEYS, *_METADATA_KEYS))
     draft.set_name(workspace["name"].text())
     read_exclude_newer(draft, workspace["exclude-newer"])
-    for item in workspace["platforms"].items():
-        draft.add_platform(item.text() or "", item.origin)
     environments = root["environments"].table()
     if environment not in (None, "default", *environments):
         hint = suggestion(environment or "", {"default", *environments})
         raise InputError(f'{root.origin.file} has no environment "{environment}"', hint=hint)
-    chosen = root["environments"][environment or "default"]
-    included = texts(chosen["features"] if isinstance(chosen.raw, dict) else chosen)
     features = root["feature"].table()
+    for feature in features.values():
+        warn_of_unknown_keys(draft, feature, _FEATURE_KEYS)
+    members = {}
+    for name, value in environments.items():
+        members[name] = texts(value["features"] if isinstance(value.raw, dict) else value)
+        if isinstance(value.raw, dict):
+            warn_of_unknown_keys(draft, value, (*_FEATURE_KEYS, *_ENVIRONMENT_KEYS))
+            # What is written inside an environment is a feature that only it has.
+            if any(value[key].given for key in _FEATURE_KEYS):
+                members[name].append(own := f"{name}-environment" if name in features else name)
+                features[own] = value
+    chosen, included = root["environments"][environment or "default"], members.get(environment or "default", [])
+    main = [features[name] for name in included if name in features]
     # The channels of an environment's features come before the workspace's.
-    _channels(draft, [*(features[name] for name in included if name in features), workspace])
+    _channels(draft, [*main, workspace])
     _pypi_options(draft, workspace["pypi-options"])
     if chosen["no-default-feature"].flag(False):
         draft.note(chosen.origin, "the top-level dependencies are left out, as this environment asks")
     else:
-        _feature(draft, root, group or MAIN_GROUP, is_main=True)
-    for name, feature in features.items():
-        warn_of_unknown_keys(draft, feature, _FEATURE_KEYS)
-        if name in included:
-            _feature(draft, feature, group or MAIN_GROUP, is_main=True)
-        elif environment:
+        main.insert(0, root)
+    aliases = _platforms(draft, workspace, main)
+    for feature in main:
+        _feature(draft, feature, group or MAIN_GROUP, aliases, is_main=True)
+    others = {name: feature for name, feature in features.items() if name not in included}
+    if environment:
+        for name, feature in others.items():
             draft.note(feature.origin, f"the feature {name} is left out, as the environment {environment} lacks it")
-        elif feature["dependencies"]["python"].given or feature["system-requirements"].given:
-            why = "it has its own Python or system; import an environment that has it with --environment"
-            draft.not_carried(feature.origin, f"the feature {name}", why)
-        else:
+        return
+    machines = {item["name"].text() or "" for item in workspace["platforms"].items()} - EVERYWHERE
+    apart = {name for name, feature in others.items() if _excludes(feature, [*main, *others.values()], machines)}
+    for name, feature in others.items():
+        if name not in apart:
             _channels(draft, [feature])
-            _feature(draft, feature, group_name(name), is_main=False)
-    for name in () if environment else sorted(environments.keys() - {"default"}):
-        draft.note(
-            environments[name].origin, f"the environment {name} is not kept: `lockgen install --group` picks features"
+            _feature(draft, feature, group_name(name), aliases, is_main=False)
+        elif not any(name in names for names in members.values()):
+            draft.not_carried(
+                feature.origin, f"the feature {name}", "it cannot go with the rest, and no environment has it"
+            )
+    for name in sorted(environments.keys() - {"default"}):
+        if apart.intersection(members[name]):
+            draft.exclusive.append(name)
+        else:
+            draft.note(
+                environments[name].origin,
+                f"the environment {name} is not kept: `lockgen install --group` picks features",
+            )
+
+
+def _platforms(draft: Draft, workspace: Value, features: list[Value]) -> dict[str, str]:
+    """Returns the platform that each name stands for, among those that these features are for."""
+    aliases: dict[str, str] = {}
+    for item in workspace["platforms"].items():
+        is_table = isinstance(item.raw, dict)
+        platform = (
+            item["platform"] if is_table and item["platform"].given else item["name"] if is_table else item
+        ).text() or ""
+        name = item["name"].text() or platform
+        if (
+            any(
+                feature["platforms"].given and not {name, platform} & set(_platform_names(feature))
+                for feature in features
+            )
+            and is_table
+        ):
+            continue
+        if platform in aliases.values():
+            draft.not_carried(
+                item.origin, f"the platform {name}", f"an import has one target for {platform}; add the other by hand"
+            )
+            continue
+        aliases[name] = platform
+        draft.add_platform(platform, item.origin)
+        if is_table:
+            warn_of_unknown_keys(draft, item, ("name", "platform", "glibc", "macos", "cuda"))
+            draft.own_floors[platform] = _floors({key: item[key] for key in ("glibc", "macos", "cuda")})
+    return aliases
+
+
+def _platform_names(feature: Value) -> list[str]:
+    items = feature["platforms"].one_or_more()
+    return [(item["platform"] if isinstance(item.raw, dict) else item).text() or "" for item in items]
+
+
+def _excludes(feature: Value, others: list[Value], named_machines: set[str]) -> bool:
+    """Groups share one lock, so a feature with its own Python or system, or a rival for a package, cannot be one."""
+
+    def entries(table: Value) -> dict[tuple[bool, str], Value]:
+        keys = ("dependencies", "pypi-dependencies", "constraints")
+        return {(key == "pypi-dependencies", name): value for key in keys for name, value in table[key].table().items()}
+
+    def are_rivals(one: Value, other: Value) -> bool:
+        sources = ((one[key].raw, other[key].raw) for key in ("build", "channel", "index", "git", "url", "path"))
+        return any(first and second and first != second for first, second in sources) or exclude_each_other(
+            _version(one), _version(other)
         )
+
+    own = entries(feature)
+    has_own_machine = feature["system-requirements"].given or not named_machines.isdisjoint(_platform_names(feature))
+    rivals = (
+        are_rivals(own[key], value)
+        for other in others
+        if other is not feature
+        for key, value in entries(other).items()
+        if key in own
+    )
+    return feature["dependencies"]["python"].given or has_own_machine or any(rivals)
 
 
 def _channels(draft: Draft, tables: list[Value]) -> None:
@@ -90,8 +175,8 @@ def _pypi_options(draft: Draft, options: Value) -> None:
             add_dependency(draft, Dependency(OVERRIDES, table_entry(draft, name, value, _version(value)), value.origin))
 
 
-def _feature(draft: Draft, feature: Value, group: str, *, is_main: bool) -> None:
-    own = frozenset(texts(feature["platforms"])) or EVERYWHERE
+def _feature(draft: Draft, feature: Value, group: str, aliases: dict[str, str], *, is_main: bool) -> None:
+    own = frozenset(aliases.get(name, name) for name in _platform_names(feature)) or EVERYWHERE
     if is_main and own != EVERYWHERE:
         draft.platforms = [platform for platform in draft.platforms or sorted(own & EVERYWHERE) if platform in own]
     _pypi_options(draft, feature["pypi-options"])
@@ -99,7 +184,7 @@ def _feature(draft: Draft, feature: Value, group: str, *, is_main: bool) -> None
     layers = [(feature, own & EVERYWHERE)]
     for selector, table in feature["target"].table().items():
         warn_of_unknown_keys(draft, table, _TARGET_KEYS)
-        layers.append((table, own & _platforms_of(selector)))
+        layers.append((table, own & _platforms_of(aliases.get(selector, selector))))
     # In pixi a target's entry replaces the general one, but in a spec both apply. So the general one loses platforms.
     found: dict[tuple[str, str], list[Dependency]] = {}
     for table, platforms in sorted(layers, key=lambda layer: -len(layer[1])):
@@ -113,10 +198,37 @@ def _feature(draft: Draft, feature: Value, group: str, *, is_main: bool) -> None
         activation = table["activation"]
         warn_of_unknown_keys(draft, activation, ("env",) if is_main else ())
         for name, value in activation["env"].table().items() if is_main else ():
-            draft.set_variable(name, value.text() or "", value.origin, platforms)
+            text = value.text() or ""
+            # pixi lets the shell fill in variables, but its own are not set here.
+            expands = "$" in text and "PIXI_" not in text and Expanded(text).is_valid
+            draft.set_variable(name, Expanded(text) if expands else text, value.origin, platforms)
     for dep in (dep for entries in found.values() for dep in entries):
         with draft.reading(dep.origin):
             add_dependency(draft, dep)
+    for table, platforms in layers:
+        for name, value in table["constraints"].table().items():
+            with draft.reading(value.origin):
+                _constraint(draft, read_conda(draft, f"{name} {_version(value)}", value.origin), value, platforms)
+
+
+def _constraint(draft: Draft, entry: Entry, value: Value, platforms: frozenset[str]) -> None:
+    """pixi's bounds a conda package, and a spec's a distribution. So it joins an entry of that name if there is one."""
+    named = [dep for dep in draft.deps if (dep.table, dep.entry.name) == (CONDA, entry.name)]
+    bound = entry.text("version") or ""
+    if named or entry.name == "python":
+        for group in {dep.group for dep in named} or [MAIN_GROUP]:
+            where = platforms.intersection(
+                platform for dep in named if dep.group == group for platform in dep.platforms
+            )
+            add_dependency(draft, Dependency(CONDA, entry, value.origin, group, where))
+    elif platforms != EVERYWHERE or re.search(r"[|(]", bound) or not bound:
+        draft.not_carried(
+            value.origin, f"the constraint on {entry.name}", "[constraints] hold one range, for all targets"
+        )
+    else:
+        draft.note(value.origin, f"this holds only if {entry.name} is also the name of a Python distribution")
+        as_distribution = Entry.of(canonicalize_name(entry.name), version=str(conda_to_pep_440(bound)))
+        add_dependency(draft, Dependency(CONSTRAINTS, as_distribution, value.origin))
 
 
 def _platforms_of(selector: str) -> frozenset[str]:
@@ -156,6 +268,9 @@ def _system_requirements(draft: Draft, table: Value) -> None:
     if table["libc"]["family"].text() not in (None, "glibc"):
         draft.not_carried(libc.origin, "system-requirements.libc", "lockgen locks for glibc only")
         libc = table["libc"]["none"]
-    for floor, value in (("glibc", libc), ("macos", table["macos"]), ("cuda", table["cuda"])):
-        if value.given:
-            draft.floors[floor] = re.sub(r"^\d+$", r"\g<0>.0", str(value.raw))
+    draft.floors.update(_floors({"glibc": libc, "macos": table["macos"], "cuda": table["cuda"]}))
+
+
+def _floors(values: dict[str, Value]) -> dict[str, str]:
+    versions = {key: value["driver"] if isinstance(value.raw, dict) else value for key, value in values.items()}
+    return {key: re.sub(r"^\d+$", r"\g<0>.0", str(value.raw)) for key, value in versions.items() if value.given}

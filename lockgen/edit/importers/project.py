@@ -15,10 +15,12 @@ from lockgen.base.files import read_text
 from lockgen.base.toml import Document, Origin
 from lockgen.base.wording import Note, command_line, listed, suggestion
 from lockgen.edit import credentials
-from lockgen.edit.importers import seeds
+from lockgen.edit.importers import foreign_locks, seeds
 from lockgen.edit.importers.conda_export import ExportConverter, is_conda_list, read_conda_list
 from lockgen.edit.importers.draft import DEFAULT_CHANNEL, Draft, group_name
 from lockgen.edit.importers.environment import read_environment
+from lockgen.edit.importers.foreign_locks import ForeignLock
+from lockgen.edit.importers.gpu import place_gpu
 from lockgen.edit.importers.layout import Placement, allowed_minors, spec_text
 from lockgen.edit.importers.meta_yaml import read_meta_yaml
 from lockgen.edit.importers.pixi import read_pixi
@@ -36,7 +38,7 @@ from lockgen.spec.model import LOCK_SUFFIX, MAIN_GROUP, Spec
 from lockgen.spec.targets import Target
 
 _SUPPORTED = "environment.yml, requirements.in or .txt, pixi.toml, pyproject.toml and meta.yaml"
-_UNSUPPORTED = re.compile(r"setup\.(py|cfg)|pipfile(\.lock)?|(poetry|uv|pixi|pdm)\.lock|pylock\..*|recipe\.yaml")
+_UNSUPPORTED = re.compile(r"setup\.(py|cfg)|pipfile(\.lock)?|recipe\.yaml")
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,15 @@ class Choices:
     """The options of `lockgen import`. They win over what the files say."""
 
     python: str | None = None
+    cuda: str | None = None
     platforms: Sequence[str] = ()
     pixi_environment: str | None = None
     without_groups: Collection[str] = ()
-    # Use a conda-lock file that lies beside the first file.
+    # Use a lock that lies beside the first file.
     find_lock: bool = True
     will_lock: bool = True
+    # For the name that the files give, so that each spec of one project has an environment of its own.
+    name_suffix: str = ""
     offline: bool = False
 
 
@@ -64,15 +69,21 @@ class ImportedProject:
     seed: Lock | None = None
 
     def __post_init__(self) -> None:
-        self._draft = Draft(self.path.parent)
+        self._draft = Draft(self.path.parent, self.choices.offline)
         self._origins: dict[int, Origin] = {}
         self._seed_name = ""
+        self._foreign: ForeignLock | None = None
         # The platforms for which the seed is a whole environment.
         self._fully_pinned: Collection[str] = ()
 
     @property
     def notes(self) -> list[Note]:
         return self._draft.notes
+
+    @property
+    def exclusive(self) -> list[str]:
+        """The environments that need specs of their own."""
+        return self._draft.exclusive
 
     def read(self, files: Sequence[tuple[Path, str | None]]) -> Spec:
         """Each file comes with the group that its packages go to, or None for what the file says."""
@@ -93,14 +104,29 @@ class ImportedProject:
             first = sources[0][0]
             if self.choices.pixi_environment and all(path.suffix.lower() != ".toml" for path, _ in sources):
                 raise InputError("--environment names an environment of pixi's, and no file is a pixi manifest")
-            self._seed_from(next(iter(locks), seeds.lock_beside(first) if self.choices.find_lock else None))
+            locks = locks or (seeds.locks_beside(first) if self.choices.find_lock else [])
+            self._seed_from(next(iter(locks), None))
+            for other in locks[1:]:
+                draft.warn(
+                    Origin(str(other)),
+                    f"its versions are not used, since those of {locks[0]} are; name it to swap them",
+                )
             self._drop_groups()
-            if not draft.channels:
-                draft.channels.append(DEFAULT_CHANNEL)
-            targets = [self._target(platform) for platform in self._platforms()]
-            placement = Placement(draft, targets)
+            if not (draft.lists_channels and draft.channels):
+                draft.channels = list(dict.fromkeys([DEFAULT_CHANNEL, *draft.channels]))
+            platforms = self._platforms()
+            place_gpu(draft, platforms, self.choices.cuda)
             in_use = self._python_in_use(first)
-            python = placement.narrowed(self._python(in_use), in_use)
+            python = self._python(in_use)
+            if self._foreign:
+                minors = allowed_minors(python)
+                minor = next((minor for minor in minors if in_use == f"3.{minor}"), None) or self._foreign.minor_among(
+                    minors
+                )
+                in_use, self.seed = f"3.{minor}", self._foreign.as_lock(platforms, minor)
+            targets = [self._target(platform) for platform in platforms]
+            placement = Placement(draft, targets)
+            python = placement.narrowed(python, in_use)
             placed = placement.tables(allowed_minors(python)[0])
             self._raise_problems()
             if not placed:
@@ -109,6 +135,7 @@ class ImportedProject:
                 draft.warn(
                     None, "the hashes were not carried over: without a solve there is no lock to compare them with"
                 )
+            draft.name = draft.name and draft.name + self.choices.name_suffix
             self.text, self._origins = spec_text(draft, [path for path, _ in sources], python, targets, placed)
             return load_spec(self.path, text=self.text)
 
@@ -136,7 +163,9 @@ class ImportedProject:
                 )
                 for problem in error.problems
             )
-            raise type(error)(dict.fromkeys(problems)) from None
+            error.problems = tuple(dict.fromkeys(problems))
+            error.args = ("\n".join(map(str, error.problems)),)
+            raise error from None
 
     def _raise_problems(self) -> None:
         if self._draft.problems:
@@ -146,9 +175,23 @@ class ImportedProject:
         if path is None:
             return
         draft, origin = self._draft, Origin(str(path))
-        self.seed, self._seed_name = seeds.read_seed(path), str(path)
+        self._seed_name = str(path)
+        if foreign_locks.NAMES.fullmatch(path.name):
+            self._foreign = foreign_locks.read_foreign_lock(path, self.choices.pixi_environment)
+            if self._foreign.unpinned:
+                draft.not_carried(
+                    origin,
+                    f"the commit or file of {listed(self._foreign.unpinned)}",
+                    "the entry's own ref or URL counts",
+                )
+            if self.choices.will_lock:
+                draft.note(origin, "its versions are kept where they fit")
+            else:
+                draft.warn(origin, "its versions are kept only by an import without --no-solve")
+            return
+        self.seed = seeds.read_seed(path)
         self._fully_pinned = [locked.target.platform for locked in self.seed.targets]
-        for channel in () if draft.channels else self.seed.channels:
+        for channel in () if draft.lists_channels else self.seed.channels:
             with draft.reading(origin):
                 draft.add_channel(channel, origin)
         if self.choices.will_lock:
@@ -184,7 +227,7 @@ class ImportedProject:
         target = fitted_to(self.host, Target.default(platform))
         if remark := lowered_floor(target):
             self._draft.note(None, remark)
-        floors = self._draft.floors
+        floors = {**self._draft.floors, **self._draft.own_floors.get(platform, {})}
         stated = replace(
             target,
             glibc=target.glibc and floors.get("glibc", target.glibc),
@@ -223,7 +266,9 @@ class ImportedProject:
 
 
 def _is_lock(path: Path) -> bool:
-    return {"metadata", "package", "version"} <= _yaml_keys(source_text(path))
+    return bool(foreign_locks.NAMES.fullmatch(path.name)) or {"metadata", "package", "version"} <= _yaml_keys(
+        source_text(path)
+    )
 
 
 def _read_source(draft: Draft, path: Path, group: str | None, pixi_environment: str | None) -> None:

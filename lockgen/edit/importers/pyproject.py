@@ -9,7 +9,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from lockgen.base.errors import InputError
 from lockgen.base.toml import Value
+from lockgen.base.wording import listed, suggestion
 from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry
 from lockgen.edit.importers.conditions import ALWAYS, Condition, both, holds
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft, group_name
@@ -24,6 +26,7 @@ from lockgen.edit.importers.packages import (
     warn_of_unknown_keys,
 )
 from lockgen.edit.importers.pixi import read_pixi
+from lockgen.edit.importers.ranges import joined
 from lockgen.edit.importers.requirements import PipReader
 from lockgen.edit.parsing import local_location, project_name
 from lockgen.spec.model import MAIN_GROUP
@@ -36,7 +39,7 @@ _CONDA_LOCK_KEYS = (
 _UV_BOUNDS = {"constraint-dependencies": CONSTRAINTS, "override-dependencies": OVERRIDES}
 _UV_KEYS = (
     *("sources", "index", "index-url", "extra-index-url", "find-links", "no-index", "exclude-newer"),
-    *("dev-dependencies", "exclude-dependencies", "workspace", "package", "required-version", *_UV_BOUNDS),
+    *("dev-dependencies", "exclude-dependencies", "workspace", "package", "required-version", "conflicts", *_UV_BOUNDS),
 )
 
 
@@ -53,6 +56,8 @@ def read_pyproject(draft: Draft, root: Value, group: str | None, environment: st
         if tool["poetry"].given:
             _poetry(draft, tool["poetry"], table, main)
         _uv(draft, tool["uv"], first)
+        if not tool["pixi"].given:
+            _uv_conflicts(draft, tool["uv"]["conflicts"], environment, main, first)
     _conda_lock(draft, conda_lock, main, first)
     if tool["pixi"].given:
         read_pixi(draft, tool["pixi"], group, environment)
@@ -213,11 +218,21 @@ def _poetry(draft: Draft, poetry: Value, table: str, main: str) -> None:
 
 
 def _poetry_dependency(draft: Draft, name: str, value: Value, table: str, group: str, sources: dict[str, str]) -> None:
-    bound = poetry_to_pep_440((value["version"] if isinstance(value.raw, dict) else value).text() or "*")
+    def one_range(text: str | None) -> str:
+        bound, left_out = joined(list(map(poetry_to_pep_440, re.split(r"\|\|?", text or "*"))))
+        if left_out:
+            draft.not_carried(
+                value.origin,
+                f"the alternative {listed(left_out)} of {name}",
+                "a bound is one range, and the newest was kept",
+            )
+        return bound
+
+    bound = one_range((value["version"] if isinstance(value.raw, dict) else value).text())
     entry = table_entry(draft, name, value, bound, ("optional", "python", "platform", "source"))
     pythons = (
         f'python_{"full_" * (clause.version.count(".") > 1)}version {clause.operator} "{clause.version}"'
-        for clause in sorted(SpecifierSet(poetry_to_pep_440(value["python"].text() or "*")), key=str)
+        for clause in sorted(SpecifierSet(one_range(value["python"].text())), key=str)
     )
     platform = value["platform"].text()
     entry = entry.changed(marker=both(entry.text("marker"), *pythons, platform and f'sys_platform == "{platform}"'))
@@ -233,8 +248,6 @@ def _poetry_dependency(draft: Draft, name: str, value: Value, table: str, group:
 
 def poetry_to_pep_440(bound: str) -> str:
     """Translate Poetry's `^1.2`, `~1.2` and bare versions."""
-    if "|" in bound:
-        raise ValueError(f'"{bound}" offers alternatives, which PEP 440 cannot say; write one range')
     clauses = []
     for operator, version in re.findall(r"([\^~<>=!]*)\s*([^\s,\^~<>=]+)", bound):
         if operator in ("^", "~"):
@@ -277,6 +290,25 @@ def _uv(draft: Draft, uv: Value, first: int) -> None:
         for item in uv[key].items():
             with draft.reading(item.origin):
                 add_dependency(draft, Dependency(table, read_pip(draft, item.text() or "", item.origin), item.origin))
+
+
+def _uv_conflicts(draft: Draft, conflicts: Value, environment: str | None, main: str, first: int) -> None:
+    """Extras and groups that exclude each other are environments, and only the chosen one's packages stay."""
+    sets = [
+        {group_name(item["extra"].text() or item["group"].text() or "") for item in items.items()}
+        for items in conflicts.items()
+    ]
+    names = {name for group in sets for name in group} - {MAIN_GROUP}
+    if environment and environment not in names:
+        raise InputError(
+            f'{conflicts.origin.file} has no environment "{environment}"', hint=suggestion(environment, names)
+        )
+    draft.exclusive += [] if environment else sorted(names)
+    draft.deps[first:] = [
+        replace(dep, group=main) if dep.group == environment else dep
+        for dep in draft.deps[first:]
+        if dep.group == environment or dep.group not in names
+    ]
 
 
 def _with_uv_sources(

@@ -21,9 +21,16 @@ from lockgen.spec.targets import FLOOR_OF, Target, numbers
 _DEFAULT_CUDA = "12.0"
 
 
-def lock_beside(source: Path) -> Path | None:
-    names = (source.stem + LOCK_SUFFIX, "conda-lock.yml", "conda-lock.yaml")
-    return next((path for name in names if (path := source.with_name(name)).is_file()), None)
+def locks_beside(source: Path) -> list[Path]:
+    """Those that may have been made from this file, the likeliest first."""
+    names = [source.stem + LOCK_SUFFIX, "conda-lock.yml", "conda-lock.yaml"]
+    if source.name.lower() == "pixi.toml":
+        names.insert(0, "pixi.lock")
+    elif source.suffix.lower() == ".toml":
+        names += ["pixi.lock", "uv.lock", "poetry.lock", "pdm.lock", "pylock.toml"]
+    elif source.suffix.lower() not in (".yml", ".yaml"):
+        names.append("pylock.toml")
+    return [path for name in names if (path := source.with_name(name)).is_file()]
 
 
 def read_seed(path: Path) -> Lock:
@@ -55,12 +62,15 @@ def changed_pins(seed: Lock, lock: Lock, source: str, fully_pinned: Collection[s
         if after is None:
             continue
         moved, gone = [], []
-        for old in before.packages:
+        # A Python with no file is only a hint of the minor version.
+        for old in (package for package in before.packages if package.url or package.manager == "pip"):
             same = [package for package in after.packages if (package.manager, package.name) == (old.manager, old.name)]
             new = next(iter(same), None) or after.provider(canonicalize_name(old.name))
             if new is None:
                 gone.append(old.name)
-            elif canonicalize_version(new.version) != canonicalize_version(old.version):
+            elif canonicalize_version(new.version) not in map(
+                canonicalize_version, (old.version, old.version.partition("+")[0])
+            ):
                 moved.append(f"{old.name} {old.version} -> {new.version}")
         if moved:
             yield Note("warning", f"these versions of {source} could not be kept: {listed(moved)}", (platform,))

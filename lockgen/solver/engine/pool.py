@@ -9,6 +9,7 @@ from functools import cache
 
 from packaging.version import Version
 
+from lockgen.base.locations import file_name
 from lockgen.base.names import name_in
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.needs import Reason, Refusal
@@ -70,6 +71,8 @@ class CondaPool:
         pythons = self._pythons
         if package.name == "python":
             return None if package in pythons.builds else Refusal(Reason.OTHER_PYTHON)
+        if package.is_misnamed:
+            return Refusal(Reason.DEFECT, f"is listed wrongly by its channel: the file is {file_name(package.url)}")
         if not pythons.can_run(package):
             return Refusal(Reason.NO_BUILD_FOR_PYTHON, no_binary=True)
         if is_too_new(package, self._request.spec.exclude_newer):
@@ -103,7 +106,10 @@ class CondaPool:
 
     def _needs_of(self, name: str) -> set[str]:
         if name not in self._needs and name in self._all:
-            self._needs[name] = set(map(name_in, set().union(*[package.depends for package in self.usable(name)])))
+            specs = set().union(*[package.depends for package in self.usable(name)])
+            # What an extra adds counts whether or not anything asks for that extra.
+            added = (texts for package in self.usable(name) for texts in package.record.extra_depends.values())
+            self._needs[name] = set(map(name_in, specs.union(*added)))
         return self._needs.get(name, set())
 
     def reachable(self, names: Iterable[str]) -> list[str]:

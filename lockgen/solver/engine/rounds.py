@@ -124,7 +124,8 @@ class _Rounds:
             }
             named = [need.name for need in python_needs(self._roots) if state.tie(need.name) or need.source == "conda"]
             await state.pool.load([*map(name_in, conda), *pinned.values()])
-            await state.provisions.search([*named, *pinned], pinned.items())
+            # A pin's name is known, and other spellings of it may not be in the cache.
+            await state.provisions.search(named, pinned.items())
             state.supplied.update(await self._conda_would_supply(conda))
         await self._look_ahead.explore(self._roots)
 

@@ -7,13 +7,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from packaging.version import Version
+from rattler import BuildString, PackageRecord
 
+from lockgen.base.names import name_in
 from lockgen.lock.model import BuildRequirement
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.encoding import Assignment
 from lockgen.solver.engine.graph import Edge, Edges, Graph, Node
 from lockgen.solver.engine.needs import CondaNeed, Need
-from lockgen.sources.conda.package import CondaPackage
+from lockgen.sources.conda.package import CondaPackage, match_spec
 
 # Who has a need: a distribution or its extra, a conda build, or (None) the spec.
 Holder = Node | CondaPackage | None
@@ -95,6 +97,27 @@ class Solution:
     def needed_by_conda(self) -> frozenset[str]:
         """The names that the chosen conda packages depend on."""
         return frozenset().union(*(package.needs for package in self.conda.values()))
+
+    @cached_property
+    def conda_depends(self) -> dict[CondaPackage, list[str]]:
+        """Each chosen build's dependencies that are in force."""
+        virtual = self.request.target.virtual_packages()
+
+        def holds(text: str) -> bool:
+            name, spec = name_in(text), match_spec(text)
+            if spec and name in virtual:
+                return spec.matches(PackageRecord(name, virtual[name][0], BuildString(virtual[name][1]), 0, "noarch"))
+            return name in self.conda and self.conda[name].matches(text)
+
+        extras: dict[str, list[str]] = {}
+        while True:
+            found = {build: build.depends_with(extras.get(name, ()), holds) for name, build in self.conda.items()}
+            specs = filter(None, (match_spec(text) for texts in found.values() for text in texts if "extras" in text))
+            asked = {(spec.name.normalized, extra) for spec in specs for extra in spec.extras or ()}
+            if not (new := sorted((name, extra) for name, extra in asked if extra not in extras.get(name, ()))):
+                return found
+            for name, extra in new:
+                extras.setdefault(name, []).append(extra)
 
     def demands_on(self, name: str) -> list[tuple[Holder, Need]]:
         return self._demands_by_name.get(name, [])

@@ -10,8 +10,9 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import Problem
 from lockgen.base.wording import listed
-from lockgen.solver.engine import AnyNeed, CondaNeed, Conflict, Solution
-from lockgen.solver.explain.deduction import Deduction
+from lockgen.solver.engine import AnyNeed, CondaNeed, Conflict, Project, Refusal, Solution
+from lockgen.solver.explain.deduction import Deduction, Link
+from lockgen.solver.explain.phrases import floor_in
 from lockgen.solver.explain.story import Story
 from lockgen.spec.model import CondaEntry, PythonEntry
 from lockgen.spec.rules.model import Rule
@@ -37,6 +38,10 @@ class Failure:
     conda_only: frozenset[str] = frozenset()
     # The conda entries that provide the distribution of their own name, on this target or another.
     same_on_index: frozenset[str] = frozenset()
+    # Of the packages in the story, those whose newest release is a pre-release.
+    prereleases: Mapping[str, str] = field(default_factory=dict)
+    without_binary: frozenset[str] = frozenset()
+    blames_python: bool = False
 
 
 def headlines(failures: list[Failure], python: str) -> list[Problem]:
@@ -81,17 +86,39 @@ async def _explain(conflict: Conflict, same_on_index: frozenset[str]) -> Failure
     unlisted = (name for name, project in state.projects.items() if not project.listed.candidates)
     conda_only = frozenset(unlisted).intersection(state.pool.catalogue.owner)
     asked = (f"conda's {need}" if isinstance(need, CondaNeed) else str(need) for need in core if need.why)
+    # The story names only the first few floors, and a lower one may do.
+    floors = {key: list(values) for key, values in story.floors.items()}
+    for cause in deduction.causes.values():
+        if isinstance(cause, Refusal):
+            floor = cause.floor
+        else:
+            floor = (
+                floor_in(cause.target, cause.need)
+                if isinstance(cause, Link) and isinstance(cause.target, str)
+                else None
+            )
+        if floor and floor[0] in floors:
+            floors[floor[0]].append(floor[1])
     return Failure(
         state.request.target,
         tuple(lines),
         tuple(dict.fromkeys(asked)),
         entries,
         tuple(story.rules.values()),
-        story.floors,
+        floors,
         story.dormant,
         conda_only,
         same_on_index,
+        {project.name: version for project in story.projects if (version := _prerelease_of(project))},
+        frozenset(story.without_binary),
+        story.blames_python,
     )
+
+
+def _prerelease_of(project: Project) -> str | None:
+    versions = (candidate.version for candidate in project.listed.candidates if not candidate.is_yanked)
+    newest = max(filter(None, versions), default=None)
+    return newest.public if newest and newest.is_prerelease else None
 
 
 async def _core(conflict: Conflict) -> list[AnyNeed]:

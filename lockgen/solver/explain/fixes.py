@@ -108,6 +108,7 @@ def _changes(
     yield from _target_changes(spec, python, failure)
     for entry in failure.entries:
         yield from _entry_changes(spec, python, entry, failure)
+    yield from _prerelease_changes(spec, python, failure)
     for rule in failure.rules:
         if rule.optional:
             rules = tuple(other for other in spec.rules if other is not rule)
@@ -126,6 +127,18 @@ def _changes(
             text = f"moving {entry.name} ({entry.origin}) into the tables of the other targets"
             failing = tuple(failure.target.name for failure in failures)
             yield _Change(_LEAVE_OUT, text, _with_entry(spec, entry, None), python, failing)
+
+
+def _prerelease_changes(spec: Spec, python: str, failure: Failure) -> Iterator[_Change]:
+    entries = {entry.name: entry for entry in failure.entries if isinstance(entry, PythonEntry)}
+    for name, version in failure.prereleases.items():
+        bound = SpecifierSet(f">={version}")
+        if entry := entries.get(name):
+            changed, where = _with_entry(spec, entry, replace(entry, specifier=bound)), f"at {entry.origin}"
+        else:
+            constraint = PythonEntry(name, bound, spec.python_origin)
+            changed, where = replace(spec, constraints=(*spec.constraints, constraint)), "in [constraints]"
+        yield _Change("pre-release", f'a pre-release, with {name} = "{bound}" {where},', changed, python)
 
 
 def _python_changes(spec: Spec, python: str, minors: list[str]) -> Iterator[_Change]:
@@ -159,8 +172,7 @@ def _target_changes(spec: Spec, python: str, failure: Failure) -> Iterator[_Chan
         current = getattr(target, key)
         if current is None and (not target.cuda if key == "compute_capability" else key != "cuda" or target.macos):
             continue
-        # In the order of the story, which begins with the newest release.
-        for value in values:
+        for value in sorted(set(values), key=numbers):
             if numbers(value) > numbers(current or (_OLDEST_NEW_DRIVER if key == "cuda" else "0")):
                 text = f'{key.replace("_", "-")} = "{value}" @'
                 yield change(
@@ -193,6 +205,12 @@ def _entry_changes(spec: Spec, python: str, entry: Entry, failure: Failure) -> I
         yield change(
             f'{entry.name} = "*" in [conda-dependencies], in place of the entry', CondaEntry(entry.name, entry.origin)
         )
+    # Distributions that write the same module, such as tensorflow-cpu and tensorflow, stand in for each other.
+    for rule in spec.rules:
+        for twin in rule.package.names if rule.several and entry.name in rule.package.names else ():
+            if twin != entry.name and entry.name in failure.without_binary:
+                text = f"{entry.name} has no build that fits {failure.target.name}, but {twin} has: {twin} in its place"
+                yield replace(change(text, replace(entry, name=twin)), kind="twin", shows=None)
     if entry.source and not (entry.direct or entry.index):
         yield change(f'{entry.name} without source = "{entry.source}"', replace(entry, source=None))
     for extra in sorted(entry.extras):

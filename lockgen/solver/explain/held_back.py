@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -15,15 +16,18 @@ from lockgen.solver.engine import (
     Need,
     Node,
     Project,
+    Refusal,
     Solution,
     is_pinned,
     mask_of,
     ranks_in,
 )
-from lockgen.solver.explain.phrases import asker, refused, worded
+from lockgen.solver.explain.phrases import asker, is_about_gpu, refused, worded
+from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.releases import upload_time
 
 _YEARS_THAT_ALARM = 2
+_PINNED = "the lock pins it"
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,30 @@ class HeldBack:
     # How much older the release is, where that is alarming and the user did not ask for it.
     years: int = 0
     needs_compiler: bool = False
+    # Nothing but the earlier lock was seen to hold it.
+    is_pinned: bool = False
 
     def __str__(self) -> str:
         age = f" ({self.years} years older)" if self.years else ""
         return f"{self.name} is held at {self.version}{age}, below {self.newest}: {self.reason}"
 
 
-def held_distribution(solution: Solution, name: str) -> HeldBack | None:
+class _Obstacles(NamedTuple):
+    """What stands between a distribution and the best of its newer releases."""
+
+    newest: Version
+    wanted: Version
+    best: int
+    # Only if every newer release is refused.
+    refusal: Refusal | None
+    bound: tuple[Holder, Need] | None
+
+    @property
+    def is_own_pin(self) -> bool:
+        return bool(self.bound and self.bound[0] is None and not isinstance(self.bound[1].why, str))
+
+
+def _obstacles(solution: Solution, name: str) -> _Obstacles | None:
     chosen, node = solution.chosen.get(name), solution.graph.base(name)
     if chosen is None or chosen.version is None or node is None:
         return None
@@ -60,25 +81,53 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
     demands = solution.demands_on(name)
     own_pin = next((need for holder, need in demands if holder is None and not ranking.mask(need) & newer), None)
     if own_pin and not isinstance(own_pin.why, str):
-        return HeldBack(name, str(chosen.version), str(newest), _bound(solution, None, own_pin))
+        return _Obstacles(newest, wanted, best, None, (None, own_pin))
     # Packages' bounds first: a bound that only aligns targets says the least.
     blocking = [(holder, need) for holder, need in demands if not ranking.mask(need) & best]
-    if refusal := None if usable else node.refusals.get(next(ranks_in(best))):
-        reason = f"{wanted} {refused(refusal, solution.request)}"
-    elif blocking:
-        reason = _bound(solution, *min(blocking, key=lambda demand: isinstance(demand[1].why, str)))
+    bound = min(blocking, key=lambda demand: isinstance(demand[1].why, str), default=None)
+    refusal = None if usable else node.refusals.get(next(ranks_in(best)))
+    if is_about_gpu(refusal) and bound and bound[1].why is None:
+        refusal = None  # Another driver would not move it.
+    return _Obstacles(newest, wanted, best, refusal, None if refusal else bound)
+
+
+def _blamed(solution: Solution, name: str) -> Iterator[tuple[str, _Obstacles]]:
+    """The held package whose bound holds this one, then the one that holds that; once round a circle."""
+    seen, found = set(), _obstacles(solution, name)
+    while found and found.bound and (holder := found.bound[0]):
+        name = holder.name if isinstance(holder, CondaPackage) else holder.project.name if holder.project else ""
+        if name in seen or not (found := _obstacles(solution, name)):
+            return
+        seen.add(name)
+        yield name, found
+
+
+def held_distribution(solution: Solution, name: str) -> HeldBack | None:
+    found = _obstacles(solution, name)
+    if found is None:
+        return None
+    chosen, node, project = solution.chosen[name], solution.graph.base(name), solution.state.projects[name]
+    assert node
+    assert chosen.version
+    blamed, best = dict(_blamed(solution, name)), found.best
+    if found.refusal:
+        reason = f"{found.wanted} {refused(found.refusal, solution.request)}"
+    elif found.bound and name not in blamed:
+        reason = _bound(solution, *found.bound)
     elif is_pinned(chosen, solution.request.pins.distributions.get(name)):
-        reason = _pinned(name)
-    elif rule := solution.state.reader.avoiding(name, ranking.candidates[next(ranks_in(best))]):
+        reason = _PINNED
+    elif rule := solution.state.reader.avoiding(name, project.ranking.candidates[next(ranks_in(best))]):
         reason = f"{rule.reason} (rule {rule.id})"
-    elif solution.request.spec.conda_first and chosen.kind == "conda" and not best & ranking.unlisted:
+    elif solution.request.spec.conda_first and chosen.kind == "conda" and not best & project.ranking.unlisted:
         reason = 'conda has no newer one, and the spec has prefer = "conda-first"'
     elif name in solution.state.supplied and chosen.kind == "conda":
         reason = _needed_from_conda(solution, chosen.conda_name)
     else:
         reason = _deduced(solution, node, best)
-    years = _years_behind(project, chosen.version, newest)
-    return HeldBack(name, str(chosen.version), str(newest), reason, years, bool(refusal and refusal.needs_compiler))
+    is_asked_for = any(obstacles.is_own_pin for obstacles in (found, *blamed.values()))
+    years = 0 if is_asked_for else _years_behind(project, chosen.version, found.newest)
+    needs_compiler = bool(found.refusal and found.refusal.needs_compiler)
+    return HeldBack(name, str(chosen.version), str(found.newest), reason, years, needs_compiler, reason is _PINNED)
 
 
 def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
@@ -95,7 +144,7 @@ def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
         if isinstance(demand.need, CondaNeed) and demand.need.why
     ]
     for package in solution.conda.values():
-        bounds += [(package, CondaNeed(spec)) for spec in package.depends]
+        bounds += [(package, CondaNeed(spec)) for spec in solution.conda_depends[package]]
         bounds += [(package, CondaNeed(spec, optional=True)) for spec in package.record.constrains]
     blocking = (
         (holder, need)
@@ -108,10 +157,10 @@ def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
     elif not usable:
         reason = f"{newer[0].version} {refused(pool.refusals[newer[0]], solution.request)}"
     elif pin and pin.version == chosen.version:
-        reason = _pinned(name)
+        reason = _PINNED
     else:
         reason = _deduced(solution, name, mask_of(map(builds.index, best)))
-    return HeldBack(name, chosen.version, newer[0].version, reason)
+    return HeldBack(name, chosen.version, newer[0].version, reason, is_pinned=reason is _PINNED)
 
 
 def newer_ranks(project: Project, chosen: Candidate) -> int:
@@ -146,10 +195,6 @@ def _bound(solution: Solution, holder: Holder, need: Need | CondaNeed) -> str:
     if holder is not None:
         return f"{solution.describe(holder)} {worded(need, brief=True)}"
     return need.why if isinstance(need.why, str) else f"{asker(need.why)} asks for {need}"
-
-
-def _pinned(name: str) -> str:
-    return f"the lock pins it (--upgrade-package {name} releases it)"
 
 
 def _needed_from_conda(solution: Solution, conda_name: str) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from lockgen.base.locations import local_path, portable
+from lockgen.base.variables import Expanded
 from lockgen.base.wording import Note, counted, sized
 from lockgen.solver.engine import Need, Solution, index_candidate, ranks_in
 from lockgen.solver.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
@@ -43,6 +45,7 @@ def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
     notes += _on_files(solution)
     notes += _on_ignored_metadata(solution)
     notes += _on_unused_cuda(solution)
+    notes += _on_plain_variables(solution)
     notes += _on_unused_local_wheels(solution)
     notes += (_on_build(solution, name) for name in solution.built)
     notes += (note for name in solution.chosen if name not in held for note in _on_missing_wheels(solution, name))
@@ -59,7 +62,7 @@ def _follows(solution: Solution, one: HeldBack, held: dict[str, HeldBack]) -> bo
         holder.name if isinstance(holder, CondaPackage) else holder.project and holder.project.name
         for holder in holders
     )
-    return any(name in held and held[name].version == one.version for name in names if name)
+    return any(name in held for name in names)
 
 
 def _on_files(solution: Solution) -> Iterator[Note]:
@@ -108,6 +111,13 @@ def _on_unused_local_wheels(solution: Solution) -> Iterator[Note]:
                     way = f'{name} = {{ path = "{path}" }} in [targets.{target}.pypi-dependencies]'
                 text = f"{path} is passed over for the published {name} {chosen.version}"
                 yield Note("warning", f"{text}; {way} asks for it")
+
+
+def _on_plain_variables(solution: Solution) -> Iterator[Note]:
+    for name, value in solution.request.wanted.env.items():
+        if not isinstance(value, Expanded) and (other := re.search(r"\$(\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]+)", value)):
+            way = f"{name} = {{ expand = {json.dumps(value)} }}"
+            yield Note("warning", f"{other[0]} in the variable {name} stays as it is written; {way} fills it in")
 
 
 def _on_unused_cuda(solution: Solution) -> Iterator[Note]:

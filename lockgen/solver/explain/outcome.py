@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from packaging.utils import canonicalize_name
 
 from lockgen.base.names import name_in
 from lockgen.base.wording import Note, listed
+from lockgen.lock.diff import changes
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.project.findings import findings
 from lockgen.project.freshness import target_staleness
+from lockgen.project.listing import Download
 from lockgen.solver.alignment import named_packages, spread
 from lockgen.solver.engine import CondaNeed, Need, Solution, mask_of, ranks_in, subject_of
 from lockgen.solver.explain.doubt import doubt
@@ -17,6 +22,9 @@ from lockgen.solver.explain.held_back import HeldBack, newer_ranks
 from lockgen.solver.explain.notes import held_packages, merged, notes_on
 from lockgen.spec.model import Spec
 from lockgen.spec.rules.model import Rule
+
+# By target, then by package.
+Held = dict[str, dict[str, HeldBack]]
 
 
 @dataclass(frozen=True)
@@ -65,15 +73,42 @@ class Resolution:
     notes: tuple[Note, ...]
     rules: tuple[RuleEffect, ...]
     proof: Proof | None = None
+    # For each target that was solved.
+    downloads: Mapping[str, Download] = field(default_factory=dict)
+
+    def since(self, previous: Lock | None, about: Collection[str]) -> Resolution:
+        """With the warnings, and only the notes and rules that name one of `about` or a package that has changed."""
+        if previous is None or not previous.by_lockgen:
+            return self
+        news = {*map(canonicalize_name, about), *(change.name for change in changes(previous, self.lock))}
+        for locked in self.lock.targets:
+            before = previous.target(locked.target.name)
+            if before is None or (before.target, before.inputs) != (locked.target, locked.inputs):
+                return self
+            entries = {*locked.requested, *locked.requested_conda} - {*before.requested, *before.requested_conda}
+            news.update(map(name_in, entries))
+
+        def is_new(text: str) -> bool:
+            return not news.isdisjoint(re.findall(r"\w+(?:[.-]\w+)*", text.lower()))
+
+        return replace(
+            self,
+            notes=tuple(note for note in self.notes if note.level == "warning" or is_new(note.text)),
+            rules=tuple(rule for rule in self.rules if is_new(f"{rule.id.replace('-', ' ')} {rule.reason}")),
+        )
 
 
 def resolution(
-    spec: Spec, lock: Lock, solutions: Mapping[str, Solution], pythons_passed_over: list[str], *, doubting: bool
+    spec: Spec,
+    lock: Lock,
+    solutions: Mapping[str, Solution],
+    held: Held,
+    pythons_passed_over: list[str],
+    *,
+    doubting: bool,
 ) -> Resolution:
     """`solutions` lacks the targets that this run left alone."""
     locked = {locked.target.name: locked for locked in lock.targets}
-    aligned = [named.name for named in named_packages(spec) if not named.conda]
-    held = {name: held_packages(solution, aligned) for name, solution in solutions.items()}
     notes = []
     if pythons_passed_over:
         notes.append(
@@ -94,10 +129,23 @@ def resolution(
             state = "no longer matches the spec" if name in locked else "is not in the lock"
             notes.append(Note("warning", f"{name} was not solved, and {state}"))
     rules = tuple(RuleEffect(*rule, tuple(sorted(targets))) for rule, targets in sorted(effects.items()))
-    return Resolution(lock, merged(notes), rules)
+    downloads = {name: _download(solution) for name, solution in solutions.items()}
+    return Resolution(lock, merged(notes), rules, downloads=downloads)
 
 
-def _unaligned(spec: Spec, locked: dict[str, LockedTarget], held: dict[str, dict[str, HeldBack]]) -> Iterator[Note]:
+def held_on_targets(spec: Spec, solutions: Mapping[str, Solution]) -> Held:
+    aligned = [named.name for named in named_packages(spec) if not named.conda]
+    return {name: held_packages(solution, aligned) for name, solution in solutions.items()}
+
+
+def _download(solution: Solution) -> Download:
+    files = (candidate.file for candidate in solution.chosen.values() if candidate.kind in ("wheel", "sdist"))
+    return Download.of(
+        [*(package.record.size for package in solution.conda.values()), *(file.size for file in files if file)]
+    )
+
+
+def _unaligned(spec: Spec, locked: dict[str, LockedTarget], held: Held) -> Iterator[Note]:
     for named in named_packages(spec):
         versions = spread(named, locked)
         if len(versions) > 1:

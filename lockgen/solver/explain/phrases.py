@@ -73,6 +73,12 @@ def refused(refusal: Refusal, request: Request) -> str:
     return _REFUSALS[refusal.reason].format(refusal.detail, python=request.python_minor)
 
 
+def is_about_gpu(refusal: Refusal | None) -> bool:
+    if refusal is None or refusal.rule is None:
+        return False
+    return bool(refusal.rule.target.gpu or (refusal.floor and refusal.floor[0] in ("cuda", "compute_capability")))
+
+
 def span(ascending: Iterable[str]) -> str:
     versions = list(dict.fromkeys(ascending))
     return " and ".join(versions) if len(versions) <= 2 else f"{versions[0]} to {versions[-1]}"
@@ -101,18 +107,25 @@ def no_release(state: SolveState, project: Project, need: AnyNeed | None) -> str
         return f"no release of {_wanted(project, need)} has an sdist or a recipe to build from"
     if need.source == "conda":
         return no_conda_provider(state, project, need)
-    for clause in need.specifier:
+    if need.source:
+        versions = sorted({candidate.version for candidate in project.listed.candidates if candidate.version})
+    for clause in sorted(need.specifier, key=str):
         asked = parse_version(clause.version)
-        if asked and asked.local:
-            if spellings := [str(version) for version in versions if version.public == asked.public]:
-                return f"there is no {name} {asked}; {asked.public} is spelt {listed(spellings)}"
+        if not asked or clause.operator != "==":
+            continue
+        if asked in versions and len(need.specifier) > 1:
+            return f"the bounds on {name} exclude each other: {need.specifier}"
+        if asked.local:
+            if builds := [str(version) for version in versions if version.local and version.public == asked.public]:
+                return f"there is no {name} {asked}; {asked.public} is spelt {listed(builds)}"
             return f"there is no {name} {asked}; a local version needs the find-links page that lists it"
-        if asked and clause.operator == "==" and not need.source:
+        if not need.source:
             at = bisect(versions, asked)
             nearest = [str(version) for version in versions[max(0, at - 1) : at + 1]]
             return f"there is no {name} {asked}; the nearest {'are' if nearest[1:] else 'is'} {listed(nearest)}"
     where = " on an index" if need.source else ""
-    return f"there is no {_wanted(project, need)}{where}; there is {span(map(str, versions))}"
+    there_is = f"; there is {span(map(str, versions))}" if versions else ""
+    return f"there is no {_wanted(project, need)}{where}{there_is}"
 
 
 def no_conda_package(state: SolveState, name: str, need: AnyNeed | None) -> str:

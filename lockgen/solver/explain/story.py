@@ -10,6 +10,7 @@ from lockgen.solver.explain.deduction import Cause, Choice, Deduction, Link, Res
 from lockgen.solver.explain.phrases import (
     asker,
     floor_in,
+    is_about_gpu,
     no_conda_package,
     no_conda_provider,
     no_release,
@@ -38,12 +39,16 @@ class Story:
         # Each line with how far it is from the main thread; the farthest go first when room is short.
         self._lines: dict[str, int] = {}
         self._pairs: dict[Hashable, str] = {}
-        self._recurring: set[str] = set()
+        # By such a line: its package, the ranks that it names, and all that fail on the same other package.
+        self._stumbling: dict[str, tuple[Choice, int, int]] = {}
         self._told: set[Hashable] = set()
         # What a fix might change: rules, opt-in recipes (with their notices), and the target's settings.
         self.rules: dict[str, Rule] = {}
         self.dormant: dict[str, str] = {}
         self.floors: dict[str, list[str]] = {}
+        self.projects: dict[Project, None] = {}
+        self.without_binary: set[str] = set()
+        self.blames_python = False
 
     def tell(self, stuck: Choice) -> list[str]:
         first = self._deduction.required[stuck]
@@ -56,8 +61,20 @@ class Story:
                 stack.append(step)
             else:
                 stack.pop()
-        others = "; its other versions fail on that package too"
-        return [line + (others if line in self._recurring else "") for line in self._shortened()]
+        return [line + self._and_others(line) for line in self._shortened()]
+
+    def _and_others(self, line: str) -> str:
+        if line not in self._stumbling:
+            return ""
+        holder, named, failing = self._stumbling[line]
+        others = self._versions(holder, failing) - self._versions(holder, named)
+        are_all = self._versions(holder, self._deduction.ranks(holder) & ~failing) <= self._versions(holder, named)
+        return f"; {'' if are_all else 'some of '}its other versions fail on that package too" if others else ""
+
+    def _versions(self, choice: Choice, mask: int) -> set[object]:
+        if isinstance(choice, str):
+            return {self._deduction.builds(choice)[rank].version for rank in ranks_in(mask)}
+        return {choice.project.ranking.candidates[rank].version for rank in ranks_in(mask)} if choice.project else set()
 
     def _shortened(self) -> list[str]:
         """Side threads go first. If the main thread is still too long, it loses its middle."""
@@ -81,6 +98,11 @@ class Story:
     ) -> _Steps:
         if not self._is_new((choice, mask)):
             return
+        if isinstance(choice, Node) and choice.project:
+            self.projects[choice.project] = None
+        self.blames_python |= choice == "python" and distance == 0
+        if self._brief:
+            mask = mask & ~self._for_other_hardware(choice, mask) or mask
         if not mask:
             self._say(self._nothing_matches(choice, need), distance)
             return
@@ -98,10 +120,24 @@ class Story:
                 self.dormant[recipe.name] = recipe.notice
             lacks_binary = any(isinstance(cause, Refusal) and cause.no_binary for (_, cause), *_ in ordered)
             if lacks_binary and not self._brief and not self._has_conda(choice.project, mask):
+                self.without_binary.add(choice.project.name)
                 self._say(no_conda_provider(self._state, choice.project, need), distance + 1)
+
+    def _for_other_hardware(self, choice: Choice, mask: int) -> int:
+        """Builds for a GPU that the target lacks, or for no GPU where it has one, never explain a version."""
+
+        def is_other(rank: int) -> bool:
+            refusal = self._deduction.refusal(choice, rank)
+            is_cuda_build = isinstance(choice, str) and any(
+                "cuda" in str(build.record.build) for build in self._deduction.builds(choice)[rank : rank + 1]
+            )
+            return is_about_gpu(refusal) or (is_cuda_build and not self._state.request.target.cuda)
+
+        return mask_of(filter(is_other, ranks_in(mask)))
 
     def _group(self, choice: Choice, group: list[tuple[int, Cause]], distance: int) -> _Steps:
         cause = group[0][1]
+        self.blames_python |= distance == 0 and isinstance(cause, Refusal) and _is_about_python(cause)
         if isinstance(cause, Restriction):
             yield self._restriction(cause, distance)
         elif _kind_of(cause) is Reason.REQUIRES_PYTHON:
@@ -119,7 +155,7 @@ class Story:
             links = [link for _, link in group if isinstance(link, Link) and link.target == cause.target]
             same = mask_of(rank for rank, link in group if isinstance(link, Link) and link.need == cause.need)
             if cause.need and not self._is_tie(choice, group[0][0], cause):
-                self._needs(choice, same, cause, distance, and_others=same.bit_count() < len(group))
+                self._needs(choice, same, cause, distance, others=mask_of(rank for rank, _ in group))
             self._note(cause.need.why if cause.need else None)
             yield self._dead(cause.target, cause.mask, distance, cause.need)
             others = mask_of(rank for link in links for rank in ranks_in(link.mask)) & ~cause.mask
@@ -136,7 +172,7 @@ class Story:
         shown = sorted(set(bounds.values()), key=lambda bound: (len(bound), bound))
         self._say(f"{self._label(choice, mask_of(bounds))} needs Python {listed(shown[:5], 'or')}", distance)
 
-    def _needs(self, holder: Choice, ranks: int, link: Link, distance: int, *, and_others: bool = False) -> None:
+    def _needs(self, holder: Choice, ranks: int, link: Link, distance: int, *, others: int = 0) -> None:
         """One line for each pair of packages, however many versions of the first stumble on the second."""
         label = self._label(holder, ranks)
         if label and link.need:
@@ -145,8 +181,9 @@ class Story:
                 (package_of(holder), getattr(holder, "extra", ""), package_of(link.target)), line
             )
             self._say(first, distance)
-            if and_others or first != line:
-                self._recurring.add(first)
+            choice, named, failing = self._stumbling.get(first, (holder, ranks, 0))
+            if choice == holder:
+                self._stumbling[first] = holder, named, failing | ranks | others
 
     def _restriction(self, restriction: Restriction, distance: int) -> _Steps:
         if not self._is_new(restriction):
@@ -236,6 +273,11 @@ class Story:
             return no_conda_package(self._state, choice, need)
         assert choice.project
         return no_release(self._state, choice.project, need)
+
+
+def _is_about_python(refusal: Refusal) -> bool:
+    reasons = (Reason.REQUIRES_PYTHON, Reason.NO_BUILD_FOR_PYTHON, Reason.OTHER_PYTHON)
+    return refusal.reason in reasons or (refusal.reason is Reason.NO_WHEEL and bool(refusal.detail))
 
 
 def _kind_of(cause: Cause) -> Hashable:

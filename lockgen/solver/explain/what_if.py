@@ -12,14 +12,18 @@ _SECONDS_TO_DEDUCE = 3
 
 
 def what_breaks(solution: Solution, choice: Choice, wanted: int) -> str:
-    """With one of the `wanted` ranks beside the other named packages as they are."""
+    """What rules out the `wanted` ranks altogether or, failing that, beside the other named packages as they are."""
     graph = solution.graph
     deduction = Deduction(graph, time.monotonic() + _SECONDS_TO_DEDUCE)
     deduction.restrict(Restriction(Link(choice, wanted & deduction.ranks(choice), False, None)))
     deduction.demand(edge for edges in graph.roots.values() for edge in edges)
     chosen: dict[Choice, int] = {node: 1 << rank for node, rank in solution.ranks.items()}
     chosen.update((name, 1 << deduction.builds(name).index(package)) for name, package in solution.conda.items())
-    for other in list(deduction.required):
+    named = list(deduction.required)
+    # Blaming a locked version first could go in a circle, since that may be held only by this one.
+    if stuck := deduction.propagate():
+        return "; ".join(Story(deduction, brief=True).tell(stuck))
+    for other in named:
         if package_of(other) != package_of(choice) and other not in ("python", "pip"):
             deduction.restrict(
                 Restriction(Link(other, _same_version(deduction, other, chosen[other]), False, None), assumed=True)

@@ -19,7 +19,7 @@ from lockgen.net.archives import BrokenArchive, open_in_zip, open_zip, read_memb
 from lockgen.sources.pypi.metadata import Metadata, parse_metadata, requirements_from_egg_info
 
 _INFO_PATH = re.compile(
-    r"(?:[Ll]ib/(?:python[\d.]+t?/)?)?site-packages/"
+    r"(?:[Ll]ib/(?:python[\d.]*t?/)?)?site-packages/"
     r"(?P<stem>[^/]+?)(?:\.dist-info|\.egg-info|\.egg/EGG-INFO)(?:/(?P<file>.*))?"
 )
 

@@ -8,8 +8,10 @@ import json
 import re
 import tempfile
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
@@ -17,7 +19,7 @@ from rattler import Channel, Client, Gateway, SourceConfig, Subdir
 from rattler.exceptions import GatewayError, InvalidChannelError
 from rattler.networking.middleware import AddHeadersMiddleware, MirrorMiddleware, RetryMiddleware
 
-from lockgen.base.errors import InputError, SystemFault
+from lockgen.base.errors import InputError, Problem, SystemFault, Unreachable
 from lockgen.base.locations import absolute_url, is_url, local_path
 from lockgen.base.settings import retries, timeout_seconds
 from lockgen.net.access import Access, denied_hint
@@ -67,6 +69,9 @@ class Channels:
         self._packages: dict[str, CondaPackage] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._folder = self._cache_folder()
+        # Channels on object storage, which answers 403 for what it lacks, and the subdirectories that they lack.
+        self._plain = {url for url in self.urls.values() if offline and self._seen.get(f"plain {url}")}
+        self._absent: set[str] = set()
         self.gateway = self._new_gateway()
 
     def _new_gateway(self) -> Gateway:
@@ -81,7 +86,8 @@ class Channels:
             timeout=self._seconds,
         )
         config = SourceConfig(cache_action="force-cache-only" if self._offline else "cache-or-fetch")
-        return Gateway(cache_dir=self._folder, default_config=config, client=client)
+        plain = replace(config, sharded_enabled=False, zstd_enabled=False, bz2_enabled=False)
+        return Gateway(self._folder, config, dict.fromkeys(self._plain, plain), client=client)
 
     def _cache_folder(self) -> Path:
         folder = cache_dir() / "repodata"
@@ -113,8 +119,10 @@ class Channels:
             if was_filled is None:
                 raise not_cached(f"the channel {key}")
             if not was_filled:
+                self._absent.add(key)
                 return set()
         host = urlsplit(self._access.through_mirror(url)).hostname or ""
+        was_plain = url in self._plain
         had_secret = self._access.authorization(host)
         try:
             found = await self._ask(
@@ -123,6 +131,16 @@ class Channels:
         except GatewayError as error:
             if not re.search(r"\b40[13] (Unauthorized|Forbidden)", str(error)):
                 raise self.fault(key, error) from error
+            if "403 Forbidden" in str(error) and await asyncio.to_thread(self._has_repodata, f"{url}noarch"):
+                if not await asyncio.to_thread(self._has_repodata, key) and not was_filled:
+                    self._absent.add(key)
+                    self._seen.put(key, False)
+                    return set()
+                if not was_plain:
+                    self._plain.add(url)
+                    self._seen.put(f"plain {url}", True)
+                    self.gateway = self._new_gateway()
+                    return await self.names(url, subdir)
             if had_secret or not await asyncio.to_thread(self._access.ask_keyring, host):
                 raise SystemFault(
                     f"cannot read the channel {key}: access was denied", hint=denied_hint(host)
@@ -141,23 +159,25 @@ class Channels:
             self._seen.put(key, bool(found))
         return {name.normalized for name in found}
 
+    def _has_repodata(self, subdir_url: str) -> bool:
+        """Every subdirectory has plain repodata, so a 403 for that means no access, or no such folder."""
+        url, first_byte = f"{subdir_url}/repodata.json", {"Range": "bytes=0-0"}
+        return self._http.stream(url, lambda reply: reply.status_code < 400, first_byte, (206, 403))
+
     async def packages(self, platform: str, names: Iterable[str]) -> dict[str, list[CondaPackage]]:
         """Every build of these names in any channel."""
         urls, wanted = list(self.urls.values()), sorted(names)
+
+        def query(url: str, gateway: Gateway) -> Awaitable[Any]:
+            subdirs = [Subdir(subdir) for subdir in (platform, "noarch") if url + subdir not in self._absent]
+            return gateway.query([Channel(url)], subdirs, wanted, recursive=False, channel_relations="disabled")
+
         try:
-            found = await self._ask(
-                lambda gateway: gateway.query(
-                    [Channel(url) for url in urls],
-                    [Subdir(platform), Subdir("noarch")],
-                    wanted,
-                    recursive=False,
-                    channel_relations="disabled",
-                )
-            )
+            answers = await asyncio.gather(*(self._ask(partial(query, url)) for url in urls))
         except GatewayError as error:
             raise self.fault(", ".join(urls), error) from error
         packages: dict[str, list[CondaPackage]] = {name: [] for name in wanted}
-        for records in found:
+        for records in (records for answer in answers for records in answer):
             for record in records:
                 url = record.url
                 if url.startswith("file:") and not local_path(record.channel or ""):
@@ -198,7 +218,9 @@ class Channels:
         hint = "check the channel's name, the network and HTTPS_PROXY, or use --offline to work from the cache"
         if str(self._folder) in str(error):
             hint = "make room on the disk, or set LOCKGEN_CACHE_DIR to a folder that has some"
-        return SystemFault(f"cannot read the channel {what}: {' '.join(str(error).split())}", hint=hint)
+        return Unreachable(
+            [Problem(f"cannot read the channel {what}: {' '.join(str(error).split())}", (), (hint,))], what
+        )
 
 
 async def _within(seconds: int, answer: Awaitable[T]) -> T:

@@ -20,7 +20,7 @@ T = TypeVar("T")
 class CondaContents:
     def __init__(self, http: Http) -> None:
         self._http = http
-        self._cache = Bucket("conda-contents-v2")
+        self._cache = Bucket("conda-contents-v3")
 
     def cached_distributions(self, package: CondaPackage) -> dict[str, str] | None:
         found: dict[str, str] | None = self._cache.get(_key(package, "distributions"))

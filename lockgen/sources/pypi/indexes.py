@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from urllib.parse import urlsplit
 
 from lockgen.base.locations import absolute_url
 from lockgen.net.cache import Bucket
@@ -26,6 +27,15 @@ def default_index(*, wait: bool = True) -> str:
     return PYPI_SIMPLE_ENDPOINT
 
 
+def is_pytorchs(location: str) -> bool:
+    return (urlsplit(location).hostname or "").endswith(".pytorch.org")
+
+
+def _missing_status(index: Index) -> tuple[int, ...]:
+    """PyTorch's indexes are on object storage, which answers 403 for a key that it lacks."""
+    return index.missing_status or ((403,) if is_pytorchs(index.location) else ())
+
+
 class Indexes:
     """Blocking and thread-safe."""
 
@@ -45,7 +55,7 @@ class Indexes:
         linked = [] if only or not self._spec.find_links else group_releases(name, self._linked(wait))
         # The first index that has the name wins, so that no other can pass off a newer release.
         answers = (
-            self._listings.project(self._url(index, wait), name, wait=wait)
+            self._listings.project(self._url(index, wait), name, _missing_status(index), wait=wait)
             for index in ([only] if only else self._open)
         )
         listed = next((answer for answer in answers if answer is not None), [])

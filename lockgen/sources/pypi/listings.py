@@ -6,12 +6,13 @@ import json
 import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from lockgen.base import limits
-from lockgen.base.errors import SystemFault
+from lockgen.base.errors import SystemFault, Unreachable
 from lockgen.base.files import read_bytes
 from lockgen.base.locations import file_name, local_path, without_credentials
 from lockgen.base.settings import number_setting
@@ -45,18 +46,25 @@ class Listings:
         self._cache = Bucket("listings-v2")
         self._lifetime = 0 if refresh else number_setting("LOCKGEN_LISTING_SECONDS", 600)
 
-    def project(self, index: str, name: str, *, wait: bool) -> list[Release] | None:
+    def project(self, index: str, name: str, missing: tuple[int, ...], *, wait: bool) -> list[Release] | None:
         """The project's releases, newest first, or None if the index does not know it."""
         url = f"{index.rstrip('/')}/{name}/"
         if path := local_path(url):
             return group_releases(name, self._local(url)) if path.exists() else None
-        body = self._remote(url, lambda files: packed(group_releases(name, files)), is_project=True, wait=wait)
+        try:
+            body = self._remote(url, lambda files: packed(group_releases(name, files)), missing, wait=wait)
+        except Unreachable as error:
+            if error.status != 403:
+                raise
+            # It is never assumed, or a private name whose password has lapsed would fall through to a public index.
+            hint = "if this index answers 403 for a project that it lacks, give it missing-status = [403]"
+            raise SystemFault(replace(problem, hints=(*problem.hints, hint)) for problem in error.problems) from error
         return None if body is None else unpacked(body)
 
     def links(self, url: str, *, wait: bool) -> list[IndexFile]:
         if local_path(url):
             return self._local(url)
-        body = self._remote(url, lambda files: json.dumps(files).encode(), is_project=False, wait=wait)
+        body = self._remote(url, lambda files: json.dumps(files).encode(), None, wait=wait)
         if body is None:
             raise SystemFault(f"cannot fetch the find-links page {url}: HTTP 404")
         return list(map(IndexFile._make, json.loads(bytes(body))))
@@ -81,9 +89,10 @@ class Listings:
         return [file._replace(url=access.public(without_credentials(file.url), page)) for file in files]
 
     def _remote(
-        self, url: str, encode: Callable[[list[IndexFile]], bytes], *, is_project: bool, wait: bool
+        self, url: str, encode: Callable[[list[IndexFile]], bytes], missing: tuple[int, ...] | None, *, wait: bool
     ) -> memoryview | None:
-        key = url if is_project else f"links {url}"
+        """`missing` is None for a find-links page."""
+        key = f"links {url}" if missing is None else " ".join([url, *map(str, missing)])
         entry = self._cached(key)
         if entry and (self._http.offline or 0 <= time.time() - entry.fetched < min(entry.lifetime, self._lifetime)):
             return entry.body
@@ -91,9 +100,9 @@ class Listings:
             raise not_cached(f"the listing {without_credentials(url)}")
         if not wait:
             raise NotAtHand
-        entry = self._fetch(url, encode, entry)
+        entry = self._fetch(url, encode, entry, (404, 410, *(missing or ())))
         # A missing find-links page is a fault, which may soon be over.
-        if is_project or entry.body is not None:
+        if missing is not None or entry.body is not None:
             self._cache.put_bytes(key, json.dumps(entry[1:]).encode() + b"\n" + (entry.body or b""))
         return entry.body
 
@@ -103,13 +112,15 @@ class Listings:
         start = data.index(b"\n") + 1
         return _Entry(memoryview(data)[start:] or None, *json.loads(data[:start]))
 
-    def _fetch(self, url: str, encode: Callable[[list[IndexFile]], bytes], earlier: _Entry | None) -> _Entry:
+    def _fetch(
+        self, url: str, encode: Callable[[list[IndexFile]], bytes], earlier: _Entry | None, absent: tuple[int, ...]
+    ) -> _Entry:
         if earlier and earlier.etag:
-            reply = self._http.get(url, {"Accept": _ACCEPT, "If-None-Match": earlier.etag}, also=(304, 404, 410))
+            reply = self._http.get(url, {"Accept": _ACCEPT, "If-None-Match": earlier.etag}, also=(304, *absent))
             if reply.status == 304:
                 return earlier._replace(fetched=time.time(), lifetime=_lifetime(reply))
         else:
-            reply = self._http.get(url, {"Accept": _ACCEPT}, also=(404, 410))
+            reply = self._http.get(url, {"Accept": _ACCEPT}, also=absent)
         if reply.status == 200:
             body = encode(self._public(url, _parse(url, reply)))
             return _Entry(memoryview(body), reply.headers.get("etag"), time.time(), _lifetime(reply))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from lockgen.base.files import read_text
 from lockgen.base.toml import Document, Value
 from lockgen.base.wording import did_you_mean
-from lockgen.spec.rules.measured import FORMER_IDS, measured_ids
+from lockgen.spec.rules.measured import FOLDER, FORMER_IDS, measured_ids
 from lockgen.spec.rules.model import Rule, matches_any
 from lockgen.spec.rules.parse import parse_rule
 
@@ -21,14 +22,14 @@ LEARNT_HEADER = "# Written by lockgen solve --prove."
 def load_rules(table: Value) -> tuple[tuple[Rule, ...], tuple[str, ...]]:
     """The rules that are switched on, apart from the measured table; and the patterns that switch some off."""
     table.allow_only(("files", "off"))
-    document = table.document
+    document = table.document.top
     learnt = learnt_path(document.path)
     paths = [learnt] if learnt.is_file() and document.including(learnt, is_learnt) else []
     for item in table["files"].items():
         if (name := item.text()) is None:
             continue
-        if (document.path.parent / name).is_file():
-            paths.append(document.path.parent / name)
+        if (path := item.document.path.parent / name).is_file():
+            paths.append(path)
         else:
             item.report(f'"{name}" does not exist (paths are relative to the spec)')
     # A rule replaces an earlier one with its id.
@@ -50,6 +51,13 @@ def learnt_path(spec_path: Path) -> Path:
 def is_learnt(path: Path) -> bool:
     """A file of that name without the header is the user's own, and is neither loaded by itself nor overwritten."""
     return LEARNT_HEADER in map(str.strip, read_text(path).splitlines())
+
+
+@cache
+def shipped_digest() -> str:
+    """Changes with any rule that lockgen ships."""
+    files = [SHIPPED, *sorted(FOLDER.glob("*.toml"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files).replace(b"\r\n", b"\n")).hexdigest()[:12]
 
 
 @cache

@@ -140,7 +140,7 @@ def test_a_selectors_marker_holds_exactly_where_the_selector_does(selector):
         ("requirements.txt", "--indexurl x", 'did you mean "--index-url"?'),
         ("requirements.txt", "-f nowhere", "does not exist"),
         ("requirements.txt", "a @ https://${HOST}/a-1.zip", "does not expand variables"),
-        ("requirements.txt", "git+https://example.org/a.git", "NAME @"),
+        ("requirements.txt", "git+file:///no/such/repository", "NAME @"),
         ("requirements.txt", "@EXPLICIT\n", "@EXPLICIT file"),
         ("requirements.txt", "caf\xe9".encode("latin-1"), "not UTF-8"),
         ("environment.yml", "dependencies:\n- a\n - b: [\n", "environment.yml:3: not valid YAML"),

@@ -1,0 +1,51 @@
+"""Show what is locked, with each package's source, build, size and groups."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import asdict
+
+from lockgen.base.wording import counted, sized
+from lockgen.cli import output, viewing
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    viewing.add_options(parser)
+    parser.add_argument("--offline", action="store_true", help="give only the sizes that were looked up before")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from lockgen.project.listing import Download, has_a_file, sizes_of
+
+    folder, targets = viewing.chosen_targets(arguments)
+    sizes = sizes_of((package for locked in targets for package in locked.packages), folder, offline=arguments.offline)
+    found = {}
+    for locked in targets:
+        packages = sorted(locked.packages, key=lambda package: package.name)
+        download = Download.of(sizes[package.url] for package in packages if has_a_file(package))
+        rows = [
+            {
+                "name": package.name,
+                "version": package.version,
+                "source": package.kind,
+                "build": package.build if package.kind == "conda" else package.wheel_tag,
+                "size": sizes.get(package.url),
+                "groups": package.categories,
+            }
+            for package in packages
+        ]
+        found[locked.target.name] = {"packages": rows, "download": asdict(download)}
+        if not arguments.json:
+            output.show(f"{locked.target.name}: {counted(len(rows), 'package')}, {download} to download")
+            output.show_table(
+                ["package", "version", "source", "build", "size", "groups"], (map(_cell, row.values()) for row in rows)
+            )
+            output.show()
+    if arguments.json:
+        output.show_json({"targets": found})
+
+
+def _cell(value: object) -> str:
+    return (
+        sized(value) if isinstance(value, int) else ", ".join(value) if isinstance(value, tuple) else str(value or "-")
+    )

@@ -1,0 +1,105 @@
+"""The mirrors of the user's conda, pip and uv. lockgen never uses them unasked, but names them in an error."""
+
+from __future__ import annotations
+
+import configparser
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import yaml
+
+from lockgen.base.errors import LockgenError, Problem, Unreachable
+from lockgen.base.files import read_text
+from lockgen.base.locations import without_credentials
+from lockgen.base.settings import settings_path
+from lockgen.base.toml import parse_toml
+from lockgen.net.access import Access
+from lockgen.sources.conda.channels import channel_url
+from lockgen.sources.pypi.indexes import default_index
+
+# These files are other tools' business, so one that cannot be read is passed over.
+_UNREADABLE = (LockgenError, ValueError, TypeError, AttributeError, IndexError, yaml.YAMLError, configparser.Error)
+# Where it was set, the public address, and the mirror's.
+_Mirror = tuple[object, str, object]
+
+
+def with_mirror_hints(error: Unreachable) -> list[Problem]:
+    hints = {}
+    for origin, public, mirror in (*_of_conda(), *_of_pip(), *_of_uv()):
+        public = public.rstrip("/") + "/"
+        is_url = isinstance(mirror, str) and mirror.startswith(("http://", "https://"))
+        if is_url and public in error.url and Access().through_mirror(public) == public:
+            with contextlib.suppress(ValueError):
+                if urlsplit(str(mirror)).netloc != urlsplit(public).netloc:
+                    line = " = ".join(json.dumps(url.rstrip("/")) for url in (public, without_credentials(str(mirror))))
+                    hints[line] = (
+                        f"{origin} names a mirror; to use it, add this under [mirrors] in {settings_path()}: {line}"
+                    )
+    return [replace(problem, hints=(*hints.values(), *problem.hints)) for problem in error.problems]
+
+
+def _files(variable: str, *paths: str) -> Iterator[Path]:
+    config = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+    names = [os.environ.get(variable, ""), *(path.format(config=config, prefix=sys.base_prefix) for path in paths)]
+    return (path for name in names if name and (path := Path(os.path.expanduser(name))).is_file())  # noqa: PTH111
+
+
+def _of_conda() -> Iterator[_Mirror]:
+    def url_of(name: str) -> str:
+        return channel_url(name, Path())
+
+    alias = url_of("conda-forge").removesuffix("conda-forge/")
+    yield "CONDA_CHANNEL_ALIAS", alias, os.environ.get("CONDA_CHANNEL_ALIAS")
+    for path in _files(
+        "CONDARC",
+        "~/.condarc",
+        "~/.mambarc",
+        "~/.conda/.condarc",
+        "{config}/conda/.condarc",
+        "{prefix}/.condarc",
+        "/etc/conda/.condarc",
+    ):
+        with contextlib.suppress(*_UNREADABLE):
+            settings: dict[str, Any] = yaml.safe_load(read_text(path))
+            yield path, alias, settings.get("channel_alias")
+            for name, base in (settings.get("custom_channels") or {}).items():
+                yield path, url_of(name), f"{base.rstrip('/')}/{name}"
+            for key in ("mirrored_channels", "custom_multichannels"):
+                yield from ((path, url_of(name), urls[0]) for name, urls in (settings.get(key) or {}).items())
+            for url in (*(settings.get("channels") or ()), *(settings.get("default_channels") or ())):
+                if url.rstrip("/").endswith("/conda-forge"):
+                    yield path, url_of("conda-forge"), url
+
+
+def _of_pip() -> Iterator[_Mirror]:
+    yield "PIP_INDEX_URL", default_index(), os.environ.get("PIP_INDEX_URL")
+    for path in _files(
+        "PIP_CONFIG_FILE",
+        "{config}/pip/pip.conf",
+        "~/.pip/pip.conf",
+        "~/Library/Application Support/pip/pip.conf",
+        "/etc/pip.conf",
+        "/etc/xdg/pip/pip.conf",
+    ):
+        with contextlib.suppress(*_UNREADABLE):
+            parser = configparser.ConfigParser(interpolation=None)
+            parser.read_string(read_text(path))
+            for section in parser.values():
+                yield path, default_index(), section.get("index-url") or section.get("index_url")
+
+
+def _of_uv() -> Iterator[_Mirror]:
+    yield from ((name, default_index(), os.environ.get(name)) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL"))
+    for path in _files("UV_CONFIG_FILE", "uv.toml", "{config}/uv/uv.toml", "/etc/uv/uv.toml"):
+        with contextlib.suppress(*_UNREADABLE):
+            settings = parse_toml(read_text(path))
+            urls = [index.get("url") for index in settings.get("index", ()) if index.get("default")]
+            for url in (*urls, settings.get("index-url"), settings.get("pip", {}).get("index-url")):
+                yield path, default_index(), url
