@@ -57,15 +57,13 @@ def report_solve(
     def scope(targets: tuple[str, ...]) -> str:
         return f"[{', '.join(targets)}] " if 0 < len(targets) < len(lock.targets) else ""
 
+    if resolution.downloads and (changed or output.verbosity() > 0):
+        output.remark("download", "; ".join(f"{size} for {name}" for name, size in resolution.downloads.items()))
     shown = resolution if about is None or output.verbosity() > 0 else resolution.since(previous, about)
     for rule in shown.rules:
         output.remark("rule", f"{scope(rule.targets)}{rule.id}: {rule.reason}")
     for note in shown.notes:
         output.remark(note.level, f"{scope(note.targets)}{note.text}")
-    if resolution.downloads and (changed or output.verbosity() > 0):
-        output.remark(
-            "download", "; ".join(f"{download} for {name}" for name, download in resolution.downloads.items())
-        )
     if resolution.proof:
         _show_proof(resolution.proof)
     if files:

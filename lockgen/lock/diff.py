@@ -76,11 +76,15 @@ class SettingChange:
 
 def setting_changes(old: Lock | None, new: Lock) -> list[SettingChange]:
     before, found = targets_in(old), []
+    # Another tool's lock records no settings.
+    both_have_settings = bool(old and old.by_lockgen and new.by_lockgen)
     for target, locked in sorted(targets_in(new).items()):
         was, now = _settings(before.get(target)), _settings(locked)
         for kind, name in sorted({*was, *now}):
             # All of a new target's settings are new, but its variables and build requirements still run.
-            if was.get((kind, name)) != now.get((kind, name)) and (target in before or kind != "settings"):
+            if was.get((kind, name)) != now.get((kind, name)) and (
+                (both_have_settings and target in before) or kind != "settings"
+            ):
                 found.append(SettingChange(target, kind, name, was.get((kind, name)), now.get((kind, name))))
     return found
 

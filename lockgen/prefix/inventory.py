@@ -21,6 +21,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.files import digest_of
 from lockgen.lock.model import Manager
+from lockgen.prefix.claims import size_of
 from lockgen.prefix.wheels import record_hashes
 
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, IndexError, csv.Error)
@@ -127,8 +128,8 @@ def _distribution(folder: Path, site: str, owner: InventoryPackage | None) -> Di
     return Distribution(name, version, tuple(source.requires or ()), site, owner)
 
 
-def wrong_files(inventory: Inventory) -> list[tuple[InventoryPackage, list[str]]]:
-    """Each package with files that are missing or have been changed, and what is wrong with them."""
+def wrong_files(inventory: Inventory, *, same_size: bool = False) -> list[tuple[InventoryPackage, list[str]]]:
+    """Each package with files that are missing or changed, and their faults. `same_size` skips what a size shows."""
     # Of a file that two packages claim, only one's copy can be there.
     claims = Counter(path for package in inventory.packages for path in package.files)
 
@@ -136,6 +137,7 @@ def wrong_files(inventory: Inventory) -> list[tuple[InventoryPackage, list[str]]
         return [
             f"{path} {fault}"
             for path, size in package.files.items()
+            if not same_size or (size is not None and size_of(inventory.prefix, path) == size)
             if (
                 fault := _file_fault(
                     inventory.prefix / path, *((size, package.hashes.get(path)) if claims[path] == 1 else ())

@@ -129,7 +129,8 @@ def _plan(
 
 
 def _altered(prefix: Path, policy: Policy) -> set[str]:
-    found = wrong_files(take_inventory(prefix)) if policy.hashing else ()
+    # Receipts show a change of size, and unlike a package's own records they are never wrong from the start.
+    found = wrong_files(take_inventory(prefix), same_size=True) if policy.hashing else ()
     return {f"{package.manager}:{package.name}" for package, _ in found}
 
 

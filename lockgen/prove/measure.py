@@ -151,6 +151,9 @@ class PackageGrid:
     def _learn(self, repair: Repair, version: str) -> None:
         mend = mend_of(repair)
         row = {"package": self._name, "versions": f"<={version}", **rule_for(repair, self._spec.targets[0].target.name)}
+        if repair.needer and row["package"] != self._name and not mend.failed:
+            # Another package lacks a requirement, and nothing was seen of its other releases.
+            row["versions"] = f"=={repair.needer[1]}"
         beside = f"with {mend.package} {mend.failed}" if mend.failed else f"without {mend.package}"
         row["reason"] = f"{mend.needed_by or f'{self._name} {version}'} fails {beside}: {mend.error}"
         self._rows[str(row["package"]), repair.hold] = {

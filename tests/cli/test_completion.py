@@ -60,7 +60,7 @@ def completions(shell, script, line, folder):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("lockgen ", {module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__)}),
+        ("lockgen ", {module.name.rstrip("_").replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)}),
         ("lockgen solve env.toml --up", {"--upgrade", "--upgrade-package"}),
         ("lockgen add en", {"env.toml"}),
         ("lockgen init --platform osx", {"osx-64", "osx-arm64"}),

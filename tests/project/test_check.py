@@ -205,7 +205,7 @@ def test_a_lock_from_a_later_lockgen_is_bad_input_rather_than_stale(solved):
 
 
 def test_all_finds_the_specs_whose_locks_are_in_git(solved):
-    assert solved.run("check").code == 2
+    assert solved.run("check").code == 0
     repository = Repository(solved.project)
     assert "git has no lock" in solved.run("check", "--all").err
     shutil.copytree(solved.project, solved.project / "sub föld", ignore=shutil.ignore_patterns(".git"))

@@ -27,7 +27,7 @@ class InMemory:
         records = (
             PackageRecord(*pair, BuildString("0"), 0, "linux-64") for pair in [("python", "3.11.9"), ("pip", "24")]
         )
-        urls = ((record, f"file:///c/linux-64/{record.name.normalized}-1-0.conda") for record in records)
+        urls = ((record, f"file:///c/linux-64/{record.name.normalized}-{record.version}-0.conda") for record in records)
         self.conda = [CondaPackage(RepoDataRecord(record, url[17:], url, "file:///c"), url) for record, url in urls]
         self.known = {}
 

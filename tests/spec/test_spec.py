@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import lockgen
+from lockgen.spec.rules.book import RuleBook
 from lockgen.spec.rules.load import shipped_rules
 
 SPEC = """\
@@ -147,7 +148,7 @@ def test_a_bad_file(load, content, expected):
         ("channels = 'conda-forge'", 'write ["conda-forge"]'),
         ("channels = []", "one is needed"),
         ("exclude-newer = 'last week'", "is not a date"),
-        ("prefer = 'pip'", "use conda or pypi"),
+        ("prefer = 'pip'", "use conda, conda-first or pypi"),
         ("dependencies = ['h5py']", "expected a table, found a list"),
         ("[dependencies]\nh5py = true", "expected a string, found true or false"),
         ("[dependencies]\npython = '3.11'", "Python is not a dependency here"),
@@ -201,9 +202,11 @@ def test_a_projects_rule_replaces_the_shipped_one_with_its_id(load):
     Path("ours.toml").write_text(
         '[[rule]]\nid = "objax-jax"\npackage = "objax"\nconstrain = "jax<1"\nreason = "r"\nbasis = "b"'
     )
-    rules = load('python = "3.11"\n[rules]\nfiles = ["ours.toml"]').rules
-    assert [rule.reason for rule in rules if rule.id == "objax-jax"] == ["r"]
-    assert len(rules) == len(shipped_rules())
+    spec = load('python = "3.11"\n[rules]\nfiles = ["ours.toml"]')
+    on_objax = RuleBook(spec, spec.targets[0]).naming("objax")
+    assert [rule.reason for rule in on_objax if rule.id.endswith("objax-jax")] == ["r"]
+    Path("ours.toml").write_text(Path("ours.toml").read_text().replace("objax-jax", "jax-scipy-tril"))
+    assert len(load('python = "3.11"\n[rules]\nfiles = ["ours.toml"]').rules) == len(shipped_rules())
 
 
 def test_the_order_of_targets_changes_nothing(load):

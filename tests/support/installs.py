@@ -86,6 +86,8 @@ def contents(prefix):
         folders[:] = [name for name in folders if name != "__pycache__"]
         for name in [*folders, *files]:
             path = prefix / root / name
+            if name == "lockgen-inputs":
+                continue
             if path.is_symlink():
                 value = str(path.readlink())
             elif path.is_dir() or path.parent.name == "conda-meta" or name in ("RECORD", "uv_cache.json"):

@@ -9,9 +9,8 @@ import re
 import tempfile
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
@@ -69,9 +68,8 @@ class Channels:
         self._packages: dict[str, CondaPackage] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._folder = self._cache_folder()
-        # Channels on object storage, which answers 403 for what it lacks, and the subdirectories that they lack.
+        # Channels on object storage, which answers 403 for what it lacks.
         self._plain = {url for url in self.urls.values() if offline and self._seen.get(f"plain {url}")}
-        self._absent: set[str] = set()
         self.gateway = self._new_gateway()
 
     def _new_gateway(self) -> Gateway:
@@ -119,7 +117,6 @@ class Channels:
             if was_filled is None:
                 raise not_cached(f"the channel {key}")
             if not was_filled:
-                self._absent.add(key)
                 return set()
         host = urlsplit(self._access.through_mirror(url)).hostname or ""
         was_plain = url in self._plain
@@ -131,16 +128,11 @@ class Channels:
         except GatewayError as error:
             if not re.search(r"\b40[13] (Unauthorized|Forbidden)", str(error)):
                 raise self.fault(key, error) from error
-            if "403 Forbidden" in str(error) and await asyncio.to_thread(self._has_repodata, f"{url}noarch"):
-                if not await asyncio.to_thread(self._has_repodata, key) and not was_filled:
-                    self._absent.add(key)
-                    self._seen.put(key, False)
-                    return set()
-                if not was_plain:
-                    self._plain.add(url)
-                    self._seen.put(f"plain {url}", True)
-                    self.gateway = self._new_gateway()
-                    return await self.names(url, subdir)
+            if "403 Forbidden" in str(error) and not was_plain and await asyncio.to_thread(self._has_repodata, key):
+                self._plain.add(url)
+                self._seen.put(f"plain {url}", True)
+                self.gateway = self._new_gateway()
+                return await self.names(url, subdir)
             if had_secret or not await asyncio.to_thread(self._access.ask_keyring, host):
                 raise SystemFault(
                     f"cannot read the channel {key}: access was denied", hint=denied_hint(host)
@@ -160,24 +152,27 @@ class Channels:
         return {name.normalized for name in found}
 
     def _has_repodata(self, subdir_url: str) -> bool:
-        """Every subdirectory has plain repodata, so a 403 for that means no access, or no such folder."""
+        """Every subdirectory has plain repodata, so a 403 for that is a fault."""
         url, first_byte = f"{subdir_url}/repodata.json", {"Range": "bytes=0-0"}
         return self._http.stream(url, lambda reply: reply.status_code < 400, first_byte, (206, 403))
 
     async def packages(self, platform: str, names: Iterable[str]) -> dict[str, list[CondaPackage]]:
         """Every build of these names in any channel."""
         urls, wanted = list(self.urls.values()), sorted(names)
-
-        def query(url: str, gateway: Gateway) -> Awaitable[Any]:
-            subdirs = [Subdir(subdir) for subdir in (platform, "noarch") if url + subdir not in self._absent]
-            return gateway.query([Channel(url)], subdirs, wanted, recursive=False, channel_relations="disabled")
-
         try:
-            answers = await asyncio.gather(*(self._ask(partial(query, url)) for url in urls))
+            found = await self._ask(
+                lambda gateway: gateway.query(
+                    [Channel(url) for url in urls],
+                    [Subdir(platform), Subdir("noarch")],
+                    wanted,
+                    recursive=False,
+                    channel_relations="disabled",
+                )
+            )
         except GatewayError as error:
             raise self.fault(", ".join(urls), error) from error
         packages: dict[str, list[CondaPackage]] = {name: [] for name in wanted}
-        for records in (records for answer in answers for records in answer):
+        for records in found:
             for record in records:
                 url = record.url
                 if url.startswith("file:") and not local_path(record.channel or ""):

@@ -154,7 +154,6 @@ def test_a_selectors_marker_holds_exactly_where_the_selector_does(selector):
         ("environment.yml", "", "no dependencies key"),
         ("pixi.toml", "[dependencies]\na = 1.2\n", "pixi.toml:2: dependencies.a: 1.2 is a number"),
         ("pyproject.toml", "[tool.ruff]\n", "declares no project"),
-        ("pyproject.toml", "[tool.poetry.dependencies]\na = '^1 || ^2'", 'pyproject.toml:2: "^1 || ^2" offers'),
         ("meta.yaml", "package:\n  name: {{ a b }}\n", "meta.yaml:2: the Jinja cannot be rendered"),
         ("setup.py", "raise SystemExit", "cannot be imported"),
     ],

@@ -3,6 +3,7 @@
 import codecs
 import datetime
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -78,9 +79,17 @@ def test_requirements_txt(imported):
     says(result, "requirements.txt:3: --pre was not carried over", "the hashes were not carried over", "widened")
 
 
-def test_pixi_toml(imported):
+def test_pixi_toml(imported, bare_world):
     result = sample(imported, "pixi.toml")
-    assert result.spec == {
+    base, old = (tomllib.loads((bare_world.project / f"env-{name}.toml").read_text()) for name in ("base", "old"))
+    assert old == {
+        "extends": "env-base.toml",
+        "name": "study-old",
+        "python": "==3.11.2",
+        "conda-dependencies": {"six": "*"},
+    }
+    assert {**base, **result.spec} == {
+        "extends": "env-base.toml",
         "name": "study",
         "python": "3.11",
         "channels": ["https://example.org/first", "conda-forge"],
@@ -99,7 +108,9 @@ def test_pixi_toml(imported):
         "groups": {"test": {"conda-dependencies": {"pytest": "*"}}},
         "env": {"MODE": "fast"},
     }
-    says(result, "linux-ppc64le was not", "build-number was not", "scripts was not", "tasks was not", "old was not")
+    says(
+        result, "linux-ppc64le was not", "build-number was not", "scripts was not", "tasks was not", "also env-old.toml"
+    )
 
 
 def test_one_pixi_environment(imported):
