@@ -154,6 +154,9 @@ class PackageGrid:
         if repair.needer and row["package"] != self._name and not mend.failed:
             # Another package lacks a requirement, and nothing was seen of its other releases.
             row["versions"] = f"=={repair.needer[1]}"
+        elif row["package"] != self._name and row["package"] in (*smoke_programs(), "jaxlib"):
+            # That one passed its own program without this cap, so only this package's use of it needs one.
+            row.update(package=self._name, versions=f"<={version}")
         beside = f"with {mend.package} {mend.failed}" if mend.failed else f"without {mend.package}"
         row["reason"] = f"{mend.needed_by or f'{self._name} {version}'} fails {beside}: {mend.error}"
         self._rows[str(row["package"]), repair.hold] = {

@@ -171,6 +171,6 @@ def _match_specs(value: Value) -> tuple[str, ...]:
 
 
 def _conda(text: str) -> str:
-    if not re.fullmatch(r"[\w.-]+ [\w.*+!<>=~,|]+( [\w.+*]+)?", re.sub(r"\{(version|cuda)\}", "1.0", text)):
+    if not re.fullmatch(r"[\w.-]+( [\w.*+!<>=~,|]+( [\w.+*]+)?)?", re.sub(r"\{(version|cuda)\}", "1.0", text)):
         raise ValueError(f'"{text}" is not a match spec such as "hdf5 <2"')
     return text

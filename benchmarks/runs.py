@@ -1,0 +1,84 @@
+"""How often does a lock run? After a plain solve, after `--prove` with the measured rules off, and with uv."""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from pathlib import Path
+
+from measuring import LOCKGEN
+from packaging.requirements import Requirement
+from uv import find_uv_bin
+
+from lockgen.host.probe import probe_host
+
+
+def call(folder: Path, *command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+def outcome(done: subprocess.CompletedProcess[str]) -> str:
+    return f"fails ({(done.stderr.strip().splitlines() or [''])[-1][:100]})" if done.returncode else "runs"
+
+
+def write_spec(folder: Path, needs: list[str], tables: str = "") -> None:
+    entries = "".join(f'{need.name} = "{need.specifier or "*"}"\n' for need in map(Requirement, needs))
+    head = f'python = "3.11"\n[targets.{probe_host().platform}]\n'
+    (folder / "env.toml").write_text(f"{head}[pypi-dependencies]\n{entries}{tables}")
+
+
+def plain(folder: Path, needs: list[str], program: str) -> str:
+    write_spec(folder, needs)
+    solved = call(folder, LOCKGEN, "solve", "env.toml")
+    if solved.returncode:
+        return "no lock"
+    ran = outcome(call(folder, LOCKGEN, "run", "env.toml", "--", "python", "-c", program))
+    return ran + (", with a note of doubt" if "--prove" in solved.stderr else "" if ran == "runs" else ", in silence")
+
+
+def prove(folder: Path, needs: list[str], program: str) -> str:
+    write_spec(folder, needs, f'[rules]\noff = ["measured-*"]\n[verify]\nmine = {{ python = {json.dumps(program)} }}\n')
+    started = time.monotonic()
+    solved = call(folder, LOCKGEN, "solve", "env.toml", "--prove", "--json")
+    seconds = time.monotonic() - started
+    if solved.returncode:
+        return f"no lock, after {seconds:.0f} s ({json.loads(solved.stdout)['errors'][0]['message']})"
+    proof = json.loads(solved.stdout)["proof"]
+    ran = outcome(call(folder, LOCKGEN, "run", "env.toml", "--", "python", "-c", program))
+    held = ", ".join(mend["requirement"] for mend in proof["mends"]) or "nothing"
+    return f"{ran}, after {proof['trials']} trials and {seconds:.0f} s, holding {held}"
+
+
+def uv(folder: Path, needs: list[str], program: str) -> str:
+    call(folder, find_uv_bin(), "venv", f"--python={sys.executable}").check_returncode()
+    if call(folder, find_uv_bin(), "pip", "install", "--python=.venv", *needs).returncode:
+        return "no lock"
+    return outcome(call(folder, ".venv/bin/python", "-c", program))
+
+
+def main() -> None:
+    ways = {"plain": plain, "prove": prove, "uv": uv}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, nargs="?", default=Path(__file__).with_name("requests.toml"))
+    parser.add_argument("--only", choices=ways, action="append")
+    parser.add_argument("--matching", default="", help="only the requests with this text")
+    arguments = parser.parse_args()
+    requests = tomllib.loads(arguments.file.read_text())
+    cases = [case for case in requests["case"] if arguments.matching in " ".join(case["needs"])]
+    for way in arguments.only or ways:
+        running = 0
+        for case in cases:
+            folder = Path(tempfile.mkdtemp())
+            result = ways[way](folder, case["needs"], requests["programs"][case["program"]])
+            shutil.rmtree(folder)
+            running += result.startswith("runs")
+            print(f"{way}: {' '.join(case['needs'])}: {result}", flush=True)
+        print(f"{way}: {running} of {len(cases)} run", flush=True)
+
+
+if __name__ == "__main__":
+    main()
