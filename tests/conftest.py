@@ -2,6 +2,7 @@ import os
 import sys
 
 import pytest
+import tomli  # noqa: F401  Before conda-lock, which puts an older copy of it on the path.
 from support.world import World
 
 

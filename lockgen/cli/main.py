@@ -81,6 +81,7 @@ def _speaking(level: int) -> Iterator[None]:
 
             log, handler = logging.getLogger("lockgen"), logging.Handler()
             handler.emit = lambda record: output.status(record.getMessage())  # type: ignore[method-assign]
+            stack.callback(log.setLevel, log.level)
             log.setLevel(logging.DEBUG)
             log.addHandler(handler)
             stack.callback(log.removeHandler, handler)

@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from lockgen.base.errors import InputError
 from lockgen.base.locations import without_credentials
-from lockgen.base.settings import setting
+from lockgen.base.settings import setting, settings_path
 
 _KEYRING_SECONDS = 60
 
@@ -57,7 +57,8 @@ class Access:
         if fetched != page and urlsplit(url).netloc == urlsplit(fetched).netloc:
             raise InputError(
                 f"the mirror of {page} links to {without_credentials(url)}, whose public address is unknown",
-                hint="add a pair for the index's files to LOCKGEN_MIRRORS, so that the lock does not name your mirror",
+                hint=f"add a pair for the index's files to LOCKGEN_MIRRORS, or under [mirrors] in {settings_path()}, "
+                "so that the lock does not name your mirror",
             )
         return url
 

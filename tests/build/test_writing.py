@@ -6,6 +6,7 @@ import pytest
 import yaml
 from support.packages import core_metadata, tar_of
 
+from lockgen.build.activation import mac_exports
 from lockgen.recipe.render import Setting, render
 from lockgen.spec.targets import Target
 
@@ -13,10 +14,10 @@ RUNS = "raise SystemExit('the sdist was run')\n"
 EXTENSION = f"{RUNS}setup(ext_modules=[Extension('pkg.fast', ['fast.c'])])\n"
 
 
-def publish(world, files, version="1.2.3", head=None):
+def publish(world, files, version="1.2.3", head=None, uploaded="2026-06-01"):
     files = {"PKG-INFO": head or core_metadata("pkg", version, spec_version="2.2"), "setup.py": EXTENSION, **files}
     data = tar_of({f"pkg-{version}/{path}": text for path, text in files.items()}, "w:gz")
-    world.publish("pkg", f"pkg-{version}.tar.gz", data)
+    world.publish("pkg", f"pkg-{version}.tar.gz", data, uploaded=uploaded)
 
 
 def new(world, requirement="pkg"):
@@ -168,3 +169,22 @@ def test_a_lock_with_recipes_is_the_same_offline_and_after_a_move(world, project
     world.project = world.project.rename(tmp_path / "moved")
     assert world.solve("--offline").code == 0
     assert (world.project / "env.conda-lock.yml").read_text() == before
+
+
+def test_an_old_sdist_gets_the_tools_of_its_day(world):
+    publish(world, {"a.pyx": ""}, uploaded="2021-01-20")
+    recipe = rendered(new(world)[0])
+    assert "cython <3" in recipe.host and "gcc_linux-64 <13" in recipe.build
+
+
+def test_what_setup_py_starts_and_imports_is_there(world):
+    publish(world, {"setup.py": f"import pybind11\n{EXTENSION}Popen(['make', 'libfast.a'])\n", "a.c": ""})
+    recipe = rendered(new(world)[0])
+    assert "make" in recipe.build and "pybind11" in recipe.host
+
+
+def test_a_build_on_a_mac_finds_the_sdk_and_is_for_the_targets_system(monkeypatch):
+    monkeypatch.setenv("SDKROOT", "/an sdk")
+    lines = mac_exports(Target.default("osx-arm64")).splitlines()
+    assert {"export SDKROOT='/an sdk'", "export MACOSX_DEPLOYMENT_TARGET=13.0"} <= set(lines)
+    assert mac_exports(Target.default("linux-64")) == ""

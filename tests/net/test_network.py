@@ -243,3 +243,35 @@ def test_the_certificate_variable_is_honoured(tmp_path):
     finally:
         world.server.close()
     assert (refused.returncode, trusted.returncode) == (3, 0), trusted.stderr
+
+
+def test_a_403_means_missing_only_where_the_spec_says_so(world):
+    world.pypi("lib 1.0")
+    world.server.intercept = lambda handler: handler.path.startswith("/store/") and handler.reply(403)
+    indexes = 'indexes = [{{ url = "@/store/simple"{} }}, "@/index/simple"]\n[dependencies]\nlib = "*"'
+    world.spec(indexes.format(""))
+    assert world.solve().code == 3
+    world.spec(indexes.format(", missing-status = [403]"))
+    assert world.solve().code == 0 and world.locked() == ["lib 1.0 wheel"]
+
+
+def test_a_channel_that_answers_403_for_what_it_lacks_also_solves_offline(world):
+    def refuse(handler):
+        is_missing = not (world.served / handler.path.lstrip("/")).exists()
+        return handler.path.startswith("/channel/") and is_missing and handler.reply(403)
+
+    world.server.intercept = refuse
+    world.conda("tool 1.0")
+    world.spec("[conda-dependencies]\ntool = '*'")
+    assert (outcome := world.solve()).code == 0, outcome.err
+    world.lock_path.unlink()
+    assert world.solve("--offline").code == 0 and world.locked() == ["tool 1.0 conda"]
+
+
+def test_a_record_that_disagrees_with_its_file_name_is_the_channels_fault(world):
+    world.conda("tool 1.0")
+    repodata = world.served / "channel/noarch/repodata.json"
+    repodata.write_text(repodata.read_text().replace('"version": "1.0"', '"version": "1.1"'))
+    world.spec("[conda-dependencies]\ntool = '*'")
+    outcome = world.solve()
+    assert outcome.code and "tool-1.0-0.conda" in outcome.err and "bug in lockgen" not in outcome.err

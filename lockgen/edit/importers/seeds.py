@@ -22,14 +22,10 @@ _DEFAULT_CUDA = "12.0"
 
 
 def locks_beside(source: Path) -> list[Path]:
-    """Those that may have been made from this file, the likeliest first."""
-    names = [source.stem + LOCK_SUFFIX, "conda-lock.yml", "conda-lock.yaml"]
-    if source.name.lower() == "pixi.toml":
-        names.insert(0, "pixi.lock")
-    elif source.suffix.lower() == ".toml":
-        names += ["pixi.lock", "uv.lock", "poetry.lock", "pdm.lock", "pylock.toml"]
-    elif source.suffix.lower() not in (".yml", ".yaml"):
-        names.append("pylock.toml")
+    """The one that was likeliest made from this file comes first."""
+    ours = [source.stem + LOCK_SUFFIX, "conda-lock.yml", "conda-lock.yaml"]
+    first = ["pixi.lock"] * (source.name.lower() == "pixi.toml")
+    names = dict.fromkeys([*first, *ours, "pixi.lock", "uv.lock", "poetry.lock", "pdm.lock", "pylock.toml"])
     return [path for name in names if (path := source.with_name(name)).is_file()]
 
 

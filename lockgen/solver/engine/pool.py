@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
+from operator import methodcaller
 
 from packaging.version import Version
 
@@ -20,6 +23,10 @@ from lockgen.sources.conda.channels import Catalogue
 from lockgen.sources.conda.names import likely_names, possible_names
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.releases import parse_version
+
+_CLAUSE = re.compile(r"([<>=])=?(\d[\w.]*)")
+_PLAIN_RANGE = re.compile(r"\S+ ((?:(?:[<>]=?|==)\d\w*(?:\.\w+)*(?:,|(?= )|$))+)(?: \S+)?")
+_FEW_BUILDS = 30
 
 
 class CondaPool:
@@ -101,8 +108,20 @@ class CondaPool:
     def matching(self, spec: str) -> list[CondaPackage]:
         """The usable builds that meet a match spec."""
         if spec not in self._matching and name_in(spec) in self._all:
-            self._matching[spec] = [package for package in self.usable(name_in(spec)) if package.matches(spec)]
+            self._matching[spec] = [package for package in self._in_range(spec) if package.matches(spec)]
         return self._matching.get(spec, [])
+
+    def _in_range(self, spec: str) -> list[CondaPackage]:
+        """By bisection, since each of thousands of releases may ask for a range of its own, as boto3's do."""
+        name = name_in(spec)
+        builds = self.usable(name)
+        plain = _PLAIN_RANGE.fullmatch(spec)
+        for sign, version in _CLAUSE.findall(plain[1]) if plain and len(builds) > _FEW_BUILDS else ():
+            if sign != ">":
+                builds = builds[bisect_left(builds, True, key=methodcaller("matches", f"{name} <={version}")) :]
+            if sign != "<":
+                builds = builds[: bisect_left(builds, True, key=methodcaller("matches", f"{name} <{version}"))]
+        return builds
 
     def _needs_of(self, name: str) -> set[str]:
         if name not in self._needs and name in self._all:
