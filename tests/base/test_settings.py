@@ -45,5 +45,5 @@ def test_the_line_that_an_error_shows_mends_it(world, settings, tmp_path, monkey
         assert outcome.code == 3
         line = hint.partition(f"{settings}: ")[2]
         settings.write_text(f"http-retries = 0\n[mirrors]\n{line}\n{line.replace('/simple', '/files')}\n")
-        assert (outcome := world.solve()).code == 0, outcome.err
+        assert world.solve().code == 0
     assert world.locked() == ["lib 1.0 wheel"] and f"{world.server.url}/index" not in world.lock_path.read_text()

@@ -27,7 +27,7 @@ def shell(request, world):
 
 
 def test_the_hook_installs_and_activates(world, shell):
-    hook = shlex.join([*LOCKGEN, "shell-hook", "--shell", os.path.basename(shell)])
+    hook = shlex.join([*LOCKGEN, "shell-hook", "--shell", shell.rpartition("/")[2]])
     script = f"{hook} | source; {SHOW}" if shell.endswith("fish") else f'eval "$({hook})"; {SHOW}'
     done = subprocess.run([shell, "-c", script], cwd=world.project, capture_output=True, text=True)
     assert done.stdout == f"<{os.environ['HOME']}/$ x|{ODD} >\n", done.stderr

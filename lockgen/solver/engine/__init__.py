@@ -6,6 +6,7 @@ These names are all that `explain` sees of it.
 from lockgen.solver.engine.candidates import Candidate, index_candidate
 from lockgen.solver.engine.graph import Edge, Graph, Node
 from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, Reason, Refusal, Why
+from lockgen.solver.engine.pool import places_matching
 from lockgen.solver.engine.preference import is_pinned
 from lockgen.solver.engine.project import Project
 from lockgen.solver.engine.ranking import mask_of, ranks_in
@@ -35,6 +36,7 @@ __all__ = (
     "index_candidate",
     "is_pinned",
     "mask_of",
+    "places_matching",
     "ranks_in",
     "subject_of",
 )

@@ -80,12 +80,13 @@ class Encoding:
         """`always` are roots that every solve of this encoding will have."""
         self.viable = viable_options(graph, always)
         self._graph = graph
+        may_fit = _Demands(graph, self.viable).may_fit
         self._conda = {
             package: _with_edges(package, *_split(graph.conda_edges[package]))
             if package in graph.conda_edges
             else package.record
             for package in _reachable(graph.state, graph.conda_names)
-            if package not in graph.conda_refusals
+            if package not in graph.conda_refusals and may_fit(package)
         }
         self._synthetic = [
             _synthetic(node.name, rank, *_split(node.options[rank]))
@@ -164,6 +165,9 @@ def viable_options(graph: Graph, roots: Iterable[Edge | CondaNeed]) -> dict[Node
     for edge in roots:
         if isinstance(edge, Edge):
             viable[edge.node] &= edge.mask
+    for edge in roots:
+        if isinstance(edge, Edge) and not edge.optional:
+            _impose(edge.node, viable)
     # Nodes come roughly from dependents to dependencies, so going backwards needs few passes.
     changed = True
     while changed:
@@ -174,6 +178,18 @@ def viable_options(graph: Graph, roots: Iterable[Edge | CondaNeed]) -> dict[Node
             viable[node] &= ~dead
             changed |= bool(dead)
     return viable
+
+
+def _impose(required: Node, viable: dict[Node, int]) -> None:
+    """Apply the bounds that hold whichever option a required node takes."""
+    common: dict[Node, int] | None = None
+    for rank in ranks_in(viable[required]):
+        own = {edge.node: edge.mask for edge in required.options[rank] if isinstance(edge, Edge)}
+        common = own if common is None else {node: mask | own[node] for node, mask in common.items() if node in own}
+        if not common:
+            return
+    for node, mask in (common or {}).items():
+        viable[node] &= mask
 
 
 class _Demands:
@@ -188,6 +204,9 @@ class _Demands:
         if isinstance(edge, Edge):
             return bool(edge.mask & self._viable[edge.node]) or edge.optional
         return edge.optional or self._has_build(edge.spec, _CONDA_DEPTH)
+
+    def may_fit(self, package: CondaPackage) -> bool:
+        return package.name not in self._providers or self._is_viable(package, _CONDA_DEPTH)
 
     def _has_build(self, spec: str, depth: int) -> bool:
         if name_in(spec) not in self._providers or "[" in spec or not depth:

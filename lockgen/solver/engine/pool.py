@@ -6,7 +6,7 @@ import asyncio
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from operator import methodcaller
 
@@ -108,20 +108,9 @@ class CondaPool:
     def matching(self, spec: str) -> list[CondaPackage]:
         """The usable builds that meet a match spec."""
         if spec not in self._matching and name_in(spec) in self._all:
-            self._matching[spec] = [package for package in self._in_range(spec) if package.matches(spec)]
+            builds = self.usable(name_in(spec))
+            self._matching[spec] = [builds[at] for at in places_matching(builds, spec)]
         return self._matching.get(spec, [])
-
-    def _in_range(self, spec: str) -> list[CondaPackage]:
-        """By bisection, since each of thousands of releases may ask for a range of its own, as boto3's do."""
-        name = name_in(spec)
-        builds = self.usable(name)
-        plain = _PLAIN_RANGE.fullmatch(spec)
-        for sign, version in _CLAUSE.findall(plain[1]) if plain and len(builds) > _FEW_BUILDS else ():
-            if sign != ">":
-                builds = builds[bisect_left(builds, True, key=methodcaller("matches", f"{name} <={version}")) :]
-            if sign != "<":
-                builds = builds[: bisect_left(builds, True, key=methodcaller("matches", f"{name} <{version}"))]
-        return builds
 
     def _needs_of(self, name: str) -> set[str]:
         if name not in self._needs and name in self._all:
@@ -140,6 +129,18 @@ class CondaPool:
             found |= new
             pending += new
         return sorted(found)
+
+
+def places_matching(newest_first: Sequence[CondaPackage], spec: str) -> list[int]:
+    """By bisection where it can, since each of thousands of releases may ask for a range of its own, as boto3's do."""
+    name, start, end = name_in(spec), 0, len(newest_first)
+    plain = _PLAIN_RANGE.fullmatch(spec) if end > _FEW_BUILDS else None
+    for sign, version in _CLAUSE.findall(plain[1]) if plain else ():
+        if sign != ">":
+            start = bisect_left(newest_first, True, start, end, key=methodcaller("matches", f"{name} <={version}"))
+        if sign != "<":
+            end = bisect_left(newest_first, True, start, end, key=methodcaller("matches", f"{name} <{version}"))
+    return [at for at in range(start, end) if newest_first[at].matches(spec)]
 
 
 def _newest_first(packages: Iterable[CondaPackage]) -> list[CondaPackage]:

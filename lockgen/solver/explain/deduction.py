@@ -12,7 +12,18 @@ from dataclasses import dataclass, replace
 from rattler import BuildString, PackageRecord
 
 from lockgen.base.names import name_in
-from lockgen.solver.engine import AnyNeed, CondaNeed, Edge, Graph, Need, Node, Refusal, mask_of, ranks_in
+from lockgen.solver.engine import (
+    AnyNeed,
+    CondaNeed,
+    Edge,
+    Graph,
+    Need,
+    Node,
+    Refusal,
+    mask_of,
+    places_matching,
+    ranks_in,
+)
 from lockgen.sources.conda.package import CondaPackage, match_spec
 
 # Deeper than this an option counts as possible, which keeps the recursion within Python's stack.
@@ -83,13 +94,10 @@ class Deduction:
         if edge.spec not in self._conda_masks:
             if name in self._virtual:
                 version, build = self._virtual[name]
-                records: list[PackageRecord] = [PackageRecord(name, version, BuildString(build), 0, "noarch")]
+                spec, record = match_spec(edge.spec), PackageRecord(name, version, BuildString(build), 0, "noarch")
+                self._conda_masks[edge.spec] = int(bool(spec and spec.matches(record)))
             else:
-                records = [package.record for package in self.builds(name)]
-            spec = match_spec(edge.spec)
-            self._conda_masks[edge.spec] = mask_of(
-                at for at, record in enumerate(records) if spec and spec.matches(record)
-            )
+                self._conda_masks[edge.spec] = mask_of(places_matching(self.builds(name), edge.spec))
         return Link(name, self._conda_masks[edge.spec], edge.optional, edge)
 
     def demand(self, edges: Iterable[Edge | CondaNeed]) -> None:
