@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import gc
 import io
 import os
 import pkgutil
@@ -117,6 +118,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def entry_point() -> NoReturn:
+    # Imports and solves make millions of objects and next to no garbage, so frequent collections are wasted.
+    gc.set_threshold(1_000_000, 20, 20)
     if bundle := certificate_file():
         os.environ["SSL_CERT_FILE"] = bundle  # The only one of its kind that rattler reads.
     if isinstance(sys.stdout, io.TextIOWrapper):

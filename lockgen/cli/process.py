@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import signal
 import sys
 from collections.abc import Iterator
@@ -12,8 +11,6 @@ _M_ARENA_MAX = -8
 
 
 def tune_for_solving() -> None:
-    # A solve makes millions of objects and next to no garbage, so frequent collections are wasted.
-    gc.set_threshold(1_000_000, 20, 20)
     if sys.platform == "linux":
         import ctypes
 

@@ -17,7 +17,7 @@ from lockgen.base.variables import Expanded
 from lockgen.base.wording import command_line
 from lockgen.lock.consistency import Contents, inconsistencies
 from lockgen.lock.graph import Dependency, dependencies
-from lockgen.lock.model import UNKNOWN_VERSION, Lock, LockedPackage, LockedTarget, named_versions
+from lockgen.lock.model import UNKNOWN_VERSION, Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import NewerFormatError, read_lock
 from lockgen.project.findings import findings
 from lockgen.sources.conda.channels import channel_url
@@ -30,7 +30,8 @@ from lockgen.spec.rules.load import shipped_digest, shipped_rules
 
 def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
     """The settings whose effect cannot be read off the locked packages, each as a short digest."""
-    own_rules = [rule for rule in spec.rules if rule not in shipped_rules()]
+    shipped = {rule.id: rule for rule in shipped_rules()}
+    own_rules = [rule for rule in spec.rules if (other := shipped.get(rule.id)) is not rule and other != rule]
     grouped = any(entry.group != MAIN_GROUP for entry in wanted.entries)
     settings = {
         "channels": [
@@ -107,7 +108,6 @@ def is_settled(spec: Spec, lock: Lock) -> bool:
     """Would a solve, which keeps every pin that fits, leave the lock as it is?"""
     if (lock.name, lock.source, lock.channels) != (spec.name, spec.path.name, spec.channels) or staleness(spec, lock):
         return False
-    versions: dict[str, str] = {}
     for wanted in spec.targets:
         locked = lock.target(wanted.target.name)
         assert locked
@@ -115,10 +115,6 @@ def is_settled(spec: Spec, lock: Lock) -> bool:
         if (locked.shipped_rules, (locked.requested, locked.requested_conda)) != (shipped_digest(), requested):
             return False
         if not all(_is_unchanged(package, spec.folder) for package in locked.packages):
-            return False
-        # Targets that were solved one by one, or without `align`, may yet be brought together.
-        named = named_versions(locked).items() if spec.align else ()
-        if any(versions.setdefault(name, version) != version for name, (version, _) in named):
             return False
     return True
 

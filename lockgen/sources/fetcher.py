@@ -94,6 +94,10 @@ class Fetcher:
 
         return await self.once(key, work)
 
+    def has_fetched(self) -> bool:
+        """Something was not in the cache, so more requests are likely."""
+        return self._threads is not None
+
     def _at_hand(self, key: Hashable, read: Callable[[], T | None]) -> T | None:
         found = self._known.get(key)
         if found is None and key not in self._tasks and (found := read()) is not None:

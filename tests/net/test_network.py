@@ -275,3 +275,11 @@ def test_a_record_that_disagrees_with_its_file_name_is_the_channels_fault(world)
     world.spec("[conda-dependencies]\ntool = '*'")
     outcome = world.solve()
     assert outcome.code and "tool-1.0-0.conda" in outcome.err and "bug in lockgen" not in outcome.err
+
+
+def test_a_channel_with_only_noarch_solves_offline(world):
+    world.conda("tool 1.0", channel="ours")
+    world.spec('channels = ["@/ours", "@/channel"]\n[conda-dependencies]\ntool = \'*\'')
+    assert world.solve().code == 0
+    world.lock_path.unlink()
+    assert world.solve("--offline").code == 0 and world.locked() == ["tool 1.0 conda"]

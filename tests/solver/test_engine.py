@@ -31,6 +31,9 @@ class InMemory:
         self.conda = [CondaPackage(RepoDataRecord(record, url[17:], url, "file:///c"), url) for record, url in urls]
         self.known = {}
 
+    def has_fetched(self):
+        return False
+
     def releases_at_hand(self, name, index=None):
         files = [IndexFile(f"{stem}-py3-none-any.whl", f"file:///{stem}") for stem in WHEELS]
         return group_releases(name, [*files, IndexFile("new-1.0-py3-none-any.whl", "file:///n", requires_python=">=4")])

@@ -145,7 +145,9 @@ class Graph:
             return (self._choice([with_it, without], need),)
         project = self.state.projects.get(need.name)
         if project is None:
-            self._missing.append(need)
+            # A bound on what nothing needs or provides so far is not worth a request.
+            if not need.optional or self.state.provisions.names(need.name):
+                self._missing.append(need)
             return ()
         self.known_needs.setdefault(need.name, []).append(need)
         mask = project.ranking.mask(need)

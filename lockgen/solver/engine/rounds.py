@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
 
+from lockgen.base.errors import LockgenError
 from lockgen.base.names import name_in
 from lockgen.lock.model import BuildRequirement, LockedPackage
 from lockgen.recipe.hints import cap_for
@@ -123,11 +125,23 @@ class _Rounds:
                 if package.kind == "conda"
             }
             named = [need.name for need in python_needs(self._roots) if state.tie(need.name) or need.source == "conda"]
-            await state.pool.load([*map(name_in, conda), *pinned.values()])
-            # A pin's name is known, and other spellings of it may not be in the cache.
-            await state.provisions.search(named, pinned.items())
-            state.supplied.update(await self._conda_would_supply(conda))
+            scout = asyncio.ensure_future(self._scout())
+            try:
+                await state.pool.load([*map(name_in, conda), *pinned.values()])
+                # A pin's name is known, and other spellings of it may not be in the cache.
+                await state.provisions.search(named, pinned.items())
+                state.supplied.update(await self._conda_would_supply(conda))
+            finally:
+                scout.cancel()
         await self._look_ahead.explore(self._roots)
+
+    async def _scout(self) -> None:
+        """Ask the index for what is likely while conda's side loads, on a state whose findings are thrown away."""
+        state = self._state
+        if state.provider.has_fetched():
+            with contextlib.suppress(LockgenError):
+                scratch = SolveState(state.provider, self._request, state.pool.catalogue, state.pythons)
+                await LookAhead(scratch).explore(self._roots)
 
     async def _conda_would_supply(self, specs: list[str], anchors: Iterable[str] = ()) -> dict[str, tuple[str, str]]:
         """The distributions in a solve of conda alone, apart from those that are only there as anchors."""

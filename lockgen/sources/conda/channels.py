@@ -14,7 +14,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
-from rattler import Channel, Client, Gateway, SourceConfig, Subdir
+from rattler import Channel, Client, Gateway, RepoDataRecord, SourceConfig, Subdir
 from rattler.exceptions import GatewayError, InvalidChannelError
 from rattler.networking.middleware import AddHeadersMiddleware, MirrorMiddleware, RetryMiddleware
 
@@ -65,6 +65,7 @@ class Channels:
         self._http = Http(offline=offline, access=self._access)
         self._seconds = 10 * timeout_seconds()  # For a whole repodata file, with the gateway's own retries.
         self._seen = Bucket("subdirs-v2")
+        self._empty: set[str] = set()
         self._packages: dict[str, CondaPackage] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._folder = self._cache_folder()
@@ -117,6 +118,7 @@ class Channels:
             if was_filled is None:
                 raise not_cached(f"the channel {key}")
             if not was_filled:
+                self._empty.add(key)
                 return set()
         host = urlsplit(self._access.through_mirror(url)).hostname or ""
         was_plain = url in self._plain
@@ -159,16 +161,26 @@ class Channels:
     async def packages(self, platform: str, names: Iterable[str]) -> dict[str, list[CondaPackage]]:
         """Every build of these names in any channel."""
         urls, wanted = list(self.urls.values()), sorted(names)
-        try:
-            found = await self._ask(
-                lambda gateway: gateway.query(
-                    [Channel(url) for url in urls],
-                    [Subdir(platform), Subdir("noarch")],
+
+        async def query(gateway: Gateway) -> list[list[RepoDataRecord]]:
+            # Offline, the gateway fails on a subdirectory that the channel lacks.
+            lacking = [url for url in urls if url + platform in self._empty]
+            parts = (([url for url in urls if url not in lacking], [platform, "noarch"]), (lacking, ["noarch"]))
+            queries = (
+                gateway.query(
+                    list(map(Channel, channels)),
+                    list(map(Subdir, subdirs)),
                     wanted,
                     recursive=False,
                     channel_relations="disabled",
                 )
+                for channels, subdirs in parts
+                if channels
             )
+            return [records for part in await asyncio.gather(*queries) for records in part]
+
+        try:
+            found = await self._ask(query)
         except GatewayError as error:
             raise self.fault(", ".join(urls), error) from error
         packages: dict[str, list[CondaPackage]] = {name: [] for name in wanted}

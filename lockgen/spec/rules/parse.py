@@ -80,7 +80,7 @@ def parse_rule(table: Value) -> Rule:
         align=table["align"].flag(False),
         optional=table["optional"].flag(False),
         digest=json.dumps(
-            {key: table[key].raw for key in _KEYS if table[key].given and key not in ("reason", "basis")},
+            {key: value.raw for key, value in table.table().items() if key not in ("reason", "basis")},
             sort_keys=True,
             default=str,
         ),
@@ -89,7 +89,7 @@ def parse_rule(table: Value) -> Rule:
 
 def _check_shape(table: Value) -> None:
     def given(keys: tuple[str, ...]) -> list[str]:
-        return [key for key in keys if table[key].given]
+        return [key for key in keys if isinstance(table.raw, dict) and key in table.raw]
 
     for key in ("id", "reason", "basis"):
         if not table[key].given:
