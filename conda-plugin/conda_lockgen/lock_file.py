@@ -16,8 +16,6 @@ from conda.base.context import context  # type: ignore[import-not-found]
 from conda.models.environment import Environment  # type: ignore[import-not-found]
 from conda.plugins.types import EnvironmentSpecBase  # type: ignore[import-not-found]
 
-from conda_lockgen.handover import HINT, NOT_FOUND, find_lockgen
-
 NAME = "lockgen"
 # The locks that conda has read in this run.
 _read: set[str] = set()
@@ -37,6 +35,8 @@ class LockFile(EnvironmentSpecBase):  # type: ignore[misc]
 
     @property
     def env(self) -> Environment:
+        from conda_lockgen.handover import HINT, NOT_FOUND, find_lockgen
+
         if not self.can_handle():
             return self._as_another_plugin_reads_it()
         if find_lockgen() is None:
@@ -57,6 +57,8 @@ class LockFile(EnvironmentSpecBase):  # type: ignore[misc]
 def fill_environment(command: str) -> None:
     if not _read:
         return
+    from conda_lockgen.handover import find_lockgen
+
     if len(_read) > 1 or not command.endswith("create"):
         raise CondaError("a lock describes a whole environment: use `conda lockgen install FILE --name NAME`")
     options = [f"--prefix={context.target_prefix}", *(["--offline"] if context.offline else [])]

@@ -15,7 +15,7 @@ def test_a_note_is_said_once(world):
     world.spec(HELD)
     first = world.solve()
     assert first.err.count("lib is held") == 1 and "download" in first.out + first.err
-    assert "lib is held" not in world.solve().err + world.run("add", "tool").err
+    assert "lib is held" not in world.solve().err + world.run("add", "tool", "--group", "test").err
     assert "lib is held" in world.solve("-v").err
     world.lock_path.unlink()
     assert world.solve("-q").err == ""

@@ -49,3 +49,8 @@ def test_outdated_tells_what_solves_from_what_exists(world):
     (row,) = data(world, "outdated")
     assert (row["name"], row["locked"], row["solves"], row["newest"]) == ("lib", "1.0", "1.5", "2.0")
     assert "app 1.0 needs lib <2" in row["held_by"] and world.lock_path.read_bytes() == before
+
+
+def test_outdated_blames_the_spec_for_its_python(world):
+    world.conda("python 3.12.1", on="linux-64")
+    assert [row["held_by"] for row in data(world, "outdated")] == ["env.toml:1 asks for Python ==3.11.*"]

@@ -37,7 +37,7 @@ def test_conda_lockgen(tmp_path):
     loaded = run(python, "-v", "-m", "conda", "config", "--show", "channels").stderr
     assert "'conda_lockgen.hook'" in loaded and "conda_lockgen.handover" not in loaded
 
-    (tmp_path / "good.toml").write_text(f'{head}[dependencies]\nsix = "*"\n')
+    (tmp_path / "good.toml").write_text(f'{head}[pypi-dependencies]\nsix = "*"\n')
     (tmp_path / "impossible.toml").write_text(f'{head}[dependencies]\nsix = ">=99"\n')
     done = run(conda, "lockgen", "solve", "good.toml", "--json")
     assert done.returncode == 0 and done.stdout.startswith("{"), done.stderr
@@ -45,6 +45,10 @@ def test_conda_lockgen(tmp_path):
     assert run(conda, "lockgen", "solve", "impossible.toml").returncode == 1
     assert run(conda, "lockgen", "solve", "absent.toml").returncode == 2
     assert run(conda, "lockgen", "run", "good.toml", "--", "python", "-c", "import six; exit(7)").returncode == 7
+    done = run(conda, "env", "create", "--file", "good.conda-lock.yml", "--prefix", tmp_path / "made")
+    assert done.returncode == 0, done.stderr
+    assert run(conda, "lockgen", "verify", "good.toml", "--prefix", tmp_path / "made").returncode == 0
+    assert run(tmp_path / "made/bin/python", "-c", "import six").returncode == 0
     assert "verify" in run(conda, "lockgen", "--help").stdout
-    for folder in (base, clone, tmp_path / ".lockgen"):
+    for folder in (base, clone, tmp_path / ".lockgen", tmp_path / "made"):
         shutil.rmtree(folder)

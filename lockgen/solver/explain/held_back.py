@@ -144,15 +144,18 @@ def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
         if isinstance(demand.need, CondaNeed) and demand.need.why
     ]
     for package in solution.conda.values():
-        bounds += [(package, CondaNeed(spec)) for spec in solution.conda_depends[package]]
-        bounds += [(package, CondaNeed(spec, optional=True)) for spec in package.record.constrains]
+        bounds += [(package, CondaNeed(text)) for text in solution.conda_depends[package]]
+        bounds += [(package, CondaNeed(text, optional=True)) for text in package.record.constrains]
     blocking = (
         (holder, need)
         for holder, need in bounds
         if name_in(need.spec) == name and not any(package.matches(need.spec) for package in best)
     )
     pin = solution.request.pins.conda.get(name)
-    if first := next(blocking, None):
+    spec = solution.request.spec
+    if name == "python" and not spec.python.contains(newer[0].version, prereleases=True):
+        reason = f"{spec.python_origin} asks for Python {spec.python}"
+    elif first := next(blocking, None):
         reason = _bound(solution, *first)
     elif not usable:
         reason = f"{newer[0].version} {refused(pool.refusals[newer[0]], solution.request)}"

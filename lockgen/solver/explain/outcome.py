@@ -83,7 +83,12 @@ class Resolution:
         news = {*map(canonicalize_name, about), *(change.name for change in changes(previous, self.lock))}
         for locked in self.lock.targets:
             before = previous.target(locked.target.name)
-            if before is None or (before.target, before.inputs) != (locked.target, locked.inputs):
+            # Every edit of an entry changes the digest of the groups.
+            if (
+                not before
+                or before.target != locked.target
+                or {**before.inputs, "groups": ""} != {**locked.inputs, "groups": ""}
+            ):
                 return self
             entries = {*locked.requested, *locked.requested_conda} - {*before.requested, *before.requested_conda}
             news.update(map(name_in, entries))
