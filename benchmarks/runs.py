@@ -25,10 +25,12 @@ def outcome(done: subprocess.CompletedProcess[str]) -> str:
     return f"fails ({(done.stderr.strip().splitlines() or [''])[-1][:100]})" if done.returncode else "runs"
 
 
-def write_spec(folder: Path, needs: list[str], tables: str = "") -> None:
-    entries = "".join(f'{need.name} = "{need.specifier or "*"}"\n' for need in map(Requirement, needs))
+def write_spec(folder: Path, needs: list[str], tables: str = "", keys: str = "") -> None:
+    entries = "".join(
+        f'{need.name} = {{ version = "{need.specifier or "*"}"{keys} }}\n' for need in map(Requirement, needs)
+    )
     head = f'python = "3.11"\n[targets.{probe_host().platform}]\n'
-    (folder / "env.toml").write_text(f"{head}[pypi-dependencies]\n{entries}{tables}")
+    (folder / "env.toml").write_text(f"{head}[{'' if keys else 'pypi-'}dependencies]\n{entries}{tables}")
 
 
 def plain(folder: Path, needs: list[str], program: str) -> str:
@@ -53,6 +55,14 @@ def prove(folder: Path, needs: list[str], program: str) -> str:
     return f"{ran}, after {proof['trials']} trials and {seconds:.0f} s, holding {held}"
 
 
+def recipe(folder: Path, needs: list[str], program: str) -> str:
+    write_spec(folder, needs, keys=', source = "recipe"')
+    for command in ("solve", "install"):
+        if (done := call(folder, LOCKGEN, command, "--quiet")).returncode:
+            return f"{command} fails:\n{done.stderr}"
+    return outcome(call(folder, LOCKGEN, "run", "python", "-c", program))
+
+
 def uv(folder: Path, needs: list[str], program: str) -> str:
     call(folder, find_uv_bin(), "venv", f"--python={sys.executable}").check_returncode()
     if call(folder, find_uv_bin(), "pip", "install", "--python=.venv", *needs).returncode:
@@ -61,7 +71,7 @@ def uv(folder: Path, needs: list[str], program: str) -> str:
 
 
 def main() -> None:
-    ways = {"plain": plain, "prove": prove, "uv": uv}
+    ways = {"plain": plain, "prove": prove, "uv": uv, "recipe": recipe}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, nargs="?", default=Path(__file__).with_name("requests.toml"))
     parser.add_argument("--only", choices=ways, action="append")
@@ -69,7 +79,7 @@ def main() -> None:
     arguments = parser.parse_args()
     requests = tomllib.loads(arguments.file.read_text())
     cases = [case for case in requests["case"] if arguments.matching in " ".join(case["needs"])]
-    for way in arguments.only or ways:
+    for way in arguments.only or requests.get("ways", ["plain", "prove", "uv"]):
         running = 0
         for case in cases:
             folder = Path(tempfile.mkdtemp())

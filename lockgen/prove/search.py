@@ -83,6 +83,8 @@ class Search:
         for hold in best.holds:
             if hold.below:
                 best, boundaries[hold.package] = self._raised(best, hold)
+                if direct := self._more_direct(best, hold):
+                    best, boundaries[direct[1].package] = self._raised(*direct)
         for hold in best.holds:
             if (trial := self._without(best, [hold])).passed:
                 best = trial
@@ -228,6 +230,18 @@ class Search:
         # The cap may allow releases that were never run, because they do not solve or install here.
         tight = self._capped(best, hold.package, self._place(best, hold.package), "at the boundary")
         return tight if tight.passed else best, failed
+
+    def _more_direct(self, best: Trial, hold: Hold) -> tuple[Trial, Hold] | None:
+        """A cap may help only by dragging the real culprit back. Then a cap on that one takes its place."""
+        unheld = self._without(best, [hold])
+        culprit = next(iter(unheld.failure.suspects), None) if unheld.failure else None
+        if culprit not in best.versions or any(other.package == culprit for other in best.holds):
+            return None
+        if not culprit or self._place(best, culprit) >= self._place(unheld, culprit):
+            return None
+        cap = Hold(culprit, self._lab.releases(culprit)[self._place(best, culprit) + 1].version)
+        trial = self._with(unheld, [cap], f"{cap}, in place of {hold}")
+        return (trial, cap) if trial.passed else None
 
     def _bisect(
         self, good: Trial, bad: Trial, package: Package, is_good: Callable[[Trial], bool]

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from lockgen.edit.starter import starter
-from lockgen.host.probe import Host
+from lockgen.host.probe import Host, probe_host
 
 
 def init(world, *arguments):
@@ -53,3 +53,16 @@ def test_floors_come_down_to_the_host_and_never_go_up(host, changed):
     usual = {"linux-64": {"glibc": "2.28"}, "linux-aarch64": {"glibc": "2.28"}, "osx-arm64": {"macos": "13.0"}}
     assert tomllib.loads(text)["targets"] == {**usual, **changed}
     assert len(remarks) == len(changed)
+
+
+@pytest.mark.parametrize(
+    "header", ["Driver Version: 580.1  CUDA Version: 13.0", "KMD Version: 610.4  CUDA UMD Version: 13.0"]
+)
+def test_a_gpu_machine_gets_its_driver_and_its_oldest_gpu(tmp_path, monkeypatch, header):
+    listing = "echo 'A100, 580.1, 8.0'; echo 'V100, 580.1, 7.0'"
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nif [ $# = 0 ]; then echo '| {header} |'; else {listing}; fi\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    text, _ = starter(Host("linux-64", glibc="2.39", cuda=probe_host().cuda))
+    target = tomllib.loads(text)["targets"]["linux-64"]
+    assert (target["cuda"], target["compute-capability"]) == ("13.0", "7.0")

@@ -89,6 +89,32 @@ def test_the_search_ends_where_nothing_passes():
         assert Search(universe).repairs(universe.run((), "")) is None, seed
 
 
+class Dragging(Universe):
+    """`a` broke at 6. Its releases before 3 fail on a new `b`, and those from 5 on need that."""
+
+    def __init__(self):
+        super().__init__(0)
+        self.is_dated, self.counts, self.then = True, {Package("a"): 9, Package("b"): 2}, {}
+
+    def solve(self, holds):
+        chosen = super().solve(holds)
+        is_dragged = chosen[Package("b")] == "0"
+        return {**chosen, Package("a"): min(chosen[Package("a")], "4" if is_dragged else "9")}
+
+    def run(self, holds, doing):
+        versions = self.solve(holds)
+        a, b = (int(versions[package]) for package in self.counts)
+        found = (
+            failure("gone", Package("a"), APP) if a >= 6 else failure("b", Package("b"), APP) if a < 3 and b else None
+        )
+        return Trial(holds, versions, not found, found)
+
+
+def test_the_cap_is_on_the_culprit_and_not_on_what_drags_it_back():
+    universe = Dragging()
+    assert [tuple(repair.hold) for repair in Search(universe).repairs(universe.run((), ""))] == [(Package("a"), "6")]
+
+
 class Stairs:
     """Rising floors and caps, and metadata that rules out some of what lies below the floor."""
 

@@ -1,4 +1,4 @@
-"""Random small universes: a lock is found exactly when one exists, it is valid, and it is stable.
+"""Random small universes: a lock is found exactly when one exists, it is valid and stable, and what is said is true.
 
 LOCKGEN_TEST_SEEDS=2000 runs more of them.
 """
@@ -10,6 +10,7 @@ import random
 from dataclasses import dataclass
 
 import pytest
+from support.statements import untrue
 
 import lockgen
 
@@ -165,8 +166,10 @@ def test_the_solver_agrees_with_brute_force(seed, world, monkeypatch):
     assert_the_cache_changes_nothing(world, outcome, universe.random)
     if not solutions:
         assert "asks for" in outcome.err and "own check" not in outcome.err
+        assert untrue(universe, world.spec_path.read_text(), None, outcome.err) == []
         return
     chosen = solutions[tuple(line for line in world.locked() if "libgcc" not in line)]
+    assert untrue(universe, world.spec_path.read_text(), chosen, outcome.err) == []
     if not any(package.conda or package.built for package in universe.packages):
         names = [bound.name for bound in universe.python_roots]
         for other in solutions.values():

@@ -5,7 +5,9 @@ import sys
 import pytest
 from support.runnable import HOST_PLATFORM
 
+from lockgen.spec.rules.measured import FOLDER
 from lockgen.verify.running import modules_in
+from lockgen.verify.smoke import smoke_programs
 
 # The part of JAX's interface that the check uses. The real one runs in the registry tests.
 JAX = """
@@ -140,3 +142,24 @@ def test_a_locked_jax_metal_promises_metal(project, monkeypatch):
 )
 def test_modules_are_found_from_files(distribution, paths, expected):
     assert modules_in(distribution, paths.split()) == expected
+
+
+def test_a_smoke_program_fails_a_named_package_and_warns_of_a_dependency(project):
+    project.pypi("typer 0.20.0", files={"typer.py": ""})
+    project.pypi("typer 0.1.0", files={"typer.py": ""})
+    project.pypi("tool 1.0", requires="typer")
+    for entry, statuses in (('typer = "*"', ["failed"]), ('tool = "*"', ["warning"]), ('typer = "<0.2"', [])):
+        project.install(f"[dependencies]\n{entry}")
+        assert [result["status"] for name, result in project.verify().results.items() if "smoke" in name] == statuses
+
+
+@pytest.mark.skipif(HOST_PLATFORM != "linux-64", reason="this PyTorch is for the CPU elsewhere")
+def test_each_locked_framework_must_reach_the_gpu(project):
+    project.pypi("torch 2.7.0", files={"torch.py": "class cuda:\n    is_available = staticmethod(lambda: False)"})
+    project.install(f'[pypi-dependencies]\ntorch = "*"\n[targets.{HOST_PLATFORM}]\ncuda = "12.4"')
+    assert "PyTorch finds no GPU" in project.verify().text("gpu torch")
+    assert project.verify("--skip-gpu").code == 0
+
+
+def test_every_package_of_the_measured_table_has_a_smoke_program():
+    assert {path.stem for path in FOLDER.glob("*.toml")} == smoke_programs().keys()

@@ -29,6 +29,14 @@ def what_breaks(solution: Solution, choice: Choice, wanted: int) -> str:
                 Restriction(Link(other, _same_version(deduction, other, chosen[other]), False, None), assumed=True)
             )
     stuck = deduction.descend(chosen)
+    project = None if isinstance(choice, str) else choice.project
+    if (
+        stuck is None
+        and project
+        and not project.preference.tie
+        and not deduction.live(choice) & ~project.ranking.unlisted
+    ):
+        return "that would have to come from conda, and the index's releases come first for this package"
     if stuck is None:
         return "the versions of the other packages leave no room for it"
     return "; ".join(Story(deduction, brief=True).tell(stuck))
