@@ -35,6 +35,18 @@ Result = Solution | Conflict | NoPython
 _MOST_SINGLE_UPGRADES = 2
 
 
+def _ready_entries(result: Result) -> int:
+    """How many of a failed target's entries have a binary within their bounds."""
+    if not isinstance(result, Conflict):
+        return 0
+    state = result.graph.state
+    named = (project for name, project in state.projects.items() if state.root_needs(name))
+    return sum(
+        bool(state.root_mask(project) & project.ranking.select(lambda candidate: candidate.kind in ("wheel", "conda")))
+        for project in named
+    )
+
+
 def _solved(results: list[Result]) -> list[Solution]:
     return [result for result in results if isinstance(result, Solution)]
 
@@ -154,10 +166,10 @@ class Resolver:
         from lockgen.solver.explain.failure import explain_conflicts, headlines
 
         self._stage("finding the cause")
-        # The most promising Python solves the most targets, and fails for a reason other than itself.
+        # The most promising Python solves the most targets, has the most entries as binaries, and is not the cause.
         most = max(len(_solved(results)) for results in attempts.values())
         explained: dict[str, list[Failure]] = {}
-        for minor, results in attempts.items():
+        for minor, results in sorted(attempts.items(), key=lambda attempt: -sum(map(_ready_entries, attempt[1]))):
             if len(_solved(results)) == most:
                 conflicts = [result for result in results if isinstance(result, Conflict)]
                 explained[minor] = await explain_conflicts(conflicts, _solved(results))
@@ -176,6 +188,7 @@ class Resolver:
         return error
 
     async def _hints(self, minor: str, failures: list[Failure]) -> tuple[str, ...]:
+        from lockgen.solver.explain.failure import explain_conflicts
         from lockgen.solver.explain.fixes import find_fixes
 
         self._stage("looking for a change that solves")
@@ -184,7 +197,16 @@ class Resolver:
             results = await self._solve(spec, targets, minor, thorough=False)
             return _solved(results) if len(_solved(results)) == len(results) else None
 
-        return tuple(await find_fixes(self._spec, minor, await self._every_minor(), failures, trial))
+        async def diagnose(spec: Spec, minor: str) -> Failure | None:
+            for wanted in spec.targets:
+                (result,) = await self._solve(spec, [wanted], minor, thorough=False)
+                if isinstance(result, Conflict):
+                    return (await explain_conflicts([result], []))[0]
+                if not isinstance(result, Solution):
+                    raise NoSolutionError(f"{wanted.target.name} has no Python {minor}")
+            return None
+
+        return tuple(await find_fixes(self._spec, minor, await self._every_minor(), failures, trial, diagnose))
 
     async def _checked_lock(self, solutions: Collection[Solution]) -> Lock:
         self._stage("checking the result")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import product, zip_longest
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -21,6 +22,8 @@ from lockgen.spec.targets import numbers
 _LEAVE_OUT = "leave out"
 _MOST_HINTS = 4
 _OTHER_PYTHONS = 4
+_LONGEST_CHAIN = 20
+_SYSTEMS = ("macos", "glibc")
 # For a target that has no CUDA yet, only what is newer than this is suggested.
 _OLDEST_NEW_DRIVER = "11.99"
 _CUDA_STEPS = ("11.8", "12.0", "13.0")
@@ -28,6 +31,8 @@ _CUDA_STEPS = ("11.8", "12.0", "13.0")
 Entry = PythonEntry | CondaEntry
 # Solves some targets of a spec for a Python minor version; None if any of them fails.
 Trial = Callable[[Spec, Sequence[TargetSpec], str], Awaitable[list[Solution] | None]]
+# The first target's failure for a Python minor version; None if all solve.
+Diagnose = Callable[[Spec, str], Awaitable[Failure | None]]
 
 
 @dataclass(frozen=True)
@@ -44,12 +49,15 @@ class _Change:
     gives_up: bool = False
 
 
-async def find_fixes(spec: Spec, python: str, minors: list[str], failures: list[Failure], trial: Trial) -> list[str]:
+async def find_fixes(
+    spec: Spec, python: str, minors: list[str], failures: list[Failure], trial: Trial, diagnose: Diagnose
+) -> list[str]:
     per_failure = [list(_changes(spec, python, minors, failure, failures)) for failure in failures]
     per_failure = per_failure or [list(_python_changes(spec, python, minors))]
     single = list({change.text: change for row in zip_longest(*per_failure) for change in row if change}.values())
     hints: dict[object, str] = {}
-    budget = number_setting("LOCKGEN_HINT_SECONDS", 40)
+    # The last third is kept for a chain of changes.
+    budget = number_setting("LOCKGEN_HINT_SECONDS", 60) * 2 / 3
     clock = asyncio.get_running_loop().time
     deadline = clock() + budget
 
@@ -77,7 +85,37 @@ async def find_fixes(spec: Spec, python: str, minors: list[str], failures: list[
     for change in single:
         if change.kind == _LEAVE_OUT and not hints:
             await attempt(change)
+    if failures and budget and not hints:
+        with contextlib.suppress(TimeoutError, LockgenError):
+            async with asyncio.timeout_at(deadline + budget / 2):
+                return await _chain(spec, python, failures[0], diagnose)
     return list(hints.values())
+
+
+async def _chain(spec: Spec, python: str, failure: Failure, diagnose: Diagnose) -> list[str]:
+    """For a spec with several faults: mend the one at hand, and go on with whatever fails then."""
+    steps: list[_Change] = []
+    for _ in range(_LONGEST_CHAIN):
+        floors = (
+            change
+            for change in _target_changes(spec, python, failure)
+            if change.kind in [*product(change.only, _SYSTEMS)]
+        )
+        edits = (change for entry in failure.entries for change in _entry_changes(spec, python, entry, failure))
+        options = [*floors, *sorted(edits, key=lambda change: change.kind == "twin")]
+        change = next((change for change in options if all(change.text != step.text for step in steps)), None)
+        if change is None and failure.entries:
+            entry = failure.entries[0]
+            change = _Change(entry, f"no {entry.name} at {entry.origin}", _with_entry(spec, entry, None), python)
+            steps = [step for step in steps if not (step.shows and step.shows.origin == entry.origin)]
+        if change is None:
+            break
+        steps.append(change)
+        if not (further := await diagnose(change.spec, python)):
+            texts = "; ".join(step.text for step in steps)
+            return [f"these changes together solve on every target: {texts}"] if steps[1:] else []
+        spec, failure = change.spec, further
+    return []
 
 
 def _giving_up(changes: list[_Change]) -> set[object]:
