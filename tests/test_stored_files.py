@@ -1,8 +1,9 @@
-"""Files in format 1, as users have them in git. They are never written anew: every release must open them."""
+"""Files of each format, as users have them in git. They are never written anew: every release must open them."""
 
 from pathlib import Path
 
 import lockgen
+from lockgen.base.variables import with_variables
 from lockgen.cli.main import main
 from lockgen.lock.write import render_lock
 from lockgen.project.opened import open_lock
@@ -28,3 +29,9 @@ def test_a_stored_pack_opens():
         {"MODE": "stored"},
         "hierarchy",
     )
+
+
+def test_a_lock_in_format_2_keeps_which_variables_are_expanded():
+    assert main(["check", str(STORED / "format-2/env.toml")]) == 0
+    (locked,) = lockgen.read_lock(STORED / "format-2/env.conda-lock.yml").targets
+    assert with_variables({"HOME": "/me"}, locked.env) == {"HOME": "/me", "PLAIN": "$5", "DATA": "/me/data"}

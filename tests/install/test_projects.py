@@ -108,3 +108,15 @@ def test_dynamic_metadata_is_built_only_under_allow_build(world, project):
     assert world.solve().code == 1
     lock(world, f'allow-build = ["mine"]\n{spec}')
     assert world.locked() == ["dep 1.0 wheel", "mine 1.0 path"]
+
+
+def test_a_local_project_is_built_from_a_copy_of_what_git_does_not_ignore(world, project, prefix):
+    littering = BACKEND.replace("    hidden =", "    pathlib.Path('litter').touch()\n    hidden =")
+    world.pypi("backend 2.0", files={"backend.py": littering})
+    (project / ".gitignore").write_text("*.log\n")
+    Repository(project).commit()
+    lock(world, '[dependencies]\nmine = { path = "../my code/sub" }')
+    install(world)
+    assert value(prefix) == "1" and not (project / "litter").exists()
+    (project / "train.log").touch()
+    assert not install(world)["changed"]

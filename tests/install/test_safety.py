@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from support.installs import LOCKGEN, contents, finish, install, lock, names, python_says, start
+from support.packages import PLACEHOLDER
 from support.runnable import SITE_PACKAGES
 
 BOTH = "[conda-dependencies]\nnative = '*'\n[pypi-dependencies]\nlib = '*'"
@@ -94,3 +95,16 @@ def test_pruning_keeps_what_an_environment_uses(world, prefix, tmp_path):
     (tmp_path / "cache/mine.txt").write_text("")
     assert world.run("cache", "prune", "--all").code == 0 and cached() == set()
     assert world.run("verify").code == 0 and (tmp_path / "cache/mine.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("folder", "cause"), [("it's", "an apostrophe"), ("/".join(["deep" * 25] * 3), "have room for 254")]
+)
+def test_a_path_that_cannot_work_is_refused_before_anything_is_written(world, tmp_path, folder, cause):
+    world.conda(
+        "tool 1.0", files={"bin/tool": f"#!/bin/sh\necho '{PLACEHOLDER}'\n", "lib/tool.so": f"\0{PLACEHOLDER}\0"}
+    )
+    lock(world, "[conda-dependencies]\ntool = '*'")
+    outcome = world.run("install", "--prefix", tmp_path / folder)
+    assert outcome.code == 2 and cause in outcome.err
+    assert not (tmp_path / folder / "bin").exists()

@@ -283,3 +283,16 @@ def test_a_channel_with_only_noarch_solves_offline(world):
     assert world.solve().code == 0
     world.lock_path.unlink()
     assert world.solve("--offline").code == 0 and world.locked() == ["tool 1.0 conda"]
+
+
+def test_a_conda_packages_extra_is_locked_where_it_is_asked_for(world):
+    world.conda("plugin 1.0")
+    world.conda("core 1.0")
+    world.conda("tool 1.0", depends="core[extras=[more]]")
+    repodata = world.served / "channel/noarch/repodata.json"
+    repodata.write_text(
+        repodata.read_text().replace('"name": "core"', '"extra_depends": {"more": ["plugin"]}, "name": "core"')
+    )
+    world.spec("[conda-dependencies]\ntool = '*'")
+    assert (outcome := world.solve()).code == 0, outcome.err
+    assert world.locked() == ["core 1.0 conda", "plugin 1.0 conda", "tool 1.0 conda"]

@@ -6,10 +6,13 @@ from itertools import product
 import pytest
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
+from rattler import BuildString, PackageRecord, RepoDataRecord
 
+from lockgen.solver.engine import places_matching
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.needs import Need
 from lockgen.solver.engine.preference import Listed, Preference
+from lockgen.sources.conda.package import CondaPackage
 
 SPELLINGS = [
     "".join(parts)
@@ -38,3 +41,17 @@ def test_a_mask_holds_exactly_the_versions_that_the_bound_allows(operator):
         assert ranking.mask(Need("x", bound)) == expected, bound
         compared += 1
     assert compared > 50
+
+
+def test_a_long_list_of_builds_is_bisected_to_the_same_matches():
+    records = (
+        PackageRecord("lib", f"1.{at // 2}", BuildString(f"h_{at % 2}"), 0, "noarch") for at in reversed(range(80))
+    )
+    builds = [
+        CondaPackage(RepoDataRecord(record, "x-1-0.conda", "http://127.0.0.1/x.conda", "c"), "") for record in records
+    ]
+    bounds = [f"{sign}1.{minor}" for sign in (">", ">=", "<", "<=", "==", "!=") for minor in (0, 17, 39, 50)]
+    others = ["1.2.*", "==1.2 h_1", ">=1.30|<1.2", ">=1.3,<1.5.0a0", "==1.*"]
+    for bound in (*bounds, *(f"{first},{second}" for first in bounds for second in bounds), *others):
+        expected = [at for at, build in enumerate(builds) if build.matches(f"lib {bound}")]
+        assert places_matching(builds, f"lib {bound}") == expected, bound

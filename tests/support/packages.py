@@ -13,6 +13,9 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+# A conda package's file with this in it gets the prefix's path in its place.
+PLACEHOLDER = "/opt" + "/placehold" * 25
+
 
 def as_bytes(content):
     return content.encode() if isinstance(content, str) else content
@@ -45,6 +48,11 @@ def core_metadata(name, version, requires=(), extras=(), python=None, spec_versi
     return "\n".join(lines) + "\n"
 
 
+def _relocation(content):
+    mode = "binary" if b"\0" in content else "text"
+    return {"prefix_placeholder": PLACEHOLDER, "file_mode": mode} if PLACEHOLDER.encode() in content else {}
+
+
 def conda_archive(index, files, suffix=".conda"):
     paths = [
         {
@@ -52,6 +60,7 @@ def conda_archive(index, files, suffix=".conda"):
             "path_type": "hardlink",
             "sha256": hashlib.sha256(as_bytes(content)).hexdigest(),
             "size_in_bytes": len(as_bytes(content)),
+            **_relocation(as_bytes(content)),
         }
         for name, content in files.items()
     ]

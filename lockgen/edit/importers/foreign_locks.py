@@ -104,7 +104,7 @@ def _wheel(name: str, version: str) -> LockedPackage:
     limits.check_expression(version)
     if parse_version(version) is None:
         raise ValueError(f'the version of {name} is "{version}"')
-    return LockedPackage(canonicalize_name(name), version, "pip", "", None)
+    return LockedPackage(canonicalize_name(name, validate=True), version, "pip", "", None)
 
 
 def _read_python_lock(data: dict[str, Any], found: ForeignLock) -> None:
