@@ -16,6 +16,7 @@ _READ_BYTES = 1 << 20
 _SHOWN_LINES = 12
 _RELEVANT = re.compile(r"(?i)\berror\b|\bfatal\b|\bkilled\b|undefined (reference|symbol)|not found|^\s*\w+Error\b")
 _BOILERPLATE = re.compile(r"subprocess-exited-with-error|originates from a subprocess|-Werror|-Wno-error|^\+ ")
+_FORMER_PYTHON_HEADERS = ("longintrepr.h", "funcobject.h", "eval.h", "pytime.h", "symtable.h", "graminit.h")
 _MISSING_HEADER = re.compile(r"(?:error: '?|include file: ')([\w./+-]+\.h\w*)(?:: No such file|' file not found)")
 _OUT_OF_MEMORY = re.compile(
     r"Killed signal terminated|\bKilled\b|signal 9\b|SIGKILL|[Oo]ut of memory|Cannot allocate memory"
@@ -101,6 +102,9 @@ def _causes(text: str, whole: str) -> Iterator[str]:
     if _OUT_OF_MEMORY.search(text):
         yield f"the build ran out of memory: set {JOBS_VARIABLE}=1, or give the machine or container more"
     for header in list(dict.fromkeys(_MISSING_HEADER.findall(whole)))[-2:]:
+        if header.rpartition("/")[2] in _FORMER_PYTHON_HEADERS:
+            yield f"this Python no longer has {header}: take a later release, or an older Python"
+            continue
         library = f'"{hints().headers[header]}"' if header in hints().headers else "the conda package that has it"
         yield f"the header {header} is missing: add {library} to the recipe's host requirements (`lockgen recipe new`)"
     for pattern, hint in _KNOWN_CAUSES.items():

@@ -176,6 +176,7 @@ FAILURES = {
         {"script": "echo 'a.c:1:10: fatal error: hdf5.h: No such file or directory'; seq 100; exit 1"},
         ["fatal error: hdf5.h", 'add "hdf5 * nompi*" to the recipe\'s host', "the whole log is"],
     ),
+    "old": ({"script": "echo 'a.c:1:10: fatal error: longintrepr.h: No such file'; exit 1"}, ["or an older Python"]),
     "exception": ({"script": "echo '  KeyError: as pip indents it'; seq 100; exit 1"}, ["KeyError: as pip"]),
     "memory": ({"script": "sh -c 'kill -9 $$'"}, ["ran out of memory: set LOCKGEN_BUILD_JOBS=1"]),
     "test": ({"tests": [{"script": ["echo it went wrong", "false", "true"]}]}, ["failed its test 1", "it went wrong"]),

@@ -48,7 +48,8 @@ def test_a_long_list_of_builds_is_bisected_to_the_same_matches():
         PackageRecord("lib", f"1.{at // 2}", BuildString(f"h_{at % 2}"), 0, "noarch") for at in reversed(range(80))
     )
     builds = [
-        CondaPackage(RepoDataRecord(record, "x-1-0.conda", "http://127.0.0.1/x.conda", "c"), "") for record in records
+        CondaPackage(RepoDataRecord(record, "x-1-0.conda", "http://127.0.0.1/x.conda", "http://127.0.0.1"), "")
+        for record in records
     ]
     bounds = [f"{sign}1.{minor}" for sign in (">", ">=", "<", "<=", "==", "!=") for minor in (0, 17, 39, 50)]
     others = ["1.2.*", "==1.2 h_1", ">=1.30|<1.2", ">=1.3,<1.5.0a0", "==1.*"]
