@@ -79,12 +79,13 @@ class Search:
         if best is None:
             return None
         best = self._needed(best, best.holds)
-        boundaries = {}
-        for hold in best.holds:
-            if hold.below:
-                best, boundaries[hold.package] = self._raised(best, hold)
-                if direct := self._more_direct(best, hold):
-                    best, boundaries[direct[1].package] = self._raised(*direct)
+        boundaries: dict[Package, Trial | None] = {}
+        while hold := next((hold for hold in best.holds if hold.below and hold.package not in boundaries), None):
+            best, failed = self._raised(best, hold)
+            if further := failed and self._past_the_boundary(best, failed, hold.package):
+                best = further
+            else:
+                boundaries[hold.package] = failed
         for hold in best.holds:
             if (trial := self._without(best, [hold])).passed:
                 best = trial
@@ -231,17 +232,21 @@ class Search:
         tight = self._capped(best, hold.package, self._place(best, hold.package), "at the boundary")
         return tight if tight.passed else best, failed
 
-    def _more_direct(self, best: Trial, hold: Hold) -> tuple[Trial, Hold] | None:
-        """A cap may help only by dragging the real culprit back. Then a cap on that one takes its place."""
-        unheld = self._without(best, [hold])
-        culprit = next(iter(unheld.failure.suspects), None) if unheld.failure else None
-        if culprit not in best.versions or any(other.package == culprit for other in best.holds):
+    def _past_the_boundary(self, best: Trial, failed: Trial, package: Package) -> Trial | None:
+        """A cap may help only by dragging the real culprit back. With a cap on that one, the boundary passes."""
+        held = {hold.package for hold in best.holds}
+        caps = [
+            Hold(other, self._lab.releases(other)[place + 1].version)
+            for other, version in best.versions.items()
+            if other not in held and (other.name == "python" or not other.native)
+            if failed.versions.get(other, version) != version
+            if (place := self._place(best, other)) < self._place(failed, other)
+        ]
+        versions = self._lab.solve(_joined(failed.holds, caps)) if caps else None
+        if not versions or versions.get(package) != failed.versions.get(package):
             return None
-        if not culprit or self._place(best, culprit) >= self._place(unheld, culprit):
-            return None
-        cap = Hold(culprit, self._lab.releases(culprit)[self._place(best, culprit) + 1].version)
-        trial = self._with(unheld, [cap], f"{cap}, in place of {hold}")
-        return (trial, cap) if trial.passed else None
+        trial = self._with(failed, caps, f"{package.name} {versions[package]}, with the rest as it passed")
+        return self._needed(trial, caps) if trial.passed else None
 
     def _bisect(
         self, good: Trial, bad: Trial, package: Package, is_good: Callable[[Trial], bool]

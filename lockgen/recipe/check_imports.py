@@ -14,7 +14,9 @@ def main(distribution: str, *flags: str) -> None:
     extensions, packages, has_binary = [], [], False
     for file in importlib.metadata.files(distribution) or ():
         parts = [*file.parts[:-1], file.name.partition(".")[0]]
-        if file.suffix == ".py" and parts[1:] in ([], ["__init__"]) and parts[0] not in ("test", "tests"):
+        if "test" in parts or "tests" in parts:
+            continue  # A package's own tests may need more than it requires.
+        if file.suffix == ".py" and parts[1:] in ([], ["__init__"]):
             packages.append(parts[0])
         elif file.suffix in (".so", ".dylib") or "bin" in parts:
             data = file.read_binary()

@@ -3,6 +3,7 @@
 import argparse
 import os
 import random
+import re
 
 import pytest
 
@@ -37,7 +38,6 @@ def test_no_traceback(world, seed, monkeypatch, tmp_path):
     world.pypi("lib 1.0")
     world.pypi("needy 1.0", requires="absent")
     world.pypi("linux-only 1.0", on="linux-64")
-    (world.project / "requirements.txt").write_text(f"-i {world.server.url}/index/simple\nlib>=9\n")
     if seed // len(FAILING) % 2:
         world.spec(f"[dependencies]\nlib = '*'{TARGETS}")
         assert world.solve().code == 0
@@ -45,6 +45,7 @@ def test_no_traceback(world, seed, monkeypatch, tmp_path):
     for command, parser in commands_of(build_parser()):
         name = command.removeprefix("lockgen ")
         for _ in range(4):
+            (world.project / "requirements.txt").write_text("lib>=9\n")
             world.spec(FAILING[seed % len(FAILING)] + TARGETS)
             actions = [action for action in parser._actions if not isinstance(action, argparse._HelpAction)]
             chosen = [action for action in actions if action.required or chance.random() < 0.25]
@@ -53,3 +54,7 @@ def test_no_traceback(world, seed, monkeypatch, tmp_path):
             outcome = world.run(*words)
             assert outcome.code in (0, 1, 2, 3) and "bug in lockgen" not in outcome.err, words
             assert outcome.code == 0 or outcome.err or outcome.out, words
+            # A spec that `init` or `import` wrote would lead a later command to the public registries.
+            for path in world.project.iterdir():
+                if path.is_file() and not re.fullmatch(r"env\..*lock\.yml", path.name):
+                    path.unlink()

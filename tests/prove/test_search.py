@@ -115,6 +115,26 @@ def test_the_cap_is_on_the_culprit_and_not_on_what_drags_it_back():
     assert [tuple(repair.hold) for repair in Search(universe).repairs(universe.run((), ""))] == [(Package("a"), "6")]
 
 
+class Hiding(Dragging):
+    """`a` broke at 6, and `b` at 1. The releases of `a` before 3 hide that, since they allow no new `b`."""
+
+    def solve(self, holds):
+        chosen = Universe.solve(self, holds)
+        return {**chosen, Package("b"): chosen[Package("b")] if int(chosen[Package("a")]) >= 3 else "0"}
+
+    def run(self, holds, doing):
+        versions = self.solve(holds)
+        a, b = (int(versions[package]) for package in self.counts)
+        found = failure("gone", Package("a"), APP) if a >= 6 else failure("changed", APP) if b else None
+        return Trial(holds, versions, not found, found)
+
+
+def test_a_second_fault_does_not_make_the_first_cap_too_low():
+    universe = Hiding()
+    holds = [repair.hold for repair in Search(universe).repairs(universe.run((), ""))]
+    assert dict(holds) == {Package("a"): "6", Package("b"): "1"}
+
+
 class Stairs:
     """Rising floors and caps, and metadata that rules out some of what lies below the floor."""
 

@@ -9,7 +9,7 @@ PLACES = "channels: ['@@/channel']\npip-repositories: ['@@/index/simple']\nallow
 ALL = ["linux-64", "linux-aarch64", "osx-arm64"]
 EXPORT = f"""{PLACES}dependencies:
   - _libgcc_mutex=0.1=forge
-  - cupy=13.0=hlinux_0
+  - cupy=12.0=hlinux_0
   - hdf5=1.14=hlinux_0
   - h5py=3.9=py311hlinux_0
   - keyutils=1.6=hlinux_0
@@ -29,7 +29,7 @@ prefix: /home/someone/envs/study
 def exported(world):
     world.conda("_libgcc_mutex 0.1 forge", on="linux-64")
     world.conda("keyutils 1.6 hlinux_0", on="linux-64", depends="_libgcc_mutex")
-    world.conda("cupy 13.0 hlinux_0", on="linux-64", depends=["numpy", "__cuda >=12.2"], provides=True)
+    world.conda("cupy 12.0 hlinux_0", on="linux-64", depends=["numpy", "__cuda >=12.2"], provides=True)
     world.conda("profiler 1.0 pyh_0", depends="keyutils")
     world.conda("tool 1.0 hlinux_0", on="linux-64")
     world.conda("tool 2.0", on=ALL)

@@ -85,7 +85,7 @@ def test_pixi_toml(imported, bare_world):
     assert old == {
         "extends": "env-base.toml",
         "name": "study-old",
-        "python": "==3.11.2",
+        "python": "==3.11.*,==3.11.2",
         "conda-dependencies": {"six": "*"},
     }
     assert {**base, **result.spec} == {
