@@ -19,7 +19,7 @@ from lockgen.solver.trials import PYTHON, Package
 # Modules that packages often import without saying so, and the distributions that are known to hold them.
 _OFTEN_UNDECLARED = {
     **{name: name for name in ("six", "packaging", "numpy", "scipy", "requests", "decorator", "tqdm", "setuptools")},
-    **{name: name for name in ("matplotlib", "pandas", "psutil", "jinja2")},
+    **{name: name for name in ("matplotlib", "seaborn", "pandas", "psutil", "jinja2")},
     **{name: name.replace("_", "-") for name in ("typing_extensions", "importlib_resources", "importlib_metadata")},
     "pkg_resources": "setuptools",
     "distutils": "setuptools",

@@ -144,22 +144,26 @@ async def _releases(state: SolveState, package: Package) -> list[Dated]:
     def allowed(build: CondaPackage) -> bool:
         return all(build.matches(str(entry)) for entry in entries if entry.name == build.name)
 
+    built = _first_built(state.pool.everything("python"))
+    minors = {minor_of(version): time for version, time in built.items() if state.request.spec.python.contains(version)}
     if package == PYTHON:
-        built = _first_built(state.pool.everything("python"))
-        minors = {
-            minor_of(version): time for version, time in built.items() if state.request.spec.python.contains(version)
-        }
         return [Dated(minor, minors[minor]) for minor in sorted(minors, key=numbers)]
     if package.native:
         return [Dated(*pair) for pair in _first_built(list(filter(allowed, state.pool.usable(package.name)))).items()][
             ::-1
         ]
     project = await state.project(package.name)
-    usable = state.root_mask(project) & ~project.ranking.refused
+    allowed_ranks = state.root_mask(project)
+    usable = allowed_ranks & ~project.ranking.refused
     times: dict[Version, float | None] = {}
     for rank, candidate in enumerate(project.ranking.candidates):
         builds = list(filter(allowed, project.builds.get(candidate, ())))
-        if candidate.version and usable >> rank & 1 and (builds or candidate.kind in ("wheel", "sdist")):
+        is_ready = usable >> rank & 1 and (builds or candidate.kind in ("wheel", "sdist"))
+        # Under a range of Pythons, a trial may end up with a release that only another of them has.
+        suits_another = (
+            len(minors) > 1 and allowed_ranks >> rank & 1 and candidate.refusal and candidate.refusal.is_about_python
+        )
+        if candidate.version and (is_ready or suits_another):
             listed = project.listed.at(candidate.version)
             uploaded = _known(listed.release.first_upload) if listed and listed.release else None
             times[Version(candidate.version.public)] = uploaded or next(iter(_first_built(builds).values()), None)

@@ -12,6 +12,7 @@ import pytest
 from support.runnable import HOST_PLATFORM
 
 import lockgen
+from lockgen.solver.trials import Package, trial_solver
 
 APP = '[pypi-dependencies]\napp = "==1.0"\n'
 OTHER_PLATFORM = "osx-arm64" if HOST_PLATFORM != "osx-arm64" else "linux-64"
@@ -245,3 +246,15 @@ def test_add_import_and_python_prove_too_and_an_error_stays_text(broken):
     (broken.project / "environment.yml").write_text(json.dumps(file))
     assert broken.run("import", "environment.yml", "--platform", HOST_PLATFORM, "--prove").code == 0
     assert "dep<4.0" in (broken.project / "environment.rules.toml").read_text()
+
+
+def test_under_a_range_of_pythons_the_releases_of_all_of_them_are_known(world):
+    world.pythons(["3.12.4"])
+    for label, python in (("dep 1.0", "<3.12"), ("dep 2.0", None), ("dep 3.0", ">=3.12")):
+        world.pypi(label, python=python)
+    for python, expected in ((">=3.11", ["1.0", "2.0", "3.0"]), ("3.11", ["1.0", "2.0"])):
+        world.spec(f'python = "{python}"\n[dependencies]\ndep = "*"')
+        spec = lockgen.load_spec(world.spec_path)
+        with trial_solver(spec) as solver:
+            solver.solve(spec, spec.targets[0], ["3.11"])
+            assert [release.version for release in solver.releases(Package("dep"))] == expected

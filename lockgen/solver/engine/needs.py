@@ -111,6 +111,11 @@ class Refusal(NamedTuple):
     # It has an sdist, which would have to be compiled.
     needs_compiler: bool = False
 
+    @property
+    def is_about_python(self) -> bool:
+        reasons = (Reason.REQUIRES_PYTHON, Reason.NO_BUILD_FOR_PYTHON, Reason.OTHER_PYTHON)
+        return self.reason in reasons or (self.reason is Reason.NO_WHEEL and bool(self.detail))
+
 
 class Terms(NamedTuple):
     """What choosing something entails, or why it cannot be chosen."""

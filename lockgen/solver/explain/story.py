@@ -137,7 +137,7 @@ class Story:
 
     def _group(self, choice: Choice, group: list[tuple[int, Cause]], distance: int) -> _Steps:
         cause = group[0][1]
-        self.blames_python |= distance == 0 and isinstance(cause, Refusal) and _is_about_python(cause)
+        self.blames_python |= distance == 0 and isinstance(cause, Refusal) and cause.is_about_python
         if isinstance(cause, Restriction):
             yield self._restriction(cause, distance)
         elif _kind_of(cause) is Reason.REQUIRES_PYTHON:
@@ -273,11 +273,6 @@ class Story:
             return no_conda_package(self._state, choice, need)
         assert choice.project
         return no_release(self._state, choice.project, need)
-
-
-def _is_about_python(refusal: Refusal) -> bool:
-    reasons = (Reason.REQUIRES_PYTHON, Reason.NO_BUILD_FOR_PYTHON, Reason.OTHER_PYTHON)
-    return refusal.reason in reasons or (refusal.reason is Reason.NO_WHEEL and bool(refusal.detail))
 
 
 def _kind_of(cause: Cause) -> Hashable:
