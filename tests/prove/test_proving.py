@@ -3,12 +3,12 @@
 import json
 import shutil
 import signal
-import subprocess
 import sys
 import time
 import tomllib
 
 import pytest
+from support.installs import start
 from support.runnable import HOST_PLATFORM
 
 import lockgen
@@ -209,7 +209,7 @@ def test_an_interruption_loses_nothing(broken, ending):
     broken.release("dep 1.0", f"import time; open({str(mark)!r}, 'w'); time.sleep(60)", "2019-01-01")
     assert broken.solve().code == 0
     before = broken.lock_path.read_bytes()
-    process = subprocess.Popen([sys.executable, "-m", "lockgen", "solve", "env.toml", "--prove"], cwd=broken.project)
+    process = start(broken.project, "solve", "env.toml", "--prove", stdout=None, stderr=None)
     while not mark.exists() and process.poll() is None:
         time.sleep(0.05)
     process.send_signal(ending)
