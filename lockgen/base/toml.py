@@ -206,7 +206,7 @@ def _syntax_problem(path: Path, text: str, error: tomli.TOMLDecodeError) -> Prob
     return Problem(f"{path}:{number}: not valid TOML: {cause}", (shown,), hints)
 
 
-@dataclass(slots=True)  # Never changed, but a frozen one takes three times as long to make.
+@dataclass(slots=True)  # Never changed, but a frozen one is slower to make, and rules need thousands.
 class Value:
     """A place in a document. It may be absent; readers then return None or nothing."""
 

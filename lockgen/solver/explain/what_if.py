@@ -28,18 +28,12 @@ def what_breaks(solution: Solution, choice: Choice, wanted: int) -> str:
             deduction.restrict(
                 Restriction(Link(other, _same_version(deduction, other, chosen[other]), False, None), assumed=True)
             )
-    stuck = deduction.descend(chosen)
+    if stuck := deduction.descend(chosen):
+        return "; ".join(Story(deduction, brief=True).tell(stuck))
     project = None if isinstance(choice, str) else choice.project
-    if (
-        stuck is None
-        and project
-        and not project.preference.tie
-        and not deduction.live(choice) & ~project.ranking.unlisted
-    ):
+    if project and not project.preference.tie and not deduction.live(choice) & ~project.ranking.unlisted:
         return "that would have to come from conda, and the index's releases come first for this package"
-    if stuck is None:
-        return "the versions of the other packages leave no room for it"
-    return "; ".join(Story(deduction, brief=True).tell(stuck))
+    return "the versions of the other packages leave no room for it"
 
 
 def _same_version(deduction: Deduction, choice: Choice, chosen: int) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Container
 from typing import Literal, cast
 
 from packaging.requirements import Requirement
@@ -38,7 +39,8 @@ _KEYS = (
 
 def parse_rule(table: Value) -> Rule:
     table.allow_only(_KEYS)
-    _check_shape(table)
+    written = table.raw if isinstance(table.raw, dict) else {}
+    _check_shape(table, written)
     floors = ((key.removeprefix("require-").replace("-", "_"), table[key].parsed(_floor)) for key in _FLOORS)
     return Rule(
         id=table["id"].parsed(_identifier) or "",
@@ -80,16 +82,16 @@ def parse_rule(table: Value) -> Rule:
         align=table["align"].flag(False),
         optional=table["optional"].flag(False),
         digest=json.dumps(
-            {key: value.raw for key, value in table.table().items() if key not in ("reason", "basis")},
+            {key: value for key, value in written.items() if key not in ("reason", "basis")},
             sort_keys=True,
             default=str,
         ),
     )
 
 
-def _check_shape(table: Value) -> None:
+def _check_shape(table: Value, written: Container[str]) -> None:
     def given(keys: tuple[str, ...]) -> list[str]:
-        return [key for key in keys if isinstance(table.raw, dict) and key in table.raw]
+        return [key for key in keys if key in written]
 
     for key in ("id", "reason", "basis"):
         if not table[key].given:
