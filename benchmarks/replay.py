@@ -21,7 +21,7 @@ import msgpack
 from lockgen.net.access import Access
 from lockgen.net.http import Http
 from lockgen.net.remote_file import read_archive
-from lockgen.sources.conda.channels import channel_url
+from lockgen.sources.conda.names import channel_url
 from lockgen.sources.pypi.indexes import default_index
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -37,7 +37,7 @@ from lockgen.prefix.wheels import install_wheels, into_foreign
 from lockgen.project.opened import OpenedLock
 from lockgen.recipe.build_inputs import beside_host, built_against, needed_by
 from lockgen.recipe.written import GIGABYTES_PER_JOB
-from lockgen.sources.conda.channels import channel_url
+from lockgen.sources.conda.names import channel_url
 from lockgen.sources.conda.plain_solve import solve_specs
 from lockgen.spec.targets import Target, numbers
 

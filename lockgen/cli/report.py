@@ -9,9 +9,6 @@ from typing import TYPE_CHECKING
 
 from lockgen.base.wording import counted, listed
 from lockgen.cli import output
-from lockgen.cli.diff_output import as_json as changes_as_json
-from lockgen.cli.diff_output import show_changes
-from lockgen.lock.diff import changes
 from lockgen.lock.model import named_versions, summary
 
 if TYPE_CHECKING:
@@ -32,6 +29,9 @@ def report_solve(
 
     Notes that the previous solve gave are left out, unless they are `about` these packages. None means all.
     """
+    from lockgen.cli import diff_output
+    from lockgen.lock.diff import changes
+
     lock = resolution.lock
     changed = lock != previous
     moved = changes(previous, lock) if previous else []
@@ -40,7 +40,7 @@ def report_solve(
             {
                 "files": [str(file) for file in files],
                 "changed": changed,
-                "changes": changes_as_json(moved),
+                "changes": diff_output.as_json(moved),
                 "targets": {locked.target.name: summary(locked) for locked in lock.targets},
                 "notes": [asdict(note) for note in resolution.notes],
                 "downloads": {name: asdict(download) for name, download in resolution.downloads.items()},
@@ -52,7 +52,7 @@ def report_solve(
         _show_named(lock)
         if moved:
             output.show()
-            show_changes(moved)
+            diff_output.show_changes(moved)
 
     def scope(targets: tuple[str, ...]) -> str:
         return f"[{', '.join(targets)}] " if 0 < len(targets) < len(lock.targets) else ""

@@ -12,7 +12,7 @@ from lockgen.export.model import Export, Subject, header
 from lockgen.export.requirements import is_hashed, requirement, url_of
 from lockgen.lock.model import LockedPackage
 from lockgen.project.opened import folder_name
-from lockgen.sources.conda.channels import channel_url
+from lockgen.sources.conda.names import channel_url
 
 FILE = "environment.yml"
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lockgen.base.names import name_in
 from lockgen.lock.model import LockedPackage, LockedTarget
 
 
-@dataclass(frozen=True)
-class Dependency:
+class Dependency(NamedTuple):
     """A requirement that a locked package meets. `holder` has the requirement; None means the spec or the target."""
 
     holder: LockedPackage | None

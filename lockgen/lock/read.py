@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -82,8 +83,8 @@ def _read_file(path: Path) -> tuple[Lock, list[Path]]:
 
 def parse_lock(text: str, path: Path) -> tuple[Lock, list[Path]]:
     """One file's text as a lock, and the files that hold its other targets."""
-    if marker := re.search(r"^<<<<<<< ", text, re.MULTILINE):
-        line = text.count("\n", 0, marker.start()) + 1
+    if (marker := f"\n{text}".find("\n<<<<<<< ")) >= 0:
+        line = text.count("\n", 0, marker) + 1
         raise InputError(f"{path}:{line}: the lock has an unresolved merge conflict", hint=_MERGE_HINT)
     document = read_yaml(text, path, hint=_INVALID_HINT)
     try:
@@ -222,24 +223,7 @@ def _package(entry: dict[str, Any], key: str, custom: dict[str, str]) -> tuple[s
         md5=_hash(hashes.get("md5"), 32, f"{key}.hash.md5"),
         dependencies=dependencies,
         categories=(_expect(entry.get("category", "main"), str, f"{key}.category"),),
-        provides=_string_map(details.get("provides"), f"{details_key}.provides"),
-        constrains=_strings(details.get("constrains"), f"{details_key}.constrains"),
-        extras={
-            extra: _strings(added, f"{details_key}.extras")
-            for extra, added in _expect(details.get("extras", {}), dict, f"{details_key}.extras").items()
-        },
-        needs_extras=_strings(details.get("needs_extras"), f"{details_key}.needs_extras"),
-        requires_python=_expect(details.get("requires_python", ""), str, f"{details_key}.requires_python") or None,
-        build_requires=tuple(
-            _build_requirement(wheel, f"{details_key}.build_requires")
-            for wheel in _expect(details.get("build_requires", []), list, f"{details_key}.build_requires")
-        ),
-        rule_bounds=_rule_bounds(details, details_key),
-        stands_in_for=_strings(details.get("stands_in_for"), f"{details_key}.stands_in_for"),
-        editable=_expect(details.get("editable", False), bool, f"{details_key}.editable"),
-        declared=_expect(details.get("declared", ""), str, f"{details_key}.declared") or None,
-        recipe=_string_map(details.get("recipe"), f"{details_key}.recipe"),
-        requires=_strings(details.get("requires"), f"{details_key}.requires"),
+        **{name: read(details[name], f"{details_key}.{name}") for name, read in DETAILS.items() if name in details},
     )
 
 
@@ -253,9 +237,8 @@ def _build_requirement(value: object, key: str) -> BuildRequirement:
     )
 
 
-def _rule_bounds(details: dict[str, Any], key: str) -> tuple[RuleBound, ...]:
-    key = f"{key}.rule_bounds"
-    bounds = (_expect(bound, dict, key) for bound in _expect(details.get("rule_bounds", []), list, key))
+def _rule_bounds(value: object, key: str) -> tuple[RuleBound, ...]:
+    bounds = (_expect(bound, dict, key) for bound in _expect(value, list, key))
     return tuple(
         RuleBound(
             _expect(bound.get("rule"), str, f"{key}.rule"),
@@ -264,6 +247,18 @@ def _rule_bounds(details: dict[str, Any], key: str) -> tuple[RuleBound, ...]:
         )
         for bound in bounds
     )
+
+
+# The fields of a package that conda-lock's format has no place for, each with its reader.
+DETAILS: dict[str, Callable[[object, str], Any]] = {
+    **dict.fromkeys(("provides", "recipe"), _string_map),
+    **dict.fromkeys(("constrains", "needs_extras", "stands_in_for", "requires"), _strings),
+    **dict.fromkeys(("requires_python", "declared"), lambda value, key: _expect(value, str, key) or None),
+    "extras": lambda value, key: {extra: _strings(added, key) for extra, added in _expect(value, dict, key).items()},
+    "build_requires": lambda value, key: tuple(_build_requirement(wheel, key) for wheel in _expect(value, list, key)),
+    "rule_bounds": _rule_bounds,
+    "editable": lambda value, key: _expect(value, bool, key),
+}
 
 
 def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str, str]) -> LockedTarget:
@@ -298,7 +293,7 @@ def _target(platform: str, packages: tuple[LockedPackage, ...], custom: dict[str
         requested_conda=_strings(details.get("requested_conda"), f"{key}.requested_conda"),
         env=env,
         inputs=_string_map(details.get("inputs"), f"{key}.inputs"),
-        rule_bounds=_rule_bounds(details, key),
+        rule_bounds=_rule_bounds(details.get("rule_bounds", []), f"{key}.rule_bounds"),
         shipped_rules=custom.get(rules_key(platform), ""),
     )
     proof = _embedded(custom, proof_key(platform), dict)

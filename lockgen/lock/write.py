@@ -20,6 +20,7 @@ from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.plain_yaml import yaml_text
 from lockgen.lock.read import (
     COMPANIONS_KEY,
+    DETAILS,
     FORMAT,
     FORMAT_KEY,
     NAME_KEY,
@@ -33,12 +34,6 @@ from lockgen.lock.read import (
 )
 from lockgen.spec.model import LOCK_SUFFIX
 from lockgen.spec.rules.load import learnt_path
-
-_PACKAGE_DETAILS = (
-    *("provides", "constrains", "extras", "needs_extras", "requires_python"),
-    *("build_requires", "rule_bounds", "stands_in_for"),
-    *("editable", "declared", "recipe", "requires"),
-)
 
 
 def write_lock(lock: Lock, path: str | os.PathLike[str]) -> list[Path]:
@@ -191,7 +186,7 @@ def _custom_metadata(locked: LockedTarget) -> Iterator[tuple[str, str]]:
     if locked.proof:
         yield proof_key(platform), _compact({"checks": locked.proof, "packages": locked.packages_digest})
     for package in _in_order(locked):
-        if details := _without_empty({key: getattr(package, key) for key in _PACKAGE_DETAILS}):
+        if details := _without_empty({key: getattr(package, key) for key in DETAILS}):
             yield package_key(platform, package.manager, package.name), _compact(details)
 
 

@@ -19,12 +19,10 @@ from lockgen.lock.consistency import Contents, inconsistencies
 from lockgen.lock.graph import Dependency, dependencies
 from lockgen.lock.model import UNKNOWN_VERSION, Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import NewerFormatError, read_lock
-from lockgen.project.findings import findings
-from lockgen.sources.conda.channels import channel_url
+from lockgen.sources.conda.names import channel_url
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import MAIN_GROUP, PythonEntry, Spec, TargetSpec
-from lockgen.spec.rules.book import RuleBook
 from lockgen.spec.rules.load import shipped_digest, shipped_rules
 
 
@@ -229,6 +227,9 @@ def hand_edits(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> Iterator
         if repr(locked.env.get(name)) != repr(value):
             yield f"the variable {name} is not as the spec has it"
     if others := [(name, value) for name, value in locked.env.items() if name not in wanted.env]:
+        from lockgen.project.findings import findings
+        from lockgen.spec.rules.book import RuleBook
+
         from_rules = {pair for finding in findings(RuleBook(spec, wanted), locked) for pair in finding.rule.env}
         unasked = (name for name, value in others if (name, value) not in from_rules)
         yield from (

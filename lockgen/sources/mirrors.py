@@ -21,7 +21,7 @@ from lockgen.base.locations import without_credentials
 from lockgen.base.settings import settings_path
 from lockgen.base.toml import parse_toml
 from lockgen.net.access import Access
-from lockgen.sources.conda.channels import channel_url
+from lockgen.sources.conda.names import channel_url
 from lockgen.sources.pypi.indexes import default_index
 
 # These files are other tools' business, so one that cannot be read is passed over.

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Platform:
+class Platform(NamedTuple):
     """A conda platform, with its `platform_system` and `platform_machine` markers and its `__archspec`."""
 
     system: str

@@ -33,7 +33,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    tune_for_solving()
     from lockgen.project.freshness import earlier_locks, is_settled
 
     spec = lockgen.load_spec(arguments.spec or find_spec())
@@ -46,6 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         # Writing it mends its layout, if that was changed by hand.
         report_unchanged(spec, sides[0], [] if arguments.dry_run else lockgen.write_lock(sides[0], spec.lock_path))
         return
+    tune_for_solving()
     with unwinding_on_signals(), output.progress() as progress:
         resolution = lockgen.solve(
             spec,

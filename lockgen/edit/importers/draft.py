@@ -22,7 +22,7 @@ from lockgen.base.wording import Note
 from lockgen.edit import credentials
 from lockgen.edit.entry import Entry
 from lockgen.edit.parsing import local_location
-from lockgen.sources.conda.channels import channel_url
+from lockgen.sources.conda.names import channel_url
 from lockgen.sources.pypi.indexes import default_index
 from lockgen.spec.model import MAIN_GROUP, Index
 from lockgen.spec.targets import PLATFORMS

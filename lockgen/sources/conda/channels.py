@@ -15,29 +15,21 @@ from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 from rattler import Channel, Client, Gateway, RepoDataRecord, SourceConfig, Subdir
-from rattler.exceptions import GatewayError, InvalidChannelError
+from rattler.exceptions import GatewayError
 from rattler.networking.middleware import AddHeadersMiddleware, MirrorMiddleware, RetryMiddleware
 
 from lockgen.base.errors import InputError, Problem, SystemFault, Unreachable
-from lockgen.base.locations import absolute_url, is_url, local_path
+from lockgen.base.locations import local_path
 from lockgen.base.settings import retries, timeout_seconds
 from lockgen.net.access import Access, denied_hint
 from lockgen.net.cache import Bucket, cache_dir
 from lockgen.net.http import Http, not_cached
+from lockgen.sources.conda.names import channel_url
 from lockgen.sources.conda.package import CondaPackage
 
 T = TypeVar("T")
 
 _BUSY = re.compile(r"\((?:429|503) .*? for url \((\S+)\)")
-
-
-def channel_url(channel: str, folder: Path) -> str:
-    if channel.startswith(".") or is_url(channel):
-        return absolute_url(channel, folder).rstrip("/") + "/"
-    try:
-        return str(Channel(channel).base_url)
-    except InvalidChannelError as error:
-        raise InputError(f'"{channel}" is not a channel: {error}') from error
 
 
 class Catalogue:

@@ -1,6 +1,17 @@
-"""Guessing which conda packages might hold a distribution. A guess is always confirmed by reading."""
+"""What a name stands for in conda: a channel's address, and the packages that might hold a distribution.
+
+The latter are guesses, and are always confirmed by reading.
+"""
 
 from __future__ import annotations
+
+from pathlib import Path
+
+from rattler import Channel
+from rattler.exceptions import InvalidChannelError
+
+from lockgen.base.errors import InputError
+from lockgen.base.locations import absolute_url, is_url
 
 # Only names that the patterns below miss.
 _ALIASES = {
@@ -21,6 +32,15 @@ _ALIASES = {
     "torch": ("pytorch",),
 }
 _PATTERNS = ("python-{}", "{}-python", "py{}", "py-{}", "{}-py", "{}-base", "{}-core")
+
+
+def channel_url(channel: str, folder: Path) -> str:
+    if channel.startswith(".") or is_url(channel):
+        return absolute_url(channel, folder).rstrip("/") + "/"
+    try:
+        return str(Channel(channel).base_url)
+    except InvalidChannelError as error:
+        raise InputError(f'"{channel}" is not a channel: {error}') from error
 
 
 def likely_names(distribution: str) -> tuple[str, ...]:

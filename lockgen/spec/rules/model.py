@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -47,8 +47,7 @@ class Subject(NamedTuple):
     needs: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
-class PackageMatch:
+class PackageMatch(NamedTuple):
     names: tuple[str, ...] = ()
     versions: SpecifierSet = _ANY
     sources: tuple[str, ...] = ()
@@ -72,8 +71,7 @@ class PackageMatch:
         )
 
 
-@dataclass(frozen=True)
-class TargetMatch:
+class TargetMatch(NamedTuple):
     platform: str | None = None
     cuda: bool | SpecifierSet | None = None
     gpu: bool | None = None
@@ -96,8 +94,7 @@ class TargetMatch:
         )
 
 
-@dataclass(frozen=True)
-class RuleRequirement:
+class RuleRequirement(NamedTuple):
     """A PEP 508 requirement, in which `{version}` stands for the matched package's."""
 
     template: str
@@ -109,8 +106,8 @@ class Rule:
     id: str
     reason: str
     basis: str
-    package: PackageMatch = PackageMatch()
-    target: TargetMatch = TargetMatch()
+    package: PackageMatch = field(default=PackageMatch())
+    target: TargetMatch = field(default=TargetMatch())
     extra: str | None = None
     # It holds only for packages that the spec names.
     named: bool = False

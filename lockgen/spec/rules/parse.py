@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Container
-from typing import Literal, cast
+from collections.abc import Callable, Container, Mapping
+from typing import Any, Literal, cast
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -41,51 +41,28 @@ def parse_rule(table: Value) -> Rule:
     table.allow_only(_KEYS)
     written = table.raw if isinstance(table.raw, dict) else {}
     _check_shape(table, written)
-    floors = ((key.removeprefix("require-").replace("-", "_"), table[key].parsed(_floor)) for key in _FLOORS)
+
+    def fields(readers: Mapping[str, Callable[[Value], object]]) -> dict[str, Any]:
+        """Only of the keys that are written, since every command reads all the shipped rules."""
+        return {
+            _FIELD_NAMES.get(key) or key.replace("-", "_"): readers[key](table[key])
+            for key in written
+            if key in readers
+        }
+
+    floors = ((key.removeprefix("require-"), table[key].parsed(_floor)) for key in _FLOORS if key in written)
     return Rule(
         id=table["id"].parsed(_identifier) or "",
         reason=" ".join((table["reason"].text() or "").split()),
         basis=table["basis"].text() or "",
-        package=PackageMatch(
-            names=_patterns(table["package"]),
-            versions=table["versions"].parsed(SpecifierSet) or SpecifierSet(),
-            sources=tuple(
-                filter(None, (item.choice(("conda", "pypi", "recipe")) for item in table["source"].one_or_more()))
-            ),
-            build=table["build"].text(),
-            local=table["local"].text(),
-            compiled_wheel=table["compiled-wheel"].flag(False),
-            needs=table["needs"].parsed(_pattern),
-            released_before=table["released-before"].moment(),
-        ),
-        target=_target(table["target"]),
-        extra=table["extra"].parsed(_pattern),
-        named=table["named"].flag(False),
-        unless_named=_patterns(table["unless-named"]),
-        unless_locked=_patterns(table["unless-locked"]),
-        with_locked=tuple(requirement.template for requirement in _requirements(table["with"])),
-        with_conda=_texts(table["with-conda"]),
-        ignoring=_texts(table["ignoring"]),
-        require=_requirements(table["require"]),
-        require_one_of=_requirements(table["require-one-of"]),
-        constrain=_requirements(table["constrain"]),
-        require_conda=_match_specs(table["require-conda"]),
-        constrain_conda=_match_specs(table["constrain-conda"]),
-        avoid=table["avoid"].flag(False),
-        several=table["several"].flag(False),
-        floor_from_extra=table["floor-from-extra"].parsed(_pattern),
-        floors=tuple((key, floor) for key, floor in floors if floor),
-        refuse=table["refuse"].flag(False),
-        drop_requirements=_dropped(table["drop-requirements"]),
-        env=tuple(sorted(read_variables(table["env"]).items())),
-        advise=cast("Literal['note', 'warning'] | None", table["advise"].choice(("note", "warning"))),
-        align=table["align"].flag(False),
-        optional=table["optional"].flag(False),
+        package=PackageMatch(**fields(_PACKAGE_READERS)),
+        floors=tuple((key.replace("-", "_"), floor) for key, floor in floors if floor),
         digest=json.dumps(
             {key: value for key, value in written.items() if key not in ("reason", "basis")},
             sort_keys=True,
             default=str,
         ),
+        **fields(_RULE_READERS),
     )
 
 
@@ -94,16 +71,16 @@ def _check_shape(table: Value, written: Container[str]) -> None:
         return [key for key in keys if key in written]
 
     for key in ("id", "reason", "basis"):
-        if not table[key].given:
+        if key not in written:
             table[key].report("every rule needs this key")
     if not given(_ACTIONS):
         table.report("this rule does nothing", f"give it one of: {', '.join(_ACTIONS)}")
     if given(_SOLVE_ACTIONS):
         for key in given(_LOCK_CONDITIONS):
             table[key].report("this is judged on the finished lock, so it goes only with env and advise")
-    if table["require-conda"].given and table["source"].raw != "conda":
+    if "require-conda" in written and table["source"].raw != "conda":
         table["require-conda"].report('only a conda package can need one, so this goes with source = "conda"')
-    if not table["package"].given:
+    if "package" not in written:
         for key in given(
             (*_PACKAGE_KEYS, *_FLOORS, "refuse", "avoid", "drop-requirements", "floor-from-extra", "align")
         ):
@@ -176,3 +153,29 @@ def _conda(text: str) -> str:
     if not re.fullmatch(r"[\w.-]+( [\w.*+!<>=~,|]+( [\w.+*]+)?)?", re.sub(r"\{(version|cuda)\}", "1.0", text)):
         raise ValueError(f'"{text}" is not a match spec such as "hdf5 <2"')
     return text
+
+
+_FIELD_NAMES = {"package": "names", "source": "sources", "with": "with_locked"}
+_PACKAGE_READERS: dict[str, Callable[[Value], object]] = {
+    "package": _patterns,
+    "versions": lambda value: value.parsed(SpecifierSet) or SpecifierSet(),
+    "source": lambda value: tuple(item.choice(("conda", "pypi", "recipe")) for item in value.one_or_more()),
+    "build": Value.text,
+    "local": Value.text,
+    "compiled-wheel": lambda value: value.flag(False),
+    "needs": lambda value: value.parsed(_pattern),
+    "released-before": Value.moment,
+}
+_RULE_READERS: dict[str, Callable[[Value], object]] = {
+    "target": _target,
+    "with": lambda value: tuple(requirement.template for requirement in _requirements(value)),
+    "drop-requirements": _dropped,
+    "env": lambda value: tuple(sorted(read_variables(value).items())),
+    "advise": lambda value: value.choice(("note", "warning")),
+    **dict.fromkeys(("extra", "floor-from-extra"), lambda value: value.parsed(_pattern)),
+    **dict.fromkeys(("unless-named", "unless-locked"), _patterns),
+    **dict.fromkeys(("with-conda", "ignoring"), _texts),
+    **dict.fromkeys(("require", "require-one-of", "constrain"), _requirements),
+    **dict.fromkeys(("require-conda", "constrain-conda"), _match_specs),
+    **dict.fromkeys(("named", "avoid", "several", "refuse", "align", "optional"), lambda value: value.flag(False)),
+}
