@@ -10,6 +10,7 @@ from rattler import BuildString, PackageRecord, RepoDataRecord
 
 import lockgen
 from lockgen.solver.engine import Conflict, Need, Reason, Refusal, Request
+from lockgen.solver.engine.encoding import Encoding
 from lockgen.solver.engine.rounds import solve_target
 from lockgen.sources.conda.channels import Catalogue
 from lockgen.sources.conda.package import CondaPackage
@@ -90,3 +91,14 @@ def test_a_conflict_holds_typed_causes(request_for):
     conflict = asyncio.run(solve_target(InMemory(), request_for("new")))
     assert isinstance(conflict, Conflict)
     assert conflict.graph.base("new").refusals == {0: Refusal(Reason.REQUIRES_PYTHON, ">=4")}
+
+
+def test_two_packages_released_in_step_take_one_round_for_each_batch(request_for, monkeypatch):
+    for release in range(1, 301):
+        monkeypatch.setitem(WHEELS, f"sdk-{release}.0", (f"core>={release}",))
+        monkeypatch.setitem(WHEELS, f"core-{release}.0", ("lib>=2",) if release > 5 else ())
+    rounds, solve = set(), Encoding.solve
+    monkeypatch.setattr(Encoding, "solve", lambda self, roots: rounds.add(self) or solve(self, roots))
+    held = dataclasses.replace(request_for("sdk"), imposed=(Need("lib", SpecifierSet("<2"), optional=True),))
+    assert versions(asyncio.run(solve_target(InMemory(), held))) == {"sdk": "5.0", "core": "5.0"}
+    assert len(rounds) <= 9

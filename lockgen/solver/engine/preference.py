@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, insort
+from bisect import insort
 from enum import IntEnum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -11,7 +12,7 @@ from packaging.version import Version
 from lockgen.lock.model import LockedPackage
 from lockgen.solver.engine.candidates import SOME_CONDA, Candidate
 from lockgen.solver.engine.needs import Reason, Refusal
-from lockgen.solver.engine.ranking import LOWEST, Ranking, version_of
+from lockgen.solver.engine.ranking import Ranking, version_of
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import Source
 
@@ -73,10 +74,12 @@ class Listed:
         self._has_wheels = any(candidate.kind == "wheel" for candidate in candidates)
         self._rankings: dict[tuple[bool, ...], Ranking] = {}
 
+    @cached_property
+    def _by_version(self) -> dict[Version | None, Candidate]:
+        return {candidate.version: candidate for candidate in self.candidates}
+
     def at(self, version: Version | None) -> Candidate | None:
-        wanted = version or LOWEST
-        at = bisect_left(self.candidates, True, key=lambda candidate: version_of(candidate) <= wanted)
-        return next((candidate for candidate in self.candidates[at : at + 1] if candidate.version == version), None)
+        return self._by_version.get(version)
 
     def wheel_at(self, version: Version | None) -> Candidate | None:
         found = self.at(version)

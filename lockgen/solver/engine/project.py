@@ -67,12 +67,8 @@ class Buildable:
         return None if self.insisted else self._ready_made(candidate.version, "sdist")
 
     def _ready_made(self, version: Version | None, kind: Kind) -> Candidate | None:
-        found = self._on_index.get(version)
+        found = self._listed.at(version) if self._is_main else None
         return found if found and found.kind == kind else None
-
-    @cached_property
-    def _on_index(self) -> dict[Version | None, Candidate]:
-        return {candidate.version: candidate for candidate in self._listed.candidates} if self._is_main else {}
 
     @cached_property
     def _with_source(self) -> list[tuple[Release, bool]]:

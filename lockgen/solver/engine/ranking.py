@@ -14,17 +14,17 @@ from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.needs import Need, Refusal
 
 LOWEST = Version("0.dev0")
-# Up to this many, picking the bits off costs less than spelling out a long mask.
+# Many callers stop after the first bits, and picking those off costs less than spelling out a long mask.
 _FEW_BITS = 16
 
 
 def ranks_in(mask: int) -> Iterator[int]:
     """The set bits of a mask, lowest (most preferred) first."""
-    if mask.bit_count() <= _FEW_BITS:
-        while mask:
-            yield (mask & -mask).bit_length() - 1
-            mask &= mask - 1
-        return
+    for _ in range(_FEW_BITS):
+        if not mask:
+            return
+        yield (mask & -mask).bit_length() - 1
+        mask &= mask - 1
     bits = bin(mask)[:1:-1]
     rank = bits.find("1")
     while rank >= 0:
@@ -68,6 +68,12 @@ class Ranking:
     def unlisted(self) -> int:
         """The candidates that are not from an index."""
         return self.select(lambda candidate: candidate.source != "pypi")
+
+    @cached_property
+    def ordinary_wheels(self) -> int:
+        return self.select(
+            lambda candidate: candidate.kind == "wheel" and not (candidate.is_yanked or candidate.is_prerelease)
+        )
 
     def select(self, test: Callable[[Candidate], bool]) -> int:
         return mask_of([rank for rank, candidate in enumerate(self.candidates) if test(candidate)])

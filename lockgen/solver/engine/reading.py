@@ -176,6 +176,7 @@ class Reading:
             return False
         # Conda facts change the rankings that the look-ahead uses, so they are applied only after it.
         await asyncio.gather(self._look_ahead.read(reads), *map(state.provider.distributions, builds))
+        await self._look_ahead.read(self._partners(reads))
         await state.pool.load(unopened)
         await provisions.learn(builds)
         await provisions.search(searches)
@@ -204,6 +205,25 @@ class Reading:
         batch = list(islice(unread, self._batch_size(project)))
         sdists = [candidate for candidate in batch if candidate.kind != "wheel"]
         return [candidate for candidate in batch if candidate not in sdists[_SDISTS_IN_A_BATCH:]]
+
+    def _partners(self, reads: list[Read]) -> list[Read]:
+        """The oldest wheel that each of these allows of a package that the solver is stepping back through as well.
+
+        Two that are released in step, as boto3 and botocore are, then take one round for each batch and not two.
+        """
+        stepping = {project.name: project for project in self._state.projects.values() if self._visits[project] > 1}
+        needs = (
+            need
+            for project, candidate, extras in reads
+            if project.name in stepping
+            for need in project.needs(candidate, extras)
+        )
+        return [
+            (partner, partner.ranking.candidates[wheels.bit_length() - 1], need.extras)
+            for need in python_needs(needs)
+            if (partner := stepping.get(need.name))
+            and (wheels := partner.ranking.mask(need) & partner.ranking.ordinary_wheels)
+        ]
 
     def _conda_batch(self, package: CondaPackage) -> list[CondaPackage]:
         provisions = self._state.provisions
