@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lockgen.base.names import name_in
@@ -66,3 +66,13 @@ def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
             yield from on(conda, holder, text, optional=True)
         for bound in holder.rule_bounds:
             yield from on(providers, holder, bound.requirement, bound.optional, rule=bound.rule)
+
+
+def from_an_index(locked: LockedTarget, roots: Iterable[str]) -> list[str]:
+    """The names of the wheels and sdists that these distributions lead to, nearest first."""
+    needs = {package.name: package.dependencies for package in locked.packages if package.manager == "pip"}
+    listed = {package.name for package in locked.packages if package.kind in ("wheel", "sdist")}
+    reached = list(roots)
+    for name in reached:
+        reached += [other for other in needs.get(name, ()) if other not in reached]
+    return [name for name in reached if name in listed]

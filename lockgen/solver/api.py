@@ -44,7 +44,7 @@ def solve_spec(
             try:
                 async with asyncio.timeout(solve_seconds()):
                     status.stage("reading the channels")
-                    await sources.warm_up(chosen)
+                    await sources.warm_up(chosen, locks)
                     # Imported while rattler's threads read the channels.
                     from lockgen.solver.history import History
                     from lockgen.solver.resolver import Resolver

@@ -38,7 +38,7 @@ def outdated(
     async def run() -> dict[str, Solution]:
         history = History([], (), upgrade=True, conda_first=spec.conda_first)
         async with Sources(spec, offline=offline, refresh=True) as sources, asyncio.timeout(solve_seconds()):
-            await sources.warm_up(spec.targets)
+            await sources.warm_up(spec.targets, [lock])
             return (await Resolver(sources, spec, spec.targets, [], history, progress, False).solutions())[0]
 
     try:

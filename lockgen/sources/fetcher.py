@@ -12,6 +12,8 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
+from lockgen.lock.graph import from_an_index
+from lockgen.lock.model import Lock
 from lockgen.net.http import Http
 from lockgen.sources.conda.channels import Catalogue, Channels
 from lockgen.sources.conda.contents import CondaContents
@@ -115,13 +117,22 @@ class Fetcher:
             found = await self._in_thread(("releases", name, index), partial(self._indexes.releases, name, index))
         return found
 
-    async def warm_up(self, targets: Sequence[TargetSpec]) -> None:
-        """Set the channels and the entries' listings going. Whoever needs one later meets any error."""
+    async def warm_up(self, targets: Sequence[TargetSpec], earlier: Sequence[Lock] = ()) -> None:
+        """Set the channels and the likely listings going. Whoever needs one later meets any error.
+
+        What only a removed entry needed is left out, since its name may be private.
+        """
         for subdir in dict.fromkeys(["noarch", *(wanted.target.platform for wanted in targets)]):
             for url in self.channels.urls.values():
                 self._start(("names", url, subdir), partial(self.channels.names, url, subdir))
-        for entry in (entry for wanted in targets for entry in wanted.python_entries if not entry.direct):
-            self._start(("warm up", entry.name, entry.index), partial(self.releases, entry.name, entry.index))
+        for wanted in targets:
+            names = [entry.name for entry in wanted.python_entries]
+            unlisted = self._spec.exclude | {entry.name for entry in wanted.python_entries if entry.direct}
+            locked = filter(None, (lock.target(wanted.target.name) for lock in earlier))
+            for name in [*names, *(name for target in locked for name in from_an_index(target, names))]:
+                if name not in unlisted:
+                    index = wanted.index_of(name)
+                    self._start(("warm up", name, index), partial(self.releases, name, index))
         await asyncio.sleep(0)
 
     def metadata_at_hand(self, file: IndexFile) -> Metadata | None:

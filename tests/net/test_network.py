@@ -8,6 +8,7 @@ import shutil
 import ssl
 import subprocess
 import sys
+import threading
 import zipfile
 from collections import Counter
 
@@ -83,6 +84,37 @@ def test_a_wheel_of_thousands_of_files_takes_three_requests_that_do_not_overlap(
     ranges = sorted(tuple(map(int, request.removeprefix("bytes=").split("-"))) for request in wheel_requests(world))
     assert len(ranges) <= 3 and ranges[0][0] > 0
     assert all(last < first for (_, last), (first, _) in itertools.pairwise(ranges))
+
+
+def test_a_conda_package_of_thousands_of_files_takes_two_requests(world):
+    world.conda("tool 2.0", provides=True, files={f"share/{os.urandom(32).hex()}": str(at) for at in range(6000)})
+    assert world.solve().code == 0
+    assert "tool 2.0 conda" in world.locked()
+    assert sum(path.endswith("tool-2.0-0.conda") for path, _ in world.server.requests) == 2
+
+
+def test_the_listings_of_locked_packages_do_not_wait_for_each_other(world):
+    assert world.solve().code == 0
+    asked, waits = threading.Event(), []
+
+    def intercept(handler):
+        if handler.path.endswith("/simple/dep/"):
+            asked.set()
+        elif handler.path.endswith("/simple/app/"):
+            waits.append(asked.wait(10))
+
+    world.server.intercept = intercept
+    assert world.solve("--refresh").code == 0
+    assert waits == [True]
+
+
+def test_what_only_a_removed_entry_needed_is_not_asked_for(world):
+    assert world.solve().code == 0
+    world.pypi("other 1.0")
+    world.spec("[dependencies]\nother = '*'")
+    world.server.requests.clear()
+    assert world.solve("--refresh").code == 0
+    assert {path for path, _ in world.server.requests if "/simple/" in path} == {"/index/simple/other/"}
 
 
 def test_a_server_that_refuses_ranges_gets_a_plain_download(world):

@@ -228,4 +228,4 @@ def imported_by_check(world):
 def test_neither_the_solver_nor_a_network_library_is_imported(solved):
     imported = imported_by_check(solved)
     assert "lockgen.lock.consistency" in imported
-    assert imported.isdisjoint({"httpx", "pypi_simple", "rich", "rattler_build", "lockgen.solver"})
+    assert imported.isdisjoint({"asyncio", "httpx", "pypi_simple", "rich", "rattler_build", "lockgen.solver"})

@@ -22,6 +22,7 @@ _INFO_PATH = re.compile(
     r"(?:[Ll]ib/(?:python[\d.]*t?/)?)?site-packages/"
     r"(?P<stem>[^/]+?)(?:\.dist-info|\.egg-info|\.egg/EGG-INFO)(?:/(?P<file>.*))?"
 )
+_FIRST_READ = 1 << 20
 
 
 def _name_and_version(stem: str) -> tuple[str, str]:
@@ -43,6 +44,9 @@ def _members(file: IO[bytes], name: str, component: str) -> Iterator[tuple[str, 
     found = [member for member in archive.infolist() if member.filename.startswith(f"{component}-")]
     if len(found) != 1:
         raise BrokenArchive(f"it should have exactly one {component} component")
+    # Read in one go, a remote file is asked once for all of an ordinary `info`. The margin is for its header.
+    file.seek(found[0].header_offset)
+    file.read(min(found[0].compress_size + 1024, _FIRST_READ))
     return tar_members(open_in_zip(archive, found[0]))
 
 
