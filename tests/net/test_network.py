@@ -165,6 +165,28 @@ def test_sharded_repodata_is_used_where_a_channel_has_it(world):
     assert world.solve("--offline").code == 0
 
 
+def test_what_an_entrys_conda_package_needs_is_fetched_while_the_index_is_read(world):
+    world.conda("named 1.0", provides=True, depends="tool")
+    world.spec("[dependencies]\napp = '*'\nnamed = '*'")
+    asyncio.run(index_fs(world.served / "channel", write_shards=True, force=True))
+    assert world.solve().code == 0
+    shards = {path for path, _ in world.server.requests if "/shards/" in path}
+    world.lock_path.unlink()
+    shutil.rmtree(world.root / "cache")
+    asked, waits = threading.Event(), []
+
+    def intercept(handler):
+        shards.discard(handler.path)
+        if not shards:
+            asked.set()
+        if handler.path.endswith("/simple/dep/"):
+            waits.append(asked.wait(10))
+
+    world.server.intercept = intercept
+    assert world.solve().code == 0
+    assert waits == [True] and "tool 1.0 conda" in world.locked()
+
+
 def test_a_folder_channel_is_locked_by_relative_path(world):
     shutil.copytree(world.served / "channel", world.project / "my channel")
     world.spec("channels = ['my channel']\n[conda-dependencies]\ntool = '*'")

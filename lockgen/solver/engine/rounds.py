@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from packaging.specifiers import SpecifierSet
 
@@ -23,6 +24,7 @@ from lockgen.solver.engine.preference import is_pinned
 from lockgen.solver.engine.prereleases import ban_unjustified
 from lockgen.solver.engine.provider import Provider
 from lockgen.solver.engine.pythons import Pythons, python_builds
+from lockgen.solver.engine.ranking import ranks_in
 from lockgen.solver.engine.reading import LookAhead, Reading
 from lockgen.solver.engine.request import Pins, Request
 from lockgen.solver.engine.solution import Solution
@@ -117,6 +119,7 @@ class _Rounds:
 
     async def _begin(self) -> None:
         state = self._state
+        named: list[str] = []
         if not self._request.build_python:
             conda = [need.spec for need in self._roots if isinstance(need, CondaNeed) and not need.optional]
             pinned = {
@@ -125,23 +128,37 @@ class _Rounds:
                 if package.kind == "conda"
             }
             named = [need.name for need in python_needs(self._roots) if state.tie(need.name) or need.source == "conda"]
-            scout = asyncio.ensure_future(self._scout())
-            try:
+            with self._scouting(lambda scratch: LookAhead(scratch).explore(self._roots)):
                 await state.pool.load([*map(name_in, conda), *pinned.values()])
                 # A pin's name is known, and other spellings of it may not be in the cache.
                 await state.provisions.search(named, pinned.items())
                 state.supplied.update(await self._conda_would_supply(conda))
-            finally:
-                scout.cancel()
-        await self._look_ahead.explore(self._roots)
+        with self._scouting(lambda scratch: self._load_likeliest_conda(scratch, named)):
+            await self._look_ahead.explore(self._roots)
 
-    async def _scout(self) -> None:
-        """Ask the index for what is likely while conda's side loads, on a state whose findings are thrown away."""
+    @contextlib.contextmanager
+    def _scouting(self, work: Callable[[SolveState], Awaitable[None]]) -> Iterator[None]:
+        """While the index or conda's side is read, ask the other for what is likely, on a state that is thrown away."""
         state = self._state
-        if state.provider.has_fetched():
-            with contextlib.suppress(LockgenError):
-                scratch = SolveState(state.provider, self._request, state.pool.catalogue, state.pythons)
-                await LookAhead(scratch).explore(self._roots)
+
+        async def scout() -> None:
+            if state.provider.has_fetched():
+                with contextlib.suppress(LockgenError):
+                    await work(SolveState(state.provider, self._request, state.pool.catalogue, state.pythons))
+
+        task = asyncio.ensure_future(scout())
+        try:
+            yield
+        finally:
+            task.cancel()
+
+    async def _load_likeliest_conda(self, scratch: SolveState, entries: list[str]) -> None:
+        state = self._state
+        await scratch.pool.load(
+            project.ranking.candidates[rank].conda_name
+            for project in await asyncio.gather(*map(state.project, entries))
+            for rank in islice(ranks_in(state.root_mask(project) & ~project.ranking.refused), 1)
+        )
 
     async def _conda_would_supply(self, specs: list[str], anchors: Iterable[str] = ()) -> dict[str, tuple[str, str]]:
         """The distributions in a solve of conda alone, apart from those that are only there as anchors."""
