@@ -45,7 +45,7 @@ def _members(file: IO[bytes], name: str, component: str) -> Iterator[tuple[str, 
     if len(found) != 1:
         raise BrokenArchive(f"it should have exactly one {component} component")
     # Read in one go, a remote file is asked once for all of an ordinary `info`. The margin is for its header.
-    file.seek(found[0].header_offset)
+    file.seek(max(0, found[0].header_offset))
     file.read(min(found[0].compress_size + 1024, _FIRST_READ))
     return tar_members(open_in_zip(archive, found[0]))
 

@@ -11,6 +11,8 @@ from urllib.parse import urldefrag, urljoin
 from lockgen.base import limits
 from lockgen.base.locations import file_name, is_parsable, is_url
 
+_DIGEST = re.compile("[0-9a-fA-F]{64}")
+
 
 class IndexFile(NamedTuple):
     """One wheel or sdist as its index describes it."""
@@ -116,7 +118,7 @@ def _text(value: object) -> str | None:
 
 
 def _sha256(value: object) -> str | None:
-    return value.lower() if isinstance(value, str) and re.fullmatch("[0-9a-fA-F]{64}", value) else None
+    return value.lower() if isinstance(value, str) and _DIGEST.fullmatch(value) else None
 
 
 def _named_sha256(text: str) -> str | None:

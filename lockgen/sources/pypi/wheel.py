@@ -9,10 +9,12 @@ from lockgen.base import limits
 from lockgen.net.archives import BrokenArchive, open_in_zip, open_zip, read_member
 from lockgen.sources.pypi.metadata import Metadata, parse_metadata
 
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+
 
 def read_wheel(file: IO[bytes]) -> Metadata:
     with open_zip(file) as wheel:
-        found = [member for member in wheel.infolist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", member.filename)]
+        found = [member for member in wheel.infolist() if _METADATA.fullmatch(member.filename)]
         if len(found) != 1:
             raise BrokenArchive("it should have exactly one .dist-info/METADATA")
         with open_in_zip(wheel, found[0]) as member:
