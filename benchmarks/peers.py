@@ -16,6 +16,7 @@ from measuring import LOCKGEN, UV_PLATFORMS, Cost, Job, medians, run
 from replay import Replay
 from uv import find_uv_bin
 
+from lockgen import read_lock
 from lockgen.base.settings import certificate_file
 from lockgen.host.probe import probe_host
 from lockgen.sources.pypi.indexes import default_index
@@ -152,9 +153,15 @@ def stack(work: Path, tools: Path, rounds: int) -> None:
     project = Project(work / "stack", STACK, tools)
     ours, pixi = project.lockgen(cold=True), project.pixi()
     compare("stack, empty caches", {"lockgen": ours, "pixi": pixi, "uv": project.uv(cold=True)}, rounds)
-    compare("stack, offline", {"lockgen": project.lockgen(cold=False), "uv": project.uv(cold=False)}, rounds * 2 + 1)
+    floor = [sys.executable, str(Path(__file__).with_name("floor.py"))]
+    conda = (
+        f"{locked.target.platform}={','.join(package.name for package in locked.packages if package.kind == 'conda')}"
+        for locked in read_lock(project.folder / "env.conda-lock.yml").targets
+    )
+    offline = {"lockgen": project.lockgen(cold=False), "uv": project.uv(cold=False)}
+    compare("stack, offline", {**offline, "floor": again(ours, *floor, *conda)}, rounds * 2 + 1)
     checks = {"lockgen": again(ours, LOCKGEN, "check", "env.toml"), "pixi": again(pixi, *pixi.commands[0], "--check")}
-    compare("check", checks, rounds * 4 + 1)
+    compare("check", {**checks, "floor": again(ours, *floor)}, rounds * 4 + 1)
     unchanged = {"lockgen": again(ours, *ours.commands[0]), "pixi": again(pixi, *pixi.commands[0])}
     compare("solve, nothing to do", unchanged, rounds * 4 + 1)
     runs = {
