@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from lockgen.lock.model import LockedTarget as LockedTarget
     from lockgen.lock.read import read_lock as read_lock
     from lockgen.lock.write import write_lock as write_lock
-    from lockgen.prove.api import solve as solve
     from lockgen.solver.explain.outcome import Resolution as Resolution
+    from lockgen.solving import solve as solve
     from lockgen.spec.load import load_spec as load_spec
     from lockgen.spec.model import Spec as Spec
     from lockgen.spec.targets import Target as Target
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _HOMES = {
     **dict.fromkeys(("CheckError", "InputError", "LockgenError", "NoSolutionError", "SystemFault"), "base.errors"),
     **dict.fromkeys(("Lock", "LockedPackage", "LockedTarget"), "lock.model"),
-    "solve": "prove.api",
+    "solve": "solving",
     "Resolution": "solver.explain.outcome",
     "read_lock": "lock.read",
     "write_lock": "lock.write",

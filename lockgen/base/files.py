@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from json import detect_encoding
 from pathlib import Path
 
@@ -70,3 +72,30 @@ def write_atomically(contents: Mapping[Path, bytes], *, durable: bool = True) ->
     finally:
         for temporary in staged.values():
             temporary.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def file_lock(
+    path: Path, *, shared: bool = False, wait: bool = True, on_wait: Callable[[], None] = lambda: None
+) -> Iterator[int]:
+    """Lock a folder or a file against other threads and processes, and yield the descriptor that holds the lock.
+
+    A file is created if it is missing. If someone else holds the lock, `on_wait` is called before waiting for it;
+    without `wait`, BlockingIOError is raised instead. Windows has no such locks, so nothing is locked there.
+    """
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        if sys.platform != "win32":
+            import fcntl
+
+            kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+            try:
+                fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if not wait:
+                    raise
+                on_wait()
+                fcntl.flock(descriptor, kind)
+        yield descriptor
+    finally:
+        os.close(descriptor)

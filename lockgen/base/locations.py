@@ -83,7 +83,7 @@ def absolute_url(location: str, folder: Path) -> str:
     return location if is_url(location) else Path(os.path.normpath(folder.resolve() / location)).as_uri()
 
 
-def portable(url: str, folder: Path) -> str:
+def portable_location(url: str, folder: Path) -> str:
     """A URL as a lock in `folder` may hold it: no credentials, and no absolute local path."""
     path = local_path(url)
     if path is None:

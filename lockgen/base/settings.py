@@ -90,7 +90,7 @@ def solve_seconds() -> int:
     return number_setting("LOCKGEN_SOLVE_SECONDS", 1800)
 
 
-def out_of_time() -> SystemFault:
+def solve_timeout_error() -> SystemFault:
     """Not a NoSolutionError: a solution may well exist."""
     return SystemFault(
         f"the solve took longer than {solve_seconds()} s",

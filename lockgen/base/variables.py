@@ -22,7 +22,7 @@ class Expanded(str):
         return "$" not in _REFERENCE.sub("", self)
 
 
-def rendered(value: str, text: Callable[[str], str], variable: Callable[[str], str]) -> str:
+def render_value(value: str, text: Callable[[str], str], variable: Callable[[str], str]) -> str:
     """The value's pieces of plain text and the variables that it names, each through its function."""
     if not isinstance(value, Expanded):
         return text(value)
@@ -33,7 +33,7 @@ def rendered(value: str, text: Callable[[str], str], variable: Callable[[str], s
     return "".join([*pieces, text(value[at:])])
 
 
-def in_order(env: Mapping[str, str]) -> list[str]:
+def in_activation_order(env: Mapping[str, str]) -> list[str]:
     """The names as activation sets them: the plain ones first, and each other after those that it names."""
     order = dict.fromkeys(sorted(name for name in env if not isinstance(env[name], Expanded)))
     waiting = sorted(env.keys() - order.keys())
@@ -51,6 +51,6 @@ def expanded_names(env: Mapping[str, str]) -> list[str]:
 
 def with_variables(base: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
     variables = dict(base)
-    for name in in_order(env):
-        variables[name] = rendered(env[name], str, lambda other: variables.get(other, ""))
+    for name in in_activation_order(env):
+        variables[name] = render_value(env[name], str, lambda other: variables.get(other, ""))
     return variables

@@ -18,7 +18,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def sized(size: int) -> str:
+def format_size(size: int) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
 
 
@@ -40,8 +40,22 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return did_you_mean(word, choices) or (f"use {listed(choices, 'or')}" if choices else "remove it")
 
 
+# An error stops an environment from installing or running, a warning may stop it, and a note is good to know.
+Level = Literal["error", "warning", "note"]
+
+
 @dataclass(frozen=True)
 class Note:
-    level: Literal["note", "warning"]
+    """Something that a command tells the user without stopping: a note, a warning, or one of `doctor`'s findings."""
+
+    level: Level
     text: str
+    # The targets that it concerns. If this is empty, it concerns all of them.
     targets: tuple[str, ...] = ()
+    # A name that programs can match, and what the user should do. Only `doctor` shows these two.
+    id: str = ""
+    fix: str = ""
+
+    def as_json(self, keys: Iterable[str] = ("level", "text", "targets")) -> dict[str, object]:
+        """Return the fields that a command's JSON output has."""
+        return {key: getattr(self, key) for key in keys}

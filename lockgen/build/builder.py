@@ -14,6 +14,7 @@ from pathlib import Path
 from lockgen.base.errors import CheckError, Problem, SystemFault
 from lockgen.base.files import digest_of
 from lockgen.base.locations import local_path
+from lockgen.base.process import run_process
 from lockgen.base.progress import Progress
 from lockgen.base.wording import counted
 from lockgen.build import cache, inspection, testing
@@ -22,10 +23,10 @@ from lockgen.build.cache import Built
 from lockgen.build.channel import write_channel
 from lockgen.build.credentials import channel_options
 from lockgen.build.log import BuildLog
-from lockgen.build.machines import can_build, elsewhere, job_limit
+from lockgen.build.machines import can_build, cannot_build_error, job_limit
 from lockgen.build.pins import Requirements
 from lockgen.build.staging import Staging
-from lockgen.build.workdir import WorkDir
+from lockgen.build.workdir import work_folder
 from lockgen.host.probe import Host, probe_host
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.cache import cache_dir
@@ -35,7 +36,7 @@ from lockgen.prefix.emulator import fetch_emulator
 from lockgen.prefix.store import Store, cache_entry
 from lockgen.prefix.wheels import install_wheels, into_foreign
 from lockgen.project.opened import OpenedLock
-from lockgen.recipe.build_inputs import beside_host, built_against, needed_by
+from lockgen.recipe.build_inputs import built_against, needed_by, wheels_for_build
 from lockgen.recipe.written import GIGABYTES_PER_JOB
 from lockgen.sources.conda.names import channel_url
 from lockgen.sources.conda.plain_solve import solve_specs
@@ -67,10 +68,10 @@ class RecipeBuilder:
     def _make(self, package: LockedPackage) -> Built:
         locked, host = self._locked, probe_host()
         if not can_build(locked, host):
-            raise elsewhere(package, locked, host)
+            raise cannot_build_error(package, locked, host)
         staging = Staging.of(package, locked, self._opened.folder)
         if staging.skips(host.platform):
-            raise elsewhere(package, locked, host, crosses=False)
+            raise cannot_build_error(package, locked, host, crosses=False)
         if self._offline and not all(map(local_path, self._channels())):
             raise SystemFault(
                 f"{package.name} {package.version} is not built yet, and its toolchain must be fetched",
@@ -101,15 +102,15 @@ class RecipeBuilder:
         if staging.written and staging.written.notice:
             self._progress(f"{package.name}: {staging.written.notice}", 1, 1)
         log = BuildLog(cache.log_path(package), lambda detail: self._progress(stage, 0, 1, detail))
-        with contextlib.closing(log.file), WorkDir() as workdir:
+        with contextlib.closing(log.file), work_folder() as work:
             if host.platform == locked.target.platform:
-                self._unpack_wheels(package, workdir.folder / "wheels")
+                self._unpack_wheels(package, work / "wheels")
             log.begin("fetching the toolchain and running the recipe")
-            file = self._compile(staging, inputs, workdir, log, host, jobs)
+            file = self._compile(staging, inputs, work, log, host, jobs)
             artifact = Artifact(package, file, digest_of(file), unpack(package, file, site_packages_of(locked)))
             built = inspection.describe(artifact, unpacked_folder(file), locked)
             inspection.require_satisfied(built, package, locked)
-            self._test(artifact, others, workdir, log, host)
+            self._test(artifact, others, work, log, host)
             details = {"built_on": host.platform, "jobs": jobs, **inspection.toolchain(unpacked_folder(file))}
             built = cache.keep(package, built, details)
         self._progress(stage, 1, 1)
@@ -118,17 +119,15 @@ class RecipeBuilder:
     def _unpack_wheels(self, package: LockedPackage, folder: Path) -> None:
         """The build imports them from here: activation.sh puts the folder on Python's path."""
         if wheels := self._prepare(
-            [dependency for dependency in beside_host(package, self._locked) if dependency.manager == "pip"]
+            [dependency for dependency in wheels_for_build(package, self._locked) if dependency.manager == "pip"]
         ):
             failure = Problem(f"the wheels that {package.name} is built against cannot be unpacked")
             install_wheels(
                 [(wheel.file, wheel.sha256) for wheel in wheels], into_foreign(folder, self._locked), failure
             )
 
-    def _compile(
-        self, staging: Staging, inputs: list[Built], workdir: WorkDir, log: BuildLog, host: Host, jobs: int
-    ) -> Path:
-        package, target, work = staging.package, self._locked.target, workdir.folder
+    def _compile(self, staging: Staging, inputs: list[Built], work: Path, log: BuildLog, host: Host, jobs: int) -> Path:
+        package, target = staging.package, self._locked.target
         own = [("noarch", activation_package(work, target)), *((built.subdir, built.file) for built in inputs)]
         write_channel(work / "channel", own)
         channels, credentials = channel_options(self._channels(), work)
@@ -173,7 +172,9 @@ class RecipeBuilder:
                 log.follow(script_log)
 
             command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), json.dumps(options)]
-            status = workdir.run(command, work, variables, said, follow)
+            status = run_process(
+                command, folder=work, variables=variables, log=said, contained=True, while_waiting=follow
+            ).returncode
             log.follow(script_log)
             said.seek(0)
             # Without its pointers to a folder that will be gone.
@@ -195,8 +196,8 @@ class RecipeBuilder:
             if isinstance(account := solve_specs(specs, target, [channel.as_uri(), *self._channels()]), str)
         ]
 
-    def _test(self, built: Artifact, others: list[Artifact], workdir: WorkDir, log: BuildLog, host: Host) -> None:
-        package, locked, prefix = built.package, self._locked, workdir.folder / "test"
+    def _test(self, built: Artifact, others: list[Artifact], work: Path, log: BuildLog, host: Host) -> None:
+        package, locked, prefix = built.package, self._locked, work / "test"
         cross = host.platform != locked.target.platform
         tests = testing.tests_of(unpacked_folder(built.file))
         if specs := [spec for test in tests for spec in test.requirements]:
@@ -208,10 +209,14 @@ class RecipeBuilder:
         if cross and tests:
             emulator = fetch_emulator(locked.target, host, offline=self._offline, progress=self._progress)
         variables = testing.variables_for(prefix, locked, emulator)
-        (empty := workdir.folder / "empty").mkdir()
+        (empty := work / "empty").mkdir()
         for test in tests:
             log.begin(f"{test.name}{' under qemu' if cross else ''}")
             folder = prefix / test.folder if test.folder and (prefix / test.folder).is_dir() else empty
             # Through env, so that a missing program is a failed test.
-            if status := workdir.run(["env", *test.command], folder, {**variables, **dict(test.variables)}, log.file):
+            test_variables = {**variables, **dict(test.variables)}
+            done = run_process(
+                ["env", *test.command], folder=folder, variables=test_variables, log=log.file, contained=True
+            )
+            if status := done.returncode:
                 raise log.failure(f"{package.name} {package.version} was built, but failed its {test.name}", status)

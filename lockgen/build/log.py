@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lockgen.base.errors import CheckError, LockgenError, Problem, SystemFault
 from lockgen.build.machines import JOBS_VARIABLE
-from lockgen.recipe.hints import hints
+from lockgen.recipe.hints import build_hints
 
 _READ_BYTES = 1 << 20
 _SHOWN_LINES = 12
@@ -105,7 +105,9 @@ def _causes(text: str, whole: str) -> Iterator[str]:
         if header.rpartition("/")[2] in _FORMER_PYTHON_HEADERS:
             yield f"this Python no longer has {header}: take a later release, or an older Python"
             continue
-        library = f'"{hints().headers[header]}"' if header in hints().headers else "the conda package that has it"
+        library = (
+            f'"{build_hints().headers[header]}"' if header in build_hints().headers else "the conda package that has it"
+        )
         yield f"the header {header} is missing: add {library} to the recipe's host requirements (`lockgen recipe new`)"
     for pattern, hint in _KNOWN_CAUSES.items():
         if match := re.search(pattern, text):

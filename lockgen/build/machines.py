@@ -8,10 +8,10 @@ import re
 from lockgen.base.errors import CheckError, Problem
 from lockgen.base.settings import number_setting
 from lockgen.host.probe import Host
-from lockgen.host.resources import system_text, usable_memory
+from lockgen.host.resources import read_system_file, usable_memory
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.prefix.emulator import GUEST, HOST
-from lockgen.project.fitness import obstacles
+from lockgen.project.fitness import install_obstacles
 
 # GitHub's hosted runners.
 RUNNERS = {
@@ -25,10 +25,10 @@ RUNNERS = {
 def can_build(locked: LockedTarget, host: Host) -> bool:
     """Only where the result can be tested, natively or under qemu."""
     is_cross = (host.platform, locked.target.platform) == (HOST, GUEST) and host.glibc is not None
-    return is_cross or not obstacles(locked, host)
+    return is_cross or not install_obstacles(locked, host)
 
 
-def elsewhere(package: LockedPackage, locked: LockedTarget, host: Host, *, crosses: bool = True) -> CheckError:
+def cannot_build_error(package: LockedPackage, locked: LockedTarget, host: Host, *, crosses: bool = True) -> CheckError:
     """`crosses` is false for a recipe that refuses to be cross-built."""
     target = locked.target
     place = f"a machine with {target.platform} and " + (
@@ -54,7 +54,7 @@ JOBS_VARIABLE = "LOCKGEN_BUILD_JOBS"
 
 def job_limit(gigabytes_per_job: int) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    free = re.search(r"^MemAvailable:\s*(\d+) kB", system_text("/proc/meminfo"), re.MULTILINE)
+    free = re.search(r"^MemAvailable:\s*(\d+) kB", read_system_file("/proc/meminfo"), re.MULTILINE)
     memory = min(filter(None, (usable_memory(), int(free[1]) << 10 if free else None)), default=None)
     return number_setting(JOBS_VARIABLE, 0) or jobs_for(cores, memory, gigabytes_per_job)
 

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from lockgen.base.names import name_in
 from lockgen.lock.model import LockedPackage, LockedTarget
-from lockgen.recipe.build_inputs import beside_host, built_against
+from lockgen.recipe.build_inputs import built_against, wheels_for_build
 from lockgen.recipe.render import Rendered
 from lockgen.recipe.requirements import conda_spec, runtimes_of
 from lockgen.sources.pypi.metadata import parse_requirement
@@ -37,7 +37,7 @@ def pinned_requirements(
     host = [_exactly(name, against[name]) for name in names if name in against and name not in wheels]
     host += [
         _exactly(dependency.name, dependency)
-        for dependency in beside_host(package, locked)
+        for dependency in wheels_for_build(package, locked)
         if dependency.kind == "conda"
     ]
     tools = [spec for spec in rendered.host if name_in(spec) not in against]

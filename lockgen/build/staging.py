@@ -14,10 +14,10 @@ from lockgen.build.pins import Requirements, pinned_requirements
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.prefix.store import Store, WantedFile
 from lockgen.recipe.finder import source_url
-from lockgen.recipe.generate import completed, generate
-from lockgen.recipe.pinned import PinnedRecipe, described
+from lockgen.recipe.generate import generate, with_native_flag
+from lockgen.recipe.pinned import PinnedRecipe, describe_origin
 from lockgen.recipe.render import SDIST, Rendered, Setting, render
-from lockgen.recipe.sdist_scan import survey_sdist
+from lockgen.recipe.sdist_scan import scan_sdist
 from lockgen.recipe.trees import copy_tree
 from lockgen.recipe.written import RECIPE_FILE, WrittenRecipe
 from lockgen.spec.interpreter import minor_of
@@ -43,7 +43,7 @@ class Staging:
         pinned = PinnedRecipe.of(package)
         written = pinned.written(folder)
         if not pinned.is_unchanged(written, folder):
-            what = f"{described(pinned.origin)} for {package.name}, or a patch or local source of it,"
+            what = f"{describe_origin(pinned.origin)} for {package.name}, or a patch or local source of it,"
             raise CheckError(f"{what} changed since it was locked", hint=_SOLVE_AGAIN)
         if locked.python is None:
             raise CheckError(f"{package.name} needs Python, which is not locked", hint=_SOLVE_AGAIN)
@@ -84,7 +84,7 @@ class Staging:
 
     def _generate(self, sdist: Path, folder: Path) -> str:
         with sdist.open("rb") as file:
-            survey = completed(survey_sdist(file, sdist.name), compiled=self.pinned.compiled)
+            survey = with_native_flag(scan_sdist(file, sdist.name), compiled=self.pinned.compiled)
         files = generate(self.pinned.distribution, self.package.version, survey, self.pinned.caps)
         folder.mkdir()
         for name, text in files.items():

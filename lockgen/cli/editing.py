@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -95,7 +94,9 @@ def carry_out(change: SpecChange, arguments: argparse.Namespace) -> None:
             output.remark(note.level, note.text)
         if arguments.json:
             files = [] if arguments.dry_run else [str(spec.path)]
-            output.show_json({"files": files, "changed": data != over, "notes": list(map(asdict, change.notes))})
+            output.show_json(
+                {"files": files, "changed": data != over, "notes": [note.as_json() for note in change.notes]}
+            )
     else:
         with unwinding_on_signals(), output.progress() as progress:
             resolution, previous = change.solve(offline=arguments.offline, prove=arguments.prove, progress=progress)

@@ -116,8 +116,8 @@ def install(environment: Environment, policy: Policy, *, offline: bool) -> Chang
     from lockgen.cli.bars import bars
     from lockgen.install.environment import sync
 
-    for level, text in environment.remarks:
-        output.remark(level, text)
+    for note in environment.notes:
+        output.remark(note.level, note.text)
     locked, prefix = environment.locked, environment.prefix
     with bars() as progress:
         changes = sync(

@@ -13,7 +13,6 @@ from lockgen.lock.model import named_versions, summary
 
 if TYPE_CHECKING:
     from lockgen import Lock, Resolution, Spec
-    from lockgen.solver.explain.outcome import Proof
 
 
 def report_solve(
@@ -42,7 +41,7 @@ def report_solve(
                 "changed": changed,
                 "changes": diff_output.as_json(moved),
                 "targets": {locked.target.name: summary(locked) for locked in lock.targets},
-                "notes": [asdict(note) for note in resolution.notes],
+                "notes": [note.as_json() for note in resolution.notes],
                 "downloads": {name: asdict(download) for name, download in resolution.downloads.items()},
                 "rules": [asdict(rule) for rule in resolution.rules],
                 **({"proof": asdict(resolution.proof)} if resolution.proof else {}),
@@ -65,7 +64,9 @@ def report_solve(
     for note in shown.notes:
         output.remark(note.level, f"{scope(note.targets)}{note.text}")
     if resolution.proof:
-        _show_proof(resolution.proof)
+        from lockgen.cli.proof_report import show_proof
+
+        show_proof(resolution.proof)
     if files:
         output.remark("wrote" if changed else "unchanged", listed(map(str, files)))
     else:
@@ -80,23 +81,6 @@ def report_unchanged(spec: Spec, lock: Lock, files: list[Path]) -> None:
         output.remark("unchanged", listed(map(str, files)))
     else:
         output.remark("dry run", f"{spec.lock_path} would stay as it is")
-
-
-def _show_proof(proof: Proof) -> None:
-    for mend in proof.mends:
-        output.remark("failed", f"{mend.check}: {mend.error}")
-        needer = f" for {mend.needed_by}" if mend.needed_by else ""
-        output.remark(
-            "added" if mend.requirement == mend.package else "held", f"{mend.requirement}{needer}: {mend.sides}"
-        )
-    where = f"a stand-in for {proof.target}" if proof.stand_in else proof.target
-    after = f", after {counted(proof.trials, 'trial')}" if proof.trials else ""
-    output.remark(
-        "proven",
-        f"{where} passed {listed(proof.checks) if proof.checks else 'its install; there is no check to run'}{after}",
-    )
-    if proof.unproven:
-        output.remark("unproven", listed(proof.unproven))
 
 
 def _show_named(lock: Lock) -> None:

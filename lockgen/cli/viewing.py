@@ -23,9 +23,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def chosen_targets(arguments: argparse.Namespace) -> tuple[Path, list[LockedTarget]]:
     """With the folder that their paths start from. A stale lock can be looked at too."""
-    from lockgen.project.opened import pick_target, read_opened, stale_targets
+    from lockgen.project.opened import open_unchecked, pick_target, stale_targets
 
-    opened = read_opened(arguments.source or find_spec())
+    opened = open_unchecked(arguments.source or find_spec())
     if opened.spec and (stale := stale_targets(opened.spec, opened.lock)):
         output.remark("warning", f"the lock no longer matches the spec: {stale[0]}")
     return opened.folder, [pick_target(opened, name) for name in dict.fromkeys(arguments.target)] or list(

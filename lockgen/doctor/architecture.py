@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lockgen.doctor.finding import Finding
+from lockgen.base.wording import Note
 from lockgen.host.facts import MachineFacts
 from lockgen.lock.model import LockedTarget
 
@@ -12,81 +12,82 @@ _MINIFORGE = "install the arm64 Miniforge from https://github.com/conda-forge/mi
 _NEED_AVX = ("jaxlib", "tensorflow", "tensorflow-cpu")
 
 
-def architecture_findings(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Finding]:
+def architecture_findings(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Note]:
     host = survey.host
     if host.platform == "osx-arm64":
         yield from _intel_on_apple_silicon(survey)
     if survey.python and survey.python.platform is None:
-        yield Finding(
-            "python-broken",
+        yield Note(
             "warning",
             f"{survey.python.path}, the first Python on the PATH, does not start",
-            "take its folder off the PATH, or install it again for this machine",
+            id="python-broken",
+            fix="take its folder off the PATH, or install it again for this machine",
         )
     if (subdir := survey.variables.get("CONDA_SUBDIR")) and subdir != host.platform:
-        yield Finding(
-            "conda-subdir",
+        yield Note(
             "warning",
             f"CONDA_SUBDIR makes conda and mamba install {subdir} packages on this {host.platform} machine",
-            "run `unset CONDA_SUBDIR`, and remove it from your shell's start-up files",
+            id="conda-subdir",
+            fix="run `unset CONDA_SUBDIR`, and remove it from your shell's start-up files",
         )
     if host.platform.endswith("-64"):
         yield from _x86(survey, locked)
     if host.platform == "linux-aarch64" and survey.container:
-        yield Finding(
-            "aarch64-container",
+        yield Note(
             "note",
             "this container is linux-aarch64, also on a Mac: macOS packages and a Mac's GPU are out of its reach",
-            "keep [targets.linux-aarch64] in the spec; there, jaxlib has wheels from 0.4.18",
+            id="aarch64-container",
+            fix="keep [targets.linux-aarch64] in the spec; there, jaxlib has wheels from 0.4.18",
         )
     # With a lock, this is one of the obstacles to installing it.
     if host.musl and locked is None:
-        yield Finding(
-            "musl",
+        yield Note(
             "error",
             "this system has musl, and conda packages and manylinux wheels need glibc",
-            "use an image such as Debian's instead of Alpine",
+            id="musl",
+            fix="use an image such as Debian's instead of Alpine",
         )
 
 
-def _intel_on_apple_silicon(survey: MachineFacts) -> Iterator[Finding]:
+def _intel_on_apple_silicon(survey: MachineFacts) -> Iterator[Note]:
     if survey.host.rosetta:
-        yield Finding(
-            "rosetta",
+        yield Note(
             "warning",
             "lockgen runs under Rosetta; it installs osx-arm64 all the same, but tools started here may not",
-            f'untick "Open using Rosetta" in the terminal\'s Get Info; if `arch` already prints arm64, {_MINIFORGE}',
+            id="rosetta",
+            fix='untick "Open using Rosetta" in the terminal\'s Get Info; '
+            f"if `arch` already prints arm64, {_MINIFORGE}",
         )
     if survey.conda and survey.conda.platform == "osx-64":
-        yield Finding(
-            "intel-conda",
+        yield Note(
             "warning",
             f"the conda in {survey.conda.path} is an Intel one, so every environment that it creates is too",
-            f"run `conda init --reverse --all`, then {_MINIFORGE}",
+            id="intel-conda",
+            fix=f"run `conda init --reverse --all`, then {_MINIFORGE}",
         )
     if survey.python and survey.python.platform == "osx-64":
-        yield Finding(
-            "intel-python",
+        yield Note(
             "warning",
             f"{survey.python.path} runs as an Intel Python: it refuses arm64 wheels, and Intel's jaxlib needs AVX",
-            f"use the environment's own Python, as in `lockgen run SPEC -- python`; or {_MINIFORGE}",
+            id="intel-python",
+            fix=f"use the environment's own Python, as in `lockgen run SPEC -- python`; or {_MINIFORGE}",
         )
 
 
-def _x86(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Finding]:
+def _x86(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Note]:
     needing = [name for name in _NEED_AVX if locked and locked.provider(name)]
     processor = survey.processor
     if processor.arm:
-        yield Finding(
-            "emulated-x86",
+        yield Note(
             "error" if needing and not processor.avx else "warning",
             "this x86-64 system is emulated on an Arm processor: it is slow, and often lacks the AVX that jaxlib needs",
-            "start the container with --platform linux/arm64, and unset DOCKER_DEFAULT_PLATFORM",
+            id="emulated-x86",
+            fix="start the container with --platform linux/arm64, and unset DOCKER_DEFAULT_PLATFORM",
         )
     elif processor.avx is False:
-        yield Finding(
-            "no-avx",
+        yield Note(
             "error" if needing else "warning",
             f"this processor has no AVX, which published builds of {needing[0] if needing else 'jaxlib'} need",
-            "in a virtual machine, pass the host's CPU through (qemu: -cpu host); otherwise build it from source",
+            id="no-avx",
+            fix="in a virtual machine, pass the host's CPU through (qemu: -cpu host); otherwise build it from source",
         )

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from lockgen.base.wording import listed
-from lockgen.doctor.finding import Finding
+from lockgen.base.wording import Note, listed
 from lockgen.host.facts import MachineFacts
 from lockgen.host.nvidia import WHEEL_OF_LIBRARY
 from lockgen.lock.model import LockedTarget
@@ -17,24 +16,24 @@ _OLDEST_DRIVER = {12: "525", 13: "580"}
 _OLDEST_CAPABILITY = {12: "5.2", 13: "7.5"}
 
 
-def gpu_findings(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Finding]:
+def gpu_findings(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Note]:
     if survey.gpu_error:
-        yield Finding(
-            "driver-broken",
+        yield Note(
             "warning",
             f"nvidia-smi finds no GPU: {survey.gpu_error}",
-            "after a driver update, reboot; in a cluster, ask for a GPU node",
+            id="driver-broken",
+            fix="after a driver update, reboot; in a cluster, ask for a GPU node",
         )
     if locked and locked.target.cuda:
         yield from _driver(survey, locked, locked.target.cuda)
         yield from _capability(survey, locked)
         yield from _hidden(survey, locked)
     elif locked and survey.host.cuda and locked.provider("jaxlib"):
-        yield Finding(
-            "gpu-unused",
+        yield Note(
             "note",
             f"this machine has an NVIDIA driver, but {locked.target.name} is locked for the CPU",
-            _relock(locked, survey.host.cuda),
+            id="gpu-unused",
+            fix=_relock(locked, survey.host.cuda),
         )
     yield from _shadowing(survey, locked)
 
@@ -53,30 +52,30 @@ def _locked_major(locked: LockedTarget) -> int | None:
     return None
 
 
-def _driver(survey: MachineFacts, locked: LockedTarget, wanted: str) -> Iterator[Finding]:
+def _driver(survey: MachineFacts, locked: LockedTarget, wanted: str) -> Iterator[Note]:
     name, actual = locked.target.name, survey.host.cuda
     if actual is None:
         fix = "start the container with --gpus all" if survey.container else "install NVIDIA's driver"
-        yield Finding(
-            "no-driver",
+        yield Note(
             "warning" if locked.target.promises_cuda else "note",
             f"{name} is for CUDA {wanted}, and there is no NVIDIA driver here: it installs, but uses no GPU",
-            f"{fix}; on a login node or in an image build, verify with --skip-gpu",
+            id="no-driver",
+            fix=f"{fix}; on a login node or in an image build, verify with --skip-gpu",
         )
     elif numbers(actual) < numbers(wanted):
         major = _locked_major(locked) or numbers(wanted)[0]
         # Within one major version, CUDA runs on an older driver with some features missing.
         fails = numbers(actual)[0] < major
         oldest = f" to {_OLDEST_DRIVER[major]} or newer" if fails and major in _OLDEST_DRIVER else ""
-        yield Finding(
-            "driver-too-old",
+        yield Note(
             "error" if fails else "warning",
             f"{name} is locked for a driver with CUDA {wanted}, and this one has {actual}",
-            f"update the driver{oldest}; or {_relock(locked, actual)}",
+            id="driver-too-old",
+            fix=f"update the driver{oldest}; or {_relock(locked, actual)}",
         )
 
 
-def _capability(survey: MachineFacts, locked: LockedTarget) -> Iterator[Finding]:
+def _capability(survey: MachineFacts, locked: LockedTarget) -> Iterator[Note]:
     major, name = _locked_major(locked) or 0, locked.target.name
     floors = {f"CUDA {major}": _OLDEST_CAPABILITY.get(major)}
     for package in locked.packages:
@@ -89,23 +88,22 @@ def _capability(survey: MachineFacts, locked: LockedTarget) -> Iterator[Finding]
         actual = gpu.compute_capability
         unmet = [(who, floor) for who, floor in floors.items() if actual and floor and numbers(actual) < numbers(floor)]
         for who, floor in unmet[:1]:
-            yield Finding(
-                "gpu-too-old",
-                # The lock may happen to suit older GPUs than the spec promises.
+            yield Note(
                 "warning" if who.endswith(name) else "error",
                 f"{gpu.name} has compute capability {actual}, and {who} needs {floor}",
-                _relock(locked, actual or "", "compute-capability"),
+                id="gpu-too-old",
+                fix=_relock(locked, actual or "", "compute-capability"),
             )
 
 
-def _hidden(survey: MachineFacts, locked: LockedTarget) -> Iterator[Finding]:
+def _hidden(survey: MachineFacts, locked: LockedTarget) -> Iterator[Note]:
     variables = {**survey.variables, **locked.env}
     for name, hiding in (("CUDA_VISIBLE_DEVICES", ("", "-1")), ("JAX_PLATFORMS", ("cpu",))):
         if variables.get(name) in hiding:
-            yield Finding("gpu-hidden", "warning", f'{name}="{variables[name]}" hides the GPU', f"unset {name}")
+            yield Note("warning", f'{name}="{variables[name]}" hides the GPU', id="gpu-hidden", fix=f"unset {name}")
 
 
-def _shadowing(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Finding]:
+def _shadowing(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Note]:
     """The loader searches LD_LIBRARY_PATH before a wheel's own folders, and takes any file of the same soname."""
     if locked and "LD_LIBRARY_PATH" in locked.env:
         return
@@ -121,9 +119,10 @@ def _shadowing(survey: MachineFacts, locked: LockedTarget | None) -> Iterator[Fi
 
     for folder, sonames in survey.cuda_libraries.items():
         if found := list(filter(shadows, sonames)):
-            yield Finding(
-                "cuda-shadowed",
+            yield Note(
                 "warning" if locked else "note",
                 f"{folder} is on LD_LIBRARY_PATH, so its {listed(found)} would load instead of the wheels' own",
-                'take it off LD_LIBRARY_PATH (`module unload cuda`), or set LD_LIBRARY_PATH = "" in the spec\'s [env]',
+                id="cuda-shadowed",
+                fix="take it off LD_LIBRARY_PATH (`module unload cuda`), "
+                'or set LD_LIBRARY_PATH = "" in the spec\'s [env]',
             )

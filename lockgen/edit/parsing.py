@@ -19,7 +19,7 @@ from rattler.exceptions import InvalidMatchSpecError
 
 from lockgen.base.errors import InputError, LockgenError
 from lockgen.base.files import read_text
-from lockgen.base.locations import ARCHIVE_SUFFIXES, file_name, is_url, portable, with_ssh_scheme
+from lockgen.base.locations import ARCHIVE_SUFFIXES, file_name, is_url, portable_location, with_ssh_scheme
 from lockgen.base.toml import Document
 from lockgen.base.wording import listed
 from lockgen.edit import credentials
@@ -113,7 +113,7 @@ def local_location(text: str, written_in: Path, spec_folder: Path) -> str:
     # Hatch, PDM and uv have these words for the project's own folder.
     text = re.sub(r"^(\{root:uri\}|/?\$\{PROJECT_ROOT\})", ".", text).replace("\\", "/")
     home = Path.home() / text[2:] if text.startswith("~/") else None
-    return portable((home or written_in / text).resolve().as_uri(), spec_folder)
+    return portable_location((home or written_in / text).resolve().as_uri(), spec_folder)
 
 
 def _requirement(text: str) -> Entry:

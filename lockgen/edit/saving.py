@@ -15,14 +15,14 @@ from lockgen.base.wording import Note
 from lockgen.lock.model import Lock
 from lockgen.lock.write import write_lock_with
 from lockgen.project.freshness import earlier_locks
-from lockgen.prove.api import solve
+from lockgen.solving import solve
 from lockgen.spec.model import Spec, lock_path_of
 
 if TYPE_CHECKING:
     from lockgen.solver.explain.outcome import Resolution
 
 
-def claim(path: Path, *, force: bool) -> bytes | None:
+def check_new_spec_path(path: Path, *, force: bool) -> bytes | None:
     """Check that a new spec may go here, and return what it will replace."""
     if path.suffix != ".toml" or path.name in ("pyproject.toml", "pixi.toml"):
         raise InputError(f"{path} cannot be a spec", hint="give it a name of its own that ends in .toml")

@@ -86,7 +86,7 @@ def project_offer(spec_path: Path) -> list[str]:
     return []
 
 
-def starter(
+def starter_spec(
     host: Host,
     *,
     name: str | None = None,

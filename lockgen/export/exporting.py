@@ -12,7 +12,7 @@ from lockgen.export.cyclonedx import export_cyclonedx
 from lockgen.export.dockerfile import export_dockerfile
 from lockgen.export.environment_yml import export_environment_yml
 from lockgen.export.explicit import export_explicit
-from lockgen.export.model import MARK, Export, Subject, left_out
+from lockgen.export.model import MARK, Export, Subject, omission_notes
 from lockgen.export.pylock import export_pylock
 from lockgen.host.probe import probe_host
 from lockgen.project.opened import folder_name, open_lock, pick_target, with_groups
@@ -46,7 +46,7 @@ def export_as(format_name: str, subject: Subject, *, partial: bool = False) -> E
     if export.missing and not partial:
         message = f"the {format_name} export of {subject.locked.target.name} would be incomplete"
         hints = ("pass --partial to export the rest", "`lockgen pack` carries every package")
-        raise CheckError([Problem(message, tuple(left_out(export.missing)), hints)])
+        raise CheckError([Problem(message, tuple(omission_notes(export.missing)), hints)])
     return export
 
 

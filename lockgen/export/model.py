@@ -45,13 +45,13 @@ def header(subject: Subject, commands: Sequence[str], limits: Sequence[str], mis
     lines = [f"{MARK}. Do not edit: change the spec, solve, and export again.", ""]
     lines.append(f"{subject.lock.name}, for {subject.locked.target.name}. In this folder, run:")
     lines += [f"    {command}" for command in commands]
-    for text in [*left_out(missing), *limits]:
+    for text in [*omission_notes(missing), *limits]:
         lines += textwrap.wrap(f"- {text}", 110, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
     safe = ("".join(char if " " <= char <= "~" else "?" for char in line) for line in lines)
     return "".join(f"# {line}".rstrip("\\ ") + "\n" for line in safe)
 
 
-def left_out(missing: Mapping[str, str]) -> list[str]:
+def omission_notes(missing: Mapping[str, str]) -> list[str]:
     return [f"{name} is left out: {reason}" for name, reason in missing.items()]
 
 

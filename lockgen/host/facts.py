@@ -12,7 +12,7 @@ from pathlib import Path
 from lockgen.host.conda_roots import roots
 from lockgen.host.nvidia import Gpu, cuda_libraries, probe_gpus
 from lockgen.host.probe import Host, conda_platform, output_of, probe_host
-from lockgen.host.resources import Processor, in_container, probe_processor, system_text, usable_memory
+from lockgen.host.resources import Processor, in_container, probe_processor, read_system_file, usable_memory
 from lockgen.net.cache import cache_dir
 
 _VARIABLES = ("CONDA_SUBDIR", "CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS", "PYTHONPATH")
@@ -47,7 +47,7 @@ class MachineFacts:
     cache_folder: str = ""
 
 
-def survey_machine(project_folder: Path) -> MachineFacts:
+def probe_machine(project_folder: Path) -> MachineFacts:
     host = probe_host()
     gpus, gpu_error = probe_gpus()
     return MachineFacts(
@@ -84,7 +84,7 @@ def _conda(root: Path) -> Installation:
     def field_of(package: str, key: str) -> str | None:
         for file in root.glob(f"conda-meta/{package}-[0-9]*.json"):
             try:
-                return str(json.loads(system_text(file))[key])
+                return str(json.loads(read_system_file(file))[key])
             except (ValueError, KeyError, TypeError):
                 continue
         return None

@@ -6,10 +6,11 @@ import ctypes
 import os
 import platform
 import re
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from lockgen.base.process import run_process
 
 _SYSTEMS = {"Linux": "linux", "Darwin": "osx", "Windows": "win"}
 
@@ -65,10 +66,8 @@ def output_of(command: Sequence[str]) -> str:
     # Without this, macOS tells programs started by an old Python that it is 10.16.
     variables = {**os.environ, "SYSTEM_VERSION_COMPAT": "0"}
     try:
-        return subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", env=variables, timeout=30
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
+        return run_process(command, variables=variables, timeout=30).stdout.decode(errors="replace")
+    except OSError:
         return ""
 
 

@@ -19,7 +19,7 @@ class Processor:
     arm: bool = False
 
 
-def system_text(path: str | Path) -> str:
+def read_system_file(path: str | Path) -> str:
     """A file's text, or nothing if this system lacks it."""
     try:
         return Path(path).read_text(errors="replace")
@@ -33,7 +33,7 @@ def probe_processor(platform: str) -> Processor:
         arm = platform == "osx-arm64"
         avx = None if arm or "hw.optional.avx1_0" not in values else values["hw.optional.avx1_0"] == "1"
         return Processor(values.get("machdep.cpu.brand_string", ""), avx, arm)
-    return linux_processor(system_text("/proc/cpuinfo"))
+    return linux_processor(read_system_file("/proc/cpuinfo"))
 
 
 def linux_processor(cpuinfo: str) -> Processor:
@@ -48,7 +48,7 @@ def linux_processor(cpuinfo: str) -> Processor:
 
 def usable_memory() -> int | None:
     """In bytes: the machine's memory, or a container's limit if that is lower."""
-    limits = cgroup_limits(system_text("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
+    limits = cgroup_limits(read_system_file("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
     if hasattr(os, "sysconf") and "SC_PHYS_PAGES" in os.sysconf_names:
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     return min(limits, default=None)
@@ -60,7 +60,7 @@ def cgroup_limits(membership: str, mount: Path) -> list[int]:
     for controller, path in re.findall(r"^\d+:(memory|):/(.*)$", membership, re.MULTILINE):
         name = "memory.limit_in_bytes" if controller else "memory.max"
         for group in (PurePosixPath(path), *PurePosixPath(path).parents):
-            if (text := system_text(mount / controller / group / name).strip()).isdigit():
+            if (text := read_system_file(mount / controller / group / name).strip()).isdigit():
                 limits.append(int(text))
     return limits
 

@@ -9,16 +9,17 @@ from pathlib import Path
 
 from lockgen.base.errors import InputError
 from lockgen.base.progress import Progress, silent
+from lockgen.base.wording import Note
 from lockgen.host.probe import Host, probe_host
 from lockgen.install.artifacts import BuildingArtifacts
 from lockgen.lock.model import LockedTarget
 from lockgen.lock.read import companion_path
 from lockgen.prefix.guard import is_environment
-from lockgen.prefix.pruning import note_prefix
+from lockgen.prefix.pruning import register_prefix
 from lockgen.prefix.readiness import digests, note_ready
 from lockgen.prefix.state import STATE_FILE, read_state
 from lockgen.prefix.sync import Changes, Policy, update_prefix
-from lockgen.project.fitness import remarks, require_fit
+from lockgen.project.fitness import install_notes, require_fit
 from lockgen.project.opened import OpenedLock, known_groups, open_lock, pick_target, resolve_prefix, with_groups
 from lockgen.sources.direct.tree import DECLARING_FILES
 from lockgen.spec.model import MAIN_GROUP
@@ -32,8 +33,7 @@ class Environment:
     locked: LockedTarget
     prefix: Path
     groups: Collection[str] | None
-    # A level and a text each.
-    remarks: tuple[tuple[str, str], ...]
+    notes: tuple[Note, ...]
 
 
 def choose_environment(
@@ -59,7 +59,7 @@ def choose_environment(
             groups = known_groups(opened).intersection(state.groups)
     locked = with_groups(opened, pick_target(opened, target, host), groups)
     require_fit(locked, host)
-    return Environment(opened, locked, prefix, groups, tuple(remarks(locked, host)))
+    return Environment(opened, locked, prefix, groups, tuple(install_notes(locked, host)))
 
 
 def inputs_of(environment: Environment) -> dict[str, str | None] | None:
@@ -125,7 +125,7 @@ def sync(
 ) -> Changes:
     """Make the prefix hold exactly `locked`, which has only the packages of the chosen `groups`."""
     with BuildingArtifacts(opened, locked, foreign=foreign, offline=offline, progress=progress) as artifacts:
-        note_prefix(prefix)
+        register_prefix(prefix)
         return update_prefix(prefix, artifacts, groups, policy or Policy())
 
 

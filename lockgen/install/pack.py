@@ -20,7 +20,7 @@ from lockgen.lock.write import render_lock
 from lockgen.prefix.claims import Artifact
 from lockgen.prefix.state import identity_of
 from lockgen.project import pack_file
-from lockgen.project.fitness import obstacles
+from lockgen.project.fitness import install_obstacles
 from lockgen.project.opened import OpenedLock, folder_name
 
 
@@ -42,7 +42,7 @@ def write_pack(
         raise InputError(f"{path} exists, and is not a pack", hint="name another file with --output")
     if not path.parent.is_dir():
         raise InputError(f"{path} cannot be written: there is no folder {path.parent}")
-    foreign = bool(obstacles(locked, host))
+    foreign = bool(install_obstacles(locked, host))
     with BuildingArtifacts(
         opened, locked, foreign=foreign, to_install=False, offline=offline, progress=progress
     ) as artifacts:

@@ -11,7 +11,7 @@ from lockgen.base.progress import Progress
 from lockgen.build import cache
 from lockgen.build.cache import Built
 from lockgen.build.channel import write_channel
-from lockgen.build.machines import RUNNERS, can_build, elsewhere
+from lockgen.build.machines import RUNNERS, can_build, cannot_build_error
 from lockgen.build.staging import Staging
 from lockgen.host.probe import Host
 from lockgen.install.artifacts import BuildingArtifacts
@@ -78,9 +78,9 @@ def _in_channel(package: LockedPackage, channel: Path | None) -> Path | None:
 
 def _obstacle(opened: OpenedLock, package: LockedPackage, locked: LockedTarget, host: Host) -> Problem | None:
     if not can_build(locked, host):
-        return elsewhere(package, locked, host).problems[0]
+        return cannot_build_error(package, locked, host).problems[0]
     if Staging.of(package, locked, opened.folder).skips(host.platform):
-        return elsewhere(package, locked, host, crosses=False).problems[0]
+        return cannot_build_error(package, locked, host, crosses=False).problems[0]
     return None
 
 

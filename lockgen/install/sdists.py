@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ import tomli
 from lockgen.base.errors import CheckError, Problem
 from lockgen.base.files import digest_of
 from lockgen.base.locations import GitSource
+from lockgen.base.process import run_process
 from lockgen.base.progress import silent
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.cache import cache_dir
@@ -166,15 +166,13 @@ def build_editable(tree: Path, python: Path, out: Path, variables: dict[str, str
     backend = system.get("build-backend", "setuptools.build_meta:__legacy__")
     paths = [str(tree / folder) for folder in system.get("backend-path", ())]
     out.mkdir(parents=True)
-    done = subprocess.run(
+    done = run_process(
         [python, "-I", "-c", _BUILD_EDITABLE, out, backend, *paths],
-        cwd=tree,
-        env={**os.environ, "PIP_NO_INDEX": "1", **variables},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
+        folder=tree,
+        variables={**os.environ, "PIP_NO_INDEX": "1", **variables},
+        merge_stderr=True,
     )
     if done.returncode:
-        raise CheckError([replace(failure, details=tuple(done.stdout.splitlines()[-_LINES_SHOWN:]))])
+        raise CheckError(
+            [replace(failure, details=tuple(done.stdout.decode(errors="replace").splitlines()[-_LINES_SHOWN:]))]
+        )

@@ -35,7 +35,7 @@ class _Collection:
         return dict(zip(self.items[::2], self.items[1::2], strict=True))
 
 
-def weight(text: str) -> int:
+def value_count(text: str) -> int:
     """A long string counts as many values, since an alias repeats the work of reading it."""
     return 1 + len(text) // 64
 
@@ -51,7 +51,7 @@ def load_yaml(text: str) -> object:
     value: object
     for event in yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
         if isinstance(event, yaml.ScalarEvent):
-            value, added = anchors[event.anchor] = event.value, weight(event.value)
+            value, added = anchors[event.anchor] = event.value, value_count(event.value)
         elif isinstance(event, yaml.CollectionStartEvent):
             limits.NESTING.check(len(unfinished))
             unfinished.append(_Collection(event, size))

@@ -8,13 +8,13 @@ import netrc
 import os
 import re
 import shutil
-import subprocess
 import threading
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
 from lockgen.base.errors import InputError
 from lockgen.base.locations import without_credentials
+from lockgen.base.process import run_process
 from lockgen.base.settings import setting, settings_path
 
 _KEYRING_SECONDS = 60
@@ -96,12 +96,10 @@ def _from_keyring(host: str) -> str | None:
         return None
     try:
         command = [program, "--mode=creds", "--output=json", "get", host]
-        done = subprocess.run(
-            command, capture_output=True, stdin=subprocess.DEVNULL, timeout=_KEYRING_SECONDS, check=True
-        )
+        done = run_process(command, timeout=_KEYRING_SECONDS)
         found = json.loads(done.stdout)
         return _basic(found["username"], found["password"])
-    except (OSError, subprocess.SubprocessError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError):
         return None
 
 

@@ -9,10 +9,10 @@ import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from lockgen.base.errors import SystemFault
-from lockgen.base.files import write_atomically
+from lockgen.base.files import file_lock, write_atomically
 from lockgen.base.settings import setting
 
 _CHECKSUM_BYTES = 4
@@ -26,26 +26,16 @@ def cache_dir() -> Path:
     return platformdirs.user_cache_path("lockgen")
 
 
-class CacheLock:
-    """Shared by all who use the cache, so that pruning can wait for them. A read-only cache needs none."""
+def lock_cache(*, exclusive: bool = False, on_wait: Callable[[], None] = lambda: None) -> contextlib.ExitStack:
+    """Lock the cache until the result is closed. Its users share the lock, so that pruning can wait for them.
 
-    def __init__(self, *, exclusive: bool = False, waiting: Callable[[], None] = lambda: None) -> None:
-        self._file: IO[bytes] | None = None
-        with contextlib.suppress(OSError, ImportError):
-            import fcntl
-
-            cache_dir().mkdir(parents=True, exist_ok=True)
-            self._file = (cache_dir() / ".in-use").open("a+b")
-            kind = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
-            try:
-                fcntl.flock(self._file, kind | fcntl.LOCK_NB)
-            except BlockingIOError:
-                waiting()
-                fcntl.flock(self._file, kind)
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
+    A read-only cache cannot be locked, and needs no lock.
+    """
+    held = contextlib.ExitStack()
+    with contextlib.suppress(OSError):
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        held.enter_context(file_lock(cache_dir() / ".in-use", shared=not exclusive, on_wait=on_wait))
+    return held
 
 
 def is_read_only(folder: Path) -> bool:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from lockgen.base.errors import SystemFault
 from lockgen.base.locations import is_url, without_credentials
+from lockgen.base.process import run_process
 from lockgen.net.access import Access
 
 # git sets these for a hook, and they point at the user's own repository.
@@ -25,13 +26,11 @@ def run_git(
     inherited = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK}
     environment = {**inherited, "GIT_TERMINAL_PROMPT": "0", **(variables or {})}
     try:
-        return subprocess.run(
-            ["git", *arguments], env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds
-        )
+        return run_process(["git", *arguments], variables=environment, timeout=seconds)
+    except TimeoutError as error:
+        raise SystemFault(str(error)) from error
     except OSError as error:
         raise SystemFault(f"git cannot be run: {error.strerror}", hint="install git") from error
-    except subprocess.TimeoutExpired as error:
-        raise SystemFault(f"git did not finish in {seconds} s") from error
 
 
 def git_output(

@@ -19,7 +19,7 @@ from lockgen.base.errors import InputError, Problem, SystemFault, Unreachable
 from lockgen.base.locations import local_path, without_credentials
 from lockgen.base.settings import certificate_file, retries, timeout_seconds
 from lockgen.net.access import Access, denied_hint
-from lockgen.net.cache import CacheLock
+from lockgen.net.cache import lock_cache
 
 if TYPE_CHECKING:
     import ssl
@@ -36,7 +36,7 @@ _LONGEST_WAIT = 30.0
 _LONGEST_RETRY_AFTER = 120
 
 
-def not_cached(what: str) -> SystemFault:
+def not_cached_error(what: str) -> SystemFault:
     return SystemFault(f"{what} is not in the cache", hint="run once without --offline")
 
 
@@ -65,7 +65,7 @@ class Http:
         # By thread. In one shared pool, each request would poll every idle connection under a lock.
         self._clients: dict[int, httpx.Client] = {}
         self._closed = threading.Event()
-        self._using_cache = CacheLock()
+        self._using_cache = lock_cache()
 
     def close(self) -> None:
         self._closed.set()
@@ -134,7 +134,7 @@ class Http:
         """Hand the response to `consume`, again from the start if the connection fails meanwhile."""
         shown = without_credentials(url)
         if self.offline:
-            raise not_cached(shown)
+            raise not_cached_error(shown)
         import httpx
 
         from lockgen.net.transport import send

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lockgen.base.errors import CheckError, Problem
 from lockgen.base.files import write_atomically
-from lockgen.base.variables import VARIABLE_NAME, in_order, rendered, with_variables
+from lockgen.base.variables import VARIABLE_NAME, in_activation_order, render_value, with_variables
 
 # Scripts run in the order of their names, and the spec must have the last word over the packages.
 _SCRIPT = "zzz-lockgen"
@@ -61,16 +61,14 @@ def _declared(prefix: Path) -> dict[str, str]:
 
 def _after_scripts(scripts: list[Path], variables: dict[str, str]) -> dict[str, str]:
     import shutil
-    import subprocess
+
+    from lockgen.base.process import run_process
 
     bash = shutil.which("bash", path=os.pathsep.join([os.defpath, variables["PATH"]]))
     if bash is None:
         raise CheckError(f"{scripts[0]} needs bash, which this system lacks", hint="install bash")
-    done = subprocess.run(
-        [bash, "--noprofile", "--norc", "-c", _SOURCE_AND_DUMP, "bash", sys.executable, *scripts],
-        env=variables,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
+    done = run_process(
+        [bash, "--noprofile", "--norc", "-c", _SOURCE_AND_DUMP, "bash", sys.executable, *scripts], variables=variables
     )
     if done.returncode or not done.stdout:
         said = tuple(done.stderr.decode(errors="replace").splitlines()[-10:])
@@ -105,7 +103,7 @@ def _scripts(prefix: Path, env: Mapping[str, str]) -> dict[Path, bytes]:
     scripts = {}
     for suffix, (quote, reference, *templates) in _SHELLS.items():
         for folder, template in zip(("activate.d", "deactivate.d"), templates, strict=True):
-            values = ((name, rendered(env[name], quote, reference.format)) for name in in_order(env))
+            values = ((name, render_value(env[name], quote, reference.format)) for name in in_activation_order(env))
             lines = (template.format(name=name, saved=_SAVED + name, value=value) for name, value in values)
             scripts[prefix / "etc/conda" / folder / f"{_SCRIPT}.{suffix}"] = "".join(lines).encode()
     return scripts

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from lockgen.base.wording import listed
 from lockgen.prefix.inventory import Inventory
-from lockgen.prefix.result import Result, judged
+from lockgen.prefix.result import Result, result_from_faults
 from lockgen.spec.targets import Target, numbers
 
 _ELF_MACHINES = {62: "linux-64", 183: "linux-aarch64"}
@@ -154,7 +154,7 @@ def check_binaries(target: Target, inventory: Inventory) -> Result:
                 f"{package}: {path} is built for {system} {needed[0]}.{needed[1]}, above the target's {floor}"
             )
     hint = "if a fresh install has the same fault, the package is mislabelled: bound it to another version in the spec"
-    return judged("binaries", f"{fitting} for {target.platform}", faults, doubts, hint=hint)
+    return result_from_faults("binaries", f"{fitting} for {target.platform}", faults, doubts, hint=hint)
 
 
 def _meant_for_elsewhere(path: str, target: Target) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lockgen.base.errors import InputError
+from lockgen.base.files import file_lock
 from lockgen.base.progress import Progress
 from lockgen.host.conda_roots import looks_like_base, roots
 from lockgen.prefix.claims import Artifact
@@ -64,15 +65,15 @@ def require_changeable(prefix: Path) -> None:
 @contextlib.contextmanager
 def exclusive(prefix: Path, progress: Progress) -> Iterator[int]:
     """Create the prefix if need be, and lock it. Yields the lock's descriptor, for children to inherit."""
-    import fcntl
-
     (prefix / "conda-meta").mkdir(parents=True, exist_ok=True)
-    with (prefix / _LOCK_FILE).open("ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            stage = f"waiting for another install into {prefix}"
-            progress(stage, 0, 1)
-            fcntl.flock(file, fcntl.LOCK_EX)
+    stage, has_waited = f"waiting for another install into {prefix}", False
+
+    def on_wait() -> None:
+        nonlocal has_waited
+        has_waited = True
+        progress(stage, 0, 1)
+
+    with file_lock(prefix / _LOCK_FILE, on_wait=on_wait) as descriptor:
+        if has_waited:
             progress(stage, 1, 1)
-        yield file.fileno()
+        yield descriptor

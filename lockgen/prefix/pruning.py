@@ -13,7 +13,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lockgen.net.cache import CacheLock, cache_dir
+from lockgen.net.cache import cache_dir, lock_cache
 from lockgen.prefix.state import read_state
 from lockgen.prefix.wheels import forget_unpacked
 
@@ -28,7 +28,7 @@ _PARTS = {
 }
 
 
-def note_prefix(prefix: Path) -> None:
+def register_prefix(prefix: Path) -> None:
     """So that pruning knows whose packages to keep."""
     path = os.fsencode(prefix.resolve())
     note = cache_dir() / "prefixes" / hashlib.sha256(path).hexdigest()[:32]
@@ -60,7 +60,7 @@ def cache_sizes() -> dict[str, int]:
 
 def prune(*, everything: bool, waiting: Callable[[], None]) -> int:
     """Returns the bytes by which the cache shrank. It first waits for every command that uses the cache."""
-    with contextlib.closing(CacheLock(exclusive=True, waiting=waiting)):
+    with lock_cache(exclusive=True, on_wait=waiting):
         before = sum(cache_sizes().values())
         if everything:
             doomed = [folder for part in _PARTS for folder in _folders(part)]

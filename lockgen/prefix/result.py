@@ -27,7 +27,9 @@ def as_json(result: Result) -> dict[str, object]:
     return {key: getattr(result, key) for key in ("check", "status", "summary", "details", "hints")}
 
 
-def judged(check: str, success: str, faults: Sequence[str], doubts: Sequence[str] = (), *, hint: str) -> Result:
+def result_from_faults(
+    check: str, success: str, faults: Sequence[str], doubts: Sequence[str] = (), *, hint: str
+) -> Result:
     """Faults fail the check and doubts only warn. `success` sums up a check that has neither."""
     if faults:
         return Result(check, "failed", counted(len(faults), "fault"), (*faults, *doubts), (hint,))

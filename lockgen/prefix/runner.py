@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import signal
-import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from lockgen.base.process import run_process
 from lockgen.prefix.result import Result
 
 # What a check prints before its answer, among whatever libraries print.
@@ -79,27 +78,20 @@ class Runner:
         with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as log:
             folder = folder or Path(empty)
             try:
-                process = subprocess.Popen(
+                done = run_process(
                     self.launch(command, folder),
-                    cwd=folder,
-                    env=self.variables,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
+                    folder=folder,
+                    variables=self.variables,
+                    log=log,
+                    timeout=self.timeout,
+                    contained=True,
                 )
+            except TimeoutError:
+                return Outcome(f"did not finish in {self.timeout:g} s", _end_of(log), timed_out=True)
             except (OSError, ValueError) as error:
                 program = getattr(error, "filename", None) or command[0]
                 return Outcome(f"{program} cannot be started: {getattr(error, 'strerror', error)}")
-            try:
-                failure = _failure(process.wait(self.timeout))
-            except subprocess.TimeoutExpired:
-                return Outcome(f"did not finish in {self.timeout:g} s", _end_of(log), timed_out=True)
-            finally:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-            return Outcome(failure, _end_of(log))
+            return Outcome(_failure(done.returncode), _end_of(log))
 
 
 def _end_of(log: IO[bytes]) -> str:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from lockgen.base.files import file_lock
 from lockgen.net.cache import cache_dir
 
 
@@ -20,20 +19,10 @@ def scratch_prefix() -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     # A live run holds a shared lock on its folder. Empty folders are skipped: their run may not have locked them yet.
     for conda_meta in list(parent.glob("*/conda-meta")):
-        with contextlib.suppress(OSError), _flock(conda_meta.parent, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with contextlib.suppress(OSError), file_lock(conda_meta.parent, wait=False):
             shutil.rmtree(conda_meta.parent)
     with (
         tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder,
-        _flock(Path(folder), fcntl.LOCK_SH),
+        file_lock(Path(folder), shared=True),
     ):
         yield Path(folder).resolve()
-
-
-@contextlib.contextmanager
-def _flock(folder: Path, operation: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, operation)
-        yield
-    finally:
-        os.close(descriptor)

@@ -17,7 +17,7 @@ from lockgen.prefix.activation import shell_code
 _FISH_PROMPT = "functions -c fish_prompt lockgen_prompt; function fish_prompt; echo -n '{}'; lockgen_prompt; end"
 
 
-def interactive(program: str, prefix: Path, after: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+def interactive_shell(program: str, prefix: Path, after: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
     """The command that starts the shell, and the variables to start it with."""
     shell, variables = Path(program).name, dict(after)
     # Even those that are right already, since a start-up file may change them.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from lockgen.base.errors import CheckError, InputError, SystemFault
-from lockgen.base.files import digest_of
+from lockgen.base.files import digest_of, file_lock
 from lockgen.base.locations import absolute_url, file_name, local_path, without_credentials
 from lockgen.net.cache import cache_dir, is_read_only
 from lockgen.net.http import Http, save_chunks
@@ -98,11 +98,9 @@ class Store:
 @contextlib.contextmanager
 def cache_entry(folder: Path) -> Iterator[None]:
     """Be the only thread or process that writes in this folder of the cache."""
-    from filelock import FileLock
-
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with contextlib.nullcontext() if is_read_only(folder) else FileLock(folder / ".lock"):
+        with contextlib.nullcontext() if is_read_only(folder) else file_lock(folder / ".lock"):
             yield
     except OSError as error:
         raise SystemFault(

@@ -7,7 +7,6 @@ import contextlib
 import csv
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import zipfile
@@ -18,6 +17,7 @@ from pathlib import Path
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from lockgen.base.errors import CheckError, InputError, Problem, SystemFault
+from lockgen.base.process import run_process
 from lockgen.lock.model import LockedTarget
 from lockgen.net.cache import cache_dir, is_read_only
 from lockgen.prefix.claims import Artifact, Claim, entry_point_claim, member_path
@@ -43,7 +43,7 @@ def run_uv(
     is_writable = not is_read_only(cache_dir())
     if is_writable:
         cache.mkdir(parents=True, exist_ok=True)
-    done = subprocess.run(
+    done = run_process(
         [
             find_uv_bin(),
             "--no-config",
@@ -52,19 +52,17 @@ def run_uv(
             f"--cache-dir={cache}" if is_writable else "--no-cache",
             *arguments,
         ],
-        input=stdin,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
+        stdin=(stdin or "").encode(),
+        merge_stderr=True,
         # setuptools calls pip for what `setup_requires` lacks.
-        env={**environment, "UV_PYTHON_DOWNLOADS": "never", "PIP_NO_INDEX": "1", **(variables or {})},
-        cwd=cache.parent,  # Away from the project, whose .python-version or .venv uv would heed.
-        pass_fds=tuple(holding),
+        variables={**environment, "UV_PYTHON_DOWNLOADS": "never", "PIP_NO_INDEX": "1", **(variables or {})},
+        folder=cache.parent,  # Away from the project, whose .python-version or .venv uv would heed.
+        inherited_files=holding,
     )
+    printed = done.stdout.decode(errors="replace")
     if done.returncode:
-        said = [line for line in done.stdout.splitlines() if line.strip()][-_LINES_SHOWN:]
-        if done.returncode < 0 or any(cause in done.stdout for cause in _SYSTEM_CAUSES):
+        said = [line for line in printed.splitlines() if line.strip()][-_LINES_SHOWN:]
+        if done.returncode < 0 or any(cause in printed for cause in _SYSTEM_CAUSES):
             raise SystemFault([Problem(failure.message, tuple(said or [f"uv got signal {-done.returncode}"]))])
         raise CheckError([Problem(failure.message, tuple(said), failure.hints)])
 

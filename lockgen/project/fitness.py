@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from lockgen.base.errors import CheckError, Problem
+from lockgen.base.wording import Note
 from lockgen.lock.consistency import Contents
 from lockgen.lock.model import LockedTarget
 from lockgen.spec.interpreter import minor_of, tag_ranks
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
 
 
 def require_fit(locked: LockedTarget, host: Host) -> None:
-    if found := obstacles(locked, host):
+    if found := install_obstacles(locked, host):
         raise CheckError(found)
 
 
-def obstacles(locked: LockedTarget, host: Host) -> list[Problem]:
+def install_obstacles(locked: LockedTarget, host: Host) -> list[Problem]:
     target = locked.target
 
     def problem(cause: str, hint: str, details: tuple[str, ...] = ()) -> list[Problem]:
@@ -74,12 +75,16 @@ def _beyond(locked: LockedTarget) -> Iterator[str]:
                 yield f"{package.file_name} is not for this system"
 
 
-def remarks(locked: LockedTarget, host: Host) -> Iterator[tuple[str, str]]:
-    """A level and a text for each thing that does not stop the install, but may surprise."""
+def install_notes(locked: LockedTarget, host: Host) -> Iterator[Note]:
+    """Yield a note for each thing that does not stop the install, but may surprise."""
     target = locked.target
     if host.rosetta:
-        yield "note", f"this process runs under Rosetta; installing {target.platform}, for the machine's own chip"
+        yield Note("note", f"this process runs under Rosetta; installing {target.platform}, for the machine's own chip")
     if target.cuda and host.cuda is None:
-        yield "note", f"{target.name} is for CUDA {target.cuda}, but there is no NVIDIA driver here, so no GPU either"
+        yield Note(
+            "note", f"{target.name} is for CUDA {target.cuda}, but there is no NVIDIA driver here, so no GPU either"
+        )
     elif target.cuda and host.cuda and numbers(host.cuda) < numbers(target.cuda):
-        yield "warning", f"{target.name} is for CUDA {target.cuda}, but this machine's driver has only {host.cuda}"
+        yield Note(
+            "warning", f"{target.name} is for CUDA {target.cuda}, but this machine's driver has only {host.cuda}"
+        )

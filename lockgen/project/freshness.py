@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from lockgen.base.errors import CheckError, InputError, Problem
 from lockgen.base.files import digest_of
-from lockgen.base.locations import is_url, portable, without_credentials
+from lockgen.base.locations import is_url, portable_location, without_credentials
 from lockgen.base.names import name_in
 from lockgen.base.variables import Expanded
 from lockgen.base.wording import command_line
@@ -227,10 +227,10 @@ def hand_edits(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> Iterator
         if repr(locked.env.get(name)) != repr(value):
             yield f"the variable {name} is not as the spec has it"
     if others := [(name, value) for name, value in locked.env.items() if name not in wanted.env]:
-        from lockgen.project.findings import findings
+        from lockgen.project.rule_matches import matching_rules
         from lockgen.spec.rules.book import RuleBook
 
-        from_rules = {pair for finding in findings(RuleBook(spec, wanted), locked) for pair in finding.rule.env}
+        from_rules = {pair for finding in matching_rules(RuleBook(spec, wanted), locked) for pair in finding.rule.env}
         unasked = (name for name, value in others if (name, value) not in from_rules)
         yield from (
             f"the lock sets the variable {name}, which neither the spec nor a rule asks for" for name in unasked
@@ -238,7 +238,9 @@ def hand_edits(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> Iterator
 
 
 def _from_other_channels(spec: Spec, locked: LockedTarget) -> Iterator[str]:
-    channels = {portable(channel_url(channel, spec.folder), spec.folder).rstrip("/") for channel in spec.channels}
+    channels = {
+        portable_location(channel_url(channel, spec.folder), spec.folder).rstrip("/") for channel in spec.channels
+    }
     for package in locked.packages:
         if package.kind == "conda" and (channel := package.url.rsplit("/", 2)[0]) not in channels:
             yield f"{package.name} is from {without_credentials(channel)}, which is not one of the spec's channels"

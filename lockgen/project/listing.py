@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError, SystemFault
 from lockgen.base.locations import absolute_url, local_path
-from lockgen.base.wording import did_you_mean, sized
+from lockgen.base.wording import did_you_mean, format_size
 from lockgen.lock.graph import dependencies
 from lockgen.lock.model import LockedPackage, LockedTarget
 
@@ -33,7 +33,7 @@ class Download:
         return cls(sum(filter(None, sizes)), sizes.count(None))
 
     def __str__(self) -> str:
-        return "unknown" if self.unknown and not self.bytes else "over " * bool(self.unknown) + sized(self.bytes)
+        return "unknown" if self.unknown and not self.bytes else "over " * bool(self.unknown) + format_size(self.bytes)
 
 
 def has_a_file(package: LockedPackage) -> bool:

@@ -16,7 +16,7 @@ from lockgen.base.wording import command_line, listed, suggestion
 from lockgen.host.conda_roots import named_prefix
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import read_lock
-from lockgen.project.fitness import obstacles
+from lockgen.project.fitness import install_obstacles
 from lockgen.project.freshness import target_staleness
 from lockgen.project.pack_file import Pack, is_pack, read_pack
 from lockgen.sources.direct.tree import DECLARING_FILES, is_project, project_files
@@ -47,13 +47,13 @@ class OpenedLock:
 
 def open_lock(path: str | os.PathLike[str]) -> OpenedLock:
     """Open a spec, a lock or a pack, to install it. A lock that no longer satisfies the spec beside it is refused."""
-    opened = read_opened(path)
+    opened = open_unchecked(path)
     if opened.spec and (reasons := stale_targets(opened.spec, opened.lock)):
         raise _stale(opened.path, opened.spec, reasons)
-    return opened if opened.pack else replace(opened, lock=installable(opened.lock, opened.folder))
+    return opened if opened.pack else replace(opened, lock=with_build_hashes(opened.lock, opened.folder))
 
 
-def read_opened(path: str | os.PathLike[str]) -> OpenedLock:
+def open_unchecked(path: str | os.PathLike[str]) -> OpenedLock:
     path = Path(path)
     spec: Spec | None
     if is_pack(path):
@@ -72,7 +72,7 @@ def read_opened(path: str | os.PathLike[str]) -> OpenedLock:
     return OpenedLock(lock, path, spec)
 
 
-def installable(lock: Lock, folder: Path) -> Lock:
+def with_build_hashes(lock: Lock, folder: Path) -> Lock:
     """With a hash for each package that is built from something on this machine."""
     lock = with_local_state(lock, folder)
     if not any(package.recipe for locked in lock.targets for package in locked.packages):
@@ -141,7 +141,7 @@ def suitability(locked: LockedTarget, host: Host) -> tuple[object, ...]:
     target = locked.target
     cuda = numbers(target.cuda) if target.cuda else ()
     drives = not cuda or (host.cuda is not None and cuda <= numbers(host.cuda))
-    return not obstacles(locked, host), drives, cuda if drives else (), target.name == target.platform
+    return not install_obstacles(locked, host), drives, cuda if drives else (), target.name == target.platform
 
 
 def known_groups(opened: OpenedLock) -> set[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lockgen.base.errors import InputError
 from lockgen.lock.model import LockedPackage
-from lockgen.recipe.pinned import GENERATED, PinnedRecipe, described
+from lockgen.recipe.pinned import GENERATED, PinnedRecipe, describe_origin
 from lockgen.recipe.written import recipe_for, written_recipes
 from lockgen.spec.model import Spec
 
@@ -17,11 +17,13 @@ def recipe_staleness(spec: Spec, package: LockedPackage) -> list[str]:
         recipe = recipe_for(recipes, name, package.version)
         origin = recipe.origin if recipe else GENERATED
         if origin != pinned.origin:
-            return [f"{name} is locked with {described(pinned.origin)}, but would now use {described(origin)}"]
+            return [
+                f"{name} is locked with {describe_origin(pinned.origin)}, but would now use {describe_origin(origin)}"
+            ]
         if spec.recipes.options_of(name) != pinned.options:
             return [f"the spec's recipes.{name} changed"]
         if not pinned.is_unchanged(recipe, spec.folder):
-            return [f"{described(origin)} for {name}, or a patch or local source of it, changed"]
+            return [f"{describe_origin(origin)} for {name}, or a patch or local source of it, changed"]
     except InputError as error:
         return [problem.message for problem in error.problems]
     return []

@@ -22,7 +22,7 @@ class Reason:
 
 
 @dataclass(frozen=True)
-class Account:
+class Explanation:
     name: str
     version: str
     source: str
@@ -34,7 +34,7 @@ class Account:
     source_reason: str
 
 
-def why(spec: Spec, lock: Lock, name: str, targets: tuple[TargetSpec, ...]) -> dict[str, list[Account]]:
+def why(spec: Spec, lock: Lock, name: str, targets: tuple[TargetSpec, ...]) -> dict[str, list[Explanation]]:
     """By target, the packages that have this name or provide it: none, one, or two that only share it."""
     wanted = canonicalize_name(name.strip())
     found = {}
@@ -49,7 +49,7 @@ def why(spec: Spec, lock: Lock, name: str, targets: tuple[TargetSpec, ...]) -> d
     return found
 
 
-def _account(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: LockedPackage) -> Account:
+def _account(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: LockedPackage) -> Explanation:
     edges = list(dependencies(locked))
     incoming = [edge for edge in edges if edge.package is package]
     constraints = [
@@ -61,7 +61,7 @@ def _account(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: Lock
     def reason(edge: Dependency) -> Reason:
         return Reason(_holder(spec, wanted, edge), edge.requirement, edge.rule)
 
-    return Account(
+    return Explanation(
         package.name,
         package.version,
         package.kind,

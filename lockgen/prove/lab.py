@@ -17,14 +17,14 @@ from lockgen.prefix.inventory import take_inventory
 from lockgen.prefix.result import Result
 from lockgen.prefix.runner import Runner
 from lockgen.prefix.scratch import scratch_prefix
-from lockgen.project.opened import OpenedLock, installable
+from lockgen.project.opened import OpenedLock, with_build_hashes
 from lockgen.prove.evidence import Failure, read_failure
 from lockgen.prove.search import Holds, Trial, Versions
 from lockgen.solver.trials import Dated, Package, TrialSolver, versions_in
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec, TargetSpec
-from lockgen.verify.running import check_variables, steps
+from lockgen.verify.running import check_steps, check_variables
 
 
 class Checked(NamedTuple):
@@ -80,7 +80,7 @@ class Checker(contextlib.ExitStack):
         variables = {**check_variables(locked, prefix, skip_gpu=skip_gpu), "JAX_TRACEBACK_FILTERING": "off"}
         has_failed = False
         for step in sorted(
-            steps(locked, inventory, spec, self.host, skip_gpu=skip_gpu), key=lambda step: step.advisory
+            check_steps(locked, inventory, spec, self.host, skip_gpu=skip_gpu), key=lambda step: step.advisory
         ):
             key = f"{locked.packages_digest} {step.name}"
             if (only is not None and step.name not in only) or (step.advisory and has_failed):
@@ -105,7 +105,7 @@ class Checker(contextlib.ExitStack):
         minor = minor_of(locked.python or "")
         if minor not in self._prefixes:
             self._prefixes[minor] = self.enter_context(scratch_prefix())
-        lock = installable(Lock(spec.name, spec.path.name, spec.channels, (locked,)), spec.folder)
+        lock = with_build_hashes(Lock(spec.name, spec.path.name, spec.channels, (locked,)), spec.folder)
 
         def show(stage: str, done: int, total: int, detail: str = "") -> None:
             if not quietly:

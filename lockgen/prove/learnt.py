@@ -10,8 +10,8 @@ import tomlkit
 
 from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
+from lockgen.project.proof import Mend
 from lockgen.prove.search import Repair
-from lockgen.solver.explain.outcome import Mend
 from lockgen.solver.trials import PYTHON, Hold
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.rules.load import LEARNT_HEADER, is_learnt

@@ -11,13 +11,15 @@ from lockgen.base.settings import number_setting
 from lockgen.base.wording import Note, counted, listed
 from lockgen.host.probe import probe_host
 from lockgen.lock.model import Lock, LockedTarget
-from lockgen.project.fitness import obstacles
+from lockgen.project.fitness import install_obstacles
 from lockgen.project.opened import suitability
+from lockgen.project.proof import Proof
 from lockgen.prove.evidence import Failure
 from lockgen.prove.lab import Checked, Checker, MachineLab
 from lockgen.prove.learnt import existing_text, mend_of, with_repairs
 from lockgen.prove.search import Repair, Search
-from lockgen.solver.explain.outcome import Proof, Resolution
+from lockgen.solver.api import SolveOptions, solve_spec
+from lockgen.solver.explain.outcome import Resolution
 from lockgen.solver.trials import TrialSolver, trial_solver
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import OLDEST_PYTHON, Spec
@@ -29,17 +31,11 @@ _LIMIT = "LOCKGEN_PROVE_SECONDS"
 _TRIALS_SHOWN = 15
 
 
-def prove(
-    spec: Spec,
-    solve: Callable[[Spec], Resolution],
-    targets: Collection[str],
-    *,
-    offline: bool,
-    progress: Callable[[str], None],
-) -> Resolution:
-    """`solve` locks `targets`, or all for none. Nothing is written: the lock carries the text of the learnt rules."""
-    with Checker(probe_host(), offline, progress) as checker, trial_solver(spec, offline=offline) as solver:
-        return _Prover(spec, targets, checker, solver).run(solve)
+def prove(spec: Spec, options: SolveOptions) -> Resolution:
+    """Solve and prove a spec. Nothing is written: the lock carries the text of the learnt rules."""
+    offline = options.offline
+    with Checker(probe_host(), offline, options.progress) as checker, trial_solver(spec, offline=offline) as solver:
+        return _Prover(spec, options.targets, checker, solver).run(lambda spec: solve_spec(spec, options))
 
 
 class _Prover:
@@ -84,7 +80,7 @@ class _Prover:
         spec, host = self._spec, self._checker.host
         chosen = spec.select(self._targets)
         solved = [locked for locked in lock.targets if any(locked.target == wanted.target for wanted in chosen)]
-        if fitting := [locked for locked in solved if not obstacles(locked, host)]:
+        if fitting := [locked for locked in solved if not install_obstacles(locked, host)]:
             return spec, max(fitting, key=lambda locked: suitability(locked, host))
         if host.platform in PLATFORMS:
             target = Target.default(host.platform, f"{host.platform}-stand-in")
@@ -99,7 +95,7 @@ class _Prover:
             )
             for wanted in (whole, shared):
                 locked = self._solver.solve(spec, wanted, _pythons(solved[0])[:1], near=solved[0])
-                if locked and wanted.entries and not obstacles(locked, host):
+                if locked and wanted.entries and not install_obstacles(locked, host):
                     return replace(spec, targets=(wanted,)), locked
         raise CheckError(
             f"no target runs on this {host.platform} machine, and the spec's entries cannot be installed on it either",
@@ -202,6 +198,7 @@ class _Prover:
                 len(self._log),
                 unproven,
             ),
+            resolution.downloads,
         )
 
 

@@ -38,7 +38,7 @@ def needed_by(package: LockedPackage, locked: LockedTarget) -> list[LockedPackag
     return [other for other in locked.packages if id(other) in found and other is not package]
 
 
-def beside_host(package: LockedPackage, locked: LockedTarget) -> list[LockedPackage]:
+def wheels_for_build(package: LockedPackage, locked: LockedTarget) -> list[LockedPackage]:
     """The wheels that the build is made against, with the Python packages that those import."""
     wheels = [needed for needed in built_against(package, locked).values() if needed.manager == "pip"]
     needed = [other for wheel in wheels for other in (wheel, *needed_by(wheel, locked))]

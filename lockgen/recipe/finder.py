@@ -11,13 +11,13 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from lockgen.base.errors import InputError
-from lockgen.base.locations import absolute_url, file_name, is_url, local_path, portable, without_credentials
+from lockgen.base.locations import absolute_url, file_name, is_url, local_path, portable_location, without_credentials
 from lockgen.base.names import name_in
 from lockgen.base.wording import suggestion
 from lockgen.lock.model import LockedPackage
 from lockgen.net.cache import Bucket
 from lockgen.net.git import LISTING_SECONDS, git_output
-from lockgen.net.http import Http, not_cached
+from lockgen.net.http import Http, not_cached_error
 from lockgen.recipe.generate import generate
 from lockgen.recipe.pinned import GENERATED, PinnedRecipe, address, recipe_digest
 from lockgen.recipe.published import Published
@@ -100,7 +100,7 @@ class RecipeFinder:
         metadata[name] = replace(main, requires=(*main.requires, *added), build_requires=(), native=False)
         pinned = self._pinned(name, recipe, rendered, needs.against)
         if sdist:
-            url = portable(sdist.url, self._spec.folder)
+            url = portable_location(sdist.url, self._spec.folder)
             pinned = replace(
                 pinned, sdist=url, sdist_sha256=self._files.sha256(sdist), compiled=main.native and not recipe
             )
@@ -140,7 +140,7 @@ class RecipeFinder:
         pins, local = {}, []
         for at, source in enumerate(rendered.sources):
             if recipe and "path" in source:
-                local.append(portable(absolute_url(source["path"], recipe.folder), folder))
+                local.append(portable_location(absolute_url(source["path"], recipe.folder), folder))
             elif recipe and source.get("url") != SDIST:
                 pins[str(at)] = self._pin(source, recipe)
         digest = recipe_digest(recipe, local, options, folder)
@@ -196,7 +196,7 @@ def commit_of(repository: str, ref: str, *, offline: bool) -> str | None:
     cache, key, shown = Bucket("recipe-refs-v2"), f"{repository} {ref}", without_credentials(repository)
     if offline and not local_path(repository):
         if (cached := cache.get(key)) is None:
-            raise not_cached(f"{ref} of {shown}")
+            raise not_cached_error(f"{ref} of {shown}")
         return str(cached) or None
     listing = git_output(repository, "ls-remote", "--", repository, ref, f"{ref}^{{}}", seconds=LISTING_SECONDS)
     commits = {name: commit for commit, name in (line.split("\t") for line in listing.splitlines())}

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.recipe.hints import hints
+from lockgen.recipe.hints import build_hints
 from lockgen.recipe.requirements import conda_name, conda_spec
 from lockgen.recipe.sdist_scan import SdistScan
 from lockgen.recipe.written import RECIPE_FILE
@@ -42,10 +42,14 @@ def generate(name: str, version: str, survey: SdistScan, caps: Mapping[str, str]
     named = {canonicalize_name(requirement.name) for requirement in tools}
     if "cython" in languages and "cython" not in named:
         tools.append(Requirement("cython"))
-    programs = named.intersection(hints().tools["programs"]).union(*(hints().programs.get(tool, ()) for tool in named))
+    programs = named.intersection(build_hints().tools["programs"]).union(
+        *(build_hints().programs.get(tool, ()) for tool in named)
+    )
     programs.update(survey.programs)
-    libraries = [hints().headers[header] for header in survey.headers if native and header in hints().headers]
-    libraries += hints().projects.get(name, ())
+    libraries = [
+        build_hints().headers[header] for header in survey.headers if native and header in build_hints().headers
+    ]
+    libraries += build_hints().projects.get(name, ())
     compilers = [
         f"${{{{ compiler('{language}') }}}}" for language in ("c", "cxx", "fortran", "rust") if language in languages
     ]
@@ -82,7 +86,7 @@ def generate(name: str, version: str, survey: SdistScan, caps: Mapping[str, str]
     return {RECIPE_FILE: _HEADER + "\n".join(sections), _TEST_FILE: test}
 
 
-def completed(survey: SdistScan, *, compiled: bool) -> SdistScan:
+def with_native_flag(survey: SdistScan, *, compiled: bool) -> SdistScan:
     """`compiled`: the release has wheels for each platform, whatever its sdist looks like."""
     return replace(survey, metadata=replace(survey.metadata, native=survey.metadata.native or compiled))
 

@@ -25,7 +25,7 @@ class Hints:
 
 
 @cache
-def hints() -> Hints:
+def build_hints() -> Hints:
     return Hints(**tomli.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")))
 
 
@@ -33,10 +33,10 @@ def cap_for(tool: str, day: datetime.datetime | None, releases: Iterable[Release
     """The version that a build tool must stay below for a source of that day. `releases` are its own, newest first."""
     if day is None:
         return None
-    if later := [version for version, date in hints().breaks.get(tool, {}).items() if day.date() < date]:
+    if later := [version for version, date in build_hints().breaks.get(tool, {}).items() if day.date() < date]:
         return later[0]
     finals = [release for release in releases if not release.version.is_prerelease]
     then = next((release.version for release in finals if 0 < release.first_upload <= day.timestamp()), None)
-    if then is None or tool in hints().tools["compatible"] or tool in hints().breaks:
+    if then is None or tool in build_hints().tools["compatible"] or tool in build_hints().breaks:
         return None
     return str(then.major + 1) if then.major else f"0.{then.minor + 1}"

@@ -124,5 +124,5 @@ def address(platform: str, name: str, version: str, build: str) -> str:
     return f"{ADDRESS}/{platform}/{name}-{version}-{build}.conda"
 
 
-def described(origin: str) -> str:
+def describe_origin(origin: str) -> str:
     return {GENERATED: "the generated recipe", SHIPPED: "the shipped recipe"}.get(origin, f"the recipe {origin}")

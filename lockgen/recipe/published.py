@@ -10,10 +10,10 @@ from lockgen.net.archives import BrokenArchive
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http
 from lockgen.net.remote_file import read_archive
-from lockgen.recipe.generate import completed
-from lockgen.recipe.hints import cap_for, hints
+from lockgen.recipe.generate import with_native_flag
+from lockgen.recipe.hints import build_hints, cap_for
 from lockgen.recipe.requirements import names_in
-from lockgen.recipe.sdist_scan import SdistScan, survey_sdist
+from lockgen.recipe.sdist_scan import SdistScan, scan_sdist
 from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.indexes import Indexes
 from lockgen.sources.pypi.metadata import Metadata
@@ -47,7 +47,7 @@ class Published:
         else:
             try:
                 survey = read_archive(
-                    self._http, sdist.url, sdist.size, sha256, lambda file: survey_sdist(file, sdist.name), whole=True
+                    self._http, sdist.url, sdist.size, sha256, lambda file: scan_sdist(file, sdist.name), whole=True
                 )
             except BrokenArchive as error:
                 survey = SdistScan(Metadata(defect=f"has a file that cannot be read: {sdist.name} ({error})"))
@@ -55,13 +55,13 @@ class Published:
         own = survey.metadata
         if own.name and own.defect and (wheel := self.wheel_metadata(release, target, python_minor)):
             survey = replace(survey, metadata=replace(wheel, build_requires=own.build_requires, native=own.native))
-        return completed(survey, compiled=release.shape.is_compiled and bool(survey.languages))
+        return with_native_flag(survey, compiled=release.shape.is_compiled and bool(survey.languages))
 
     def tool_caps(self, sdist: IndexFile, survey: SdistScan) -> dict[str, str]:
         """By build tool, the version that it must stay below."""
         day, tools = upload_time(sdist), names_in(survey.metadata.build_requires)
         caps = {tool: cap_for(tool, day, self._indexes.releases(tool) if day else ()) for tool in tools}
-        caps.update((tool, cap_for(tool, day)) for tool in hints().breaks)
+        caps.update((tool, cap_for(tool, day)) for tool in build_hints().breaks)
         return {tool: cap for tool, cap in sorted(caps.items()) if cap}
 
     def wheel_metadata(self, release: Release, target: Target, python_minor: str) -> Metadata | None:

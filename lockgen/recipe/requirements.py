@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.names import name_in
-from lockgen.recipe.hints import hints
+from lockgen.recipe.hints import build_hints
 from lockgen.recipe.render import Rendered
 from lockgen.sources.conda.names import likely_names
 from lockgen.sources.pypi.metadata import Metadata, parse_requirement
@@ -69,7 +69,7 @@ def runtimes_of(spec: str, target: Target) -> tuple[str, ...]:
 
 
 def is_python_tool(spec: str, build_requires: Iterable[str]) -> bool:
-    return bool(distribution_meant(spec, [*hints().tools["python"], *names_in(build_requires)]))
+    return bool(distribution_meant(spec, [*build_hints().tools["python"], *names_in(build_requires)]))
 
 
 def names_in(requirements: Iterable[str]) -> list[str]:

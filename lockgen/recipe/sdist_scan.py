@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from lockgen.base import limits
 from lockgen.base.names import name_in
-from lockgen.recipe.hints import hints
+from lockgen.recipe.hints import build_hints
 from lockgen.sources.pypi.metadata import Metadata, extras_of, parse_headers, requirements_defect, with_markers
 from lockgen.sources.pypi.sdist import NOT_BUILT, read_sdist, requirement_lines, sdist_members
 
@@ -58,7 +58,7 @@ class SdistScan:
         return cls(**{**fields, "metadata": Metadata.from_json(data["metadata"])})
 
 
-def survey_sdist(file: IO[bytes], file_name: str) -> SdistScan:
+def scan_sdist(file: IO[bytes], file_name: str) -> SdistScan:
     metadata = read_sdist(file, file_name)
     file.seek(0)
     paths, settings, languages, included = set(), {}, set(), set[bytes]()
@@ -82,12 +82,12 @@ def survey_sdist(file: IO[bytes], file_name: str) -> SdistScan:
     own = {path.name for path in paths}
     folders = {path.parent for path in paths if path.name == "__init__.py"}
     setup = settings.get("setup.py", b"").decode(errors="replace")
-    imported = {hints().imports.get(name) for name in _IMPORT.findall(setup) if f"{name}.py" not in own}
+    imported = {build_hints().imports.get(name) for name in _IMPORT.findall(setup) if f"{name}.py" not in own}
     declared_tools = {name_in(text).replace("_", "-") for text in metadata.build_requires}
     metadata = replace(
         metadata, build_requires=(*metadata.build_requires, *sorted(filter(None, imported - declared_tools)))
     )
-    programs = {program for word in _COMMAND.findall(setup) for program in hints().commands.get(word, ())}
+    programs = {program for word in _COMMAND.findall(setup) for program in build_hints().commands.get(word, ())}
     fields = parse_headers(settings.get("PKG-INFO", b""))
     return SdistScan(
         metadata,

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
-from lockgen.base.locations import portable
+from lockgen.base.locations import portable_location
 from lockgen.base.wording import suggestion
 from lockgen.lock.plain_yaml import read_yaml
 from lockgen.spec.model import Spec
@@ -89,7 +89,7 @@ def written_recipes(spec: Spec) -> list[WrittenRecipe]:
             # A folder that the spec does not name may hold recipes that are meant for other tools.
             is_ours = named is not None or b"lockgen:" in path.read_bytes()
             if is_ours and path.parent.parent.resolve() != shipped_folder():
-                recipes.append(read_recipe(path.parent, portable(path.parent.resolve().as_uri(), spec.folder)))
+                recipes.append(read_recipe(path.parent, portable_location(path.parent.resolve().as_uri(), spec.folder)))
     return recipes + [read_recipe(path.parent, SHIPPED) for path in _recipe_files(shipped_folder())]
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
-from lockgen.base.settings import out_of_time, solve_seconds
+from lockgen.base.settings import solve_seconds, solve_timeout_error
 from lockgen.base.wording import did_you_mean
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.solver.provider import Sources
@@ -19,28 +20,32 @@ if TYPE_CHECKING:
     from lockgen.solver.explain.outcome import Resolution
 
 
-def solve_spec(
-    spec: Spec,
-    *,
-    previous: Lock | Sequence[Lock] | None,
-    targets: Collection[str],
-    upgrade: bool,
-    upgrade_packages: Collection[str],
-    offline: bool,
-    refresh: bool,
-    progress: Callable[[str], None],
-    doubting: bool,
-) -> Resolution:
-    """`lockgen.solve` explains the arguments. `doubting` allows a note that the lock may not run."""
-    chosen = spec.select(targets)
-    locks = [previous] if isinstance(previous, Lock) else list(previous or ())
+@dataclass(frozen=True)
+class SolveOptions:
+    """How to solve a spec. `lockgen.solve` explains the fields."""
+
+    previous: tuple[Lock, ...] = ()
+    targets: Collection[str] = ()
+    upgrade: bool = False
+    upgrade_packages: Collection[str] = ()
+    offline: bool = False
+    refresh: bool = False
+    progress: Callable[[str], None] = lambda text: None
+    # The lock is about to be run, so no note needs to say that it may not run.
+    prove: bool = False
+
+
+def solve_spec(spec: Spec, options: SolveOptions) -> Resolution:
+    """Solve the chosen targets of a spec, and run nothing."""
+    chosen = spec.select(options.targets)
+    locks, upgrade, upgrade_packages = list(options.previous), options.upgrade, options.upgrade_packages
     _check_upgrade_names(spec, locks, upgrade_packages)
     kept = _kept(spec, chosen, locks)
 
     async def run() -> Resolution:
-        status = _Status(progress)
-        fresh = refresh or upgrade or bool(upgrade_packages)
-        async with Sources(spec, offline=offline, refresh=fresh, on_fetch=status.count) as sources:
+        status = _Status(options.progress)
+        fresh = options.refresh or upgrade or bool(upgrade_packages)
+        async with Sources(spec, offline=options.offline, refresh=fresh, on_fetch=status.count) as sources:
             try:
                 async with asyncio.timeout(solve_seconds()):
                     status.stage("reading the channels")
@@ -50,9 +55,9 @@ def solve_spec(
                     from lockgen.solver.resolver import Resolver
 
                     history = History(locks, upgrade_packages, upgrade=upgrade, conda_first=spec.conda_first)
-                    return await Resolver(sources, spec, chosen, kept, history, status.stage, doubting).run()
+                    return await Resolver(sources, spec, chosen, kept, history, status.stage, not options.prove).run()
             except TimeoutError:
-                raise out_of_time() from None
+                raise solve_timeout_error() from None
 
     return asyncio.run(run())
 

@@ -16,11 +16,11 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from lockgen.base.locations import portable
+from lockgen.base.locations import portable_location
 from lockgen.base.names import name_in
 from lockgen.lock.model import LockedPackage, LockedTarget, RuleBound
-from lockgen.project.findings import findings
 from lockgen.project.freshness import inputs_of, requested_of
+from lockgen.project.rule_matches import matching_rules
 from lockgen.solver.engine.graph import Edge, Node
 from lockgen.solver.engine.needs import CondaNeed, Need
 from lockgen.solver.engine.solution import Holder, Solution
@@ -57,7 +57,9 @@ async def locked_target(solution: Solution) -> LockedTarget:
         rule_bounds=_rule_bounds(solution, [None]),
     )
     from_rules = {
-        name: value for finding in findings(solution.state.reader.book, locked) for name, value in finding.rule.env
+        name: value
+        for finding in matching_rules(solution.state.reader.book, locked)
+        for name, value in finding.rule.env
     }
     env = dict(sorted({**from_rules, **request.wanted.env}.items()))
     return replace(locked, env=env, shipped_rules=shipped_digest())
@@ -88,7 +90,7 @@ async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPac
         package.name,
         package.version,
         "conda",
-        portable(package.url, solution.request.spec.folder),
+        portable_location(package.url, solution.request.spec.folder),
         sha256,
         md5,
         dependencies=merged_conda_bounds([*depends, *(need.spec for need in by_rules if not need.optional)]),
@@ -158,7 +160,7 @@ async def _pip_package(solution: Solution, name: str) -> LockedPackage:
         name,
         str(candidate.version),
         "pip",
-        candidate.file.url if candidate.file.url.startswith("git+") else portable(candidate.file.url, folder),
+        candidate.file.url if candidate.file.url.startswith("git+") else portable_location(candidate.file.url, folder),
         None if candidate.kind == "tree" else await solution.state.provider.sha256(candidate.file),
         editable=any(
             entry.direct.editable
@@ -173,7 +175,8 @@ async def _pip_package(solution: Solution, name: str) -> LockedPackage:
         ),
         requires_python=str(python_bound(metadata.requires_python)) or None,
         build_requires=tuple(
-            replace(wheel, url=portable(wheel.url, folder)) for wheel in solution.build_requirements.get(candidate, ())
+            replace(wheel, url=portable_location(wheel.url, folder))
+            for wheel in solution.build_requirements.get(candidate, ())
         ),
         rule_bounds=_rule_bounds(solution, solution.nodes_of[name]),
     )

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from lockgen.base.settings import out_of_time, solve_seconds
+from lockgen.base.settings import solve_seconds, solve_timeout_error
 from lockgen.lock.model import Lock, LockedTarget, named_versions
 from lockgen.solver.engine import Solution
 from lockgen.solver.explain.held_back import held_conda_package, held_distribution
@@ -44,7 +44,7 @@ def outdated(
     try:
         solutions = asyncio.run(run())
     except TimeoutError:
-        raise out_of_time() from None
+        raise solve_timeout_error() from None
     found = {locked.target.name: _behind(locked, solutions[locked.target.name]) for locked in chosen}
     return {target: sorted(rows, key=lambda row: (not row.named, row.name)) for target, rows in found.items()}
 

@@ -106,13 +106,13 @@ class Fetcher:
             self._known[key] = found
         return cast("T | None", found)
 
-    def releases_at_hand(self, name: str, index: Index | None = None) -> list[Release] | None:
+    def cached_releases(self, name: str, index: Index | None = None) -> list[Release] | None:
         with contextlib.suppress(NotAtHand):
             return self._at_hand(("releases", name, index), partial(self._indexes.releases, name, index, wait=False))
         return None
 
     async def releases(self, name: str, index: Index | None = None) -> list[Release]:
-        found = self.releases_at_hand(name, index)
+        found = self.cached_releases(name, index)
         if found is None:
             found = await self._in_thread(("releases", name, index), partial(self._indexes.releases, name, index))
         return found
@@ -135,11 +135,11 @@ class Fetcher:
                     self._start(("warm up", name, index), partial(self.releases, name, index))
         await asyncio.sleep(0)
 
-    def metadata_at_hand(self, file: IndexFile) -> Metadata | None:
+    def cached_metadata(self, file: IndexFile) -> Metadata | None:
         return self._at_hand(file, partial(self._files.cached_metadata, file))
 
     async def metadata(self, file: IndexFile) -> Metadata:
-        return self.metadata_at_hand(file) or await self._in_thread(file, partial(self._files.metadata, file))
+        return self.cached_metadata(file) or await self._in_thread(file, partial(self._files.metadata, file))
 
     async def sha256(self, file: IndexFile) -> str:
         return file.sha256 or await self._in_thread(("sha256", file), partial(self._files.sha256, file))

@@ -10,7 +10,14 @@ from urllib.parse import urlsplit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from lockgen.base.locations import ARCHIVE_SUFFIXES, absolute_url, is_url, local_path, portable, with_ssh_scheme
+from lockgen.base.locations import (
+    ARCHIVE_SUFFIXES,
+    absolute_url,
+    is_url,
+    local_path,
+    portable_location,
+    with_ssh_scheme,
+)
 from lockgen.base.toml import Document, Value
 from lockgen.spec.model import Direct, Index, RecipeOptions, RecipeSettings
 
@@ -101,7 +108,7 @@ def _location(text: str, document: Document, names: str) -> str:
     path = local_path(url)
     if path is None or not path.exists():
         raise ValueError(f'"{text}" does not exist (paths are relative to the spec)')
-    return portable(url, document.top.path.parent)
+    return portable_location(url, document.top.path.parent)
 
 
 def _repository(text: str, document: Document) -> str:
@@ -160,6 +167,6 @@ def _existing_path(value: Value, kind: str) -> str | None:
         usable = text and text.isprintable() and not is_url(text)
         if not usable or not ((folder / text).is_dir() if kind == "folder" else (folder / text).is_file()):
             raise ValueError(f'"{text}" is not a {kind} (paths are relative to the spec)')
-        return portable(absolute_url(text, folder), value.document.top.path.parent)
+        return portable_location(absolute_url(text, folder), value.document.top.path.parent)
 
     return value.parsed(parse)

@@ -174,6 +174,8 @@ class Spec:
     indexes: tuple[Index, ...] = (Index("pypi"),)
     find_links: tuple[str, ...] = ()
     exclude_newer: datetime.datetime | None = None
+    # Python distributions take only versions that were released before this moment, which is the end of a day.
+    as_of: datetime.datetime | None = None
     constraints: tuple[PythonEntry, ...] = ()
     overrides: tuple[PythonEntry, ...] = ()
     exclude: frozenset[str] = frozenset()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from lockgen.base.names import name_in
 from lockgen.base.wording import listed
 from lockgen.host.probe import Host
-from lockgen.host.resources import system_text
+from lockgen.host.resources import read_system_file
 from lockgen.install.environment import Environment
 from lockgen.lock.model import LockedTarget
 from lockgen.prefix.activation import activated_environment
@@ -129,14 +129,16 @@ def running_checks(
         if python.status == "failed":
             yield Result("the rest", "skipped", "it needs Python")
             return
-    for step in steps(locked, inventory, spec, host, skip_gpu=skip_gpu):
+    for step in check_steps(locked, inventory, spec, host, skip_gpu=skip_gpu):
         announce(step.doing)
         yield from step.run(runner)
     if spec is None:
         yield Result("[verify]", "skipped", "the spec, which holds these checks, is not beside the lock")
 
 
-def steps(locked: LockedTarget, inventory: Inventory, spec: Spec | None, host: Host, *, skip_gpu: bool) -> list[Step]:
+def check_steps(
+    locked: LockedTarget, inventory: Inventory, spec: Spec | None, host: Host, *, skip_gpu: bool
+) -> list[Step]:
     """Imports, JAX, smoke programs and the spec's own checks, in that order."""
     named = {distribution.name: distribution for distribution in named_distributions(locked, inventory)}
     found = [
@@ -214,9 +216,9 @@ def _editable_sources(name: str, site: Path, paths: Iterable[str]) -> list[str]:
     found = []
     for path in paths:
         if path.endswith(".dist-info/top_level.txt"):
-            found += [f"{module}.py" for module in system_text(site / path).split()]
+            found += [f"{module}.py" for module in read_system_file(site / path).split()]
         elif path.endswith(".pth"):
-            for folder in (Path(line) for line in system_text(site / path).splitlines() if line.startswith("/")):
+            for folder in (Path(line) for line in read_system_file(site / path).splitlines() if line.startswith("/")):
                 # Packages only: a loose file in a project's root is more likely a script.
                 found += [f"{init.parent.name}/__init__.py" for init in folder.glob("*/__init__.py")]
     # Fall back on the project's name, so that one whose source is gone fails rather than being skipped.

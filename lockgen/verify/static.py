@@ -17,9 +17,9 @@ from lockgen.lock.consistency import inconsistencies
 from lockgen.lock.model import UNKNOWN_VERSION, Lock, LockedPackage, LockedTarget
 from lockgen.prefix.binaries import check_binaries
 from lockgen.prefix.inventory import Distribution, Inventory, InventoryPackage, wrong_files
-from lockgen.prefix.result import Result, judged
+from lockgen.prefix.result import Result, result_from_faults
 from lockgen.prefix.state import STATE_FILE, is_complete, read_state
-from lockgen.project.findings import rule_that_drops
+from lockgen.project.rule_matches import rule_that_drops
 from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.model import Spec, TargetSpec
 from lockgen.spec.rules.book import RuleBook
@@ -43,7 +43,9 @@ def static_checks(environment: Environment, inventory: Inventory, repair: str) -
 def check_lock(lock: Lock, locked: LockedTarget) -> Result:
     if not lock.by_lockgen:
         return Result("lock", "skipped", "another tool wrote it, without the details that this check needs")
-    return judged("lock", "closed, with every file for this target", inconsistencies(locked), hint=_SOLVE_AGAIN)
+    return result_from_faults(
+        "lock", "closed, with every file for this target", inconsistencies(locked), hint=_SOLVE_AGAIN
+    )
 
 
 def check_install(locked: LockedTarget, prefix: Path, repair: str) -> Result:
@@ -73,7 +75,7 @@ def check_packages(locked: LockedTarget, inventory: Inventory, repair: str) -> R
             faults += _differences(package, expected)
         else:
             faults.append(f"{package} is installed by {package.manager}, but not locked")
-    return judged("packages", f"{counted(len(wanted), 'package')}, as locked", faults, hint=repair)
+    return result_from_faults("packages", f"{counted(len(wanted), 'package')}, as locked", faults, hint=repair)
 
 
 def _differences(package: InventoryPackage, expected: LockedPackage) -> Iterator[str]:
@@ -96,7 +98,7 @@ def check_files(inventory: Inventory, repair: str) -> Result:
     ]
     count = len({path for package in inventory.packages for path in package.files})
     hint = f"{repair}; if a fresh install has the same fault, the package's own list of files is wrong"
-    return judged("files", f"{counted(count, 'file')} as installed", faults, hint=hint)
+    return result_from_faults("files", f"{counted(count, 'file')} as installed", faults, hint=hint)
 
 
 def check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec | None) -> Result:
@@ -132,7 +134,9 @@ def check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec | 
                 doubts.append(f"{unmet}; rule {rule.id} allows that")
             else:
                 faults.append(unmet)
-    return judged("requirements", f"met for {counted(len(present), 'distribution')}", faults, doubts, hint=_SOLVE_AGAIN)
+    return result_from_faults(
+        "requirements", f"met for {counted(len(present), 'distribution')}", faults, doubts, hint=_SOLVE_AGAIN
+    )
 
 
 def _is_waived(name: str, locked: LockedTarget, spec: Spec | None) -> bool:

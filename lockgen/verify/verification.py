@@ -13,7 +13,7 @@ from lockgen.base.progress import Progress, silent
 from lockgen.base.wording import command_line
 from lockgen.host.probe import Host, probe_host
 from lockgen.install.environment import Environment, choose_environment, lay_out
-from lockgen.net.cache import CacheLock
+from lockgen.net.cache import lock_cache
 from lockgen.prefix.emulator import fetch_emulator, require_emulable
 from lockgen.prefix.guard import is_environment
 from lockgen.prefix.inventory import take_inventory
@@ -70,7 +70,7 @@ def verify(
     scratch = foreign and options.prefix is None and options.name is None
     emulator = None
     with contextlib.ExitStack() as stack:
-        stack.callback(CacheLock().close)
+        stack.enter_context(lock_cache())
         if options.emulate:
             require_emulable(locked.target, host)
             with fetching() as progress:

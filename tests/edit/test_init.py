@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from lockgen.edit.starter import starter
+from lockgen.edit.starter import starter_spec
 from lockgen.host.probe import Host, probe_host
 
 
@@ -49,7 +49,7 @@ def test_a_failure_leaves_no_file(world, arguments, code, says):
     ],
 )
 def test_floors_come_down_to_the_host_and_never_go_up(host, changed):
-    text, remarks = starter(host)
+    text, remarks = starter_spec(host)
     usual = {"linux-64": {"glibc": "2.28"}, "linux-aarch64": {"glibc": "2.28"}, "osx-arm64": {"macos": "13.0"}}
     assert tomllib.loads(text)["targets"] == {**usual, **changed}
     assert len(remarks) == len(changed)
@@ -63,6 +63,6 @@ def test_a_gpu_machine_gets_its_driver_and_its_oldest_gpu(tmp_path, monkeypatch,
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nif [ $# = 0 ]; then echo '| {header} |'; else {listing}; fi\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    text, _ = starter(Host("linux-64", glibc="2.39", cuda=probe_host().cuda))
+    text, _ = starter_spec(Host("linux-64", glibc="2.39", cuda=probe_host().cuda))
     target = tomllib.loads(text)["targets"]["linux-64"]
     assert (target["cuda"], target["compute-capability"]) == ("13.0", "7.0")

@@ -21,13 +21,13 @@ def test_the_target_follows_the_hardware_and_the_driver(world):
     lock(world, f"[targets.osx-arm64]\n[targets.linux-64]\n{gpus}")
     for cuda, name in [(None, "linux-64"), ("10.2", "linux-64"), ("11.8", "cuda11"), ("13.0", "cuda12")]:
         environment = chosen(world, Host(**LINUX, cuda=cuda))
-        assert (environment.locked.target.name, environment.remarks) == (name, ())
-    ((level, text),) = chosen(world, Host(**LINUX), target="cuda12").remarks
-    assert level == "note" and "no NVIDIA driver" in text
-    ((level, text),) = chosen(world, Host(**LINUX, cuda="11.8"), target="cuda12").remarks
-    assert level == "warning" and "only 11.8" in text
+        assert (environment.locked.target.name, environment.notes) == (name, ())
+    (note,) = chosen(world, Host(**LINUX), target="cuda12").notes
+    assert note.level == "note" and "no NVIDIA driver" in note.text
+    (note,) = chosen(world, Host(**LINUX, cuda="11.8"), target="cuda12").notes
+    assert note.level == "warning" and "only 11.8" in note.text
     mac = chosen(world, Host("osx-arm64", rosetta=True, macos="14.5"))
-    assert mac.locked.target.name == "osx-arm64" and "Rosetta" in mac.remarks[0][1]
+    assert mac.locked.target.name == "osx-arm64" and "Rosetta" in mac.notes[0].text
 
 
 @pytest.mark.parametrize(

@@ -35,14 +35,14 @@ class InMemory:
     def has_fetched(self):
         return False
 
-    def releases_at_hand(self, name, index=None):
+    def cached_releases(self, name, index=None):
         files = [IndexFile(f"{stem}-py3-none-any.whl", f"file:///{stem}") for stem in WHEELS]
         return group_releases(name, [*files, IndexFile("new-1.0-py3-none-any.whl", "file:///n", requires_python=">=4")])
 
     async def releases(self, name, index=None):
-        return self.releases_at_hand(name)
+        return self.cached_releases(name)
 
-    def metadata_at_hand(self, file):
+    def cached_metadata(self, file):
         name, version = file.name.split("-")[:2]
         return Metadata(name, version, WHEELS[f"{name}-{version}"])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from lockgen.base.wording import sized
+from lockgen.base.wording import format_size
 from lockgen.cli import output
 
 
@@ -31,14 +31,14 @@ def run(arguments: argparse.Namespace) -> None:
         freed = prune(
             everything=arguments.all, waiting=lambda: output.status("waiting for commands that use the cache")
         )
-        output.remark("pruned", sized(freed))
+        output.remark("pruned", format_size(freed))
         result["freed"] = freed
     elif arguments.action == "size":
         sizes = cache_sizes()
         result.update(bytes=sum(sizes.values()), parts=sizes)
         if not arguments.json:
             rows = [*sizes.items(), ("(all)", sum(sizes.values()))]
-            output.show_table(["part", "size"], ([part, sized(size)] for part, size in rows))
+            output.show_table(["part", "size"], ([part, format_size(size)] for part, size in rows))
     elif not arguments.json:
         output.show(str(cache_dir()))
     if arguments.json:

@@ -23,14 +23,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from lockgen.doctor.examination import examine
-    from lockgen.host.facts import survey_machine
+    from lockgen.host.facts import probe_machine
 
     if arguments.target and not arguments.path:
         raise InputError("--target needs the spec or the lock that has that target")
-    survey = survey_machine(arguments.path.parent if arguments.path else Path.cwd())
+    survey = probe_machine(arguments.path.parent if arguments.path else Path.cwd())
     examination = examine(survey, arguments.path, arguments.target)
     if arguments.json:
-        output.show_json({"ok": examination.healthy, **asdict(examination), "machine": asdict(survey)})
+        findings = [finding.as_json(("id", "level", "text", "fix")) for finding in examination.findings]
+        output.show_json(
+            {"ok": examination.healthy, "target": examination.target, "findings": findings, "machine": asdict(survey)}
+        )
     else:
         target = [("target", examination.target)] if examination.target else []
         output.show_table(["what", "found"], [*_rows(survey), *target])

@@ -11,7 +11,7 @@ from lockgen.base.wording import listed
 from lockgen.cli import output
 from lockgen.cli.installing import add_group_options
 from lockgen.export.exporting import FORMATS, export_as, save, subject_of
-from lockgen.export.model import Export, left_out
+from lockgen.export.model import Export, omission_notes
 from lockgen.spec.discovery import find_spec
 
 _STDOUT = "-"
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         for file in save(export, subject.destination, force=arguments.force):
             output.show(str(file))
-    for text in left_out(export.missing):
+    for text in omission_notes(export.missing):
         output.remark("warning", text)
     for text in export.limits:
         output.remark("note", text)

@@ -27,12 +27,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from lockgen.base.wording import Note
-    from lockgen.edit.saving import SpecChange, claim
-    from lockgen.edit.starter import project_offer, starter
+    from lockgen.edit.saving import SpecChange, check_new_spec_path
+    from lockgen.edit.starter import project_offer, starter_spec
     from lockgen.host.probe import probe_host
 
-    over = claim(arguments.spec, force=arguments.force)
-    text, remarks = starter(
+    over = check_new_spec_path(arguments.spec, force=arguments.force)
+    text, remarks = starter_spec(
         probe_host(),
         name=arguments.name,
         python=arguments.python,

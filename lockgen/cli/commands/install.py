@@ -78,6 +78,6 @@ def run(arguments: argparse.Namespace) -> None:
                 for key, packages in (("added", changes.added), ("removed", changes.removed))
             },
             "clashes": [asdict(clash) for clash in changes.clashes],
-            "notes": [{"level": level, "text": text} for level, text in environment.remarks],
+            "notes": [note.as_json(("level", "text")) for note in environment.notes],
         }
     )

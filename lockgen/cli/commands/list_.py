@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from dataclasses import asdict
 
-from lockgen.base.wording import counted, sized
+from lockgen.base.wording import counted, format_size
 from lockgen.cli import output, viewing
 
 
@@ -47,5 +47,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _cell(value: object) -> str:
     return (
-        sized(value) if isinstance(value, int) else ", ".join(value) if isinstance(value, tuple) else str(value or "-")
+        format_size(value)
+        if isinstance(value, int)
+        else ", ".join(value)
+        if isinstance(value, tuple)
+        else str(value or "-")
     )

@@ -15,11 +15,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lockgen.prefix.shells import interactive
+    from lockgen.prefix.shells import interactive_shell
 
     prefix, variables = installing.entered(arguments)
     words = [arguments.shell or os.environ.get("SHELL") or "/bin/sh"]
     if sys.stdin and sys.stdin.isatty():
-        words, variables = interactive(words[0], prefix, variables)
+        words, variables = interactive_shell(words[0], prefix, variables)
         output.remark("entered", f"{prefix}; `exit` leaves it")
     return installing.become(words, prefix, variables)

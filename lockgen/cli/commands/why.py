@@ -11,7 +11,7 @@ from lockgen.base.wording import listed
 from lockgen.cli import editing, output
 
 if TYPE_CHECKING:
-    from lockgen.project.why import Account, Reason
+    from lockgen.project.why import Explanation, Reason
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
             output.show(f"  {line}")
 
 
-def _lines(account: Account) -> list[str]:
+def _lines(account: Explanation) -> list[str]:
     def bound(reason: Reason) -> str:
         return f"{reason.requirement}, by {reason.by}" + (f" (rule {reason.rule})" if reason.rule else "")
 

@@ -10,7 +10,7 @@ from lockgen.base.wording import Note, listed
 from lockgen.edit.importers.draft import group_name
 from lockgen.edit.importers.family import with_base
 from lockgen.edit.importers.project import Choices, ImportedProject
-from lockgen.edit.saving import SpecChange, claim
+from lockgen.edit.saving import SpecChange, check_new_spec_path
 from lockgen.host.probe import Host
 
 
@@ -20,7 +20,7 @@ def import_files(
     """The spec at `path` comes first. Nothing is written."""
 
     def imported(path: Path, choices: Choices) -> tuple[ImportedProject, SpecChange]:
-        over, project = claim(path, force=force), ImportedProject(path, host, choices)
+        over, project = check_new_spec_path(path, force=force), ImportedProject(path, host, choices)
         spec = project.read(files)
         return project, SpecChange(
             spec, project.text.encode(), over, project.notes, seed=project.seed, review=project.review
@@ -36,7 +36,7 @@ def import_files(
     base = path.with_stem(f"{path.stem}-base")
     while any(base == project.path for project, _ in found):
         base = base.with_stem(f"{base.stem}-shared")
-    claim(base, force=force)
+    check_new_spec_path(base, force=force)
     shared, texts = with_base(base, [project.text for project, _ in found])
     specs = listed(str(project.path) for project, _ in found[1:])
     found[0][0].notes.append(

@@ -31,7 +31,7 @@ from lockgen.edit.spec_text import value_of
 from lockgen.edit.starter import DEFAULT_PYTHON, default_platforms, fitted_to, known_platforms, lowered_floor
 from lockgen.host.probe import Host
 from lockgen.lock.model import Lock
-from lockgen.solver.explain.notes import merged
+from lockgen.solver.explain.notes import merge_notes
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import LOCK_SUFFIX, MAIN_GROUP, Spec
@@ -142,7 +142,7 @@ class ImportedProject:
     def review(self, lock: Lock) -> Sequence[Note]:
         """How the first lock differs from what the files had pinned."""
         moved = seeds.changed_pins(self.seed, lock, self._seed_name, self._fully_pinned) if self.seed else ()
-        return merged([*moved, *seeds.hash_mismatches(self._draft.hashes, lock)])
+        return merge_notes([*moved, *seeds.hash_mismatches(self._draft.hashes, lock)])
 
     @contextmanager
     def in_terms_of_the_files(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from lockgen.base import limits
 from lockgen.base.errors import InputError
 from lockgen.base.toml import Document, KeyPath, Value
 from lockgen.edit.importers.conditions import ALWAYS, Condition, selector_condition
-from lockgen.lock.plain_yaml import weight, yaml_problem
+from lockgen.lock.plain_yaml import value_count, yaml_problem
 
 _SELECTOR = re.compile(r"\s#\s*\[([^\[\]]+|[^\[\]]*\[[^\[\]]*\][^\[\]]*)\]")
 # A key may be repeated with different selectors. To keep them all in a dict, repeats get this and a number appended.
@@ -79,7 +79,7 @@ class YamlDocument(Document):
 
     def _data(self, node: yaml.Node, key: KeyPath) -> object:
         # Aliases can make a small file stand for an enormous or an endless one.
-        self._size += weight(node.value) if isinstance(node, yaml.ScalarNode) else 1
+        self._size += value_count(node.value) if isinstance(node, yaml.ScalarNode) else 1
         limits.DOCUMENT_VALUES.check(self._size)
         limits.NESTING.check(len(key))
         if isinstance(node, yaml.ScalarNode):

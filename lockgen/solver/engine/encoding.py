@@ -16,7 +16,7 @@ from rattler import BuildString, PackageRecord, RepoDataRecord
 from rattler.exceptions import SolverError
 
 from lockgen.base.names import name_in
-from lockgen.base.settings import out_of_time, solve_seconds
+from lockgen.base.settings import solve_seconds, solve_timeout_error
 from lockgen.solver.engine.graph import Edge, Graph, Node
 from lockgen.solver.engine.needs import CondaNeed
 from lockgen.solver.engine.ranking import mask_of, ranks_in
@@ -152,7 +152,7 @@ async def _solve(
         )
     except SolverError as error:
         if "cancelled" in str(error).lower()[:80]:
-            raise out_of_time() from None
+            raise solve_timeout_error() from None
         return None
 
 

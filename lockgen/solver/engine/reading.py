@@ -55,7 +55,7 @@ class LookAhead:
     def _is_at_hand(self, name: str) -> bool:
         wanted = self._request.wanted
         is_direct = any(entry.direct for entry in wanted.python_entries if entry.name == name)
-        return not is_direct and self._provider.releases_at_hand(name, wanted.index_of(name)) is not None
+        return not is_direct and self._provider.cached_releases(name, wanted.index_of(name)) is not None
 
     def _further_needs(self, need: Need) -> list[AnyNeed] | None:
         """What the need's likeliest candidates need in turn, or None if they are not at hand."""
@@ -101,7 +101,7 @@ class LookAhead:
     def _read_at_hand(self, project: Project, candidate: Candidate) -> bool:
         if candidate not in project.metadata and candidate.source == "pypi":
             assert candidate.file
-            metadata = self._provider.metadata_at_hand(candidate.file)
+            metadata = self._provider.cached_metadata(candidate.file)
             if metadata and project.name not in self._request.spec.allow_build:
                 project.metadata[candidate] = metadata
         return candidate in project.metadata

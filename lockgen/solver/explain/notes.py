@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from lockgen.base.locations import local_path, portable
+from lockgen.base.locations import local_path, portable_location
 from lockgen.base.variables import Expanded
-from lockgen.base.wording import Note, counted, sized
+from lockgen.base.wording import Note, counted, format_size
 from lockgen.solver.engine import Need, Solution, index_candidate, ranks_in
 from lockgen.solver.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
 from lockgen.sources.conda.package import CondaPackage
@@ -17,7 +17,7 @@ from lockgen.sources.pypi.releases import Release, upload_time
 from lockgen.spec.rules.model import Rule
 
 
-def merged(notes: Iterable[Note]) -> tuple[Note, ...]:
+def merge_notes(notes: Iterable[Note]) -> tuple[Note, ...]:
     """One note for each text, naming all of its targets; warnings last, where they are seen."""
     by_text: dict[str, Note] = {}
     for note in notes:
@@ -105,7 +105,7 @@ def _on_unused_local_wheels(solution: Solution) -> Iterator[Note]:
             )
             own = index_candidate(local, state.pythons, None)
             if own.kind == "wheel" and own.file:
-                path, target = portable(own.file.url, spec.folder), solution.request.target.name
+                path, target = portable_location(own.file.url, spec.folder), solution.request.target.name
                 way = f'{name} = "=={own.version}" in [overrides]'
                 if own.version == chosen.version:
                     way = f'{name} = {{ path = "{path}" }} in [targets.{target}.pypi-dependencies]'
@@ -127,7 +127,7 @@ def _on_unused_cuda(solution: Solution) -> Iterator[Note]:
     ]
     if target.cuda is None and any(name.startswith("nvidia-cublas") for name in solution.chosen):
         size = sum(file.size or 0 for file in wheels if file)
-        amount = counted(len(wheels), "CUDA wheel") + (f", {sized(size)} in all" if size else "")
+        amount = counted(len(wheels), "CUDA wheel") + (f", {format_size(size)} in all" if size else "")
         way = "ask for a CPU build"
         if "torch" in solution.chosen:
             way = "take torch from conda, where it has a CPU build, or from PyTorch's index for the CPU"
@@ -135,11 +135,11 @@ def _on_unused_cuda(solution: Solution) -> Iterator[Note]:
 
 
 def _on_build(solution: Solution, name: str) -> Note:
-    from lockgen.recipe.pinned import PinnedRecipe, described
+    from lockgen.recipe.pinned import PinnedRecipe, describe_origin
 
     project, candidate = solution.state.projects[name], solution.chosen[name]
     written = project.buildable.written
-    origin = described(PinnedRecipe.of(project.buildable.offers[candidate].package).origin)
+    origin = describe_origin(PinnedRecipe.of(project.buildable.offers[candidate].package).origin)
     text = f"{name} {candidate.version} will be built when it is installed, from {origin}"
     if name in solution.fallbacks:
         text += ": no wheel or conda package fits"

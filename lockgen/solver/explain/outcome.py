@@ -12,14 +12,15 @@ from lockgen.base.names import name_in
 from lockgen.base.wording import Note, listed
 from lockgen.lock.diff import changes
 from lockgen.lock.model import Lock, LockedTarget
-from lockgen.project.findings import findings
 from lockgen.project.freshness import target_staleness
 from lockgen.project.listing import Download
+from lockgen.project.proof import Proof
+from lockgen.project.rule_matches import matching_rules
 from lockgen.solver.alignment import named_packages, spread
 from lockgen.solver.engine import CondaNeed, Need, Solution, mask_of, ranks_in, subject_of
 from lockgen.solver.explain.doubt import doubt
 from lockgen.solver.explain.held_back import HeldBack, newer_ranks
-from lockgen.solver.explain.notes import held_packages, merged, notes_on
+from lockgen.solver.explain.notes import held_packages, merge_notes, notes_on
 from lockgen.spec.model import Spec
 from lockgen.spec.rules.model import Rule
 
@@ -34,37 +35,6 @@ class RuleEffect:
     id: str
     reason: str
     targets: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Mend:
-    """A package that had to be held back or added for a check to pass."""
-
-    check: str
-    error: str
-    package: str
-    requirement: str
-    # A package and its version; None if the held one fails by itself.
-    needed_by: str | None
-    # The package's versions on either side of the boundary. None is its absence.
-    passed: str | None
-    failed: str | None
-
-    @property
-    def sides(self) -> str:
-        good = f"with {self.package} {self.passed}" if self.passed else f"without {self.package}"
-        return f"passed {good} and failed {f'with {self.failed}' if self.failed else 'without it'}"
-
-
-@dataclass(frozen=True)
-class Proof:
-    # The target that ran, or this machine's platform if a stand-in did.
-    target: str
-    stand_in: bool
-    checks: tuple[str, ...]
-    mends: tuple[Mend, ...]
-    trials: int
-    unproven: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -121,7 +91,7 @@ def resolution(
         )
     effects: dict[tuple[str, str], set[str]] = {}
     for name, solution in solutions.items():
-        found = list(findings(solution.state.reader.book, locked[name]))
+        found = list(matching_rules(solution.state.reader.book, locked[name]))
         notes += notes_on(solution, held[name])
         notes += (Note(finding.rule.advise, finding.text, (name,)) for finding in found if finding.rule.advise)
         for rule in [*rules_that_changed(solution), *(finding.rule for finding in found if finding.rule.env)]:
@@ -135,7 +105,7 @@ def resolution(
             notes.append(Note("warning", f"{name} was not solved, and {state}"))
     rules = tuple(RuleEffect(*rule, tuple(sorted(targets))) for rule, targets in sorted(effects.items()))
     downloads = {name: _download(solution) for name, solution in solutions.items()}
-    return Resolution(lock, merged(notes), rules, downloads=downloads)
+    return Resolution(lock, merge_notes(notes), rules, downloads=downloads)
 
 
 def held_on_targets(spec: Spec, solutions: Mapping[str, Solution]) -> Held:

@@ -23,7 +23,7 @@ from lockgen.base.locations import local_path
 from lockgen.base.settings import retries, timeout_seconds
 from lockgen.net.access import Access, denied_hint
 from lockgen.net.cache import Bucket, cache_dir
-from lockgen.net.http import Http, not_cached
+from lockgen.net.http import Http, not_cached_error
 from lockgen.sources.conda.names import channel_url
 from lockgen.sources.conda.package import CondaPackage
 
@@ -108,7 +108,7 @@ class Channels:
         if self._offline and not folder:
             # Offline, the gateway takes a subdirectory that it never fetched for an empty one.
             if was_filled is None:
-                raise not_cached(f"the channel {key}")
+                raise not_cached_error(f"the channel {key}")
             if not was_filled:
                 self._empty.add(key)
                 return set()
@@ -135,7 +135,7 @@ class Channels:
             return await self.names(url, subdir)
         if not found and not folder:
             if self._offline:
-                raise not_cached(f"the channel {key}")
+                raise not_cached_error(f"the channel {key}")
             if not await asyncio.to_thread(confirm_empty, self._http, key) and was_filled:
                 raise SystemFault(
                     f"cannot read the channel {key}: HTTP 404, though it had packages before",
@@ -213,7 +213,7 @@ class Channels:
 
     def fault(self, what: str, error: Exception) -> SystemFault:
         if self._offline:
-            return not_cached(f"a part of the channel {what}")
+            return not_cached_error(f"a part of the channel {what}")
         hint = "check the channel's name, the network and HTTPS_PROXY, or use --offline to work from the cache"
         if str(self._folder) in str(error):
             hint = "make room on the disk, or set LOCKGEN_CACHE_DIR to a folder that has some"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockgen.base.errors import CheckError, Problem
+from lockgen.base.process import run_process
 from lockgen.net.cache import Bucket, cache_dir
 from lockgen.net.http import Http
 from lockgen.sources.direct.source import DirectSource
@@ -49,12 +49,12 @@ def _build(name: str, static: Metadata, source: Path, uv_options: Sequence[str])
         environment = {key: value for key, value in os.environ.items() if not key.startswith(("UV_", "LOCKGEN_"))}
         command = [find_uv_bin(), "build", "--no-config", "--wheel", "--color=never"]
         command += [f"--cache-dir={cache_dir() / 'uv'}", f"--python={sys.executable}", f"--out-dir={work / 'out'}"]
-        done = subprocess.run(
-            [*command, *uv_options, str(source)], capture_output=True, text=True, errors="replace", env=environment
-        )
+        done = run_process([*command, *uv_options, source], variables=environment)
         built = next((work / "out").glob("*.whl"), None)
         if done.returncode or built is None:
-            lines = tuple(line for line in done.stderr.splitlines() if line.strip())[-_LINES_SHOWN:]
+            lines = tuple(line for line in done.stderr.decode(errors="replace").splitlines() if line.strip())[
+                -_LINES_SHOWN:
+            ]
             raise CheckError([Problem(f"{name} cannot be built for its metadata", lines)])
         with built.open("rb") as file:
             return replace(

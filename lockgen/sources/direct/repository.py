@@ -8,10 +8,11 @@ import shutil
 from pathlib import Path
 
 from lockgen.base.errors import InputError
+from lockgen.base.files import file_lock
 from lockgen.base.locations import COMMIT, absolute_url, is_url
 from lockgen.net.cache import cache_dir
 from lockgen.net.git import git_output
-from lockgen.net.http import Http, not_cached
+from lockgen.net.http import Http, not_cached_error
 
 
 class Repository:
@@ -23,10 +24,8 @@ class Repository:
         self._mirror = self._home / "objects.git"
 
     def resolve(self, ref: str | None) -> str:
-        import filelock
-
         self._home.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(self._home / "lock"):
+        with file_lock(self._home / "lock"):
             is_commit = bool(ref and re.fullmatch(COMMIT, ref))
             if not (is_commit and self._commit(ref or "")):
                 self._fetch(ref if is_commit else None)
@@ -36,12 +35,10 @@ class Repository:
         return commit
 
     def checkout(self, commit: str) -> Path:
-        import filelock
-
         tree = self._home / commit
         if not tree.is_dir():
             self.resolve(commit)
-            with filelock.FileLock(self._home / "lock"):
+            with file_lock(self._home / "lock"):
                 if not tree.is_dir():
                     staging = self._home / "staging"
                     shutil.rmtree(staging, ignore_errors=True)
@@ -62,7 +59,7 @@ class Repository:
     def _fetch(self, commit: str | None) -> None:
         if self._http.offline and is_url(self._location):
             if commit or not self._mirror.exists():
-                raise not_cached(self._location)
+                raise not_cached_error(self._location)
             return
         self._git("init", "--bare", str(self._mirror))
         fetch = (f"--git-dir={self._mirror}", "fetch", "--force", "--prune", "--", self._url)

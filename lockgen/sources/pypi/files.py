@@ -12,7 +12,7 @@ from lockgen.base import limits
 from lockgen.base.errors import SystemFault
 from lockgen.base.locations import local_path, without_credentials
 from lockgen.net.cache import Bucket
-from lockgen.net.http import Http, check_digest, not_cached
+from lockgen.net.http import Http, check_digest, not_cached_error
 from lockgen.sources.pypi.metadata import Metadata, parse_metadata
 from lockgen.sources.pypi.pages import IndexFile
 
@@ -65,7 +65,7 @@ class IndexFiles:
         if self._http.offline:
             stamp = self._stamps.get(file.url)
             if stamp is None:
-                raise not_cached(file.name)
+                raise not_cached_error(file.name)
             return str(stamp)
         headers = self._http.stream(file.url, lambda reply: reply.headers, {"Range": "bytes=0-0"}, (206, 416, 501))
         size = headers.get("content-range") or headers.get("content-length")

@@ -17,7 +17,7 @@ from lockgen.base.files import read_bytes
 from lockgen.base.locations import file_name, local_path, without_credentials
 from lockgen.base.settings import number_setting
 from lockgen.net.cache import Bucket
-from lockgen.net.http import Http, Reply, not_cached
+from lockgen.net.http import Http, Reply, not_cached_error
 from lockgen.sources.pypi.pages import IndexFile, list_folder, parse_html_page, parse_json_page
 from lockgen.sources.pypi.releases import Release, group_releases, packed, unpacked
 
@@ -97,7 +97,7 @@ class Listings:
         if entry and (self._http.offline or 0 <= time.time() - entry.fetched < min(entry.lifetime, self._lifetime)):
             return entry.body
         if self._http.offline:
-            raise not_cached(f"the listing {without_credentials(url)}")
+            raise not_cached_error(f"the listing {without_credentials(url)}")
         if not wait:
             raise NotAtHand
         entry = self._fetch(url, encode, entry, (404, 410, *(missing or ())))

@@ -15,7 +15,7 @@ from lockgen.spec.rules.model import Rule, Subject, matches_any
 
 
 @dataclass(frozen=True)
-class Finding:
+class RuleMatch:
     rule: Rule
     # The locked packages that made the rule apply, by the name of the distribution or the conda package.
     packages: tuple[str, ...]
@@ -29,7 +29,7 @@ class Finding:
         return f"{clash}{self.rule.reason} (rule {self.rule.id})"
 
 
-def findings(book: RuleBook, locked: LockedTarget) -> Iterator[Finding]:
+def matching_rules(book: RuleBook, locked: LockedTarget) -> Iterator[RuleMatch]:
     contents = Contents(locked)
     subjects = [subject for package in locked.packages for subject in _subjects(package)]
     for rule in book.rules:
@@ -50,7 +50,7 @@ def findings(book: RuleBook, locked: LockedTarget) -> Iterator[Finding]:
             and not any(contents.unmet(text, rule.id) for text in rule.with_locked)
             and not any(matches_any(subject.name, rule.unless_locked) for subject in subjects)
         ):
-            yield Finding(rule, matched, conda)
+            yield RuleMatch(rule, matched, conda)
 
 
 def rule_that_drops(book: RuleBook, locked: LockedTarget, distribution: str, requirement: str) -> Rule | None:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
-from lockgen.solver.api import solve_spec
+from lockgen.lock.model import Lock
+from lockgen.solver.api import SolveOptions, solve_spec
 
 if TYPE_CHECKING:
-    from lockgen.lock.model import Lock
     from lockgen.solver.explain.outcome import Resolution
     from lockgen.spec.model import Spec
 
@@ -35,24 +34,15 @@ def solve(
     The resolution then has a `proof`, and `write_lock` also writes the rules that were learnt.
     Raises NoSolutionError, InputError, SystemFault or, if a proof fails, CheckError.
     """
-    plain = partial(
-        solve_spec,
-        previous=previous,
-        targets=targets,
-        upgrade=upgrade,
-        upgrade_packages=upgrade_packages,
-        offline=offline,
-        refresh=refresh,
-        progress=progress,
-        doubting=not prove,
-    )
+    locks = (previous,) if isinstance(previous, Lock) else tuple(previous or ())
+    options = SolveOptions(locks, targets, upgrade, upgrade_packages, offline, refresh, progress, prove)
 
     def run() -> Resolution:
         if not prove:
-            return plain(spec)
+            return solve_spec(spec, options)
         from lockgen.prove import proof
 
-        return proof.prove(spec, plain, targets, offline=offline, progress=progress)
+        return proof.prove(spec, options)
 
     if not _has_running_loop():
         return run()
