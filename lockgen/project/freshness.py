@@ -39,6 +39,7 @@ def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
         "indexes": list(map(str, spec.indexes)),
         "find-links": list(spec.find_links),
         "exclude-newer": [str(spec.exclude_newer.timestamp())] if spec.exclude_newer else [],
+        "as-of": [str(spec.as_of.timestamp())] if spec.as_of else [],
         "rules": [*spec.rules_off, *sorted(rule.digest for rule in own_rules)],
         "prefer": ["conda-first"] * spec.conda_first,
         "overrides": [str(override) for override in spec.overrides],

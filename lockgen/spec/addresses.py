@@ -143,7 +143,7 @@ def read_recipe_settings(table: Value) -> RecipeSettings:
             value.report("unknown key", "use folders, or a table for one package such as [recipes.jaxlib]")
         elif key != "folders":
             options[canonicalize_name(key)] = _recipe_options(value)
-    folders = tuple(filter(None, (_existing_path(item, "folder") for item in table["folders"].items())))
+    folders = tuple(filter(None, (read_existing_path(item, "folder") for item in table["folders"].items())))
     return RecipeSettings(folders if table["folders"].given else None, options)
 
 
@@ -153,14 +153,14 @@ def _recipe_options(table: Value) -> RecipeOptions:
     for name, value in sorted(table["checkouts"].table().items()):
         if not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
             value.report("a checkout's name may hold only small letters, digits, '_' and '-'")
-        elif path := _existing_path(value, "folder"):
+        elif path := read_existing_path(value, "folder"):
             checkouts[name] = path
     return RecipeOptions(
-        tuple(filter(None, (_existing_path(item, "file") for item in table["patches"].items()))), checkouts
+        tuple(filter(None, (read_existing_path(item, "file") for item in table["patches"].items()))), checkouts
     )
 
 
-def _existing_path(value: Value, kind: str) -> str | None:
+def read_existing_path(value: Value, kind: str) -> str | None:
     folder = value.document.path.parent
 
     def parse(text: str) -> str:

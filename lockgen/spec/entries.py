@@ -32,7 +32,17 @@ _MISPLACED = {
 }
 _GROUP_HINT = "a group's packages go in a table such as [groups.{}.dependencies]"
 # A key written below a table header belongs to that table, which is easy to miss.
-_TOP_LEVEL_KEYS = ("channels", "exclude-newer", "find-links", "indexes", "prefer", "align", "exclude", "allow-build")
+_TOP_LEVEL_KEYS = (
+    "channels",
+    "exclude-newer",
+    "as-of",
+    "find-links",
+    "indexes",
+    "prefer",
+    "align",
+    "exclude",
+    "allow-build",
+)
 
 
 @dataclass(frozen=True)

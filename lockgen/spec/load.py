@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 import re
 from dataclasses import replace
@@ -14,7 +15,7 @@ from lockgen.base.errors import InputError
 from lockgen.base.toml import Document, Origin, Value, read_variables
 from lockgen.base.wording import command_line, listed, suggestion
 from lockgen.spec import entries
-from lockgen.spec.addresses import read_indexes, read_locations, read_recipe_settings
+from lockgen.spec.addresses import read_existing_path, read_indexes, read_locations, read_recipe_settings
 from lockgen.spec.discovery import is_spec
 from lockgen.spec.entries import TABLES
 from lockgen.spec.model import LOCK_SUFFIX, OLDEST_PYTHON, Check, PythonEntry, Spec, TargetSpec
@@ -22,7 +23,7 @@ from lockgen.spec.rules.load import learnt_path, load_rules
 from lockgen.spec.targets import DEFAULT_PLATFORMS, PLATFORMS, Target, numbers, platforms_meant_by
 
 _KEYS = (
-    *("extends", "name", "python", "channels", "indexes", "find-links", "exclude-newer", "prefer", "align"),
+    *("extends", "name", "python", "channels", "indexes", "find-links", "exclude-newer", "as-of", "prefer", "align"),
     *("groups", "overrides", "exclude", "allow-build", "recipes"),
     *("targets", "constraints", "env", "verify", "rules", *TABLES),
 )
@@ -70,6 +71,7 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
         indexes=indexes,
         find_links=read_locations(root["find-links"], (), names=""),
         exclude_newer=root["exclude-newer"].moment(),
+        as_of=_read_as_of(root["as-of"]),
         constraints=entries.bounds(root["constraints"]),
         # A later file's override replaces an earlier one's.
         overrides=tuple(
@@ -161,6 +163,18 @@ def _report_contradictions(root: Value, spec: Spec) -> None:
 
 def _place(origin: Origin, seen_from: Origin) -> str:
     return f"line {origin.line}" if origin.file == seen_from.file else str(origin)
+
+
+def _read_as_of(value: Value) -> datetime.datetime | None:
+    """Return the end of the day that `as-of` names, in UTC."""
+    if not value.given:
+        return None
+    try:
+        day = datetime.date.fromisoformat(str(value.raw).strip() if type(value.raw) is not int else "")
+        return datetime.datetime.combine(day + datetime.timedelta(days=1), datetime.time(), datetime.UTC)
+    except (ValueError, OverflowError):
+        value.report(f'"{value.raw}" is not a day', "write it as 2023-10-11, with no time")
+        return None
 
 
 def _environment_name(text: str) -> str:
@@ -294,10 +308,16 @@ def _read_checks(table: Value) -> dict[str, Check]:
     checks = {}
     for name, merged in table.table().items():
         value = merged.layers[-1]
-        value.allow_only(("python", "command"))
+        value.allow_only(("python", "command", "imports"))
         code = value["python"].text(free=True)
         words = tuple(word for item in value["command"].items() if (word := item.text(free=True)) is not None)
-        if isinstance(value.raw, dict) and (code is None) == (not words):
-            value.report("a check has either python or command", 'write { python = "import x" } or { command = ["x"] }')
-        checks[name] = Check(name, words or ("python", "-c", code or ""), value.origin)
+        kinds = [code is not None, bool(words), value["imports"].given]
+        if isinstance(value.raw, dict) and sum(kinds) != 1:
+            value.report(
+                "a check has either python or command or imports",
+                'write { python = "import x" }, { command = ["x"] } or { imports = "." }',
+            )
+        if code is not None:
+            words = ("python", "-c", code)
+        checks[name] = Check(name, words, value.origin, read_existing_path(value["imports"], "folder"))
     return checks

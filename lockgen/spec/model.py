@@ -102,11 +102,14 @@ class CondaEntry:
 
 @dataclass(frozen=True)
 class Check:
-    """A command that must succeed in the environment. It is run as these words, with no shell."""
+    """An entry of `[verify]`: a command that must succeed, or a folder whose imports must work."""
 
     name: str
+    # The program and its arguments, which no shell reads. It is empty for an `imports` check.
     command: tuple[str, ...]
     origin: Origin
+    # For an `imports` check, the folder of code, relative to the spec's folder.
+    imports: str | None = None
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,7 @@ def _top_level() -> dict[str, Schema]:
         "find-links": _list("Pages or folders of wheels and sdists."),
         # Editors pass a TOML date to the validator as a string.
         "exclude-newer": _text("Ignore packages published after this date or time."),
+        "as-of": _text("Take the versions of Python distributions that were released by this day."),
         "prefer": _text(
             "The source of a [dependencies] entry at equal version; conda-first takes conda's wherever it fits.",
             enum=["conda", "pypi", "conda-first"],
@@ -138,7 +139,11 @@ def _env() -> Schema:
 
 
 def _verify() -> Schema:
-    keys = {"python": _text("Python code."), "command": _list("A program and its arguments; no shell reads them.")}
+    keys = {
+        "python": _text("Python code."),
+        "command": _list("A program and its arguments; no shell reads them."),
+        "imports": _text("A folder whose code must find every name that it imports."),
+    }
     check = _table("Something that must succeed.", keys, minProperties=1, maxProperties=1)
     return _by_name("Checks that `lockgen verify` runs in the environment.", check)
 
