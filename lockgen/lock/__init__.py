@@ -1,1 +1,1 @@
-"""The lock: its model, its file format, and the checks that need no solver."""
+"""This package holds the lock's data model, its file format, and the checks on a lock that need no solver."""

@@ -1,4 +1,4 @@
-"""A lock in memory. `read` and `write` know the format of its file."""
+"""These classes hold a lock in memory. The modules `read` and `write` convert them from and to a lock file."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ from lockgen.spec.targets import Target
 
 Manager = Literal["conda", "pip"]
 
-# The version of a project from git or a folder that computes its own. It meets every bound.
+# A project from git or a folder may compute its version when it is built. It is locked with this placeholder,
+# which satisfies every version bound.
 UNKNOWN_VERSION = "0"
 
 
 @dataclass(frozen=True)
 class BuildRequirement:
-    """A wheel of the environment in which an sdist is built."""
+    """A wheel that must be installed before an sdist or a project can be built."""
 
     name: str
     version: str
@@ -31,7 +32,7 @@ class BuildRequirement:
 
 @dataclass(frozen=True)
 class RuleBound:
-    """A requirement that a rule added to a package; `optional` if it only caps what is there anyway."""
+    """A requirement that a rule added. An `optional` one limits a package's version without installing it."""
 
     rule: str
     requirement: str
@@ -40,7 +41,7 @@ class RuleBound:
 
 @dataclass(frozen=True)
 class LockedPackage:
-    """One file. `url` is a URL, or a path relative to the lock's folder."""
+    """One locked file or source tree. Its `url` is a URL, or a path relative to the lock's folder."""
 
     name: str
     version: str
@@ -53,74 +54,83 @@ class LockedPackage:
     categories: tuple[str, ...] = ("main",)
     # The distributions in a conda package, with their versions.
     provides: Mapping[str, str] = field(default_factory=dict)
-    # A conda package's bounds on others, as far as those are in the lock.
+    # A conda package's version constraints on other locked packages, which it does not itself install.
     constrains: tuple[str, ...] = ()
     # The extras in use, as "distribution[extra]", with the requirements that each adds.
     extras: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # The extras of other distributions that this one's own requirements ask for.
+    # The extras of other distributions that this package's requirements ask for.
     needs_extras: tuple[str, ...] = ()
     requires_python: str | None = None
     build_requires: tuple[BuildRequirement, ...] = ()
     rule_bounds: tuple[RuleBound, ...] = ()
-    # The distributions that this conda package supplies because the target has no wheel of them.
+    # The distributions that this conda package supplies because the target has no wheel for them.
     stands_in_for: tuple[str, ...] = ()
-    # For a local project: installed in place, and a digest of the requirements that it declared.
+    # Whether a local project is installed in place.
     editable: bool = False
+    # A digest of the requirements that a local project declared when it was locked.
     declared: str | None = None
-    # For a conda package that is built where it is installed: what the build needs to know.
+    # The build settings of a conda package that is built from a recipe at install time.
     recipe: Mapping[str, str] = field(default_factory=dict)
     # A recipe package's PEP 508 requirements, which a wheel or a conda package may meet.
     requires: tuple[str, ...] = ()
 
     @property
     def file_name(self) -> str:
+        """Return the last part of the package's URL or path."""
         return file_name(self.url)
 
     @property
     def kind(self) -> Literal["conda", "recipe", "wheel", "sdist", "git", "path"]:
-        """`path` is a project in a local folder."""
+        """Return the form in which the package is locked. `path` means a project in a local folder."""
         if self.manager == "conda":
             return "recipe" if self.recipe else "conda"
         if self.url.startswith("git+"):
             return "git"
-        return "path" if self.declared else "wheel" if self.file_name.endswith(".whl") else "sdist"
+        if self.declared:
+            return "path"
+        return "wheel" if self.file_name.endswith(".whl") else "sdist"
 
     @property
     def source(self) -> Literal["conda", "pypi", "recipe"]:
-        """The kind as a spec's `source` names it."""
-        return "pypi" if self.manager == "pip" else "recipe" if self.recipe else "conda"
+        """Return the value of `source` with which a spec would ask for this kind of package."""
+        if self.manager == "pip":
+            return "pypi"
+        return "recipe" if self.recipe else "conda"
 
     @property
     def build(self) -> str:
-        """A conda package's build string."""
+        """Return a conda package's build string."""
         return self.file_name.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
 
     @property
     def wheel_tag(self) -> str:
-        """Empty for anything but a wheel."""
+        """Return a wheel's tags, such as `py3-none-any`, or an empty string if this is not a wheel."""
         return "-".join(self.file_name.removesuffix(".whl").split("-")[2:]) if self.kind == "wheel" else ""
 
     @property
     def distributions(self) -> Mapping[str, str]:
+        """Return the version of each Python distribution that this package installs."""
         return self.provides if self.manager == "conda" else {self.name: self.version}
 
     @property
     def names(self) -> set[str]:
-        """Every normalised name by which a user may mean this package."""
+        """Return every normalised name by which a user may refer to this package."""
         return {canonicalize_name(self.name), *self.distributions}
 
 
 @dataclass(frozen=True)
 class LockedTarget:
+    """The packages and settings that are locked for one target."""
+
     target: Target
     packages: tuple[LockedPackage, ...]
-    # What the spec named: requirements on distributions, and conda match specs.
+    # The spec's own entries: requirements on Python distributions, and conda match specs.
     requested: tuple[str, ...] = ()
     requested_conda: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     # Digests of the spec's settings that decide what may be locked, by setting.
     inputs: Mapping[str, str] = field(default_factory=dict)
-    # What rules added for the target itself, such as the package behind `metal = true`.
+    # Requirements that rules added for the target itself, such as the package that `metal = true` needs.
     rule_bounds: tuple[RuleBound, ...] = ()
     # The checks that `--prove` saw pass on exactly these packages.
     proof: tuple[str, ...] = ()
@@ -129,23 +139,27 @@ class LockedTarget:
 
     @property
     def packages_digest(self) -> str:
+        """Return a short digest that changes whenever any locked file changes."""
         files = sorted(f"{package.file_name} {package.sha256 or package.url}" for package in self.packages)
         return hashlib.sha256("\n".join(files).encode()).hexdigest()[:16]
 
     @property
     def python(self) -> str | None:
+        """Return the locked version of Python, or None if the target has no Python."""
         package = self.conda_package("python")
         return package.version if package else None
 
     def conda_package(self, name: str) -> LockedPackage | None:
+        """Return the conda package with this name, or None."""
         return next((package for package in self.packages if package.manager == "conda" and package.name == name), None)
 
     def provider(self, distribution: str) -> LockedPackage | None:
+        """Return the package that installs this Python distribution, or None."""
         return next((package for package in self.packages if distribution in package.distributions), None)
 
     @property
     def needs_lockgen(self) -> bool:
-        """It has a recipe or a relative path, which no other installer can handle."""
+        """Return whether the target has a recipe or a relative path, which only lockgen can install."""
         urls = [package.url for package in self.packages]
         urls += [wheel.url for package in self.packages for wheel in package.build_requires]
         return not all(map(is_url, urls)) or any(package.recipe for package in self.packages)
@@ -153,38 +167,47 @@ class LockedTarget:
 
 @dataclass(frozen=True)
 class Lock:
+    """The locked targets of one spec, which may be stored in several files."""
+
     name: str
-    # The spec's file name; it lies beside the lock.
+    # The file name of the spec, which is in the same folder as the lock.
     source: str
     channels: tuple[str, ...]
     targets: tuple[LockedTarget, ...]
     # False for a file from conda-lock, which has none of the details that only lockgen records.
     by_lockgen: bool = True
-    # Those of platforms that lockgen does not lock for, which only another tool's file has.
+    # Targets on platforms that lockgen does not support. Only another tool's lock can have these.
     other_targets: tuple[LockedTarget, ...] = ()
     # The new text of the spec's learnt rules. The lock is stale without them, so they are written together.
     learnt_rules: str | None = field(default=None, compare=False)
 
     def target(self, name: str) -> LockedTarget | None:
+        """Return the target with this name, or None."""
         return next((locked for locked in self.targets if locked.target.name == name), None)
 
     def joined(self, companions: Iterable[Lock]) -> Lock:
-        """With the targets of its companion files, all sorted by name."""
-        targets = (locked for lock in (self, *companions) for locked in lock.targets)
+        """Return this lock with the targets of its companion files added, sorted by name."""
+        targets = list(self.targets)
+        for companion in companions:
+            targets += companion.targets
         return replace(self, targets=tuple(sorted(targets, key=lambda locked: locked.target.name)))
 
     def packages_of(self, locked: LockedTarget) -> list[LockedPackage]:
-        """Another tool's lock does not say what a conda package provides, so its name is taken as a guess."""
-        return [
-            replace(package, provides={canonicalize_name(package.name): package.version})
-            if not self.by_lockgen and package.manager == "conda" and "python" in package.dependencies
-            else package
-            for package in locked.packages
-        ]
+        """Return a target's packages, each with the distributions that it provides.
+
+        Another tool's lock does not record those. There, a conda package that depends on Python is assumed to
+        provide the distribution of its own name.
+        """
+        packages = []
+        for package in locked.packages:
+            if not self.by_lockgen and package.manager == "conda" and "python" in package.dependencies:
+                package = replace(package, provides={canonicalize_name(package.name): package.version})
+            packages.append(package)
+        return packages
 
 
 def named_versions(locked: LockedTarget) -> dict[str, tuple[str, str]]:
-    """Version and source of Python and of each package that the spec names."""
+    """Return the version and the kind of Python and of each package that the spec names."""
     rows: dict[str, tuple[str, str]] = {}
     distributions = list(map(name_in, locked.requested))
     for name in distributions:
@@ -192,13 +215,14 @@ def named_versions(locked: LockedTarget) -> dict[str, tuple[str, str]]:
             rows[name] = (provider.distributions[name], provider.kind)
     for name in ["python", *map(name_in, locked.requested_conda)]:
         if package := locked.conda_package(name):
-            namesake = name in distributions and name not in package.provides
-            rows[f"{name} (conda)" if namesake else name] = (package.version, package.kind)
+            # The spec may ask for both a distribution and an unrelated conda package of the same name.
+            name_is_taken = name in distributions and name not in package.provides
+            rows[f"{name} (conda)" if name_is_taken else name] = (package.version, package.kind)
     return rows
 
 
 def summary(locked: LockedTarget) -> dict[str, object]:
-    """The target as `--json` shows it."""
+    """Return the description of a target that `--json` prints."""
     return {
         "platform": locked.target.platform,
         "python": locked.python,

@@ -1,4 +1,4 @@
-"""Writing a lock in conda-lock's format (CEP 37), the same bytes for the same lock."""
+"""Writes a lock in conda-lock's format (CEP 37). The same lock always gives the same bytes."""
 
 from __future__ import annotations
 
@@ -42,44 +42,55 @@ def write_lock(lock: Lock, path: str | os.PathLike[str]) -> list[Path]:
 
 
 def write_lock_with(others: Mapping[Path, bytes], lock: Lock | None, path: Path) -> list[Path]:
-    """Write the lock together with `others`, such as an edited spec. No file is replaced until all are on disk."""
-    files = {file: text.encode() for file, text in render_lock(lock, path).items()} if lock else {}
-    if lock and lock.learnt_rules:
-        files[learnt_path(path.with_name(lock.source))] = lock.learnt_rules.encode()
-    changed = {file: data for file, data in {**others, **files}.items() if not _has_content(file, data)}
+    """Write the lock together with `others`, such as an edited spec, and return the lock's paths, main file first.
+
+    No file is replaced until all are on disk. Companion files that the lock no longer needs are deleted.
+    """
+    files: dict[Path, bytes] = {}
     if lock:
-        _require_own_names(lock, path, files)
-    former: list[Path] = []
+        files = {file: text.encode() for file, text in render_lock(lock, path).items()}
+        if lock.learnt_rules:
+            files[learnt_path(path.with_name(lock.source))] = lock.learnt_rules.encode()
+        _refuse_name_clashes(lock, path, files)
+    changed = {file: data for file, data in {**others, **files}.items() if not _has_content(file, data)}
+    old_companions: list[Path] = []
     if path in changed and path.exists():
         with contextlib.suppress(InputError):
-            former = companions_of(path)
+            old_companions = companions_of(path)
     write_atomically(changed)
-    for file in set(former) - files.keys():
+    for file in set(old_companions) - files.keys():
         with contextlib.suppress(OSError):
-            if not _is_lock_of_its_namesake(file):
+            if not _is_main_lock(file):
                 file.unlink()
     return sorted(files, key=lambda file: file != path)
 
 
-def _namesake(file: Path) -> Path:
-    return file.with_name(f"{file.name.removesuffix(LOCK_SUFFIX)}.toml")
+def _spec_named_like(lock_file: Path) -> Path:
+    return lock_file.with_name(f"{lock_file.name.removesuffix(LOCK_SUFFIX)}.toml")
 
 
-def _is_lock_of_its_namesake(file: Path) -> bool:
+def _is_main_lock(file: Path) -> bool:
+    """Return whether the file is the main lock of a spec with the same name, and so not another lock's companion."""
+    spec = _spec_named_like(file)
     with contextlib.suppress(InputError):
-        return _namesake(file).exists() and file.exists() and read_lock(file).source == _namesake(file).name
+        return spec.exists() and file.exists() and read_lock(file).source == spec.name
     return False
 
 
-def _require_own_names(lock: Lock, path: Path, files: Iterable[Path]) -> None:
-    """The file of env.toml's target `gpu` has the same name as the lock of env.gpu.toml."""
-    owners = [(file, _namesake(file)) for file in files if file != path and _is_lock_of_its_namesake(file)]
-    stem = path.name.removesuffix(LOCK_SUFFIX)
-    for other in (path.with_name(stem[:at] + LOCK_SUFFIX) for at, char in enumerate(stem) if char == "."):
+def _refuse_name_clashes(lock: Lock, path: Path, files: Iterable[Path]) -> None:
+    """Refuse to overwrite a file of another spec.
+
+    The companion file of env.toml's target `gpu` has the same name as the main lock of env.gpu.toml.
+    """
+    clashes = [(file, _spec_named_like(file)) for file in files if file != path and _is_main_lock(file)]
+    parts = path.name.removesuffix(LOCK_SUFFIX).split(".")
+    for length in range(1, len(parts)):
+        other = path.with_name(".".join(parts[:length]) + LOCK_SUFFIX)
         with contextlib.suppress(InputError):
-            if path.exists() and other.exists() and path in companions_of(other) and not _is_lock_of_its_namesake(path):
-                owners.append((path, _namesake(other)))
-    for file, owner in owners:
+            if path.exists() and other.exists() and path in companions_of(other) and not _is_main_lock(path):
+                clashes.append((path, _spec_named_like(other)))
+    if clashes:
+        file, owner = clashes[0]
         raise InputError(
             f"{file} belongs to {owner}, and {lock.source} needs that name too",
             hint="rename the target, or one of the specs",
@@ -91,23 +102,27 @@ def _has_content(file: Path, data: bytes) -> bool:
 
 
 def render_lock(lock: Lock, path: Path) -> dict[Path, str]:
-    """The text of each file. The main one is last, so that it never names a file that is not there yet."""
+    """Return the text of each of the lock's files. The main file is last, so its companions are written first."""
     main, others = _split_targets(lock)
     files = {}
     for locked in others:
         file = companion_path(path, locked.target.name)
-        files[file] = _render(lock, file, [locked], [])
-    files[path] = _render(lock, path, main, [locked.target.name for locked in others])
+        files[file] = _render_file(lock, file, [locked], [])
+    files[path] = _render_file(lock, path, main, [locked.target.name for locked in others])
     return files
 
 
-def _render(lock: Lock, path: Path, targets: list[LockedTarget], companions: list[str]) -> str:
+def _render_file(lock: Lock, path: Path, targets: list[LockedTarget], companions: list[str]) -> str:
     needs_format = FORMAT if any(expanded_names(locked.env) for locked in lock.targets) else 1
     custom = {"created_by": "lockgen", FORMAT_KEY: str(needs_format), NAME_KEY: lock.name}
     if companions:
-        custom[COMPANIONS_KEY] = _compact(companions)
+        custom[COMPANIONS_KEY] = _compact_json(companions)
     for locked in targets:
         custom.update(_custom_metadata(locked))
+    entries: list[dict[str, object]] = []
+    for locked in targets:
+        for package in _sorted_packages(locked):
+            entries += [_package_entry(package, locked.target.platform, category) for category in package.categories]
     document = {
         "version": 1,
         "metadata": {
@@ -117,17 +132,14 @@ def _render(lock: Lock, path: Path, targets: list[LockedTarget], companions: lis
             "sources": [lock.source],
             "custom_metadata": custom,
         },
-        "package": [
-            _entry(package, locked.target.platform, category)
-            for locked in targets
-            for package in _in_order(locked)
-            for category in package.categories
-        ],
+        "package": entries,
     }
     return "".join(f"# {line}".rstrip() + "\n" for line in _header(lock, path, targets)) + yaml_text(document)
 
 
 def _header(lock: Lock, path: Path, targets: list[LockedTarget]) -> list[str]:
+    """Return the lines of the opening comment, which says how to install the lock."""
+
     def word(text: str) -> str:
         return shlex.quote("".join(char if char.isprintable() else "?" for char in text))
 
@@ -156,12 +168,12 @@ def _header(lock: Lock, path: Path, targets: list[LockedTarget]) -> list[str]:
     return lines
 
 
-def _in_order(locked: LockedTarget) -> list[LockedPackage]:
+def _sorted_packages(locked: LockedTarget) -> list[LockedPackage]:
     return sorted(locked.packages, key=lambda package: (package.manager, package.name))
 
 
-def _entry(package: LockedPackage, platform: str, category: str) -> dict[str, object]:
-    # As conda-lock writes a git source: the commit stands in for the hash, which mamba insists on.
+def _package_entry(package: LockedPackage, platform: str, category: str) -> dict[str, object]:
+    # mamba requires a hash. For a git source, conda-lock writes the commit in its place, and so do we.
     commit = GitSource.parse(package.url).commit if package.kind == "git" else None
     return {
         "name": package.name,
@@ -178,16 +190,16 @@ def _entry(package: LockedPackage, platform: str, category: str) -> dict[str, ob
 
 
 def _custom_metadata(locked: LockedTarget) -> Iterator[tuple[str, str]]:
-    """One line for the target and one for each package with more to say, which keeps diffs small."""
+    """Yield the keys and values of a target's extra data. Each package gets its own line, to keep diffs small."""
     platform = locked.target.platform
-    yield target_key(platform), _compact(_target_details(locked))
+    yield target_key(platform), _compact_json(_target_details(locked))
     if locked.shipped_rules:
         yield rules_key(platform), locked.shipped_rules
     if locked.proof:
-        yield proof_key(platform), _compact({"checks": locked.proof, "packages": locked.packages_digest})
-    for package in _in_order(locked):
+        yield proof_key(platform), _compact_json({"checks": locked.proof, "packages": locked.packages_digest})
+    for package in _sorted_packages(locked):
         if details := _without_empty({key: getattr(package, key) for key in DETAILS}):
-            yield package_key(platform, package.manager, package.name), _compact(details)
+            yield package_key(platform, package.manager, package.name), _compact_json(details)
 
 
 def _target_details(locked: LockedTarget) -> dict[str, object]:
@@ -205,24 +217,28 @@ def _target_details(locked: LockedTarget) -> dict[str, object]:
 
 
 def _content_hash(locked: LockedTarget) -> str:
-    return hashlib.sha256(_compact(_target_details(locked)).encode()).hexdigest()
+    return hashlib.sha256(_compact_json(_target_details(locked)).encode()).hexdigest()
 
 
 def _without_empty(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value}
 
 
-def _compact(value: object) -> str:
+def _compact_json(value: object) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), default=asdict)
 
 
 def _split_targets(lock: Lock) -> tuple[list[LockedTarget], list[LockedTarget]]:
-    """The targets of the main file, and those that get a file each because their platform is taken."""
+    """Return the targets of the main file, which holds one for each platform, and those that need companion files."""
+
+    def named_after_platform_first(locked: LockedTarget) -> tuple[bool, str]:
+        return locked.target.name != locked.target.platform, locked.target.name
+
     main: dict[str, LockedTarget] = {}
     others = []
-    for locked in sorted(
-        lock.targets, key=lambda locked: (locked.target.name != locked.target.platform, locked.target.name)
-    ):
-        if main.setdefault(locked.target.platform, locked) is not locked:
+    for locked in sorted(lock.targets, key=named_after_platform_first):
+        if locked.target.platform in main:
             others.append(locked)
+        else:
+            main[locked.target.platform] = locked
     return [main[platform] for platform in sorted(main)], others
