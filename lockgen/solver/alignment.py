@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.lock.model import LockedTarget
-from lockgen.solver.engine.needs import CondaNeed, Need
+from lockgen.solver.engine.needs import AlignedWith, CondaNeed, Need
 from lockgen.solver.engine.ranking import ranks_in
 from lockgen.solver.engine.request import Pins, Request
 from lockgen.solver.engine.rounds import solve_target
@@ -51,7 +51,7 @@ class Named:
     def sort_key(self, version: str) -> Any:
         return rattler.Version(version) if self.conda else Version(version)
 
-    def held_at(self, version: str, why: str) -> Need | CondaNeed:
+    def held_at(self, version: str, why: AlignedWith) -> Need | CondaNeed:
         if self.conda:
             return CondaNeed(f"{self.name} =={version}", optional=True, why=why)
         # Not `==`, which would let a yanked file in.
@@ -138,7 +138,7 @@ class Alignment:
             older = [candidate for candidate in common if named.sort_key(candidate) < named.sort_key(lowest)]
             tries = [lowest, *sorted(older, key=named.sort_key, reverse=True)]
         for version in tries[:_VERSIONS_TO_TRY]:
-            why = f"it is aligned with {fixed.get(version) or versions[lowest][0]}"
+            why = AlignedWith(fixed.get(version) or versions[lowest][0])
             targets = [target for target in movable if current[target] != version]
             results = await asyncio.gather(*(self._hold(target, named.held_at(version, why)) for target in targets))
             if all(results):

@@ -15,6 +15,7 @@ from lockgen.base.wording import listed
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.project.freshness import target_staleness
 from lockgen.solver.alignment import Alignment
+from lockgen.solver.engine.dates import python_release_day
 from lockgen.solver.engine.pythons import minors_of, python_builds
 from lockgen.solver.engine.request import Request
 from lockgen.solver.engine.rounds import Conflict, NoPython, solve_target
@@ -160,7 +161,11 @@ class Resolver:
             raise NoSolutionError([Problem(message, details, await self._hints(others[-1], []) if others else ())])
         kept = {minor_of(locked.python) for locked in self._kept if locked.python} & common
         pinned = self._pinned_minors()
-        return sorted(kept or common, key=lambda minor: (minor in pinned, numbers(minor)), reverse=True)
+        minors = sorted(kept or common, key=numbers, reverse=True)
+        # Packages of the `as-of` day were not written for a later Python, so those come last, the nearest first.
+        later = [minor for minor in minors if spec.as_of and python_release_day(minor) > spec.as_of]
+        minors = [*minors[len(later) :], *reversed(later)]
+        return sorted(minors, key=lambda minor: minor not in pinned)
 
     async def _failure(self, attempts: dict[str, list[Result]]) -> NoSolutionError:
         from lockgen.solver.explain.failure import explain_conflicts, headlines

@@ -5,7 +5,7 @@ These names are all that `explain` sees of it.
 
 from lockgen.solver.engine.candidates import Candidate, index_candidate
 from lockgen.solver.engine.graph import Edge, Graph, Node
-from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, Reason, Refusal, Why
+from lockgen.solver.engine.needs import AlignedWith, AnyNeed, CondaNeed, Need, Reason, Refusal, Trial, Why
 from lockgen.solver.engine.pool import places_matching
 from lockgen.solver.engine.preference import is_pinned
 from lockgen.solver.engine.project import Project
@@ -17,6 +17,7 @@ from lockgen.solver.engine.state import SolveState
 from lockgen.solver.engine.terms import subject_of
 
 __all__ = (
+    "AlignedWith",
     "AnyNeed",
     "Candidate",
     "CondaNeed",
@@ -32,6 +33,7 @@ __all__ = (
     "Request",
     "Solution",
     "SolveState",
+    "Trial",
     "Why",
     "index_candidate",
     "is_pinned",

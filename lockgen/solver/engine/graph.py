@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from lockgen.base.names import name_in
 from lockgen.solver.engine.candidates import Candidate
+from lockgen.solver.engine.dates import AFTER_AS_OF
 from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal
 from lockgen.solver.engine.project import Project
 from lockgen.solver.engine.pythons import python_spec
@@ -83,6 +84,7 @@ class Graph:
         self.roots = {need: self._resolve(need) for need in roots}
         self._provided = self._find_provisions()
         self._apply_conda_rules()
+        self.conda_refusals.update(dict.fromkeys(state.dates.builds_after_as_of(), AFTER_AS_OF))
         for name in contested:
             self._node(state.projects[name])
         while self._pending:

@@ -12,8 +12,21 @@ from packaging.specifiers import SpecifierSet
 from lockgen.spec.model import CondaEntry, PythonEntry, Source
 from lockgen.spec.rules.model import Rule
 
-# A spec entry, a rule, or a phrase such as "the other targets". None is a package's own metadata.
-Why = PythonEntry | CondaEntry | Rule | str | None
+
+@dataclass(frozen=True)
+class AlignedWith:
+    """The origin of a bound that keeps a package at the version that another target has."""
+
+    target: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The origin of a bound that an experiment adds, such as a step of the search behind `--prove`."""
+
+
+# Where a requirement came from. None stands for a package's own metadata.
+Why = PythonEntry | CondaEntry | Rule | AlignedWith | Trial | None
 
 
 @dataclass(frozen=True)
@@ -81,6 +94,7 @@ class Reason(Enum):
     """Why a candidate cannot be used. Beside each is what its refusal's `detail` holds."""
 
     TOO_NEW = auto()  # For exclude-newer.
+    AFTER_AS_OF = auto()
     REQUIRES_PYTHON = auto()  # The bound.
     OTHER_PYTHON = auto()  # A build of Python itself.
     NO_BUILD_FOR_PYTHON = auto()

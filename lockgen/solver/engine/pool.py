@@ -279,13 +279,21 @@ class Provisions:
         read = self._read_by_name.get(name, ())
         return bool(read) and not any(distribution in self.read[package] for package in read)
 
+    def distributions(self) -> list[str]:
+        """Return the distributions that any read build provides."""
+        return sorted({name for provided in self.read.values() for name in provided})
+
     def sampled_names(self) -> list[str]:
         return sorted(self._read_by_name)
 
     def presumed(self, package: CondaPackage) -> list[str]:
+        return self.likely_distributions(package) if self.presuming or package in self.read else []
+
+    def likely_distributions(self, package: CondaPackage) -> list[str]:
+        """Return what a build provides or, if it is unread, what all of its read siblings provide."""
         if package in self.read:
             return list(self.read[package])
         siblings = self._read_by_name.get(package.name)
-        if not siblings or not self.presuming or not package.uses_python:
+        if not siblings or not package.uses_python:
             return []
         return [name for name in self.read[siblings[0]] if all(name in self.read[package] for package in siblings)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lockgen.solver.engine.candidates import Candidate
+from lockgen.solver.engine.dates import AFTER_AS_OF
 from lockgen.solver.engine.needs import Need, Reason, Refusal
 from lockgen.solver.engine.project import Project
 from lockgen.solver.engine.ranking import ranks_in
@@ -56,4 +57,5 @@ def _has_final(project: Project, chosen: Candidate, allowed: int) -> bool:
         not project.terms(candidate).refusal or (chosen.version and candidate.version > chosen.version)
         for candidate in candidates
         if candidate.version and not candidate.is_prerelease and not candidate.is_yanked
+        if project.terms(candidate).refusal != AFTER_AS_OF
     )

@@ -78,7 +78,7 @@ class LookAhead:
             0 if need.optional else ranking.mask(need) & self._state.root_mask(project) & ~ranking.refused
         ):
             candidate = ranking.candidates[rank]
-            if candidate.source != "pypi":
+            if candidate.source != "pypi" and candidate not in project.bans:
                 return
             # Judged without its metadata, which another branch of the walk may or may not have read yet.
             if candidate in project.bans or self._state.reader.of_file(need.name, candidate, None).refusal:

@@ -178,6 +178,8 @@ class _Rounds:
         while True:
             names = {name for project in state.projects for name in state.provisions.names(project)}
             await state.pool.load(names, recursive=False)
+            if self._request.spec.as_of:
+                await state.dates.load(state.provisions.distributions())
             for project in state.projects.values():
                 state.rank(project)
             try:
@@ -288,7 +290,7 @@ async def build_environment(
     }
     imposed = tuple(replace(need, pythons=None) for need in needs if python in (need.pythons or [python]))
     own = Request(
-        replace(request.spec, constraints=(), overrides=(), exclude=frozenset(), python=SpecifierSet()),
+        replace(request.spec, constraints=(), overrides=(), exclude=frozenset(), python=SpecifierSet(), as_of=None),
         TargetSpec(replace(request.target, metal=False, require_gpu=False)),
         request.python_minor,
         Pins(distributions=pinned),

@@ -13,7 +13,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from lockgen.base.names import name_in
-from lockgen.solver.engine.candidates import SOME_CONDA, Candidate, as_candidates, choose_files, direct_candidate
+from lockgen.solver.engine.candidates import (
+    SOME_CONDA,
+    Candidate,
+    Choice,
+    as_candidates,
+    choose_files,
+    direct_candidate,
+)
+from lockgen.solver.engine.dates import AFTER_AS_OF, ReleaseDates
 from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, OneOf, Reason, Refusal, Terms, need_for
 from lockgen.solver.engine.pool import CondaPool, Provisions
 from lockgen.solver.engine.preference import Listed, Preference
@@ -42,6 +50,7 @@ class SolveState:
         self.pythons = pythons
         self.pool = CondaPool(provider, request, catalogue, pythons)
         self.provisions = Provisions(provider, self.pool)
+        self.dates = ReleaseDates(provider, request, self.pool, self.provisions)
         self.reader = TermsReader(RuleBook(request.spec, request.wanted), pythons, request.spec)
         self.projects: dict[str, Project] = {}
         # By distribution: the conda package and version that conda would choose by itself.
@@ -123,6 +132,12 @@ class SolveState:
         found, shared = await self.provider.releases(name, index), self.provider.shared
         releases = shared(("in time", name, index, cutoff), lambda: [release.as_of(cutoff) for release in found])
         choices = choose_files(releases, self.pythons, self.request.pins.distributions.get(name))
+        if self.request.spec.as_of:
+            await self.dates.load([name])
+            for at, release in enumerate(releases):
+                if release.shape.forms and self.dates.is_after_as_of(name, release.version):
+                    sample = release.shape.unyanked_first(range(len(release.shape.forms)))
+                    choices[at] = Choice("nothing", sample, AFTER_AS_OF)
         return shared(("listed", name, index, cutoff, *choices), lambda: Listed(as_candidates(releases, choices)))
 
     def rank(self, project: Project) -> None:
@@ -137,6 +152,8 @@ class SolveState:
             conda = self.provisions.candidates(name)
             if self.provisions.is_searchable(name):
                 conda[SOME_CONDA] = []
+            if self.request.spec.as_of and not project.direct:
+                self._ban_conda_after_as_of(project, conda)
         can_avoid = any(rule.avoid for rule in self.reader.book.naming(name))
         listed = project.listed.candidates if can_avoid else ()
         preference = Preference(
@@ -164,6 +181,12 @@ class SolveState:
         )
         project.rank(conda, preference, compiling=self._may_compile(project, conda))
 
+    def _ban_conda_after_as_of(self, project: Project, conda: dict[Candidate, list[CondaPackage]]) -> None:
+        for candidate, builds in conda.items():
+            version = None if candidate.version_unknown else candidate.version
+            if version and self.dates.is_after_as_of(project.name, version, builds[0]):
+                project.bans[candidate] = AFTER_AS_OF
+
     def _may_compile(self, project: Project, conda: Iterable[Candidate]) -> bool:
         """While a distribution has any binary, a newer dependent is not worth compiling it for."""
         buildable = project.buildable
@@ -176,7 +199,7 @@ class SolveState:
             and not (candidate.is_prerelease or candidate.is_yanked)
             and all(bound.contains(candidate.version) for bound in bounds)
             for candidate in (*project.listed.candidates, *conda)
-            if candidate.kind in ("wheel", "conda")
+            if candidate.kind in ("wheel", "conda") and project.bans.get(candidate) != AFTER_AS_OF
         )
 
     def conda_terms(self, package: CondaPackage, distribution: str, candidate: Candidate) -> Terms:

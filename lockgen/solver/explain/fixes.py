@@ -160,6 +160,8 @@ def _changes(
         )
     if spec.exclude_newer:
         yield _Change("exclude-newer", "removing exclude-newer", replace(spec, exclude_newer=None), python)
+    if spec.as_of:
+        yield _Change("as-of", "removing as-of", replace(spec, as_of=None), python)
     for entry in failure.entries:
         if not entry.per_target and len(failures) < len(spec.targets) and entry not in spec.constraints:
             text = f"moving {entry.name} ({entry.origin}) into the tables of the other targets"

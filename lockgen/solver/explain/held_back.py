@@ -10,12 +10,14 @@ from packaging.version import Version
 
 from lockgen.base.names import name_in
 from lockgen.solver.engine import (
+    AlignedWith,
     Candidate,
     CondaNeed,
     Holder,
     Need,
     Node,
     Project,
+    Reason,
     Refusal,
     Solution,
     is_pinned,
@@ -41,6 +43,8 @@ class HeldBack:
     needs_compiler: bool = False
     # Nothing but the earlier lock was seen to hold it.
     is_pinned: bool = False
+    # Every newer release came after the spec's `as-of` day.
+    is_dated: bool = False
 
     def __str__(self) -> str:
         age = f" ({self.years} years older)" if self.years else ""
@@ -59,7 +63,7 @@ class _Obstacles(NamedTuple):
 
     @property
     def is_own_pin(self) -> bool:
-        return bool(self.bound and self.bound[0] is None and not isinstance(self.bound[1].why, str))
+        return bool(self.bound and self.bound[0] is None and not isinstance(self.bound[1].why, AlignedWith))
 
 
 def _obstacles(solution: Solution, name: str) -> _Obstacles | None:
@@ -80,11 +84,11 @@ def _obstacles(solution: Solution, name: str) -> _Obstacles | None:
     best = ranking.at(wanted) & (usable or newer)
     demands = solution.demands_on(name)
     own_pin = next((need for holder, need in demands if holder is None and not ranking.mask(need) & newer), None)
-    if own_pin and not isinstance(own_pin.why, str):
+    if own_pin and not isinstance(own_pin.why, AlignedWith):
         return _Obstacles(newest, wanted, best, None, (None, own_pin))
     # Packages' bounds first: a bound that only aligns targets says the least.
     blocking = [(holder, need) for holder, need in demands if not ranking.mask(need) & best]
-    bound = min(blocking, key=lambda demand: isinstance(demand[1].why, str), default=None)
+    bound = min(blocking, key=lambda demand: isinstance(demand[1].why, AlignedWith), default=None)
     refusal = None if usable else node.refusals.get(next(ranks_in(best)))
     if is_about_gpu(refusal) and bound and bound[1].why is None:
         refusal = None  # Another driver would not move it.
@@ -125,9 +129,14 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
     else:
         reason = _deduced(solution, node, best)
     is_asked_for = any(obstacles.is_own_pin for obstacles in (found, *blamed.values()))
-    years = 0 if is_asked_for else _years_behind(project, chosen.version, found.newest)
+    too_late = mask_of(rank for rank, refusal in node.refusals.items() if refusal.reason is Reason.AFTER_AS_OF)
+    newest_in_time = max(_versions(project, newer_ranks(project, chosen) & ~too_late), default=chosen.version)
+    years = 0 if is_asked_for else _years_behind(project, chosen.version, newest_in_time)
+    is_dated = newest_in_time == chosen.version and not found.is_own_pin
     needs_compiler = bool(found.refusal and found.refusal.needs_compiler)
-    return HeldBack(name, str(chosen.version), str(found.newest), reason, years, needs_compiler, reason is _PINNED)
+    return HeldBack(
+        name, str(chosen.version), str(found.newest), reason, years, needs_compiler, reason is _PINNED, is_dated
+    )
 
 
 def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
@@ -136,7 +145,11 @@ def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
     newer = [package for package in builds if package.record.version > chosen.record.version]
     if not newer:
         return None
-    usable = [package for package in newer if package not in pool.refusals]
+    refusals = dict(pool.refusals)
+    for package, refusal in solution.graph.conda_refusals.items():
+        if refusal.reason is Reason.AFTER_AS_OF:
+            refusals[package] = refusal
+    usable = [package for package in newer if package not in refusals]
     best = [package for package in usable or newer if package.version == (usable or newer)[0].version]
     bounds = [
         (demand.holder, demand.need)
@@ -158,7 +171,8 @@ def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
     elif first := next(blocking, None):
         reason = _bound(solution, *first)
     elif not usable:
-        reason = f"{newer[0].version} {refused(pool.refusals[newer[0]], solution.request)}"
+        first_refused = next((build for build in newer if refusals[build].reason is Reason.AFTER_AS_OF), newer[0])
+        reason = f"{first_refused.version} {refused(refusals[first_refused], solution.request)}"
     elif pin and pin.version == chosen.version:
         reason = _PINNED
     else:
@@ -197,7 +211,9 @@ def _years_behind(project: Project, chosen: Version, newest: Version) -> int:
 def _bound(solution: Solution, holder: Holder, need: Need | CondaNeed) -> str:
     if holder is not None:
         return f"{solution.describe(holder)} {worded(need, brief=True)}"
-    return need.why if isinstance(need.why, str) else f"{asker(need.why)} asks for {need}"
+    if isinstance(need.why, AlignedWith):
+        return f"it is kept at the same version as on {need.why.target}"
+    return f"{asker(need.why)} asks for {need}"
 
 
 def _needed_from_conda(solution: Solution, conda_name: str) -> str:

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from lockgen.base.locations import local_path, portable_location
 from lockgen.base.variables import Expanded
-from lockgen.base.wording import Note, counted, format_size
+from lockgen.base.wording import Note, counted, format_size, listed
 from lockgen.solver.engine import Need, Solution, index_candidate, ranks_in
 from lockgen.solver.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
+from lockgen.solver.explain.phrases import as_of_setting
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.releases import Release, upload_time
 from lockgen.spec.rules.model import Rule
@@ -38,10 +39,13 @@ def held_packages(solution: Solution, also: Iterable[str]) -> dict[str, HeldBack
 def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
     named = {*_asked_for(solution), *(entry.name for entry in solution.request.wanted.conda_entries)}
     # Of the packages that nobody named, one that only follows another held package needs no line.
-    worth_a_line = (
+    worth_a_line = [
         package for package in held.values() if package.name in named or not _follows(solution, package, held)
-    )
-    notes = [Note("warning" if package.years else "note", str(package)) for package in worth_a_line]
+    ]
+    notes = [Note("warning" if one.years else "note", str(one)) for one in worth_a_line if not one.is_dated]
+    dated = [f"{package.name} at {package.version}" for package in worth_a_line if package.is_dated]
+    if dated and solution.request.spec.as_of:
+        notes.append(Note("note", f"{as_of_setting(solution.request.spec.as_of)} holds {listed(dated)}"))
     notes += _on_files(solution)
     notes += _on_ignored_metadata(solution)
     notes += _on_unused_cuda(solution)
@@ -86,9 +90,11 @@ def _on_files(solution: Solution) -> Iterator[Note]:
         for extra in solution.extras.get(name, ()):
             if metadata and extra not in metadata.extras and candidate.source == "pypi":
                 yield Note("warning", f'{label} has no extra "{extra}", which another package asks for')
-    if undated and solution.request.spec.exclude_newer:
+    spec = solution.request.spec
+    if undated and (spec.exclude_newer or spec.as_of):
+        setting = "exclude-newer" if spec.exclude_newer else "as-of"
         shown = ", ".join(undated[:5]) + (" and others" if len(undated) > 5 else "")
-        yield Note("warning", f"exclude-newer cannot be checked for {shown}: the index gives no upload times")
+        yield Note("warning", f"{setting} cannot be checked for {shown}: the index gives no upload times")
 
 
 def _on_unused_local_wheels(solution: Solution) -> Iterator[Note]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import datetime
 import re
 from bisect import bisect
 from collections.abc import Iterable
 
 from lockgen.base.wording import did_you_mean, listed
-from lockgen.solver.engine import AnyNeed, Need, Project, Reason, Refusal, Request, SolveState, Why
+from lockgen.solver.engine import AlignedWith, AnyNeed, Need, Project, Reason, Refusal, Request, SolveState, Why
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import CondaEntry, PythonEntry
 from lockgen.spec.rules.model import Rule
@@ -41,7 +42,14 @@ _REFUSALS = {
 def asker(why: Why) -> str:
     if isinstance(why, PythonEntry | CondaEntry):
         return str(why.origin)
-    return f"rule {why.id}" if isinstance(why, Rule) else why or "lockgen"
+    if isinstance(why, AlignedWith):
+        return f"the version on {why.target}"
+    return f"rule {why.id}" if isinstance(why, Rule) else "lockgen"
+
+
+def as_of_setting(moment: datetime.datetime) -> str:
+    """Return the line of a spec whose `as-of` day ends at this moment."""
+    return f"as-of = {(moment - datetime.timedelta(microseconds=1)).date()}"
 
 
 def worded(need: AnyNeed, *, brief: bool = False) -> str:
@@ -66,6 +74,8 @@ def refused(refusal: Refusal, request: Request) -> str:
     if rule:
         outright = f'is ruled out with cuda = "{target.cuda}"' if rule.target.gpu else "is ruled out"
         return f"{f'needs {system} {floor} or newer, and {has}' if floor else outright}: {rule.reason} (rule {rule.id})"
+    if refusal.reason is Reason.AFTER_AS_OF and request.spec.as_of:
+        return f"was released after {as_of_setting(request.spec.as_of)}"
     if refusal.reason is Reason.SYSTEM_TOO_OLD:
         return f"has wheels only for {system} {floor} or newer ({has}), and {sdist}"
     if refusal.reason is Reason.NO_WHEEL:

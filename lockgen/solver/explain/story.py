@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from lockgen.base.wording import did_you_mean, listed
-from lockgen.solver.engine import AnyNeed, CondaNeed, Node, Project, Reason, Refusal, Why, mask_of, ranks_in
+from lockgen.solver.engine import (
+    AlignedWith,
+    AnyNeed,
+    CondaNeed,
+    Node,
+    Project,
+    Reason,
+    Refusal,
+    Why,
+    mask_of,
+    ranks_in,
+)
 from lockgen.solver.explain.deduction import Cause, Choice, Deduction, Link, Restriction, package_of
 from lockgen.solver.explain.phrases import (
     asker,
@@ -197,7 +208,9 @@ class Story:
         elif holder is None:
             if self._brief and link.mask == self._deduction.ranks(link.target):
                 return
-            if link.need and link.need.why:
+            if link.need and isinstance(link.need.why, AlignedWith):
+                self._say(f"{package_of(link.target)} is kept at the same version as on {link.need.why.target}", -1)
+            elif link.need and link.need.why:
                 where = "conda's " if isinstance(link.need, CondaNeed) else ""
                 verb = "allows only" if link.optional else "asks for"
                 self._say(f"{asker(link.need.why)} {verb} {where}{link.need}", -1)
