@@ -101,6 +101,22 @@ class RuleRequirement(NamedTuple):
     source: Literal["conda", "pypi"] | None = None
 
 
+class Learnt(NamedTuple):
+    """Where `--prove` learnt a rule, so that an upgrade can try whether the rule is still needed."""
+
+    # The check that failed without the rule, such as "verify.tests" or "smoke flax", and the platform that ran it.
+    check: str
+    platform: str
+    # The file and line in the project's own code where the check failed, such as "train.py:12".
+    at: str | None = None
+
+    @property
+    def check_in_words(self) -> str:
+        """The check as a message names it after "for"."""
+        kind, _, name = self.check.partition(".")
+        return f"your check `{name}`" if kind == "verify" else f"the check `{self.check}`"
+
+
 @dataclass(frozen=True)
 class Rule:
     id: str
@@ -138,7 +154,9 @@ class Rule:
     align: bool = False
     # The error for a failed solve may suggest switching this rule off.
     optional: bool = False
-    # The rule as JSON, without `reason` and `basis`. A lock is stale when this changes in a project's own rule.
+    # Set for a rule that `--prove` wrote. Its `reason` is then the error, and its `basis` the versions that were tried.
+    learnt: Learnt | None = None
+    # The rule as JSON, without the keys that only explain it. A lock is stale when this changes in a project's rule.
     digest: str = ""
 
     @cached_property

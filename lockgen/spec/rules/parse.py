@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.toml import Value, read_variables
-from lockgen.spec.rules.model import PackageMatch, Rule, RuleRequirement, TargetMatch
+from lockgen.spec.rules.model import Learnt, PackageMatch, Rule, RuleRequirement, TargetMatch
 
 _PACKAGE_KEYS = (
     "versions",
@@ -32,9 +32,11 @@ _SOLVE_ACTIONS = (
 )
 _ACTIONS = (*_SOLVE_ACTIONS, "env", "advise", "align")
 _KEYS = (
-    *("id", "reason", "basis", "optional", "package", "target", "unless-named"),
+    *("id", "reason", "basis", "learnt", "optional", "package", "target", "unless-named"),
     *(*_PACKAGE_KEYS, *_LOCK_CONDITIONS, *_ACTIONS),
 )
+# The first release of `--prove` wrote no `learnt` key. It named the check and the platform only in the basis.
+_FORMER_LEARNT_BASIS = re.compile(r"(?P<check>.+?) passed with.*, on (?P<platform>\S+) with Python [\d.]+")
 
 
 def parse_rule(table: Value) -> Rule:
@@ -57,8 +59,9 @@ def parse_rule(table: Value) -> Rule:
         basis=table["basis"].text() or "",
         package=PackageMatch(**fields(_PACKAGE_READERS)),
         floors=tuple((key.replace("-", "_"), floor) for key, floor in floors if floor),
+        learnt=_learnt(table),
         digest=json.dumps(
-            {key: value for key, value in written.items() if key not in ("reason", "basis")},
+            {key: value for key, value in written.items() if key not in ("reason", "basis", "learnt")},
             sort_keys=True,
             default=str,
         ),
@@ -85,6 +88,19 @@ def _check_shape(table: Value, written: Container[str]) -> None:
             (*_PACKAGE_KEYS, *_FLOORS, "refuse", "avoid", "drop-requirements", "floor-from-extra", "align")
         ):
             table[key].report("this key needs a package to apply to")
+
+
+def _learnt(table: Value) -> Learnt | None:
+    record = table["learnt"]
+    if not record.given:
+        is_beside_a_spec = table.document.path.name.endswith(".rules.toml")
+        former = is_beside_a_spec and _FORMER_LEARNT_BASIS.fullmatch(table["basis"].text() or "")
+        return Learnt(former["check"], former["platform"]) if former else None
+    record.allow_only(("check", "platform", "at"))
+    for key in ("check", "platform"):
+        if not record[key].given:
+            record[key].report("this key is required")
+    return Learnt(record["check"].text() or "", record["platform"].text() or "", record["at"].text())
 
 
 def _target(table: Value) -> TargetMatch:
