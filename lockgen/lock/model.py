@@ -136,6 +136,12 @@ class LockedTarget:
     proof: tuple[str, ...] = ()
     # A digest of the rules that lockgen shipped when it solved this target.
     shipped_rules: str = ""
+    # A digest of the text of the checks and of the variables that `proof` covers. Older locks have none.
+    proof_inputs: str = ""
+    # A digest of the spec's settings that steer a solve but cannot make a lock stale, such as `prefer`.
+    preferences: str = ""
+    # If `exclude-newer` is an age, the time that it stood for in the solve, such as "2026-12-22T16:00:00Z".
+    cutoff: str = ""
 
     @property
     def packages_digest(self) -> str:

@@ -55,9 +55,10 @@ def proof_key(platform: str) -> str:
     return f"lockgen.{platform}.proof"
 
 
-def rules_key(platform: str) -> str:
-    """Return the `custom_metadata` key of the digest of the shipped rules that a target was solved with."""
-    return f"lockgen.{platform}.rules"
+def text_keys(platform: str) -> dict[str, str]:
+    """Return the `custom_metadata` key of each field of `LockedTarget` that is stored as plain text."""
+    names = {"shipped_rules": "rules", "preferences": "preferences", "cutoff": "exclude-newer"}
+    return {field: f"lockgen.{platform}.{name}" for field, name in names.items()}
 
 
 def package_key(platform: str, manager: str, name: str) -> str:
@@ -318,10 +319,15 @@ def _parse_target(platform: str, packages: tuple[LockedPackage, ...], custom: di
         env=env,
         inputs=_expect_string_map(details.get("inputs"), f"{key}.inputs"),
         rule_bounds=_parse_rule_bounds(details.get("rule_bounds", []), f"{key}.rule_bounds"),
-        shipped_rules=custom.get(rules_key(platform), ""),
     )
+    texts: dict[str, Any] = {field: custom.get(text_key, "") for field, text_key in text_keys(platform).items()}
+    locked = replace(locked, **texts)
     proof = _embedded_json(custom, proof_key(platform), dict)
     # A git merge can put one branch's proof beside the other branch's packages. That proof is then dropped.
     if proof and proof.get("packages") == locked.packages_digest:
-        return replace(locked, proof=_expect_strings(proof.get("checks"), f"{proof_key(platform)}.checks"))
+        return replace(
+            locked,
+            proof=_expect_strings(proof.get("checks"), f"{proof_key(platform)}.checks"),
+            proof_inputs=_expect(proof.get("inputs", ""), str, f"{proof_key(platform)}.inputs"),
+        )
     return locked

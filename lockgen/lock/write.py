@@ -29,8 +29,8 @@ from lockgen.lock.read import (
     package_key,
     proof_key,
     read_lock,
-    rules_key,
     target_key,
+    text_keys,
 )
 from lockgen.spec.model import LOCK_SUFFIX
 from lockgen.spec.rules.load import learnt_path
@@ -193,10 +193,12 @@ def _custom_metadata(locked: LockedTarget) -> Iterator[tuple[str, str]]:
     """Yield the keys and values of a target's extra data. Each package gets its own line, to keep diffs small."""
     platform = locked.target.platform
     yield target_key(platform), _compact_json(_target_details(locked))
-    if locked.shipped_rules:
-        yield rules_key(platform), locked.shipped_rules
+    for field, key in text_keys(platform).items():
+        if getattr(locked, field):
+            yield key, getattr(locked, field)
     if locked.proof:
-        yield proof_key(platform), _compact_json({"checks": locked.proof, "packages": locked.packages_digest})
+        proof = {"checks": locked.proof, "packages": locked.packages_digest, "inputs": locked.proof_inputs}
+        yield proof_key(platform), _compact_json(_without_empty(proof))
     for package in _sorted_packages(locked):
         if details := _without_empty({key: getattr(package, key) for key in DETAILS}):
             yield package_key(platform, package.manager, package.name), _compact_json(details)
