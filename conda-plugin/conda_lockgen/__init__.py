@@ -1,1 +1,1 @@
-"""`conda lockgen`: a conda plugin that hands over to lockgen."""
+"""This conda plugin adds `conda lockgen`, and lets `conda env create` install a lock. lockgen itself does the work."""

@@ -1,4 +1,4 @@
-"""Finding lockgen, and becoming it."""
+"""Finds the lockgen program and replaces conda's process with it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ HINT = "in a clone of lockgen, run `conda run -n base pip install ./conda-plugin
 
 
 def hand_over(arguments: Sequence[str]) -> int:
-    """Returns only on failure. Replacing the process passes on signals, the terminal and the exit code."""
+    """Replace this process with lockgen, which so gets the signals and the terminal. Return only on failure."""
     command = find_lockgen()
     if command is None:
         return _fail(NOT_FOUND)
@@ -30,16 +30,18 @@ def hand_over(arguments: Sequence[str]) -> int:
 
 
 def find_lockgen() -> list[str] | None:
-    if chosen := os.environ.get("LOCKGEN_EXE"):
-        return [chosen]
-    if bootstrap := _bootstrap():
+    """Return the command that starts lockgen: LOCKGEN_EXE, the plugin's clone, or the program on the PATH."""
+    if os.environ.get("LOCKGEN_EXE"):
+        return [os.environ["LOCKGEN_EXE"]]
+    bootstrap = _bootstrap()
+    if bootstrap:
         return [sys.executable, str(bootstrap)]
     found = shutil.which("lockgen")
     return [found] if found else None
 
 
 def _bootstrap() -> Path | None:
-    """The launcher in the clone, whose place the installer recorded (PEP 610)."""
+    """Return `bootstrap.py` in the clone that this plugin was installed from, which pip recorded (PEP 610)."""
     try:
         url = json.loads(distribution("conda-lockgen").read_text("direct_url.json") or "{}").get("url", "")
     except (PackageNotFoundError, ValueError):

@@ -1,4 +1,4 @@
-"""What conda loads on every call, so it imports nothing that conda has not."""
+"""Registers the plugin's hooks. conda loads this module on every call, so it imports only what conda already has."""
 
 from __future__ import annotations
 
@@ -17,12 +17,14 @@ def _run(arguments: Sequence[str]) -> int:
 
 @hookimpl  # type: ignore[untyped-decorator]
 def conda_subcommands() -> Iterator[CondaSubcommand]:
+    """Add the command `conda lockgen`."""
     yield CondaSubcommand(name="lockgen", summary="Lock conda packages and wheels together.", action=_run)
 
 
-# Optional, since an older conda has no such hook.
+# The hook is optional, since an older conda does not have it.
 @hookimpl(optionalhook=True)  # type: ignore[untyped-decorator]
 def conda_environment_specifiers() -> Iterator[object]:
+    """Let conda read `*.conda-lock.yml` files, if it is new enough to choose a reader by the file's name."""
     from conda.plugins.types import CondaEnvironmentSpecifier
 
     if "default_filenames" in CondaEnvironmentSpecifier.__dataclass_fields__:
@@ -32,10 +34,13 @@ def conda_environment_specifiers() -> Iterator[object]:
 
 
 def _fill(command: str) -> None:
-    if lock_file := sys.modules.get("conda_lockgen.lock_file"):
+    # If conda never imported the reader, it has read no lock.
+    lock_file = sys.modules.get("conda_lockgen.lock_file")
+    if lock_file:
         lock_file.fill_environment(command)
 
 
 @hookimpl  # type: ignore[untyped-decorator]
 def conda_post_commands() -> Iterator[CondaPostCommand]:
+    """Install the lock's packages after conda has created the empty environment."""
     yield CondaPostCommand("lockgen", _fill, run_for={"create", "env_create", "env_update", "install", "update"})

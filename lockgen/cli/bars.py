@@ -1,4 +1,4 @@
-"""Progress bars on a terminal. Elsewhere, one line for each stage."""
+"""Shows the progress of an install: bars on a terminal, and one line for each stage elsewhere."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def bars() -> Iterator[Progress]:
+    """Yield a progress reporter that any thread may call, and remove its bars when the block ends."""
     reporter = _Reporter()
     try:
         yield reporter
@@ -44,7 +45,7 @@ class _Reporter:
                 status(stage)
 
     def _draw(self, stage: str, done: int, total: int, detail: str) -> None:
-        # Started late, so that a run with nothing to do neither imports rich nor touches the terminal.
+        # The display starts only now, so that a run with nothing to do neither imports rich nor draws anything.
         self._display = self._display or _start_display()
         if stage not in self._tasks:
             self._tasks[stage] = self._display.add_task(plain(stage), detail="")

@@ -1,4 +1,4 @@
-"""Choosing the command, and turning its errors into messages and exit codes."""
+"""Parses the command line, runs the command, and turns its errors into messages and exit codes."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class _Version(argparse.Action):
 
 
 def build_parser(only: str = "") -> argparse.ArgumentParser:
-    """If `only` names a command, the others are not imported."""
+    """Build the parser of all commands. If `only` names a command, the others are left out and not imported."""
     parser = argparse.ArgumentParser(
         prog="lockgen",
         description="Lock conda packages and wheels together, for every machine that you use.",
@@ -54,17 +54,21 @@ def build_parser(only: str = "") -> argparse.ArgumentParser:
 
 
 def commands_of(parser: argparse.ArgumentParser) -> Iterator[tuple[str, argparse.ArgumentParser]]:
-    """Each command that has no subcommands. argparse has no public way to list them."""
-    nested = [action.choices for action in parser._actions if isinstance(action.choices, dict)]
-    for child in (child for children in nested for child in children.values()):
+    """Yield the name and the parser of each command that has no subcommands."""
+    children: list[argparse.ArgumentParser] = []
+    # argparse has no public way to list subcommands.
+    for action in parser._actions:
+        if isinstance(action.choices, dict):
+            children += action.choices.values()
+    for child in children:
         yield from commands_of(child)
-    if not nested:
+    if not children:
         yield parser.prog, parser
 
 
 def _add_verbosity(parser: argparse.ArgumentParser) -> None:
     for flags, level, meaning in (
-        (("--quiet", "-q"), -1, "say nothing but errors and warnings"),
+        (("--quiet", "-q"), -1, "print only errors and warnings"),
         (("--verbose", "-v"), 1, "also repeat earlier notes, and show what is fetched"),
     ):
         parser.add_argument(
@@ -73,7 +77,8 @@ def _add_verbosity(parser: argparse.ArgumentParser) -> None:
 
 
 @contextlib.contextmanager
-def _speaking(level: int) -> Iterator[None]:
+def _at_verbosity(level: int) -> Iterator[None]:
+    """Set how much is printed within the block. With --verbose, lockgen's log records are printed too."""
     with contextlib.ExitStack() as stack:
         output.set_verbosity(level)
         stack.callback(output.set_verbosity, 0)
@@ -90,6 +95,7 @@ def _speaking(level: int) -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
     argv = list(sys.argv[1:] if argv is None else argv)
     try:
         arguments = build_parser(only=argv[0] if argv else "").parse_args(argv)
@@ -97,7 +103,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(stop.code or 0)
     try:
         try:
-            with _speaking(getattr(arguments, "verbosity", 0)):
+            with _at_verbosity(getattr(arguments, "verbosity", 0)):
                 return int(arguments.run(arguments) or 0)
         except Unreachable as error:
             from lockgen.sources.mirrors import with_mirror_hints
@@ -118,12 +124,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def entry_point() -> NoReturn:
+    """Run the `lockgen` program: set up the process, run the command, and exit."""
     # Imports and solves make millions of objects and next to no garbage, so frequent collections are wasted.
     gc.set_threshold(1_000_000, 20, 20)
-    if bundle := certificate_file():
-        os.environ["SSL_CERT_FILE"] = bundle  # The only one of its kind that rattler reads.
+    bundle = certificate_file()
+    if bundle:
+        # Several variables can name a certificate bundle, but rattler reads only this one.
+        os.environ["SSL_CERT_FILE"] = bundle
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does, for a locale that lacks a character.
+        # Escape a character that the locale cannot encode, as stderr does, instead of failing.
+        sys.stdout.reconfigure(errors="backslashreplace")
     code = main()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Everything that reaches the terminal. Data goes to stdout; progress and remarks go to stderr."""
+"""Prints everything that the user sees. Data goes to stdout, while progress and remarks go to stderr."""
 
 from __future__ import annotations
 
@@ -15,29 +15,32 @@ from lockgen.base.errors import Problem
 _COLOURS = {"error": "1;31", "warning": "1;33", "hint": "1;36", "note": "1", "rule": "1"}
 
 
-# -1 with --quiet, and 1 with --verbose.
 _verbosity = 0
 
 
 def set_verbosity(level: int) -> None:
+    """Set how much is printed: -1 for --quiet, 0 as usual, and 1 for --verbose."""
     global _verbosity
     _verbosity = level
 
 
 def verbosity() -> int:
+    """Return the level that `set_verbosity` set."""
     return _verbosity
 
 
 def plain(text: str) -> str:
-    """Text from an index or a file must not be able to steer the terminal."""
+    """Escape control characters, so that text from an index or a file cannot control the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def is_terminal(stream: TextIO) -> bool:
+    """Return whether the stream is a terminal that understands colours and cursor movement."""
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def is_animated() -> bool:
+    """Return whether progress should be shown as spinners and bars."""
     return _verbosity == 0 and is_terminal(sys.stderr)
 
 
@@ -46,17 +49,18 @@ def _styled(text: str, code: str, stream: TextIO) -> str:
 
 
 def remark(label: str, text: str) -> None:
+    """Print `label: text` to stderr. With --quiet, only errors and warnings are printed."""
     if _verbosity >= 0 or label in ("error", "warning"):
-        _say(label, text)
+        _print_labelled(label, text)
 
 
-def _say(label: str, text: str) -> None:
+def _print_labelled(label: str, text: str) -> None:
     rest = _wrapped(f"{label}: {plain(text)}", "  ").removeprefix(f"{label}:")
     print(_styled(f"{label}:", _COLOURS.get(label, "1"), sys.stderr) + rest, file=sys.stderr)
 
 
 def _wrapped(line: str, indent: str) -> str:
-    """Only for a terminal, so that logs can be searched. A command in backticks stays whole, to be pasted."""
+    """Wrap a line for a terminal, keeping each command in backticks whole. A log is not wrapped, so grep works."""
     if not is_terminal(sys.stderr):
         return line
     import textwrap
@@ -68,30 +72,33 @@ def _wrapped(line: str, indent: str) -> str:
 
 
 def status(text: str) -> None:
-    """What the command is doing now."""
+    """Print what the command is doing now, unless --quiet is given."""
     if _verbosity >= 0:
         print(plain(text), file=sys.stderr, flush=True)
 
 
 def show_problems(problems: Iterable[Problem]) -> None:
+    """Print each problem as an error with its details and hints."""
     for problem in problems:
         remark("error", problem.message)
         for line in problem.details:
             print(_wrapped(f"  {plain(line)}", "    "), file=sys.stderr)
         for hint in problem.hints:
-            _say("hint", hint)
+            _print_labelled("hint", hint)
 
 
 def show(text: str = "") -> None:
+    """Print one line of data to stdout."""
     print(plain(text))
 
 
 def show_json(data: object) -> None:
+    """Print data to stdout as JSON."""
     print(json.dumps(data, indent=2))
 
 
 def show_table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> None:
-    """Plain columns that are never wrapped or cut, so that they can be searched and pasted."""
+    """Print aligned columns to stdout. They are never wrapped or cut, so they can be searched and pasted."""
     table = [[plain(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in table]
@@ -100,7 +107,10 @@ def show_table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> None:
 
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """A spinner on a terminal. Elsewhere, one line for each stage, without the counts in brackets."""
+    """Yield a function that reports the current stage.
+
+    A terminal shows a spinner. Elsewhere each stage is printed once, without the counts in parentheses.
+    """
     if is_animated():
         from rich.console import Console
         from rich.text import Text

@@ -1,4 +1,4 @@
-"""A CycloneDX 1.6 bill of materials. It has no timestamp, so the same lock gives the same bytes."""
+"""Exports a CycloneDX 1.6 bill of materials. It has no timestamp, so the same lock gives the same bytes."""
 
 from __future__ import annotations
 
@@ -20,12 +20,13 @@ _ROOT = "environment"
 
 
 def export_cyclonedx(subject: Subject) -> Export:
+    """Export the target's packages, their dependencies and their build requirements as a bill of materials."""
     locked = subject.locked
-    cannot = ["a lock records neither licences nor suppliers, nor the libraries that a wheel bundles"]
+    caveats = ["a lock records neither licences nor suppliers, nor the libraries that a wheel bundles"]
     if not subject.lock.by_lockgen:
-        cannot.append("this lock says neither what was asked for nor what its conda packages provide")
+        caveats.append("this lock says neither what was asked for nor what its conda packages provide")
     if subject.of_kind("recipe", "git", "path"):
-        cannot.append("what is built from a recipe, a repository or a folder has no hash")
+        caveats.append("what is built from a recipe, a repository or a folder has no hash")
     needs: dict[str, set[str]] = {_ROOT: set(), **{_reference(package): set() for package in locked.packages}}
     for edge in dependencies(locked):
         if not edge.optional:
@@ -39,7 +40,7 @@ def export_cyclonedx(subject: Subject) -> Export:
             "properties": [
                 _property("target", locked.target.name),
                 _property("platform", locked.target.platform),
-                *(_property("limit", text) for text in cannot),
+                *(_property("limit", text) for text in caveats),
             ],
         },
         "components": [*(_component(subject, package) for package in locked.packages), *_build_tools(subject)],
@@ -47,7 +48,7 @@ def export_cyclonedx(subject: Subject) -> Export:
     }
     serial = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(document)).urn
     document = {"bomFormat": "CycloneDX", "specVersion": "1.6", "serialNumber": serial, **document}
-    return Export({FILE: json.dumps(document, indent=2) + "\n"}, limits=cannot)
+    return Export({FILE: json.dumps(document, indent=2) + "\n"}, limits=caveats)
 
 
 def _reference(package: LockedPackage) -> str:
@@ -68,7 +69,7 @@ def _address(subject: Subject, location: str) -> str:
     return url_of(location, subject.folder) if is_url(location) else quote(location)
 
 
-def _file(subject: Subject, location: str, hashes: Mapping[str, str | None]) -> dict[str, Any]:
+def _file_fields(subject: Subject, location: str, hashes: Mapping[str, str | None]) -> dict[str, Any]:
     return {
         "hashes": [{"alg": name, "content": digest} for name, digest in hashes.items() if digest],
         "externalReferences": [{"type": "distribution", "url": _address(subject, location)}],
@@ -76,7 +77,8 @@ def _file(subject: Subject, location: str, hashes: Mapping[str, str | None]) -> 
 
 
 def _component(subject: Subject, package: LockedPackage) -> dict[str, Any]:
-    # Without a registry's package URL, a scanner cannot take a local project for its public namesake.
+    # Only a package from a registry gets a package URL. Otherwise a scanner could mistake a local project for a
+    # public package of the same name.
     component: dict[str, Any] = {"type": "library", "name": package.name, "version": package.version}
     if package.kind == "conda":
         channel, subdir, _ = ["", "", *_address(subject, package.url).rsplit("/", 2)][-3:]
@@ -95,7 +97,7 @@ def _component(subject: Subject, package: LockedPackage) -> dict[str, Any]:
         component["externalReferences"] = [{"type": "vcs", "url": _address(subject, repository)}]
         component["pedigree"] = {"commits": [{"uid": commit}]}
     if "purl" in component:
-        component |= _file(subject, package.url, {"SHA-256": package.sha256, "MD5": package.md5})
+        component |= _file_fields(subject, package.url, {"SHA-256": package.sha256, "MD5": package.md5})
     # Advisories are filed under PyPI names, which a scanner would otherwise miss inside a conda package.
     if package.provides:
         component["components"] = [_library("pypi", *provided) for provided in sorted(package.provides.items())]
@@ -104,12 +106,15 @@ def _component(subject: Subject, package: LockedPackage) -> dict[str, Any]:
 
 
 def _build_tools(subject: Subject) -> list[dict[str, Any]]:
-    wheels = {wheel.url: wheel for package in subject.locked.packages for wheel in package.build_requires}
+    wheels = {}
+    for package in subject.locked.packages:
+        for wheel in package.build_requires:
+            wheels[wheel.url] = wheel
     return [
         {
             **_library("pypi", wheel.name, wheel.version),
             "scope": "excluded",
-            **_file(subject, url, {"SHA-256": wheel.sha256}),
+            **_file_fields(subject, url, {"SHA-256": wheel.sha256}),
             "properties": [_property("source", "build requirement")],
         }
         for url, wheel in sorted(wheels.items())

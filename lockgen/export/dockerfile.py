@@ -1,4 +1,4 @@
-"""A Dockerfile that installs the explicit export on micromamba's image."""
+"""Exports a Dockerfile that installs the explicit export on micromamba's image."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ FILE = "Dockerfile"
 
 _PLATFORMS = {"linux-64": "linux/amd64", "linux-aarch64": "linux/arm64"}
 _IMAGE = "mambaorg/micromamba:2"
-_INSIDE = "/tmp/lock/"
+_FOLDER_IN_IMAGE = "/tmp/lock/"
 
 
 def export_dockerfile(subject: Subject) -> Export:
+    """Export a Linux target as a Dockerfile, together with the files that it copies into the image."""
     locked, target = subject.locked, subject.locked.target
     if target.platform not in _PLATFORMS:
         linux = [locked.target.name for locked in subject.lock.targets if locked.target.platform in _PLATFORMS]
@@ -35,34 +36,35 @@ def export_dockerfile(subject: Subject) -> Export:
     variables = {
         name: value for name, value in locked.env.items() if value.isprintable() and not isinstance(value, Expanded)
     }
-    cannot = [
+    caveats = [
         "the base image is named by a tag that moves; pin it with --build-arg BASE_IMAGE=NAME@sha256:DIGEST",
         *limits.variables(locked.env.keys() - variables.keys()),
         *limits.builds(packages),
     ]
     if target.cuda:
-        cannot.append(f"the image holds no GPU driver: the host needs one for CUDA {target.cuda}")
+        caveats.append(f"the image holds no GPU driver: the host needs one for CUDA {target.cuda}")
     commands = ["docker build --tag IMAGE .", f"docker run --rm -it {'--gpus all ' if target.cuda else ''}IMAGE"]
-    comment = header(subject, commands, cannot, missing)
+    comment = header(subject, commands, caveats, missing)
     files = explicit_files(subject, packages, comment)
     lines = [f"ARG BASE_IMAGE={_IMAGE}", f"FROM --platform={_PLATFORMS[target.platform]} ${{BASE_IMAGE}}"]
     if any(package.kind == "git" for package in packages) and not locked.conda_package("git"):
         install_git = "apt-get update && apt-get install --yes --no-install-recommends git ca-certificates"
         lines += ["USER root", f"RUN {install_git} && rm -rf /var/lib/apt/lists/*", "USER $MAMBA_USER"]
-    # conda's packages have a layer of their own, which a change of the wheels leaves cached.
+    # The conda packages get their own layer, so that it stays cached when only the wheels change.
     lines += [
         _copy([EXPLICIT]),
-        f"RUN micromamba install --yes --name base --file {_INSIDE}{EXPLICIT} && micromamba clean --all --yes",
+        f"RUN micromamba install --yes --name base --file {_FOLDER_IN_IMAGE}{EXPLICIT} && micromamba clean --all --yes",
     ]
-    if installs := pip_commands(packages, _INSIDE):
+    installs = pip_commands(packages, _FOLDER_IN_IMAGE)
+    if installs:
         lines.append(_copy([name for name, text in files.items() if text and name != EXPLICIT]))
         lines += [f"RUN micromamba run --name base {command} --no-cache-dir" for command in installs]
     lines += [f"ENV {name}={_quoted(value)}" for name, value in variables.items()]
-    return Export({FILE: comment + as_lines(lines), **files}, commands, cannot, missing)
+    return Export({FILE: comment + as_lines(lines), **files}, commands, caveats, missing)
 
 
 def _copy(names: list[str]) -> str:
-    return f"COPY --chown=$MAMBA_USER:$MAMBA_USER {' '.join(names)} {_INSIDE}"
+    return f"COPY --chown=$MAMBA_USER:$MAMBA_USER {' '.join(names)} {_FOLDER_IN_IMAGE}"
 
 
 def _quoted(value: str) -> str:

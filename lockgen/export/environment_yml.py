@@ -1,4 +1,4 @@
-"""An `environment.yml` with every package pinned."""
+"""Exports an `environment.yml` in which every package is pinned."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ FILE = "environment.yml"
 
 
 def export_environment_yml(subject: Subject) -> Export:
+    """Export the target as an `environment.yml`, with the wheels in its `pip` section."""
     conda, others = subject.of_kind("conda"), subject.of_kind("wheel", "sdist", "git", "path")
     channels = _channels(subject, conda)
     dependencies: list[object] = [
@@ -28,7 +29,7 @@ def export_environment_yml(subject: Subject) -> Export:
         hashed = all(map(is_hashed, others))
         dependencies.append({"pip": [requirement(subject, package, hashed=hashed) for package in others]})
     env = subject.locked.env
-    # conda and mamba put these values into shell code as they are.
+    # conda and mamba put these values into shell code unquoted, so only harmless values are exported.
     variables = {name: value for name, value in env.items() if re.fullmatch(r"[\w@+=:,./-]+", value, re.ASCII)}
     document = {
         "name": folder_name(subject.lock),
@@ -36,7 +37,7 @@ def export_environment_yml(subject: Subject) -> Export:
         "dependencies": dependencies,
         **({"variables": variables} if variables else {}),
     }
-    cannot = [
+    caveats = [
         "conda packages are pinned by version and build, not by hash, and the installer solves them again",
         *limits.variables(env.keys() - variables.keys()),
         *limits.builds(others),
@@ -44,11 +45,11 @@ def export_environment_yml(subject: Subject) -> Export:
         *limits.system(subject),
     ]
     if others:
-        cannot.append("the file cannot hold --no-deps: without PIP_NO_DEPS=1, pip resolves the wheels again")
+        caveats.append("the file cannot hold --no-deps: without PIP_NO_DEPS=1, pip resolves the wheels again")
     commands = [f"{'PIP_NO_DEPS=1 ' if others else ''}conda env create --file {FILE}"]
     missing = limits.recipes(subject)
     body = yaml.safe_dump(document, sort_keys=False, width=1 << 30)
-    return Export({FILE: header(subject, commands, cannot, missing) + body}, commands, cannot, missing)
+    return Export({FILE: header(subject, commands, caveats, missing) + body}, commands, caveats, missing)
 
 
 def _pinned(package: LockedPackage) -> str:
@@ -62,7 +63,7 @@ def _channel_of(subject: Subject, package: LockedPackage) -> str:
 
 
 def _channels(subject: Subject, packages: list[LockedPackage]) -> dict[str, str]:
-    """By URL, what to call each channel in use: the spec's name for it where it has one, in the spec's order."""
+    """Return a name for the URL of each channel in use. The spec's own names and order are kept where it has them."""
     names = {}
     for channel in subject.lock.channels:
         url = url_of(channel_url(channel, subject.folder), subject.folder).rstrip("/")

@@ -1,4 +1,4 @@
-"""An `@EXPLICIT` file (CEP 23) and its requirements: conda and mamba ignore wheels in the first."""
+"""Exports an `@EXPLICIT` file (CEP 23) for conda, and requirements files for the wheels, which conda would ignore."""
 
 from __future__ import annotations
 
@@ -13,29 +13,33 @@ EXPLICIT, HASHED, UNHASHED = "explicit.txt", "requirements.txt", "requirements-u
 
 
 def export_explicit(subject: Subject) -> Export:
+    """Export the target as `explicit.txt` and requirements files."""
     packages = subject.of_kind("conda", "wheel", "sdist", "git", "path")
     commands = [
         f"conda create --name ENV --file {EXPLICIT}",
         *(f"conda run --name ENV {command}" for command in pip_commands(packages)),
     ]
-    cannot = [
+    caveats = [
+        "conda must be version 24.9 or newer, since older versions cannot read the SHA-256 after each URL",
         *limits.variables(subject.locked.env),
         *limits.builds(packages),
         *limits.local_files(packages),
         *limits.system(subject),
     ]
-    if unhashed := _unhashed(packages):
+    unhashed = _unhashed(packages)
+    if unhashed:
         names = limits.named(package.name for package in unhashed)
-        cannot.append(f"pip can check no hash for what is in {UNHASHED}, and pip-sync would remove it: {names}")
+        caveats.append(f"pip can check no hash for what is in {UNHASHED}, and pip-sync would remove it: {names}")
     if not subject.lock.by_lockgen:
-        cannot.append("this lock does not say what its conda packages provide, so pip-sync would remove them")
+        caveats.append("this lock does not say what its conda packages provide, so pip-sync would remove them")
     missing = limits.recipes(subject)
     return Export(
-        explicit_files(subject, packages, header(subject, commands, cannot, missing)), commands, cannot, missing
+        explicit_files(subject, packages, header(subject, commands, caveats, missing)), commands, caveats, missing
     )
 
 
 def pip_commands(packages: Sequence[LockedPackage], folder: str = "") -> list[str]:
+    """Return the pip commands that install the exported requirements files, which are in `folder`."""
     options = {
         f"--require-hashes -r {folder}{HASHED}": any(map(is_hashed, packages)),
         f"-r {folder}{UNHASHED}": _unhashed(packages),
@@ -44,15 +48,18 @@ def pip_commands(packages: Sequence[LockedPackage], folder: str = "") -> list[st
 
 
 def explicit_files(subject: Subject, packages: Sequence[LockedPackage], comment: str) -> dict[str, str | None]:
+    """Return the text of `explicit.txt` and of the requirements files, each opening with `comment`."""
     conda = _dependencies_first([package for package in packages if package.manager == "conda"])
     urls = (
         f"{url_of(package.url, subject.folder)}#{package.sha256 or package.md5 or ''}".rstrip("#") for package in conda
     )
     hashed = [requirement(subject, package, hashed=True) for package in packages if is_hashed(package)]
-    if provided := conda_distributions(conda):
-        # With no version, because a conda package's own metadata may spell it differently.
+    provided = conda_distributions(conda)
+    if provided:
+        # These lines have no versions, because a conda package's own metadata may spell its version differently.
         hashed += ["", f"# Installed by {EXPLICIT}, and named here only so that a sync does not remove them."]
-        hashed += ["--no-index"] if all(package.kind in ("conda", "wheel") for package in packages) else []
+        if all(package.kind in ("conda", "wheel") for package in packages):
+            hashed.append("--no-index")
         hashed += provided
     unhashed = [requirement(subject, package, hashed=False) for package in _unhashed(packages)]
     return {
@@ -63,17 +70,18 @@ def explicit_files(subject: Subject, packages: Sequence[LockedPackage], comment:
 
 
 def _unhashed(packages: Sequence[LockedPackage]) -> list[LockedPackage]:
-    """One hash in a file makes pip demand one for every line, so these need a file of their own."""
+    """Return the pip packages with no hash. They need their own file, as one hash makes pip demand all of them."""
     return [package for package in packages if package.manager == "pip" and not is_hashed(package)]
 
 
 def _dependencies_first(packages: Sequence[LockedPackage]) -> list[LockedPackage]:
-    """An explicit file is linked in its own order. Python goes first, which breaks its cycle with pip."""
+    """Sort the packages in the order in which conda must link them. Python goes before pip, despite their cycle."""
     waiting = {package.name: package for package in packages}
     ordered: list[LockedPackage] = []
 
     def visit(name: str) -> None:
-        if package := waiting.pop(name, None):
+        package = waiting.pop(name, None)
+        if package:
             for other in sorted(package.dependencies):
                 if (name, other) != ("python", "pip"):
                     visit(other)

@@ -1,4 +1,4 @@
-"""Choosing what to export, and writing it without harming a file of the user's own."""
+"""Chooses what to export, and writes the result without overwriting any file that the user wrote."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ FORMATS = {
 
 
 def subject_of(source: Path, target: str | None, groups: Collection[str] | None, destination: Path | None) -> Subject:
-    """With no `target`, the only one or else this machine's."""
+    """Open a spec or a lock and pick the target to export. The default is the only target, or else this machine's."""
     opened = open_lock(source)
     if opened.pack:
         raise InputError(f"{opened.path} is a pack", hint="export the spec or the lock that it was made from")
@@ -42,6 +42,7 @@ def subject_of(source: Path, target: str | None, groups: Collection[str] | None,
 
 
 def export_as(format_name: str, subject: Subject, *, partial: bool = False) -> Export:
+    """Export in the named format. Unless `partial` is set, refuse if the format would lose a package."""
     export = FORMATS[format_name](subject)
     if export.missing and not partial:
         message = f"the {format_name} export of {subject.locked.target.name} would be incomplete"
@@ -55,13 +56,14 @@ def save(export: Export, folder: Path, *, force: bool = False) -> list[Path]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file", hint="--output takes a folder, or - for standard output")
     files = {folder / name: text.encode() for name, text in export.files.items() if text is not None}
-    if not force and (foreign := [str(file) for file in files if file.exists() and not _is_exported(file)]):
+    foreign = [str(file) for file in files if file.exists() and not _is_exported(file)]
+    if foreign and not force:
         raise InputError(f"lockgen did not write {listed(foreign)}", hint="choose another --output, or pass --force")
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(files)
-    for file in (folder / name for name, text in export.files.items() if text is None):
-        if _is_exported(file):
-            file.unlink()
+    for name, text in export.files.items():
+        if text is None and _is_exported(folder / name):
+            (folder / name).unlink()
     return list(files)
 
 

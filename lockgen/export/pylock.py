@@ -1,4 +1,4 @@
-"""A `pylock.toml` (PEP 751) of the packages that are not conda's."""
+"""Exports a `pylock.toml` (PEP 751), which holds every package that does not come from conda."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ FILE = "pylock.toml"
 
 
 def export_pylock(subject: Subject) -> Export:
+    """Export the target's wheels, sdists and projects as a `pylock.toml`."""
     locked = subject.locked
     if locked.python is None:
         raise InputError(f"{locked.target.name} has no Python, so there is nothing for a {FILE} to hold")
@@ -40,7 +41,7 @@ def export_pylock(subject: Subject) -> Export:
         raise InputError(f"this lock makes no valid {FILE}: {error}") from error
     conda = subject.of_kind("conda", "recipe")
     provided = conda_distributions(conda)
-    cannot = [
+    caveats = [
         f"{FILE} holds no conda package, and this target has {len(conda)}"
         + (f", which provide {limits.named(provided)}" if provided else "")
         + ": install it on top of the explicit export's explicit.txt, and never with a sync, which would remove them",
@@ -48,17 +49,17 @@ def export_pylock(subject: Subject) -> Export:
         *limits.builds(packages),
     ]
     commands = [f"uv pip install --python ENV/bin/python -r {FILE}"]
-    return Export({FILE: header(subject, commands, cannot, {}) + tomlkit.dumps(document)}, commands, cannot)
+    return Export({FILE: header(subject, commands, caveats, {}) + tomlkit.dumps(document)}, commands, caveats)
 
 
 def _entry(subject: Subject, package: LockedPackage) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": package.name}
-    # The format forbids a version for a source tree, whose build may give another.
+    # The format forbids a version for a source tree, because building the tree may give a different version.
     if package.kind == "git":
         checkout = checkout_of(package, subject.folder)
         inside = {"subdirectory": checkout.subdirectory} if checkout.subdirectory else {}
         return {**entry, "vcs": {"type": "git", "url": checkout.repository, "commit-id": checkout.commit, **inside}}
-    place = _place(subject, package.url)
+    place = _location_fields(subject, package.url)
     if package.kind == "path":
         return {**entry, "directory": {**place, "editable": package.editable}}
     entry["version"] = package.version
@@ -76,7 +77,7 @@ def _entry(subject: Subject, package: LockedPackage) -> dict[str, Any]:
     return {**entry, "sdist": file} if is_sdist else {**entry, "archive": {**place, "hashes": hashes}}
 
 
-def _place(subject: Subject, location: str) -> dict[str, str]:
+def _location_fields(subject: Subject, location: str) -> dict[str, str]:
     if is_url(location):
         return {"url": url_of(location, subject.folder)}
     return {

@@ -1,4 +1,4 @@
-"""A lock's addresses, and the packages that are not conda's, as another tool's file may hold them."""
+"""Writes a lock's addresses and pip requirements in a form that is safe to put into another tool's file."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from lockgen.lock.model import LockedPackage
 
 
 def url_of(location: str, folder: Path) -> str:
-    """One word without secrets or a fragment, in which no reader finds an option, a comment or a variable."""
+    """Return a location as an absolute URL with no password and no fragment.
+
+    The URL is quoted, so that no tool can read a part of it as an option, a comment or a variable.
+    """
     url = absolute_url(location, folder).partition("#")[0]
     if not re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", url):
         raise InputError(f'the lock has "{location}", which is neither a URL nor a relative path')
@@ -29,21 +32,24 @@ def url_of(location: str, folder: Path) -> str:
 
 
 def is_local(package: LockedPackage) -> bool:
+    """Return whether the package comes from a file or a folder on this machine."""
     url = package.url.removeprefix("git+")
     return not is_url(url) or local_path(url) is not None
 
 
 def checkout_of(package: LockedPackage, folder: Path) -> GitSource:
+    """Return the repository, commit and subdirectory of a package from git."""
     source = GitSource.parse(package.url).checked()
     return source._replace(repository=url_of(source.repository, folder))
 
 
 def is_hashed(package: LockedPackage) -> bool:
+    """Return whether pip can check the package against a hash."""
     return package.kind in ("wheel", "sdist") and package.sha256 is not None
 
 
 def requirement(subject: Subject, package: LockedPackage, *, hashed: bool) -> str:
-    """By URL, so that no index is asked and none can offer another file."""
+    """Return a line of a requirements file. It names a URL, so that no index can offer another file."""
     if package.kind == "git":
         return f"{package.name} @ {checkout_of(package, subject.folder)}"
     url = url_of(package.url, subject.folder)
@@ -51,11 +57,12 @@ def requirement(subject: Subject, package: LockedPackage, *, hashed: bool) -> st
         return f"-e {url}"
     if not is_hashed(package):
         return f"{package.name} @ {url}"
-    # pip-sync knows an installed file by the fragment; pip's hash-checking mode wants the option.
+    # pip-sync recognises an installed file by the fragment, while pip's hash-checking mode needs the option.
     return f"{package.name} @ {url}#sha256={package.sha256}" + (f" --hash=sha256:{package.sha256}" if hashed else "")
 
 
 def conda_distributions(packages: Iterable[LockedPackage]) -> list[str]:
+    """Return the sorted names of the Python distributions that these conda packages provide."""
     names = sorted({name for package in packages for name in package.provides})
     for name in names:
         if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", name):

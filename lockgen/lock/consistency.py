@@ -1,4 +1,7 @@
-"""Is every requirement in a locked target met? This shares no code with the solver, so it can find its bugs."""
+"""Checks that a locked target satisfies every requirement in it.
+
+This module shares no code with the solver, so that it can catch the solver's bugs.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +22,9 @@ if TYPE_CHECKING:
 
 
 def inconsistencies(locked: LockedTarget) -> list[str]:
-    """Everything that would stop this set of packages from installing or from passing `pip check`."""
+    """Return a sentence for each fault that would stop the packages from installing or from passing `pip check`."""
     contents = Contents(locked)
-    found = list(_two_providers(locked))
+    found = list(_duplicate_providers(locked))
     for text in locked.requested:
         found += contents.unmet(text, "the spec")
     for text in locked.requested_conda:
@@ -44,26 +47,26 @@ def inconsistencies(locked: LockedTarget) -> list[str]:
                 found += contents.unmet(text, extra)
         for bound in package.rule_bounds:
             found += contents.unmet(bound.requirement, f"{who} (rule {bound.rule})", optional=bound.optional)
-        found += _wrong_file(package, locked)
+        found += _file_faults(package, locked)
     return found
 
 
 class Contents:
-    """A locked target, indexed for asking whether it meets a requirement."""
+    """An index of a locked target that tells whether the target satisfies a requirement."""
 
     def __init__(self, locked: LockedTarget) -> None:
         self._providers = {name: package for package in locked.packages for name in package.distributions}
         self._extras = {extra for package in locked.packages for extra in package.extras}
-        self._conda = {
-            **locked.target.virtual_packages(),
-            **{
-                package.name: (package.version, package.build)
-                for package in locked.packages
-                if package.manager == "conda"
-            },
-        }
+        self._conda = dict(locked.target.virtual_packages())
+        for package in locked.packages:
+            if package.manager == "conda":
+                self._conda[package.name] = (package.version, package.build)
 
     def unmet(self, text: str, who: str, *, optional: bool = False) -> list[str]:
+        """Return why the target fails a PEP 508 requirement of `who`, or nothing if it satisfies it.
+
+        An `optional` requirement is satisfied when the package is absent.
+        """
         try:
             requirement = _requirement(text)
         except InvalidRequirement:
@@ -73,13 +76,14 @@ class Contents:
         if provider is None:
             return [] if optional else [f"{who} needs {text}, which is not locked"]
         version = provider.distributions[name]
-        unknown = version == UNKNOWN_VERSION and provider.kind in ("git", "path")
-        if not unknown and not _allows(requirement.specifier, version):
+        has_unknown_version = version == UNKNOWN_VERSION and provider.kind in ("git", "path")
+        if not has_unknown_version and not _allows(requirement.specifier, version):
             return [f"{who} needs {text}, but {name} {version} is locked"]
         extras = (f"{name}[{canonicalize_name(extra)}]" for extra in sorted(requirement.extras))
         return [f"{who} needs {extra}, which is not locked" for extra in extras if extra not in self._extras]
 
     def unmet_conda(self, text: str, who: str, *, optional: bool = False) -> list[str]:
+        """Return why the target fails a conda match spec of `who`, or nothing if it satisfies it."""
         from rattler import exceptions
 
         try:
@@ -121,20 +125,21 @@ def _allows(specifier: SpecifierSet, version: str) -> bool:
         return False
 
 
-def _two_providers(locked: LockedTarget) -> Iterator[str]:
+def _duplicate_providers(locked: LockedTarget) -> Iterator[str]:
     first: dict[str, LockedPackage] = {}
     for package in locked.packages:
         for name in package.distributions:
             other = first.setdefault(name, package)
-            # A conda package split in two may carry the same metadata in both halves.
-            halves = other.manager == package.manager == "conda" and (
+            # A conda package split in two may carry the same metadata in both is_split_package.
+            is_split_package = other.manager == package.manager == "conda" and (
                 other.name in package.dependencies or package.name in other.dependencies
             )
-            if other is not package and not halves:
+            if other is not package and not is_split_package:
                 yield f"{name} is provided twice: by {other.file_name} and by {package.file_name}"
 
 
-def _wrong_file(package: LockedPackage, locked: LockedTarget) -> Iterator[str]:
+def _file_faults(package: LockedPackage, locked: LockedTarget) -> Iterator[str]:
+    """Yield what is wrong with a package's file: a missing hash, a name that differs, or the wrong platform."""
     platform, python = locked.target.platform, locked.python
     if package.kind == "recipe":
         return

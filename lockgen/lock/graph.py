@@ -1,4 +1,4 @@
-"""Who needs whom in a locked target."""
+"""Finds the dependency edges between the packages of a locked target."""
 
 from __future__ import annotations
 
@@ -11,26 +11,31 @@ from lockgen.lock.model import LockedPackage, LockedTarget
 
 
 class Dependency(NamedTuple):
-    """A requirement that a locked package meets. `holder` has the requirement; None means the spec or the target."""
+    """A requirement, with the locked `package` that satisfies it.
+
+    `holder` is the package that has the requirement. It is None if the spec or the target has it.
+    """
 
     holder: LockedPackage | None
     package: LockedPackage
     requirement: str
-    # It bounds the package without asking for it.
+    # An optional requirement limits the package's version without causing it to be installed.
     optional: bool = False
     extra: str | None = None
     rule: str | None = None
 
     @property
     def has_bound(self) -> bool:
+        """Return whether the requirement limits the version."""
         return bool(re.search(r"[ <>=]", self.requirement))
 
 
 def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
+    """Yield every requirement of the spec and of the locked packages that another locked package satisfies."""
     conda = {package.name: package for package in locked.packages if package.manager == "conda"}
     providers = {name: package for package in locked.packages for name in package.distributions}
 
-    def on(
+    def edge_to(
         packages: dict[str, LockedPackage],
         holder: LockedPackage | None,
         text: str,
@@ -43,36 +48,39 @@ def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
             yield Dependency(holder, package, text, optional, extra, rule)
 
     for text in locked.requested:
-        yield from on(providers, None, text)
+        yield from edge_to(providers, None, text)
     for text in locked.requested_conda:
-        yield from on(conda, None, text)
+        yield from edge_to(conda, None, text)
     for bound in locked.rule_bounds:
-        yield from on(providers, None, bound.requirement, bound.optional, rule=bound.rule)
+        yield from edge_to(providers, None, bound.requirement, bound.optional, rule=bound.rule)
     for holder in locked.packages:
-        added = [(extra, text) for extra, texts in holder.extras.items() for text in texts]
+        from_extras: list[tuple[str, str]] = []
+        for extra, texts in holder.extras.items():
+            from_extras += [(extra, text) for text in texts]
+        bare_from_extras = {re.sub(r"\[.*\]", "", text) for _, text in from_extras}
         for name, bounds in holder.dependencies.items():
             if holder.manager == "conda":
-                yield from on(conda, holder, f"{name} {bounds}".strip())
+                yield from edge_to(conda, holder, f"{name} {bounds}".strip())
                 continue
             text = name if bounds in ("", "*") else f"{name}{bounds}"
             # A wheel's dependencies include those of its extras. Those are yielded below, with the extra's name.
-            if all(re.sub(r"\[.*\]", "", requirement) != text for _, requirement in added):
-                yield from on(providers, holder, text)
-        for extra, text in added:
-            yield from on(providers, holder, text, extra=extra)
+            if text not in bare_from_extras:
+                yield from edge_to(providers, holder, text)
+        for extra, text in from_extras:
+            yield from edge_to(providers, holder, text, extra=extra)
         for text in holder.requires:
-            yield from on(providers, holder, text)
+            yield from edge_to(providers, holder, text)
         for text in holder.constrains:
-            yield from on(conda, holder, text, optional=True)
+            yield from edge_to(conda, holder, text, optional=True)
         for bound in holder.rule_bounds:
-            yield from on(providers, holder, bound.requirement, bound.optional, rule=bound.rule)
+            yield from edge_to(providers, holder, bound.requirement, bound.optional, rule=bound.rule)
 
 
 def from_an_index(locked: LockedTarget, roots: Iterable[str]) -> list[str]:
-    """The names of the wheels and sdists that these distributions lead to, nearest first."""
+    """Return the names of the wheels and sdists that these distributions need, directly or not, nearest first."""
     needs = {package.name: package.dependencies for package in locked.packages if package.manager == "pip"}
-    listed = {package.name for package in locked.packages if package.kind in ("wheel", "sdist")}
+    indexed = {package.name for package in locked.packages if package.kind in ("wheel", "sdist")}
     reached = list(roots)
     for name in reached:
         reached += [other for other in needs.get(name, ()) if other not in reached]
-    return [name for name in reached if name in listed]
+    return [name for name in reached if name in indexed]

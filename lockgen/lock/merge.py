@@ -1,8 +1,9 @@
-"""Reading both sides of a lock that git could not merge.
+"""Reads both sides of a lock that git could not merge.
 
-Git merges lines, not entries, so between the markers an entry may be cut short or made of two packages.
-While the merge lasts, git's index has both files whole, and those are read instead. After that each entry
-is judged alone, and those that contradict themselves are left out. A hash may then still be another file's.
+Git merges lines, not entries, so an entry between conflict markers may be cut short or be a mix of two packages.
+While the merge is in progress, git's index has both files whole, and this module reads those instead. Once the merge
+is over, it judges each entry alone and drops those that contradict themselves. A kept entry may still have the hash
+of another file.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ _OURS, _THEIRS = "<", "="
 
 
 def read_sides(path: str | os.PathLike[str]) -> list[Lock]:
-    """The lock alone; or ours and then theirs, if a merge left conflict markers or a package twice.
+    """Return the lock, or our side and then theirs if a merge left conflict markers or a duplicate package.
 
     A package that only one branch changed has that change on both sides. The sides may be inconsistent, so they
     serve only as versions for a solve to prefer.
@@ -43,68 +44,74 @@ def read_sides(path: str | os.PathLike[str]) -> list[Lock]:
     try:
         return [read_lock(path)]
     except InputError:
-        sides = _sides(path)
+        sides = _sides_of_lock(path)
         # With no markers, the sides differ where both branches added a package and git kept the two entries.
-        if sides[0] != sides[1] or any(_MARKER.search(read_text(file, limits.LOCK)) for file in _files(path)):
+        if sides[0] != sides[1] or any(_MARKER.search(read_text(file, limits.LOCK)) for file in _lock_files(path)):
             return sides
         raise
 
 
-def _files(path: Path) -> set[Path]:
-    return {path, *(file for _, companions in _file_sides(path) for file in companions if file.exists())}
+def _lock_files(path: Path) -> set[Path]:
+    """Return the main file and the existing companion files that either side names."""
+    files = {path}
+    for _, companions in _sides_of_file(path):
+        files.update(file for file in companions if file.exists())
+    return files
 
 
-def _sides(path: Path) -> list[Lock]:
+def _sides_of_lock(path: Path) -> list[Lock]:
     sides = []
-    for at, (lock, companions) in enumerate(_file_sides(path)):
+    for at, (lock, companions) in enumerate(_sides_of_file(path)):
         # The other side may have deleted a target, and its file with it.
-        sides.append(lock.joined(_file_sides(file)[at][0] for file in companions if file.exists()))
+        sides.append(lock.joined(_sides_of_file(file)[at][0] for file in companions if file.exists()))
     return sides
 
 
-def _file_sides(file: Path) -> list[tuple[Lock, list[Path]]]:
+def _sides_of_file(file: Path) -> list[tuple[Lock, list[Path]]]:
+    """Return our side and their side of one file, each with the companion files that it names."""
     text = read_text(file, limits.LOCK)
     base, ours, theirs = merge_stages(file) if _MARKER.search(text) else (None, None, None)
     if ours and theirs:
         with contextlib.suppress(InputError):
             # The base of a criss-cross merge has markers of its own.
             before = parse_lock(base, file)[0] if base and not _MARKER.search(base) else None
-            (one, its_files), (other, other_files) = parse_lock(ours, file), parse_lock(theirs, file)
+            our_lock, our_files = parse_lock(ours, file)
+            their_lock, their_files = parse_lock(theirs, file)
             return [
-                (_with_changes_of(one, other, before), its_files),
-                (_with_changes_of(other, one, before), other_files),
+                (_with_changes_of(our_lock, their_lock, before), our_files),
+                (_with_changes_of(their_lock, our_lock, before), their_files),
             ]
-    return [_salvaged(_side_of(text, side), file, last_wins=side == _THEIRS) for side in (_OURS, _THEIRS)]
+    return [_salvage_entries(_text_of_side(text, side), file, last_wins=side == _THEIRS) for side in (_OURS, _THEIRS)]
 
 
 def _with_changes_of(own: Lock, other: Lock, base: Lock | None) -> Lock:
-    """Take the packages that only the other branch changed, so that the merge does not undo its upgrades."""
-    before, theirs = _by_key(base), _by_key(other)
-
-    def current(target: str, package: LockedPackage) -> LockedPackage:
-        key = target, package.manager, package.name
-        was, moved = before.get(key), theirs.get(key)
-        return moved if was and moved and package.url == was.url != moved.url else package
-
-    targets = (
-        replace(locked, packages=tuple(current(locked.target.name, package) for package in locked.packages))
-        for locked in own.targets
-    )
+    """Return `own` with the packages that only the other branch changed, so that the merge keeps those upgrades."""
+    base_packages, other_packages = _packages_by_key(base), _packages_by_key(other)
+    targets = []
+    for locked in own.targets:
+        packages = []
+        for package in locked.packages:
+            key = locked.target.name, package.manager, package.name
+            in_base, in_other = base_packages.get(key), other_packages.get(key)
+            if in_base and in_other and package.url == in_base.url and in_other.url != in_base.url:
+                package = in_other
+            packages.append(package)
+        targets.append(replace(locked, packages=tuple(packages)))
     return replace(own, targets=tuple(targets))
 
 
-def _by_key(lock: Lock | None) -> dict[tuple[str, str, str], LockedPackage]:
-    targets = lock.targets if lock else ()
-    return {
-        (locked.target.name, package.manager, package.name): package
-        for locked in targets
-        for package in locked.packages
-    }
+def _packages_by_key(lock: Lock | None) -> dict[tuple[str, str, str], LockedPackage]:
+    packages = {}
+    for locked in lock.targets if lock else ():
+        for package in locked.packages:
+            packages[locked.target.name, package.manager, package.name] = package
+    return packages
 
 
-def _side_of(text: str, side: str) -> str:
-    # For each open conflict, the marker of the section that this line is in.
-    # A criss-cross merge nests one in the base's part.
+def _text_of_side(text: str, side: str) -> str:
+    """Return the text with every conflict resolved in favour of one side."""
+    # This stack has, for each open conflict, the marker of the section that the current line is in.
+    # Conflicts can nest: a criss-cross merge puts one inside the base's section.
     parts: list[str] = []
     kept = []
     for line in text.split("\n"):
@@ -118,11 +125,11 @@ def _side_of(text: str, side: str) -> str:
     return "\n".join(kept)
 
 
-def _salvaged(text: str, path: Path, *, last_wins: bool) -> tuple[Lock, list[Path]]:
+def _salvage_entries(text: str, path: Path, *, last_wins: bool) -> tuple[Lock, list[Path]]:
     """Parse the entries one at a time, and keep those that are valid."""
     head, *rest = re.split(r"^package:.*\n", text, maxsplit=1, flags=re.MULTILINE)
-    metadata = _mapping(_mapping(_loaded(head)).get("metadata"))
-    custom = _mapping(metadata.get("custom_metadata"))
+    metadata = _mapping_or_empty(_mapping_or_empty(_yaml_or_none(head)).get("metadata"))
+    custom = _mapping_or_empty(metadata.get("custom_metadata"))
     shared = {key: custom[key] for key in (FORMAT_KEY, NAME_KEY, COMPANIONS_KEY) if key in custom}
 
     def parsed(platforms: list[str], entries: list[object], *keys: str, **more: object) -> tuple[Lock, list[Path]]:
@@ -137,7 +144,7 @@ def _salvaged(text: str, path: Path, *, last_wins: bool) -> tuple[Lock, list[Pat
     lock, companions = parsed([], [], **{key: metadata.get(key) or [] for key in ("channels", "sources")})
     targets: dict[str, LockedTarget] = {}
     packages: dict[str, dict[tuple[str, str], LockedPackage]] = {}
-    entries = list(_entries("".join(rest)))
+    entries = list(_package_entries("".join(rest)))
     for entry in reversed(entries) if last_wins else entries:
         platform, manager, name = (str(entry.get(key)) for key in ("platform", "manager", "name"))
         with contextlib.suppress(InputError):
@@ -145,7 +152,7 @@ def _salvaged(text: str, path: Path, *, last_wins: bool) -> tuple[Lock, list[Pat
             for locked in parsed([platform], [entry], *keys)[0].targets:
                 targets[platform] = locked
                 if _url_matches_entry(locked.packages[0], platform):
-                    _add(packages.setdefault(platform, {}), locked.packages[0])
+                    _keep_first(packages.setdefault(platform, {}), locked.packages[0])
     found = (
         replace(targets[platform], packages=tuple(kept[key] for key in sorted(kept)))
         for platform, kept in packages.items()
@@ -153,24 +160,26 @@ def _salvaged(text: str, path: Path, *, last_wins: bool) -> tuple[Lock, list[Pat
     return replace(lock, targets=tuple(found)), companions
 
 
-def _loaded(text: str) -> object:
+def _yaml_or_none(text: str) -> object:
     try:
         return load_yaml(text)
     except (yaml.YAMLError, limits.LimitError):
         return None
 
 
-def _mapping(value: object) -> dict[str, Any]:
+def _mapping_or_empty(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _entries(text: str) -> Iterator[dict[str, Any]]:
+def _package_entries(text: str) -> Iterator[dict[str, Any]]:
+    """Split the text of the package list into entries, and yield each that is valid YAML."""
     for chunk in re.split(r"^(?= *- name:)", text, flags=re.MULTILINE):
         lines = textwrap.dedent(chunk).replace("- ", "  ", 1).split("\n")
         keys = [line.partition(":")[0] if re.match(r"  \w+:", line) else None for line in lines]
         # A repeated key starts another package, whose `- name:` line the merge dropped.
         end = next((at for at, key in enumerate(keys) if key and key in keys[:at]), len(lines))
-        if entry := _mapping(_loaded("\n".join(lines[:end]))):
+        entry = _mapping_or_empty(_yaml_or_none("\n".join(lines[:end])))
+        if entry:
             yield entry
 
 
@@ -184,11 +193,12 @@ def _url_matches_entry(package: LockedPackage, platform: str) -> bool:
     try:
         return parse(package.file_name)[:2] == (canonicalize_name(package.name), Version(package.version))
     except ValueError:
-        # The name of an archive at a plain URL says nothing either way.
+        # An archive at a plain URL may have any name, so only the name of a conda package shows a mix-up.
         return package.kind == "sdist" and not package.file_name.endswith((".conda", ".tar.bz2"))
 
 
-def _add(kept: dict[tuple[str, str], LockedPackage], package: LockedPackage) -> None:
+def _keep_first(kept: dict[tuple[str, str], LockedPackage], package: LockedPackage) -> None:
+    """Keep the package unless one of its name is kept already. A second entry for the same file adds its category."""
     first = kept.setdefault((package.manager, package.name), package)
     if first.url == package.url:
         categories = tuple(sorted({*first.categories, *package.categories}))

@@ -1,10 +1,10 @@
-"""Reading and writing the YAML that locks are made of: strings, lists and mappings.
+"""Reads and writes the YAML that locks are made of: strings, lists and mappings.
 
 The reader builds values from the parser's events, so that it can stop at the size limits before memory fills up.
 
-The writer gives the same bytes on every host. PyYAML's emitter would take a quarter of a warm solve, and libyaml's,
-which only some hosts have, wraps and quotes differently. So ordinary text is laid out here, exactly as PyYAML does
-it, and PyYAML writes any document that holds something else.
+The writer gives the same bytes on every host. PyYAML's emitter would take a quarter of a warm solve's time. libyaml's
+is faster, but only some hosts have it, and it wraps and quotes differently. So this module lays out ordinary text
+itself, exactly as PyYAML would, and leaves a document with any unusual value to PyYAML.
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ from lockgen.base.errors import InputError
 
 @dataclass
 class _Collection:
+    """A list or a mapping whose items are still being read."""
+
     start: yaml.Event
     size_before: int
     items: list[object] = field(default_factory=list)
@@ -31,17 +33,17 @@ class _Collection:
         if not isinstance(self.start, yaml.MappingStartEvent):
             return self.items
         if not all(isinstance(key, str) for key in self.items[::2]):
-            raise _invalid("a key is not a string", self.start)
+            raise _syntax_error("a key is not a string", self.start)
         return dict(zip(self.items[::2], self.items[1::2], strict=True))
 
 
 def value_count(text: str) -> int:
-    """A long string counts as many values, since an alias repeats the work of reading it."""
+    """Return how much a string counts towards the limit on values. A long one counts more, as it costs more to read."""
     return 1 + len(text) // 64
 
 
 def load_yaml(text: str) -> object:
-    """Every scalar is a string, so `version: 1.10` keeps its zero. Raises YAMLError or LimitError."""
+    """Parse YAML with every scalar as a string, so that `1.10` keeps its zero. Raise YAMLError or LimitError."""
     limits.LOCK.check(len(text))
     documents = _Collection(yaml.StreamStartEvent(), 0)
     unfinished = [documents]
@@ -51,7 +53,8 @@ def load_yaml(text: str) -> object:
     value: object
     for event in yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
         if isinstance(event, yaml.ScalarEvent):
-            value, added = anchors[event.anchor] = event.value, value_count(event.value)
+            value, added = event.value, value_count(event.value)
+            anchors[event.anchor] = value, added
         elif isinstance(event, yaml.CollectionStartEvent):
             limits.NESTING.check(len(unfinished))
             unfinished.append(_Collection(event, size))
@@ -62,10 +65,10 @@ def load_yaml(text: str) -> object:
             anchors[getattr(collection.start, "anchor", None)] = value, size - collection.size_before + 1
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
-                raise _invalid(f"the alias *{event.anchor} has no complete anchor before it", event)
+                raise _syntax_error(f"the alias *{event.anchor} has no complete anchor before it", event)
             value, added = anchors[event.anchor]
         elif isinstance(event, yaml.DocumentStartEvent) and documents.items:
-            raise _invalid("a second document starts here", event)
+            raise _syntax_error("a second document starts here", event)
         else:
             continue
         size += added
@@ -75,7 +78,7 @@ def load_yaml(text: str) -> object:
 
 
 def read_yaml(text: str, path: Path, *, hint: str | None = None) -> object:
-    """As `load_yaml`, with an InputError that names the file."""
+    """Parse YAML as `load_yaml` does, but raise an InputError that names the file."""
     try:
         return load_yaml(text)
     except limits.LimitError as error:
@@ -87,13 +90,14 @@ def read_yaml(text: str, path: Path, *, hint: str | None = None) -> object:
 def yaml_problem(
     error: yaml.YAMLError, path: Path, *, hint: str | None, line_at: Callable[[int], int] = lambda index: index + 1
 ) -> InputError:
+    """Turn PyYAML's error into an InputError. `line_at` maps the parser's line index to the file's line number."""
     mark = getattr(error, "problem_mark", None)
     place = f"{path}:{line_at(mark.line)}" if mark else path
     cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be parsed")
     return InputError(f"{place}: not valid YAML: {cause}", hint=hint)
 
 
-def _invalid(problem: str, event: yaml.Event) -> yaml.YAMLError:
+def _syntax_error(problem: str, event: yaml.Event) -> yaml.YAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)  # type: ignore[arg-type]
 
 
@@ -105,17 +109,20 @@ _LONGEST_KEY = 120
 
 
 class _Unusual(Exception):
-    pass
+    """The document has a value that the fast writer does not handle."""
 
 
 def yaml_text(document: Mapping[str, object]) -> str:
+    """Return the document as YAML, with its keys in their given order."""
     try:
-        return "\n".join(_lines(document, "", "")) + "\n"
+        return "\n".join(_mapping_lines(document, "", "")) + "\n"
     except _Unusual:
         return by_pyyaml(document)
 
 
 def by_pyyaml(document: Mapping[str, object]) -> str:
+    """Write the document with PyYAML, which is slow but handles every value."""
+
     class Dumper(yaml.SafeDumper):
         def ignore_aliases(self, data: object) -> bool:
             return True
@@ -127,20 +134,20 @@ def by_pyyaml(document: Mapping[str, object]) -> str:
     return yaml.dump(document, Dumper=Dumper, sort_keys=False, width=1 << 30)
 
 
-def _lines(mapping: Mapping[str, object], lead: str, indent: str) -> Iterator[str]:
-    """`lead` begins the first line, and `indent` the others."""
+def _mapping_lines(mapping: Mapping[str, object], lead: str, indent: str) -> Iterator[str]:
+    """Yield a mapping's lines. The first begins with `lead`, and the others with `indent`."""
     for key, value in mapping.items():
         if not 0 < len(key) <= _LONGEST_KEY:
             raise _Unusual
-        head, lead = f"{lead}{_text(key)}:", indent
+        head, lead = f"{lead}{_quoted_if_needed(key)}:", indent
         if isinstance(value, dict) and value:
             yield head
-            yield from _lines(value, indent + "  ", indent + "  ")
+            yield from _mapping_lines(value, indent + "  ", indent + "  ")
         elif isinstance(value, list) and value:
             yield head
             for item in value:
                 if isinstance(item, dict) and item:
-                    yield from _lines(item, indent + "- ", indent + "  ")
+                    yield from _mapping_lines(item, indent + "- ", indent + "  ")
                 else:
                     yield f"{indent}- {_scalar(item)}"
         else:
@@ -149,14 +156,14 @@ def _lines(mapping: Mapping[str, object], lead: str, indent: str) -> Iterator[st
 
 def _scalar(value: object) -> str:
     if isinstance(value, str):
-        return _text(value)
+        return _quoted_if_needed(value)
     if isinstance(value, int) or value in ({}, []):
         return str(value).lower()
     raise _Unusual
 
 
 @cache
-def _text(text: str) -> str:
+def _quoted_if_needed(text: str) -> str:
     if not (text.isascii() and text.isprintable()):
         raise _Unusual
     if _NOT_PLAIN.search(text) or _NUMBER.fullmatch(text) or _reads_as_another_type(text):

@@ -1,4 +1,4 @@
-"""The pack format: a zip file with a manifest, the lock of one target, and every file that it needs."""
+"""Reads a pack, which is a zip file with a manifest, the lock of one target, and every file that the lock needs."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _LARGEST_TEXT = 64 << 20
 
 @dataclass(frozen=True)
 class BuiltFile:
-    """What was built from a locked source, and travels in its place."""
+    """A package that was built from a locked source, and that the pack holds instead of the source."""
 
     file_name: str
     sha256: str
@@ -35,39 +35,47 @@ class BuiltFile:
 
 @dataclass(frozen=True)
 class Pack:
+    """A pack whose manifest and lock have been read."""
+
     path: Path
     lock: Lock
-    # By the locked hash of the source.
+    # The built packages, by the locked hash of their source.
     built: Mapping[str, BuiltFile]
 
     @contextlib.contextmanager
     def open(self, digest: str, file_name: str) -> Iterator[IO[bytes]]:
+        """Open the packed file that has this hash and name."""
         with _reading(self.path) as archive, _member(archive, member_name(digest, file_name)) as member:
             yield member
 
 
 def member_name(digest: str, file_name: str) -> str:
+    """Return where a package's file is stored inside a pack."""
     return f"files/{digest}/{file_name}"
 
 
 def manifest_text(built: Mapping[str, BuiltFile]) -> str:
+    """Return the text of a pack's manifest."""
     manifest = {"format": FORMAT, "built": {digest: asdict(file) for digest, file in built.items()}}
     return json.dumps(manifest, indent=2, sort_keys=True) + "\n"
 
 
 def is_pack(path: Path) -> bool:
+    """Return whether the file begins like a pack. It may still be damaged."""
     with contextlib.suppress(OSError), path.open("rb") as file:
         return file.read(4) == b"PK\x03\x04"
     return False
 
 
 def has_manifest(path: Path) -> bool:
+    """Return whether the file is a zip file with a pack's manifest."""
     with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return MANIFEST in archive.namelist()
     return False
 
 
 def read_pack(path: Path) -> Pack:
+    """Read a pack's manifest and lock. Raise InputError if the pack is damaged or from a newer lockgen."""
     with _reading(path) as archive, tempfile.TemporaryDirectory() as folder:
         built = _built_files(path, _member(archive, MANIFEST).read(_LARGEST_TEXT))
         lock_path = Path(folder, LOCK)
@@ -113,5 +121,5 @@ def _member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
 
 def _damaged(path: Path, cause: str) -> InputError:
     return InputError(
-        f"{path} is not a usable pack: {cause}", hint="copy it again, or make it anew with `lockgen pack`"
+        f"{path} is not a usable pack: {cause}", hint="copy it again, or make a new one with `lockgen pack`"
     )

@@ -22,6 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def script_for(parser: argparse.ArgumentParser, shell: str) -> str:
+    """Return the shell's completion script, with platforms and file names as the values to complete."""
     import shtab
 
     from lockgen.cli.main import commands_of

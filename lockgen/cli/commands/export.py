@@ -21,11 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="a spec that has been solved, or a lock"
     )
-    parser.add_argument("--format", "-f", choices=list(FORMATS), type=str.lower, required=True, help="what to write")
-    parser.add_argument("--target", metavar="T", help="of any platform (default: the only one, or this machine's)")
+    parser.add_argument("--format", "-f", choices=list(FORMATS), type=str.lower, required=True, help="the format")
+    parser.add_argument("--target", metavar="T", help="the target to export (default: the only one, or this machine's)")
     add_group_options(parser)
-    parser.add_argument("--output", "-o", metavar="FOLDER", help="default: NAME-TARGET; - prints a single file")
-    parser.add_argument("--partial", action="store_true", help="go on if the format cannot hold some package")
+    parser.add_argument(
+        "--output", "-o", metavar="FOLDER", help="where to write (default: NAME-TARGET); - prints a single file"
+    )
+    parser.add_argument("--partial", action="store_true", help="leave out packages that the format cannot hold")
     parser.add_argument("--force", action="store_true", help="replace files that lockgen did not write")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
