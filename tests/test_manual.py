@@ -1,4 +1,4 @@
-"""The manual against the product: what a newcomer looks up is there, and is where it says."""
+"""Checks that the manual names every command, option, key and folder, and that its links work."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ def test_every_command_and_its_options_are_in_the_reference():
     rows = PAGES[ROOT / "docs/commands.md"].splitlines()
     for command, parser in commands_of(build_parser()):
         name = command.removeprefix("lockgen ")
-        row = next(row for row in rows if re.match(rf"\| \[`{name}[ `]", row))
+        row = next(row for row in rows if re.match(rf"\| \[[^]]*`{name}[ `]", row))
         flags = {action.option_strings[0] for action in parser._actions if action.option_strings}
         flags -= {"-h", "--quiet", "--verbose"}
         assert set(re.findall(r"--[a-z-]+", row)) == flags, name
