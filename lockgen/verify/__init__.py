@@ -1,1 +1,1 @@
-"""Proving that an environment is what its lock says, and that it runs. Nothing here changes one."""
+"""Checks that an environment matches its lock, and that it runs."""

@@ -1,4 +1,4 @@
-"""The shipped smoke programs: for each package, the few lines that its first tutorial runs."""
+"""Reads the shipped smoke programs. Each is a few lines of Python that try the main APIs of one package."""
 
 from __future__ import annotations
 
@@ -15,14 +15,17 @@ from lockgen.sources.pypi.releases import parse_version
 
 @dataclass(frozen=True)
 class SmokeProgram:
+    """One table of `smoke.toml`."""
+
     package: str
     code: str
-    # The releases whose API it is written for.
+    # The releases that the program is written for.
     versions: SpecifierSet
-    # What it uses that the package may rightly go without.
+    # The distributions that the program uses and that the package does not have to depend on.
     needs: tuple[str, ...]
 
     def suits(self, installed: Mapping[str, str]) -> bool:
+        """Return whether the program can run where these distributions, by name and version, are installed."""
         version = parse_version(installed.get(self.package, ""))
         if not self.code or version is None or not all(name in installed for name in self.needs):
             return False
@@ -31,7 +34,7 @@ class SmokeProgram:
 
 @cache
 def smoke_programs() -> dict[str, SmokeProgram]:
-    """In the file's order, in which a package comes after those that it depends on."""
+    """Return the programs by package. A package comes after the packages that it depends on."""
     tables = tomli.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
     return {
         name: SmokeProgram(

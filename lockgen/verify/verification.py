@@ -1,4 +1,7 @@
-"""Verifying a target: in its environment here or, for another platform, laid out in a scratch folder."""
+"""Runs all of `verify`'s checks on one target.
+
+A target of this machine's platform is checked where it is installed. Any other is first unpacked in a scratch folder.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +32,8 @@ Mode = Literal["native", "emulated", "static"]
 
 @dataclass(frozen=True)
 class Options:
+    """The options of `lockgen verify`, under the names of its flags."""
+
     prefix: Path | None = None
     name: str | None = None
     target: str | None = None
@@ -37,20 +42,23 @@ class Options:
     emulate: bool = False
     skip_gpu: bool = False
     offline: bool = False
-    # In seconds, for each command.
+    # How many seconds each command may take.
     timeout: float = 900
 
 
 @dataclass(frozen=True)
 class Verification:
+    """The results of every check on one target."""
+
     target: str
     mode: Mode
-    # None for a scratch folder.
+    # This is None if the target was checked in a scratch folder.
     prefix: str | None
     results: tuple[Result, ...]
 
     @property
     def passed(self) -> bool:
+        """Return whether no check failed. A warning does not count as a failure."""
         return all(result.status != "failed" for result in self.results)
 
 
@@ -61,12 +69,18 @@ def verify(
     fetching: Callable[[], contextlib.AbstractContextManager[Progress]] = lambda: contextlib.nullcontext(silent),
     announce: Callable[[str], None] = lambda text: None,
 ) -> Verification:
-    """A failed check is part of the result. Only what stops all checking is raised."""
+    """Verify the environment of the spec or lock at `path`.
+
+    A failed check is part of the result, and an error is raised only if nothing can be checked. `fetching` opens a
+    progress display for downloads, and `announce` is told of each step before it starts.
+    """
     host = probe_host()
-    environment = _environment(path, options, host)
+    environment = _environment_to_check(path, options, host)
     locked = environment.locked
     foreign = locked.target.platform != host.platform
-    mode: Mode = "emulated" if options.emulate else "static" if foreign or options.static else "native"
+    mode: Mode = "static" if foreign or options.static else "native"
+    if options.emulate:
+        mode = "emulated"
     scratch = foreign and options.prefix is None and options.name is None
     emulator = None
     with contextlib.ExitStack() as stack:
@@ -100,7 +114,8 @@ def verify(
     return Verification(locked.target.name, mode, None if scratch else str(prefix), tuple(results))
 
 
-def _environment(path: Path, options: Options, host: Host) -> Environment:
+def _environment_to_check(path: Path, options: Options, host: Host) -> Environment:
+    """Choose the target and the prefix as `install` does, but also allow a target of another platform."""
     if options.target:
         opened = open_lock(path)
         locked = pick_target(opened, options.target)
@@ -119,8 +134,13 @@ def _environment(path: Path, options: Options, host: Host) -> Environment:
 
 
 def _install_command(path: Path, options: Options, groups: Collection[str] | None) -> str:
-    given = {"--prefix": options.prefix, "--name": options.name, "--target": options.target}
-    words = [word for flag, value in given.items() if value for word in (flag, str(value))]
-    if groups is not None:
-        words += [word for group in sorted(groups) for word in ("--group", group)] or ["--no-groups"]
+    """Return the command that installs the environment which these options refer to."""
+    words = []
+    for flag, value in (("--prefix", options.prefix), ("--name", options.name), ("--target", options.target)):
+        if value:
+            words += [flag, str(value)]
+    for group in sorted(groups or ()):
+        words += ["--group", group]
+    if groups is not None and not groups:
+        words.append("--no-groups")
     return command_line("install", path, *words)

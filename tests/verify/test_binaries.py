@@ -1,6 +1,7 @@
 import platform
 import shutil
 import struct
+import subprocess
 import sys
 from pathlib import Path
 
@@ -21,8 +22,17 @@ def elf(platform):
     return struct.pack("<4sBBB9xHH44x", b"\x7fELF", 2, 1, 1, 3, machine)
 
 
-def mach_o(cpu, macos=11):
-    return struct.pack("<8I6I", 0xFEEDFACF, cpu, 0, 8, 1, 24, 0, 0, 0x32, 24, 1, macos << 16, 0, 0)
+def mach_o(cpu, macos=11, *, name=None, links=(), weak=(), rpaths=()):
+    commands = [struct.pack("<6I", 0x32, 24, 1, macos << 16, 0, 0)]
+    kinds = [(0xD, 24, [name] if name else []), (0xC, 24, links), (0x80000018, 24, weak), (0x8000001C, 12, rpaths)]
+    for kind, start, texts in kinds:
+        for text in texts:
+            size = (start + len(text) + 8) // 8 * 8
+            commands.append(
+                (struct.pack("<3I", kind, size, start).ljust(start, b"\0") + text.encode()).ljust(size, b"\0")
+            )
+    body = b"".join(commands)
+    return struct.pack("<8I", 0xFEEDFACF, cpu, 0, 8, len(commands), len(body), 0, 0) + body
 
 
 def universal(*cpus):
@@ -34,6 +44,7 @@ def test_a_real_program_is_for_this_machine():
     own = next(found for found in read_slices(Path(shutil.which("ls"))) if found.platform == HOST_PLATFORM)
     if sys.platform == "linux":
         assert (2, 2) <= own.floor <= numbers(platform.libc_ver()[1])
+        assert "libc.so.6" in own.links
 
 
 def test_headers(tmp_path):
@@ -93,3 +104,55 @@ def test_a_binary_above_the_targets_floor_warns(project):
 def test_helpers_for_other_platforms_alone_warn(project):
     report = foreign(project, OTHER_MAC, {"fast/linux/a.so": elf("linux-64")})
     assert report.code == 0 and "fast 1.0 has binaries only for other platforms" in report.err
+
+
+def test_mac_links_are_followed_as_the_loader_would(project):
+    def binary(**linking):
+        return mach_o(CPUS[OTHER_MAC], **linking)
+
+    met = [
+        "/usr/lib/libSystem.B.dylib",
+        "@loader_path/.dylibs/libnear.dylib",
+        "@rpath/libfar.dylib",
+        "@rpath/loaded.so",
+    ]
+    files = {
+        "fast/a.so": binary(links=met, weak=["@rpath/libweak.dylib"], rpaths=["@loader_path/../far"]),
+        "fast/.dylibs/libnear.dylib": binary(name="/DLC/libnear.dylib"),
+        "far/libfar.dylib": binary(),
+        "elsewhere/first.so": binary(name="@rpath/loaded.so"),
+        # A file of the right name does not help if it is on no rpath and has another install name.
+        "fast-plugins/libplugin.dylib": binary(links=["@rpath/core.so", "/opt/homebrew/lib/libomp.dylib"]),
+        "fast/core.so": binary(name="@rpath/libcore.dylib"),
+        "numba/np/ufunc/tbbpool.so": binary(links=["@rpath/libtbb.12.dylib"]),
+    }
+    report = foreign(project, OTHER_MAC, files)
+    assert (report.code, report.with_status("warning")) == (0, ["libraries"])
+    assert report.results["libraries"]["details"] == [
+        "fast 1.0: fast-plugins/libplugin.dylib links to @rpath/core.so, which is not in the environment; "
+        "the package also lacks /opt/homebrew/lib/libomp.dylib"
+    ]
+    assert "hint: such a package fails" in report.err
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="it compiles ELF libraries")
+def test_a_missing_soname_is_named_with_the_package_that_links_to_it(project, tmp_path):
+    def library(soname, *links):
+        command = ["cc", "-shared", "-nostdlib", "-x", "c", "/dev/null", "-x", "none", "-Wl,--no-as-needed", *links]
+        subprocess.run([*command, f"-Wl,-soname,{soname}", "-o", soname], cwd=tmp_path, check=True)
+        return (tmp_path / soname).read_bytes()
+
+    for absent in ("libcudart.so.13", "libcuda.so.1", "libmpi.so.40"):
+        library(absent)
+    libraries = {
+        "lib/libcudart.so.12": library("libcudart.so.12"),
+        "lib/libcodec.so.1.2": library("libcodec.so.1", "libcudart.so.13", "libcuda.so.1"),
+        "lib/plugins/libunused.so": library("libunused.so", "libmpi.so.40"),
+    }
+    project.conda("codec 1.0", on=HOST_PLATFORM, files=libraries)
+    project.pypi("audio 1.0", files={"audio/_audio.so": library("_audio.so", "libcodec.so.1", "libcudart.so.12")})
+    project.install('[dependencies]\naudio = "*"\n[conda-dependencies]\ncodec = "*"\n')
+    assert project.verify("--static").results["libraries"]["details"] == [
+        "codec 1.0: lib/libcodec.so.1.2 links to libcudart.so.13, which is not in the environment "
+        "(it has libcudart.so.12)"
+    ]

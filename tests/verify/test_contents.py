@@ -22,12 +22,12 @@ def test_a_fresh_environment_passes(installed):
     assert outcome.code == 0 and outcome.err.splitlines()[-1].startswith("verified: ")
     rows = [line.rsplit("  passed  ")[0].strip() for line in outcome.out.splitlines()[1:]]
     assert rows == [
-        *("lock", "install", "packages", "files", "binaries", "requirements"),
+        *("lock", "install", "packages", "files", "binaries", "libraries", "requirements"),
         *("python", "import app", "import base"),
     ]
 
 
-def test_damaged_files_are_named_and_the_hint_mends_them(installed):
+def test_damaged_files_are_named_and_the_hint_repairs_them(installed):
     (installed.site / "part/__init__.py").unlink()
     (installed.site / "base/__init__.py").unlink()
     (installed.site / "base/__init__.py").write_text("")

@@ -1,4 +1,4 @@
-"""Prove that an environment is what its lock says, and that it runs."""
+"""Check that an environment matches its lock, and that it runs."""
 
 from __future__ import annotations
 
@@ -24,9 +24,12 @@ _MODES = {"native": "", "emulated": " under qemu", "static": " statically"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    installing.add_environment_options(parser, "this target; one of another platform is checked without being run")
+    """Add the command's options to its parser."""
+    installing.add_environment_options(parser, "the target to check; nothing is run for a target of another platform")
     how = parser.add_mutually_exclusive_group()
-    how.add_argument("--emulate", action="store_true", help="run a linux-aarch64 target under qemu, fetching that")
+    how.add_argument(
+        "--emulate", action="store_true", help="run a linux-aarch64 target under qemu, which is downloaded"
+    )
     how.add_argument("--static", action="store_true", help="run nothing in the environment")
     parser.add_argument("--skip-gpu", action="store_true", help="keep JAX on the CPU, and do not require a GPU")
     parser.add_argument(
@@ -36,12 +39,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def seconds(text: str) -> float:
+    """Parse a timeout. argparse shows this function's name when the value is wrong."""
     if not 0 < float(text) < math.inf:
         raise ValueError(text)
     return float(text)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Run the checks, print their results, and return the exit code."""
     from lockgen.verify.verification import Options, verify
 
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
@@ -54,22 +59,26 @@ def run(arguments: argparse.Namespace) -> int:
         rows = [(result.check, result.status, result.summary) for result in verification.results]
         output.show_table(["check", "result", "summary"], rows)
     sys.stdout.flush()
-    _explain(verification)
+    _show_details(verification)
     return 0 if verification.passed else CheckError.exit_code
 
 
-def _explain(verification: Verification) -> None:
+def _show_details(verification: Verification) -> None:
+    """Print the details of each failure and warning, and then the verdict."""
     for result in verification.results:
         details = result.details[:_MOST_DETAILS]
-        if more := len(result.details) - len(details):
-            details += (f"and {more} more, which --json lists",)
+        if len(result.details) > _MOST_DETAILS:
+            details += (f"and {len(result.details) - _MOST_DETAILS} more, which --json lists",)
         if result.status == "failed":
             output.show_problems([Problem(f"{result.check}: {result.summary}", details, result.hints)])
         elif result.status == "warning":
             for line in details:
                 output.remark("warning", line)
+            for hint in result.hints:
+                output.remark("hint", hint)
     what = verification.target + _MODES[verification.mode]
-    if failed := sum(result.status == "failed" for result in verification.results):
+    failed = sum(result.status == "failed" for result in verification.results)
+    if failed:
         output.remark("not verified", f"{what}: {counted(failed, 'check')} failed")
     else:
         output.remark("verified", what)

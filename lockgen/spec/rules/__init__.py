@@ -1,1 +1,1 @@
-"""Rules: corrections to package metadata, kept as data. No code here knows a package by name."""
+"""Rules correct the metadata of packages. They are kept as data, so no code here knows a package by name."""

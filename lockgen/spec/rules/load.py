@@ -1,4 +1,4 @@
-"""Finding a spec's rules: the shipped ones, those that `--prove` learnt, and the files in its `[rules]` table."""
+"""Loads a spec's rules: the shipped rules, the rules that `--prove` learnt, and the files that `[rules]` names."""
 
 from __future__ import annotations
 
@@ -20,21 +20,27 @@ LEARNT_HEADER = "# Written by lockgen solve --prove."
 
 
 def load_rules(table: Value) -> tuple[tuple[Rule, ...], tuple[str, ...]]:
-    """The rules that are switched on, apart from the measured table; and the patterns that switch some off."""
+    """Read a spec's `[rules]` table, and return the rules that are switched on and the patterns under `off`.
+
+    The measured table is not among the rules. `RuleBook` reads it one package at a time.
+    """
     table.allow_only(("files", "off"))
     document = table.document.top
     learnt = learnt_path(document.path)
     paths = [learnt] if learnt.is_file() and document.including(learnt, is_learnt) else []
     for item in table["files"].items():
-        if (name := item.text()) is None:
+        name = item.text()
+        if name is None:
             continue
-        if (path := item.document.path.parent / name).is_file():
+        path = item.document.path.parent / name
+        if path.is_file():
             paths.append(path)
         else:
             item.report(f'"{name}" does not exist (paths are relative to the spec)')
-    # A rule replaces an earlier one with its id.
+    # A rule replaces any earlier rule that has the same id.
     rules = {rule.id: rule for rule in shipped_rules()}
-    rules.update((rule.id, rule) for path in paths for rule in document.including(path, read_rules) or ())
+    for path in paths:
+        rules.update((rule.id, rule) for rule in document.including(path, read_rules) or ())
     off = []
     for item in table["off"].items():
         pattern, known = item.text(), {*rules, *measured_ids(), *FORMER_IDS}
@@ -45,27 +51,30 @@ def load_rules(table: Value) -> tuple[tuple[Rule, ...], tuple[str, ...]]:
 
 
 def learnt_path(spec_path: Path) -> Path:
+    """Return the file in which `--prove` keeps the rules that it learns for this spec."""
     return spec_path.with_name(f"{spec_path.stem}.rules.toml")
 
 
 def is_learnt(path: Path) -> bool:
-    """A file of that name without the header is the user's own, and is neither loaded by itself nor overwritten."""
+    """Return whether `--prove` wrote this file. The user's own file is neither loaded unasked nor replaced."""
     return LEARNT_HEADER in map(str.strip, read_text(path).splitlines())
 
 
 @cache
 def shipped_digest() -> str:
-    """Changes with any rule that lockgen ships."""
+    """Return a hash that changes whenever a rule that lockgen ships does."""
     files = [SHIPPED, *sorted(FOLDER.glob("*.toml"))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files).replace(b"\r\n", b"\n")).hexdigest()[:12]
 
 
 @cache
 def shipped_rules() -> tuple[Rule, ...]:
+    """Return the rules of `shipped.toml`, which does not hold the measured table."""
     return read_rules(SHIPPED)
 
 
 def read_rules(path: Path, text: str | None = None) -> tuple[Rule, ...]:
+    """Parse a rule file, or `text` in its place, and raise one error that lists all of its problems."""
     document = Document(path, text)
     document.root.allow_only(("rule",))
     rules: dict[str, Rule] = {}

@@ -1,4 +1,7 @@
-"""The shipped table of measured rules: a generated file for each package, parsed only when a solve meets it."""
+"""Reads the measured table, which holds the rules that were found by running each package's smoke program.
+
+The table has a generated file for each package. A package's rules are parsed only when a solve meets that package.
+"""
 
 from __future__ import annotations
 
@@ -28,49 +31,50 @@ FORMER_IDS = {
 }
 
 # The generator starts every rule with these lines, so the table can be indexed without parsing it.
-_RULE = re.compile(r'^\[\[rule\]\]\nid = "(.+)"\npackage = "(.+)"\n(?:.+\n)+', re.MULTILINE)
+_RULE = re.compile(r'^\[\[rule\]\]\nid = "(?P<id>.+)"\npackage = "(?P<package>.+)"\n(?:.+\n)+', re.MULTILINE)
 
 
 class Coverage(NamedTuple):
-    """The releases of a package that were measured, and when."""
+    """Says which releases of a package were measured, and on which day."""
 
     versions: SpecifierSet
     day: datetime.datetime
 
 
 class _Row(NamedTuple):
+    """One rule of the table, not yet parsed."""
+
     id: str
-    package: str
     file: Path
     text: str
 
 
 @cache
-def _rows() -> list[_Row]:
-    files = sorted(FOLDER.glob("*.toml"))
-    return [_Row(row[1], row[2], file, row[0]) for file in files for row in _RULE.finditer(file.read_text("utf-8"))]
-
-
-@cache
 def _rows_by_package() -> dict[str, list[_Row]]:
-    found: dict[str, list[_Row]] = {}
-    for row in _rows():
-        found.setdefault(row.package, []).append(row)
-    return found
+    rows: dict[str, list[_Row]] = {}
+    for file in sorted(FOLDER.glob("*.toml")):
+        for match in _RULE.finditer(file.read_text("utf-8")):
+            rows.setdefault(match["package"], []).append(_Row(match["id"], file, match[0]))
+    return rows
 
 
 def measured_ids() -> set[str]:
-    """The rules that bound one dependency for different releases of a package share an id."""
-    return {row.id for row in _rows()}
+    """Return the ids in the table. Rules that bound one dependency for different releases of a package share an id."""
+    ids: set[str] = set()
+    for rows in _rows_by_package().values():
+        ids.update(row.id for row in rows)
+    return ids
 
 
 @cache
 def measured_rules(package: str) -> tuple[Rule, ...]:
+    """Return the table's rules for one package."""
     rows = _rows_by_package().get(package, ())
     return tuple(parse_rule(Document(row.file, row.text).root["rule"].items()[0]) for row in rows)
 
 
 def coverage_of(package: str, folder: Path = FOLDER) -> Coverage | None:
+    """Return what was measured of a package, or None if it is not in the table."""
     file = folder / f"{package}.toml"
     if not file.is_file():
         return None
