@@ -1,86 +1,200 @@
-"""Changes between two locks as a table, as Markdown and as JSON."""
+"""Prints the differences between two locks as text tables, as Markdown for a pull request, and as JSON."""
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import get_args
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
+from lockgen.base.wording import counted, listed
 from lockgen.cli import output
-from lockgen.lock.diff import Change, Kind, Pin, SettingChange
+from lockgen.lock.diff import Change, Kind, Pin, RuleChange, SettingChange, SettingKind
 
-_HEADER = ("package", "change", "old", "new", "targets")
-_WARNINGS = {"downgrade": "downgraded", "source": "changed source", "hash": "same file name, other hash"}
+if TYPE_CHECKING:
+    from lockgen.spec.rules.model import Rule
+
+_RISK_WORDS = {
+    "downgrade": "downgraded",
+    "hash": "same file name, other hash",
+    "origin": "new origin",
+    "build": "now built from source",
+}
+_PACKAGE_HEADER = ("package", "change", "old", "new", "targets")
+_SETTING_HEADER = ("name", "kind", "old", "new", "targets")
+_RULE_HEADER = ("learnt rule", "change", "effect", "check", "failure")
 _SHORT_HASH = 12
+_MOST_NAMES = 4
+
+
+class ProofChange(NamedTuple):
+    """The checks that had passed on a target's old packages, and those that have passed on its new packages."""
+
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Everything that `lockgen diff` reports."""
+
+    packages: Sequence[Change]
+    settings: Sequence[SettingChange]
+    rules: Sequence[RuleChange]
+    # The proof of each target in the new lock, whether or not it changed.
+    proofs: Mapping[str, ProofChange]
+
+
+@dataclass
+class _Row:
+    """One change of a package, which may be the same on several targets."""
+
+    # The name, the kind of change, the old state and the new state.
+    cells: tuple[str, ...]
+    is_risky: bool
+    changes: list[Change] = field(default_factory=list)
+
+    @property
+    def section(self) -> int:
+        """Return the index of the row's section: the spec's packages, other risks, new packages, or the rest."""
+        in_spec = any(change.in_spec for change in self.changes)
+        return [in_spec, self.is_risky, self.changes[0].kind == "added", True].index(True)
+
+    @property
+    def targets(self) -> str:
+        return ", ".join(change.target for change in self.changes)
+
+    @property
+    def brought_in_by(self) -> str:
+        """Return what requires a new package, such as "orbax-checkpoint (for flax)"."""
+        dependents: set[str] = set()
+        entries: set[str] = set()
+        for change in self.changes:
+            if not change.in_spec:
+                dependents.update(change.needed_by)
+                entries.update(change.entries)
+        entries -= {name.partition("[")[0] for name in dependents}
+        return _first_names(dependents) + (f" (for {_first_names(entries)})" if entries else "")
 
 
 def show_changes(changes: Sequence[Change]) -> None:
-    """One row for a change that is alike on several targets. Prints nothing if there are none."""
-    if changes:
-        rows = ([f"{'!' if flagged else ' '} {name}", *rest] for flagged, (name, *rest) in _rows(changes))
-        output.show_table([f"  {_HEADER[0]}", *_HEADER[1:]], rows)
-
-
-def show_markdown(changes: Sequence[Change]) -> None:
-    output.show(f"**Lock changes:** {tally(changes)}")
-    if not changes:
+    """Print a table of the changed packages, with `!` before each risk. Print nothing if there are no changes."""
+    rows = _package_rows(changes)
+    if not rows:
         return
-    output.show()
-    output.show(f"| {' | '.join(map(str.capitalize, _HEADER))} |")
-    output.show("|---" * len(_HEADER) + "|")
-    for flagged, (name, what, *rest) in _rows(changes):
-        cells = [_code(name), f":warning: **{what}**" if flagged else what, *map(_code, rest)]
-        output.show(f"| {' | '.join(cells)} |")
+    header = [f"  {_PACKAGE_HEADER[0]}", *_PACKAGE_HEADER[1:]]
+    header.append("brought in by" if any(row.brought_in_by for row in rows) else "")
+    table = []
+    for row in rows:
+        name, *rest = row.cells
+        table.append([f"{'!' if row.is_risky else ' '} {name}", *rest, row.targets, row.brought_in_by])
+    output.show_table(header, table)
 
 
-def show_settings(changes: Sequence[SettingChange], *, markdown: bool) -> None:
-    alike: dict[tuple[str, ...], list[str]] = {}
-    for change in changes:
-        what = change.kind.removesuffix("s").replace("_", " ")
-        old, new = ("-" if value is None else value or '""' for value in (change.old, change.new))
-        alike.setdefault((change.name, what, old, new), []).append(change.target)
-    header, rows = ("name", "kind", *_HEADER[2:]), [[*cells, ", ".join(targets)] for cells, targets in alike.items()]
-    if rows:
-        output.show()
-    if rows and markdown:
-        for cells in (map(str.capitalize, header), ["---"] * len(header), *(map(_code, row) for row in rows)):
-            output.show(f"| {' | '.join(cells)} |")
-    elif rows:
-        output.show_table(header, rows)
+def show_text(comparison: Comparison) -> None:
+    """Print the comparison as tables for a terminal."""
+    show_changes(comparison.packages)
+    for header, rows in ((_RULE_HEADER, _rule_rows(comparison)), (_SETTING_HEADER, _setting_rows(comparison))):
+        if rows:
+            output.show()
+            output.show_table(header, rows)
+    if any(proof.old or proof.new for proof in comparison.proofs.values()):
+        for targets, verdict, checks in _proof_rows(comparison):
+            output.remark("proof", f"{targets}: {verdict}" + (f": {checks}" if checks else ""))
+    output.remark("changes", _summary(comparison))
+
+
+def show_markdown(comparison: Comparison) -> None:
+    """Print the comparison for a pull request: first what a reviewer must read, and then the rest, folded."""
+    summary = _summary(comparison)
+    output.show(f"**Lock changes:** {summary}")
+    if summary == "none":
+        return
+    rows = _package_rows(comparison.packages)
+    in_spec, risky, added, rest = ([row for row in rows if row.section == section] for section in range(4))
+    sections = {
+        "The spec's own packages": _markdown_packages(in_spec),
+        "Other packages to check": _markdown_packages(risky),
+        "Learnt rules": _markdown_table(_RULE_HEADER, _rule_rows(comparison)),
+        "Proof": _markdown_proofs(comparison),
+        "Variables, settings and build requirements": _markdown_table(_SETTING_HEADER, _setting_rows(comparison)),
+        "New packages": _markdown_packages(added),
+    }
+    lines = []
+    for title, body in sections.items():
+        if body:
+            lines += ["", f"### {title}", "", *body]
+    if rest:
+        count = counted(len({row.cells[0] for row in rest}), "other package")
+        lines += ["", "<details>", f"<summary>{count}</summary>", "", *_markdown_packages(rest), "", "</details>"]
+    for line in lines:
+        output.show(line)
+
+
+def show_json(comparison: Comparison) -> None:
+    """Print the comparison as JSON."""
+    data: dict[str, object] = {"changes": as_json(comparison.packages)}
+    for kind in get_args(SettingKind):
+        data[kind] = [asdict(change) for change in comparison.settings if change.kind == kind]
+    data["learnt_rules"] = [_rule_as_json(change) for change in comparison.rules]
+    data["proofs"] = {target: proof._asdict() for target, proof in comparison.proofs.items()}
+    output.show_json(data)
 
 
 def as_json(changes: Sequence[Change]) -> list[dict[str, object]]:
+    """Return the changed packages as `--json` prints them."""
     return [{**asdict(change), "flags": list(change.flags)} for change in changes]
 
 
-def tally(changes: Sequence[Change]) -> str:
-    """Such as "2 added, 1 upgraded". A package counts once, on however many targets it changed."""
-    counts = Counter(kind for kind, _ in {(change.kind, change.name) for change in changes})
-    return ", ".join(f"{counts[kind]} {kind}" for kind in get_args(Kind) if counts[kind]) or "none"
+def _summary(comparison: Comparison) -> str:
+    """Return a line such as "2 added, 1 upgraded; 1 variable". A package counts once, on however many targets."""
+    kinds = Counter(kind for kind, _ in {(change.kind, change.name) for change in comparison.packages})
+    packages = ", ".join(f"{kinds[kind]} {kind}" for kind in get_args(Kind) if kinds[kind])
+    risky = {change.name for change in comparison.packages if change.risks}
+    if risky:
+        packages += f" ({len(risky)} to check)"
+    others = Counter(_noun_for(kind) for kind, _ in {(change.kind, change.name) for change in comparison.settings})
+    others["learnt rule"] = len(comparison.rules)
+    others["proof"] = sum(proof.old != proof.new for proof in comparison.proofs.values())
+    rest = [counted(count, noun) for noun, count in sorted(others.items()) if count]
+    return "; ".join(filter(None, [packages, rest and f"{listed(rest)} changed"])) or "none"
 
 
-def _rows(changes: Sequence[Change]) -> list[tuple[bool, list[str]]]:
-    """Each row with whether it is flagged; the flagged ones come first."""
-    alike: dict[tuple[bool, tuple[str, ...]], list[str]] = {}
+def _noun_for(kind: SettingKind) -> str:
+    return kind.removesuffix("s").replace("_", " ")
+
+
+def _first_names(names: Iterable[str]) -> str:
+    names = sorted(names)
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def _package_rows(changes: Sequence[Change]) -> list[_Row]:
+    """Return one row for each change that is the same on several targets, the most important first."""
+    rows: dict[tuple[str, ...], _Row] = {}
     for change in changes:
-        what = ", ".join(dict.fromkeys([change.kind, *(_WARNINGS[flag] for flag in change.flags)]))
-        cells = (change.name, what, _described(change.old, change.new), _described(change.new, change.old))
-        alike.setdefault((bool(change.flags), cells), []).append(change.target)
-    rows = [(flagged, [*cells, ", ".join(targets)]) for (flagged, cells), targets in alike.items()]
-    return sorted(rows, key=lambda row: (not row[0], row[1]))
+        words = [change.kind, *(_RISK_WORDS[risk] for risk in change.risks)]
+        if "source" in change.flags and not {"origin", "build"} & set(change.risks):
+            words.append("changed source")
+        with_origin = "origin" in change.risks
+        old, new = _describe(change.old, change.new, with_origin), _describe(change.new, change.old, with_origin)
+        cells = (change.name, ", ".join(dict.fromkeys(words)), old, new)
+        rows.setdefault(cells, _Row(cells, bool(change.risks))).changes.append(change)
+    return sorted(rows.values(), key=lambda row: (row.section, not row.is_risky, row.cells))
 
 
-def _described(pin: Pin | None, other: Pin | None) -> str:
-    """The version and the source, then whatever else it takes to tell this pin from the other."""
+def _describe(pin: Pin | None, other: Pin | None, with_origin: bool) -> str:
+    """Return a pin's version and source, and whatever else tells it from the other lock's pin."""
     if pin is None:
         return "-"
     words = [pin.version, pin.source]
-    if other and pin.source == other.source:
-        if pin.origin != other.origin:
-            words.append(f"from {pin.origin}")
-        elif pin.source == "git":
+    if with_origin:
+        words.append(f"from {pin.origin}")
+    elif other and pin.source == other.source:
+        if pin.source == "git":
             words.append(pin.build[:_SHORT_HASH])
         elif pin.version == other.version and pin.build != other.build:
             words.append(pin.build)
@@ -91,8 +205,95 @@ def _described(pin: Pin | None, other: Pin | None) -> str:
     return " ".join(words)
 
 
+def _setting_rows(comparison: Comparison) -> list[list[str]]:
+    targets: dict[tuple[str, ...], list[str]] = {}
+    for change in comparison.settings:
+        old, new = ("-" if value is None else value or '""' for value in (change.old, change.new))
+        targets.setdefault((change.name, _noun_for(change.kind), old, new), []).append(change.target)
+    return [[*cells, ", ".join(names)] for cells, names in targets.items()]
+
+
+def _rule_rows(comparison: Comparison) -> list[list[str]]:
+    rows = []
+    for change in comparison.rules:
+        rule, learnt = change.rule, change.rule.learnt
+        effect = _effect_of(rule) + (f" (before: {_effect_of(change.former)})" if change.former else "")
+        check = f"{learnt.check} on {learnt.platform}" if learnt else "-"
+        place = f"{learnt.at}: " if learnt and learnt.at else ""
+        rows.append([rule.id, change.kind, effect, check, f"{place}{rule.reason}"])
+    return rows
+
+
+def _effect_of(rule: Rule) -> str:
+    """Return what a rule does in the words of its own keys, such as "flax <=0.8.5: constrain jax<0.6"."""
+    keys = {key: _as_words(value) for key, value in json.loads(rule.digest).items() if key != "id"}
+    subject = " ".join(keys.pop(key) for key in ("package", "versions") if key in keys)
+    actions = ", ".join(key if value == "true" else f"{key} {value}" for key, value in keys.items())
+    return f"{subject}: {actions}" if subject else actions
+
+
+def _as_words(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_as_words, value))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _rule_as_json(change: RuleChange) -> dict[str, object]:
+    rule = change.rule
+    return {
+        "id": rule.id,
+        "kind": change.kind,
+        "rule": json.loads(rule.digest),
+        "former": json.loads(change.former.digest) if change.former else None,
+        "reason": rule.reason,
+        "basis": rule.basis,
+        "learnt": rule.learnt._asdict() if rule.learnt else None,
+    }
+
+
+def _proof_rows(comparison: Comparison) -> list[tuple[str, str, str]]:
+    """Return the targets, the verdict and the checks for each different state of a proof."""
+    targets: dict[tuple[str, str], list[str]] = {}
+    for target, proof in comparison.proofs.items():
+        lost = [check for check in proof.old if check not in proof.new]
+        if proof.new:
+            targets.setdefault(("these checks passed", ", ".join(proof.new)), []).append(target)
+        if lost:
+            targets.setdefault(("these checks passed on the old lock only", ", ".join(lost)), []).append(target)
+        if not proof.new and not lost:
+            targets.setdefault(("no check has run", ""), []).append(target)
+    rows = [(", ".join(names), verdict, checks) for (verdict, checks), names in targets.items()]
+    return sorted(rows, key=lambda row: not row[2])
+
+
+def _markdown_proofs(comparison: Comparison) -> list[str]:
+    lines = []
+    for targets, verdict, checks in _proof_rows(comparison):
+        lines.append(f"- On {_code(targets)}, {verdict}" + (f": {_code(checks)}" if checks else "."))
+    return lines
+
+
+def _markdown_packages(rows: Sequence[_Row]) -> list[str]:
+    has_dependents = any(row.brought_in_by for row in rows)
+    table = []
+    for row in rows:
+        name, what, old, new = row.cells
+        cells = [_code(name), f":warning: **{what}**" if row.is_risky else what, *map(_code, (old, new, row.targets))]
+        table.append([*cells, _code(row.brought_in_by or "-")] if has_dependents else cells)
+    return _markdown_table([*_PACKAGE_HEADER, *["brought in by"] * has_dependents], table, is_markup=True)
+
+
+def _markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, is_markup: bool = False) -> list[str]:
+    """Return the lines of a table, or none if it has no rows. Unless the cells are markup, each becomes a code span."""
+    if not rows:
+        return []
+    table = [[title.capitalize() for title in header], ["---"] * len(header)]
+    table += [list(row if is_markup else map(_code, row)) for row in rows]
+    return [f"| {' | '.join(cells)} |" for cells in table]
+
+
 def _code(text: str) -> str:
-    """A code span, in which a lock's text can be neither a link, a mention nor the end of a cell."""
+    """Return a code span, so that a lock's text cannot become a link, a mention or the end of a cell."""
     text = text.replace("\\", "\\\\").replace("|", "\\|")
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"`{text}`" if len(fence) == 1 else f"{fence} {text} {fence}"

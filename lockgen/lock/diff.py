@@ -1,31 +1,44 @@
-"""What differs between two locks: packages, variables, targets' settings and build requirements."""
+"""Compares two locks: their packages, variables, settings, build requirements and learnt rules."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 from packaging.version import InvalidVersion, Version
 
 from lockgen.base.locations import GitSource, is_url, without_credentials
 from lockgen.base.variables import Expanded
+from lockgen.lock.graph import Ancestry
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 
+if TYPE_CHECKING:
+    from lockgen.spec.rules.model import Rule
+
 Kind = Literal["added", "removed", "upgraded", "downgraded", "changed source", "rebuilt", "regrouped"]
+# A risk is a change that a reviewer should check:
+#   downgrade: the version went down.
+#   hash: the file kept its name but has other contents.
+#   origin: the file comes from another host than before, or from one that the old lock did not use.
+#   build: a ready-made package is now built from source, which runs its code at install time.
+Risk = Literal["downgrade", "hash", "origin", "build"]
+SettingKind = Literal["variables", "settings", "build_requirements"]
+
+_READY_MADE = ("conda", "wheel")
 
 
 @dataclass(frozen=True)
 class Pin:
-    """A package as one lock has it."""
+    """The state of a package in one of the two locks."""
 
     version: str
-    # conda, recipe, wheel, sdist, git or path.
+    # One of conda, recipe, wheel, sdist, git and path.
     source: str
-    # The channel, host, repository or folder.
+    # The channel, host, repository or folder that the package comes from.
     origin: str
-    # What tells two files of one version apart: a build string, a wheel's tags or a commit.
+    # The text that tells two files of one version apart: a build string, a wheel's tags or a commit.
     build: str
     sha256: str | None
     groups: tuple[str, ...]
@@ -33,146 +46,223 @@ class Pin:
 
 @dataclass(frozen=True)
 class Change:
-    """A new version decides `kind`. If the source changed as well, `flags` says so."""
+    """A change of one package on one target. If both version and source changed, `kind` is about the version."""
 
     target: str
     name: str
     kind: Kind
     old: Pin | None
     new: Pin | None
+    # Whether the spec itself names the package.
+    in_spec: bool = False
+    risks: tuple[Risk, ...] = ()
+    # For an added package: the packages and rules that require it, and the spec's entries that lead to it.
+    needed_by: tuple[str, ...] = ()
+    entries: tuple[str, ...] = ()
 
     @property
     def flags(self) -> tuple[str, ...]:
-        """What a reviewer should look at twice."""
-        old, new = self.old, self.new
-        if not (old and new):
-            return ()
-        same_name = (old.version, old.build) == (new.version, new.build)
-        found = {
-            "downgrade": self.kind == "downgraded",
-            "source": _moved(old, new),
-            "hash": self.kind == "rebuilt" and same_name and new.source in ("conda", "wheel", "sdist"),
+        """Return the JSON output's `flags`. Unlike `risks`, they include every move between conda and an index."""
+        applies = {
+            "downgrade": "downgrade" in self.risks,
+            "source": bool(self.old and self.new and _has_moved(self.old, self.new)),
+            "hash": "hash" in self.risks,
         }
-        return tuple(flag for flag, applies in found.items() if applies)
-
-
-def changes(old: Lock | None, new: Lock) -> list[Change]:
-    """By target and name. A distribution that moves between conda and an index is one change."""
-    names = {*targets_in(old), *targets_in(new)}
-    found = (change for name in names for change in _of_target(name, _packages(old, name), _packages(new, name)))
-    return sorted(found, key=lambda change: (change.target, change.name, change.kind))
+        return tuple(flag for flag in applies if applies[flag])
 
 
 @dataclass(frozen=True)
 class SettingChange:
-    """A change in something other than a package. None is its absence."""
+    """A change in a target's variable, setting or build requirement. None means that it is absent."""
 
     target: str
-    kind: Literal["variables", "settings", "build_requirements"]
+    kind: SettingKind
     name: str
     old: str | None
     new: str | None
 
 
-def setting_changes(old: Lock | None, new: Lock) -> list[SettingChange]:
-    before, found = targets_in(old), []
-    # Another tool's lock records no settings.
-    both_have_settings = bool(old and old.by_lockgen and new.by_lockgen)
-    for target, locked in sorted(targets_in(new).items()):
-        was, now = _settings(before.get(target)), _settings(locked)
-        for kind, name in sorted({*was, *now}):
-            # All of a new target's settings are new, but its variables and build requirements still run.
-            if was.get((kind, name)) != now.get((kind, name)) and (
-                (both_have_settings and target in before) or kind != "settings"
-            ):
-                found.append(SettingChange(target, kind, name, was.get((kind, name)), now.get((kind, name))))
-    return found
+@dataclass(frozen=True)
+class RuleChange:
+    """A learnt rule that was added, removed or changed. `rule` is the new rule, unless the rule was removed."""
 
-
-def _settings(locked: LockedTarget | None) -> dict[tuple[Any, str], str]:
-    if locked is None:
-        return {}
-    found = {
-        ("variables", name): f"expand {value}" if isinstance(value, Expanded) else value
-        for name, value in locked.env.items()
-    }
-    settings = {key: value for key, value in vars(locked.target).items() if key != "name" and value is not None}
-    found.update((("settings", key.replace("_", "-")), str(value).lower()) for key, value in settings.items())
-    for package in locked.packages:
-        for wheel in package.build_requires:
-            origin = urlsplit(without_credentials(wheel.url)).netloc or wheel.url.rpartition("/")[0]
-            found["build_requirements", f"{wheel.name}, to build {package.name}"] = (
-                f"{wheel.version} from {origin} sha256:{wheel.sha256[:12]}"
-            )
-    return found
+    kind: Literal["added", "removed", "changed"]
+    rule: Rule
+    # The earlier form of a changed rule.
+    former: Rule | None = None
 
 
 def targets_in(lock: Lock | None) -> dict[str, LockedTarget]:
+    """Return every target of a lock by name, including those on platforms that lockgen does not support."""
     return {locked.target.name: locked for locked in (*lock.targets, *lock.other_targets)} if lock else {}
 
 
-def _packages(lock: Lock | None, target: str) -> list[LockedPackage]:
-    locked = targets_in(lock).get(target)
-    return lock.packages_of(locked) if lock and locked else []
+def changes(old: Lock | None, new: Lock) -> list[Change]:
+    """Return the changed packages by target and name. A move between conda and an index is one change."""
+    old_targets, new_targets = _with_provided_names(old), _with_provided_names(new)
+    known_origins: set[str] = set()
+    for locked in old_targets.values():
+        known_origins.update(_pin(package).origin for package in locked.packages)
+    found = []
+    for name in old_targets.keys() | new_targets.keys():
+        for change in _changes_on_target(name, old_targets.get(name), new_targets.get(name)):
+            found.append(replace(change, risks=tuple(_risks(change, known_origins))))
+    return sorted(found, key=lambda change: (change.target, change.name, change.kind))
 
 
-def _of_target(target: str, old: list[LockedPackage], new: list[LockedPackage]) -> Iterator[Change]:
-    before, after = ({(package.manager, package.name): package for package in side} for side in (old, new))
-    provided, provides = ({name: package for package in side for name in package.distributions} for side in (old, new))
+def setting_changes(old: Lock | None, new: Lock) -> list[SettingChange]:
+    """Return the changes in each target's variables, settings and build requirements."""
+    old_targets, found = targets_in(old), []
+    for target, locked in sorted(targets_in(new).items()):
+        before, after = _settings(old_targets.get(target)), _settings(locked)
+        # Another tool's lock records no settings, and those of a new target are not worth listing.
+        # Variables and build requirements are always listed, because they decide what code runs.
+        compares_settings = old is not None and old.by_lockgen and new.by_lockgen and target in old_targets
+        for key in sorted({*before, *after}):
+            kind, name = key
+            if before.get(key) != after.get(key) and (compares_settings or kind != "settings"):
+                found.append(SettingChange(target, kind, name, before.get(key), after.get(key)))
+    return found
+
+
+def rule_changes(old: Sequence[Rule], new: Sequence[Rule]) -> list[RuleChange]:
+    """Return the rules that were added, removed, or changed in what they do."""
+    before, after = {rule.id: rule for rule in old}, {rule.id: rule for rule in new}
+    found = []
+    for name in sorted({*before, *after}):
+        if name not in after:
+            found.append(RuleChange("removed", before[name]))
+        elif name not in before:
+            found.append(RuleChange("added", after[name]))
+        elif before[name].digest != after[name].digest:
+            found.append(RuleChange("changed", after[name], before[name]))
+    return found
+
+
+def _settings(locked: LockedTarget | None) -> dict[tuple[SettingKind, str], str]:
+    found: dict[tuple[SettingKind, str], str] = {}
+    if locked is None:
+        return found
+    for name, value in locked.env.items():
+        found["variables", name] = f"expand {value}" if isinstance(value, Expanded) else value
+    for key, setting in vars(locked.target).items():
+        if key != "name" and setting is not None:
+            found["settings", key.replace("_", "-")] = str(setting).lower()
+    if locked.cutoff:
+        found["settings", "exclude-newer"] = locked.cutoff
+    for package in locked.packages:
+        for wheel in package.build_requires:
+            described = f"{wheel.version} from {_host_or_folder(wheel.url)} sha256:{wheel.sha256[:12]}"
+            found["build_requirements", f"{wheel.name}, to build {package.name}"] = described
+    return found
+
+
+def _with_provided_names(lock: Lock | None) -> dict[str, LockedTarget]:
+    if lock is None:
+        return {}
+    return {
+        name: replace(locked, packages=tuple(lock.packages_of(locked))) for name, locked in targets_in(lock).items()
+    }
+
+
+def _changes_on_target(target: str, old: LockedTarget | None, new: LockedTarget | None) -> Iterator[Change]:
+    old_ancestry, new_ancestry = Ancestry(old), Ancestry(new)
+    for name, was, now in _paired_packages(old.packages if old else (), new.packages if new else ()):
+        if was and now:
+            switched = was.manager != now.manager
+            # A distribution may have another version than the conda package that provides it.
+            before = _pin(was, was.distributions[name] if switched else None)
+            after = _pin(now, now.distributions[name] if switched else None)
+            kind = _kind(before, after, conda=was.manager == now.manager == "conda")
+            if kind:
+                yield Change(target, name, kind, before, after, new_ancestry.is_entry(now))
+        elif now:
+            needed_by, entries = new_ancestry.dependents(now), new_ancestry.entries_behind(now)
+            yield Change(target, name, "added", None, _pin(now), new_ancestry.is_entry(now), (), needed_by, entries)
+        elif was:
+            yield Change(target, name, "removed", _pin(was), None, old_ancestry.is_entry(was))
+
+
+def _paired_packages(
+    old: Sequence[LockedPackage], new: Sequence[LockedPackage]
+) -> Iterator[tuple[str, LockedPackage | None, LockedPackage | None]]:
+    """Yield each name with its old and its new package, leaving out packages that are the same in both locks."""
+    old_providers, new_providers = _providers(old), _providers(new)
     switched = set()
-    for name in provided.keys() & provides.keys():
-        was, now = provided[name], provides[name]
+    for name in old_providers.keys() & new_providers.keys():
+        was, now = old_providers[name], new_providers[name]
         if was.manager != now.manager:
             switched |= {(was.manager, was.name), (now.manager, now.name)}
-            pins = _pin(was, was.distributions[name]), _pin(now, now.distributions[name])
-            yield Change(target, name, _kind(*pins, conda=False) or "changed source", *pins)
+            yield name, was, now
+    before = {(package.manager, package.name): package for package in old}
+    after = {(package.manager, package.name): package for package in new}
     for key in before.keys() | after.keys():
-        manager, name = key
-        if key in before and key in after:
-            pins = _pin(before[key]), _pin(after[key])
-            if kind := _kind(*pins, conda=manager == "conda"):
-                yield Change(target, name, kind, *pins)
-        elif key in switched:
-            continue
-        elif key in after:
-            yield Change(target, name, "added", None, _pin(after[key]))
-        else:
-            yield Change(target, name, "removed", _pin(before[key]), None)
+        is_in_both = key in before and key in after
+        if before.get(key) != after.get(key) and (is_in_both or key not in switched):
+            yield key[1], before.get(key), after.get(key)
+
+
+def _providers(packages: Sequence[LockedPackage]) -> dict[str, LockedPackage]:
+    providers: dict[str, LockedPackage] = {}
+    for package in packages:
+        providers.update(dict.fromkeys(package.distributions, package))
+    return providers
+
+
+def _risks(change: Change, known_origins: set[str]) -> Iterator[Risk]:
+    old, new = change.old, change.new
+    if new is None:
+        return
+    if change.kind == "downgraded":
+        yield "downgrade"
+    has_same_name = old and (old.version, old.build) == (new.version, new.build)
+    if change.kind == "rebuilt" and has_same_name and new.source in ("conda", "wheel", "sdist"):
+        yield "hash"
+    # A move between a channel and an index that were both in use is routine. A move between two indexes is not.
+    is_same_ecosystem = old and (old.source in ("conda", "recipe")) == (new.source in ("conda", "recipe"))
+    has_left_its_origin = old and is_same_ecosystem and old.origin != new.origin
+    if has_left_its_origin or (known_origins and new.origin not in known_origins):
+        yield "origin"
+    if old and old.source in _READY_MADE and new.source not in _READY_MADE:
+        yield "build"
 
 
 def _pin(package: LockedPackage, version: str | None = None) -> Pin:
     url = without_credentials(package.url) if is_url(package.url) else package.url
-    build = ""
     if package.kind == "git":
         origin, build, _ = GitSource.parse(url)
     elif package.kind in ("path", "recipe"):
-        origin = url.rpartition("/")[0] if url.endswith(".conda") else url
+        origin, build = url.rpartition("/")[0] if url.endswith(".conda") else url, ""
     elif package.kind == "conda":
         origin, build = url.rsplit("/", 2)[0], package.build
     else:
-        # An index spreads its files over many folders, so only the host says where they are from.
-        origin = urlsplit(url).netloc or url.rpartition("/")[0]
-        build = package.file_name.removesuffix(".whl").split("-", 2)[-1] if package.kind == "wheel" else ""
+        origin, build = _host_or_folder(url), package.wheel_tag
     groups = tuple(sorted(package.categories))
     return Pin(version or package.version, package.kind, origin, build, package.sha256, groups)
 
 
-def _moved(old: Pin, new: Pin) -> bool:
+def _host_or_folder(location: str) -> str:
+    """Return a wheel's origin. An index spreads its files over many folders, so only the host counts."""
+    return urlsplit(without_credentials(location)).netloc or location.rpartition("/")[0]
+
+
+def _has_moved(old: Pin, new: Pin) -> bool:
     return (old.source, old.origin) != (new.source, new.origin)
 
 
 def _kind(old: Pin, new: Pin, *, conda: bool) -> Kind | None:
-    if direction := _direction(old.version, new.version, conda=conda):
+    direction = _compare_versions(old.version, new.version, conda=conda)
+    if direction:
         return "upgraded" if direction > 0 else "downgraded"
-    if _moved(old, new):
+    if _has_moved(old, new):
         return "changed source"
     if (old.version, old.build) != (new.version, new.build) or (old.sha256 and new.sha256 and old.sha256 != new.sha256):
         return "rebuilt"
     return "regrouped" if old.groups != new.groups else None
 
 
-def _direction(old: str, new: str, *, conda: bool) -> int:
-    """By the ecosystem's own order: to conda 1.1.1a is before 1.1.1b, and 2024a is a version."""
+def _compare_versions(old: str, new: str, *, conda: bool) -> int:
+    """Return 1 for an upgrade, -1 for a downgrade and else 0. conda orders versions, such as 2024a, in its own way."""
     if old == new:
         return 0
     if not conda:

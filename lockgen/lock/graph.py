@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from lockgen.base.names import name_in
@@ -84,3 +85,49 @@ def from_an_index(locked: LockedTarget, roots: Iterable[str]) -> list[str]:
     for name in reached:
         reached += [other for other in needs.get(name, ()) if other not in reached]
     return [name for name in reached if name in indexed]
+
+
+class Ancestry:
+    """Tells why each package is in a locked target. It reads the edges only when it is first asked."""
+
+    def __init__(self, locked: LockedTarget | None) -> None:
+        self._locked = locked
+
+    @cached_property
+    def _incoming(self) -> dict[str, list[Dependency]]:
+        edges: dict[str, list[Dependency]] = {}
+        for edge in dependencies(self._locked) if self._locked else ():
+            if not edge.optional:
+                edges.setdefault(edge.package.url, []).append(edge)
+        return edges
+
+    def is_entry(self, package: LockedPackage) -> bool:
+        """Return whether the spec itself names the package. Every spec names Python."""
+        is_python = (package.manager, package.name) == ("conda", "python")
+        return is_python or any(not edge.holder and not edge.rule for edge in self._incoming.get(package.url, ()))
+
+    def dependents(self, package: LockedPackage) -> tuple[str, ...]:
+        """Return the names of the packages and rules that require the package directly."""
+        names = set()
+        for edge in self._incoming.get(package.url, ()):
+            if edge.rule:
+                names.add(f"rule {edge.rule}")
+            elif edge.holder:
+                names.add(edge.extra or edge.holder.name)
+        return tuple(sorted(names))
+
+    def entries_behind(self, package: LockedPackage) -> tuple[str, ...]:
+        """Return the names of the nearest packages that the spec names and that lead to this package."""
+        seen, layer = {package.url}, [package]
+        while layer:
+            entries = {member.name for member in layer if self.is_entry(member)}
+            if entries:
+                return tuple(sorted(entries))
+            holders = []
+            for member in layer:
+                for edge in self._incoming.get(member.url, ()):
+                    if edge.holder and edge.holder.url not in seen:
+                        seen.add(edge.holder.url)
+                        holders.append(edge.holder)
+            layer = holders
+        return ()

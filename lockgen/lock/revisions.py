@@ -1,56 +1,96 @@
-"""Locks as git has them: at a revision, or on one side of a merge."""
+"""Reads locks out of git: at a revision, or on one side of a merge."""
 
 from __future__ import annotations
 
 import os
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from lockgen.base.errors import InputError, Problem, SystemFault
+from lockgen.base.files import read_text
 from lockgen.lock.model import Lock
-from lockgen.lock.read import parse_lock
+from lockgen.lock.read import parse_lock, read_lock
 from lockgen.net.git import run_git
 from lockgen.spec.model import LOCK_SUFFIX
+from lockgen.spec.rules.load import LEARNT_HEADER, learnt_path, read_rules
+from lockgen.spec.rules.model import Rule
 
 
-def lock_at(path: Path, revision: str) -> Lock | None:
-    """None if the revision has no such file."""
-    _require_repository(path.parent)
-    # A revision must not pass for an option.
-    found = None if revision.startswith("-") else _git(path.parent, "rev-parse", "--verify", f"{revision}^{{tree}}")
+class Snapshot(NamedTuple):
+    """A lock and the learnt rules beside it, as they were at one time. `lock` is None if there was no such file."""
+
+    lock: Lock | None
+    rules: tuple[Rule, ...] = ()
+
+
+def current_snapshot(path: Path) -> Snapshot:
+    """Read a lock and its learnt rules from the working tree."""
+    lock = read_lock(path)
+    return Snapshot(lock, _learnt_rules(path, lock, lambda file: read_text(file) if file.is_file() else None))
+
+
+def snapshot_at(path: Path, revision: str) -> Snapshot:
+    """Read a lock, its companion files and its learnt rules as they were committed at a revision."""
+    tree = _resolve(path.parent, revision, "tree")
+    try:
+        text = _committed_text(path, tree)
+        if text is None:
+            return Snapshot(None)
+        lock, companions = parse_lock(text, path)
+        others = []
+        for file in companions:
+            text = _committed_text(file, tree)
+            if text is None:
+                raise InputError(f"{path} names {file.name}, which was not committed")
+            others.append(parse_lock(text, file)[0])
+        return Snapshot(lock.joined(others), _learnt_rules(path, lock, lambda file: _committed_text(file, tree)))
+    except InputError as error:
+        raise InputError(Problem(f"at {revision}, {problem.message}") for problem in error.problems) from error
+
+
+def merge_base(folder: Path, first: str, second: str) -> str:
+    """Return the last commit that two revisions have in common."""
+    done = _git(folder, "merge-base", _resolve(folder, first, "commit"), _resolve(folder, second, "commit"))
+    if done.returncode:
+        raise InputError(
+            f'git finds no commit that "{first}" and "{second}" have in common',
+            hint="if this clone is shallow, run `git fetch --unshallow`",
+        )
+    return done.stdout.decode().strip()
+
+
+def _resolve(folder: Path, revision: str, kind: str) -> str:
+    """Return the hash of a revision's commit or tree."""
+    _require_repository(folder)
+    # git must not take a revision for an option.
+    found = None if revision.startswith("-") else _git(folder, "rev-parse", "--verify", f"{revision}^{{{kind}}}")
     if found is None or found.returncode:
         hint = "a first commit is needed" if revision == "HEAD" else "fetch it first if this clone is shallow"
         raise InputError(f'git has no revision "{revision}"', hint=hint)
-    tree = found.stdout.decode().strip()
+    return found.stdout.decode().strip()
 
-    def parsed(file: Path) -> tuple[Lock, list[Path]] | None:
-        text = _text(file, tree)
-        try:
-            return None if text is None else parse_lock(text, file)
-        except InputError as error:
-            raise InputError(Problem(f"at {revision}, {problem.message}") for problem in error.problems) from error
 
-    if not (main := parsed(path)):
-        return None
-    lock, companions = main
-    others = []
-    for file in companions:
-        if not (companion := parsed(file)):
-            raise InputError(f"at {revision}, {path} names {file.name}, which was not committed")
-        others.append(companion[0])
-    return lock.joined(others)
+def _learnt_rules(path: Path, lock: Lock, text_of: Callable[[Path], str | None]) -> tuple[Rule, ...]:
+    if not lock.by_lockgen or not Path(lock.source).name:
+        return ()
+    file = learnt_path(path.parent / Path(lock.source).name)
+    text = text_of(file) or ""
+    # A file of this name without the header is the user's own, and need not hold rules.
+    return read_rules(file, text) if LEARNT_HEADER in map(str.strip, text.splitlines()) else ()
 
 
 def merge_stages(file: Path) -> tuple[str | None, ...]:
-    """The base, ours and theirs of a file that is unmerged in git's index; None for each that is not there."""
+    """Return the base, our and their text of a file that is unmerged in git's index. A missing stage is None."""
     try:
-        return tuple(_text(file, f":{stage}") for stage in (1, 2, 3))
+        return tuple(_committed_text(file, f":{stage}") for stage in (1, 2, 3))
     except SystemFault:
         return None, None, None
 
 
 def locked_specs(folder: Path) -> list[Path]:
-    """The specs below a folder that have a lock beside them in git's index."""
+    """Return the specs below a folder whose locks git tracks."""
     _require_repository(folder)
     names = os.fsdecode(_git(folder, "ls-files", "-z", "--", f"*{LOCK_SUFFIX}").stdout).split("\0")
     specs = {folder / f"{name.removesuffix(LOCK_SUFFIX)}.toml" for name in names if name}
@@ -64,8 +104,9 @@ def _require_repository(folder: Path) -> None:
         raise InputError([Problem(f"git finds no repository at {folder.resolve()}", tuple(said))])
 
 
-def _text(file: Path, source: str) -> str | None:
-    real = file.resolve()  # Of a symbolic link, git holds only where it points.
+def _committed_text(file: Path, source: str) -> str | None:
+    # For a symbolic link, git stores only the path that the link points to.
+    real = file.resolve()
     done = _git(real.parent, "cat-file", "blob", f"{source}:./{real.name}")
     return None if done.returncode else done.stdout.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 

@@ -1,6 +1,7 @@
 """`lockgen diff`, on locks that real solves wrote."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -35,10 +36,10 @@ fresh = "*"
 TABLE = """\
   package  change          old            new            targets
 ! app      downgraded      2.0 wheel      2.0rc1 wheel   linux-64, osx-arm64
-! tables   changed source  3.0 conda      3.0 wheel      linux-64, osx-arm64
   fresh    added           -              1.0 wheel      osx-arm64
   gone     removed         1.0 wheel      -              linux-64, osx-arm64
   native   rebuilt         1.0 conda a_0  1.0 conda b_1  linux-64, osx-arm64
+  tables   changed source  3.0 conda      3.0 wheel      linux-64, osx-arm64
   tool     upgraded        1.9 conda      1.10 conda     linux-64, osx-arm64
 """
 
@@ -107,7 +108,8 @@ def test_a_lock_from_conda_lock_is_followed_by_name(world):
     assert world.run("diff", "theirs.yml", "env.toml").out == ""
     lock(world, "[pypi-dependencies]\nnumpy = '>=2'")
     assert words(world.run("diff", "theirs.yml", "env.toml").out)[1:] == words(
-        "! numpy upgraded, changed source 1.0 conda 2.0 wheel linux-64"
+        f"! numpy upgraded, new origin 1.0 conda from {world.server.url}/channel "
+        f"2.0 wheel from {world.server.url.removeprefix('http://')} linux-64"
     )
 
 
@@ -127,7 +129,7 @@ def test_companions_come_from_the_revision_too_even_in_a_subfolder_with_crlf(wor
     repository.git("commit", "--message", "Add it")
     lock(world, spec.partition("[targets.old]")[0])
     rows = words(world.run("diff", "env.toml").out)[1:]
-    assert [(row[0], row[1], row[-1]) for row in rows] == [
+    assert sorted((row[0], row[1], row[-1]) for row in rows) == [
         (name, "removed", "old") for name in ("pip", "python", "tool")
     ]
 
@@ -136,6 +138,7 @@ def test_bad_input_names_its_cause(changed):
     causes = {
         ("env.toml", "--rev", "nowhere"): 'git has no revision "nowhere"',
         ("env.toml", "--rev=--all"): 'git has no revision "--all"',
+        ("env.toml", "--rev=--all..."): 'git has no revision "--all"',
         ("env.toml", "main"): "a git revision goes after --rev",
         ("env.toml", "--target", "linux64"): 'did you mean "linux-64"?',
         ("other.toml",): "other.conda-lock.yml: cannot be read",
@@ -186,3 +189,95 @@ def test_with_no_earlier_lock_everything_is_added(world):
     lock(world, "")
     found = changes(None, lockgen.read_lock(world.lock_path))
     assert [(change.name, change.kind) for change in found] == [("pip", "added"), ("python", "added")]
+
+
+def test_risks_leave_out_routine_moves_between_sources_that_were_in_use():
+    def risks(old, new):
+        others = replace(WHEEL, name="b"), replace(CONDA, name="c"), replace(WHEEL, name="d", url=elsewhere)
+        before, after = (
+            Lock("env", "env.toml", (), (LockedTarget(Target.default("linux-64"), (*others, *side)),))
+            for side in (old, new)
+        )
+        (change,) = changes(before, after)
+        return change.risks
+
+    elsewhere = WHEEL.url.replace("one", "two")
+    from_conda = replace(CONDA, provides={"a": "1.0"})
+    assert risks([WHEEL], [from_conda]) == risks([from_conda], [WHEEL]) == risks([], [WHEEL]) == ()
+    assert risks([WHEEL], [replace(WHEEL, url=elsewhere)]) == ("origin",)
+    assert risks([], [replace(WHEEL, url=WHEEL.url.replace("one", "three"))]) == ("origin",)
+    assert risks([WHEEL], [replace(from_conda, url=CONDA.url.replace("forge", "other"))]) == ("origin",)
+    assert risks([WHEEL], [replace(WHEEL, url="https://one.invalid/x/a-1.0.tar.gz")]) == ("build",)
+    assert risks([WHEEL], [replace(WHEEL, sha256="1" * 64)]) == ("hash",)
+
+
+RULE = """# Written by lockgen solve --prove.
+[[rule]]
+id = "learnt-core"
+constrain = "core<{}"
+reason = "AttributeError: no `tree_map`"
+basis = "passed with core 1.0"
+learnt = {{ check = "verify.tests", platform = "linux-64", at = "train.py:12" }}
+"""
+
+
+def test_a_branch_is_shown_to_a_reviewer_from_where_it_left_main(world):
+    for label in ("aside 1.0", "aside 2.0", "core 1.0", "core 2.0", "deep 1.0", "mainonly 1.0"):
+        world.pypi(label)
+    world.pypi("zmain 1.0", requires=["aside<2", "core"])
+    world.pypi("zmain 2.0", requires=["aside>=2", "core", "helper"])
+    world.pypi("helper 1.0", requires="deep")
+    lock(world, "[pypi-dependencies]\nzmain = '==1.0'")
+    repository = Repository(world.project)
+    repository.commit()
+    repository.git("branch", "topic")
+    lock(world, "[pypi-dependencies]\nzmain = '==1.0'\nmainonly = '*'")
+    repository.commit()
+    repository.git("checkout", "topic")
+    rules = world.project / "env.rules.toml"
+    rules.write_text(RULE.format(2))
+    lock(world, "[pypi-dependencies]\nzmain = '==2.0'")
+    solved = lockgen.read_lock(world.lock_path)
+    lockgen.write_lock(replace(solved, targets=(replace(solved.targets[0], proof=("verify.tests",)),)), world.lock_path)
+
+    text = world.run("diff", "env.toml", "--rev", "main...", "--markdown").out
+
+    assert [line for line in text.splitlines() if line and not re.match(r"\| [A-Z-]", line)] == [
+        "**Lock changes:** 2 added, 2 upgraded, 1 downgraded (1 to check); 1 learnt rule and 1 proof changed",
+        "### The spec's own packages",
+        "| `zmain` | upgraded | `1.0 wheel` | `2.0 wheel` | `linux-64` |",
+        "### Other packages to check",
+        "| `core` | :warning: **downgraded** | `2.0 wheel` | `1.0 wheel` | `linux-64` |",
+        "### Learnt rules",
+        "| `learnt-core` | `added` | `constrain core<2` | `verify.tests on linux-64` "
+        "| `` train.py:12: AttributeError: no `tree_map` `` |",
+        "### Proof",
+        "- On `linux-64`, these checks passed: `verify.tests`",
+        "### New packages",
+        "| `deep` | added | `-` | `1.0 wheel` | `linux-64` | `helper (for zmain)` |",
+        "| `helper` | added | `-` | `1.0 wheel` | `linux-64` | `zmain` |",
+        "<details>",
+        "<summary>1 other package</summary>",
+        "| `aside` | upgraded | `1.0 wheel` | `2.0 wheel` | `linux-64` |",
+        "</details>",
+    ]
+    repository.commit()
+    rules.write_text(RULE.format(3))
+    lockgen.write_lock(solved, world.lock_path)
+    assert world.run("diff", "env.toml", "--rev", "main...topic", "--markdown").out == text
+    later = world.run("diff", "env.toml")
+    assert "constrain core<3 (before: constrain core<2)" in later.out
+    assert "linux-64: these checks passed on the old lock only: verify.tests" in later.err
+    rules.unlink()
+    data = json.loads(world.run("diff", "env.toml", "--json").out)
+    assert [(rule["id"], rule["kind"]) for rule in data["learnt_rules"]] == [("learnt-core", "removed")]
+    assert data["proofs"] == {"linux-64": {"old": ["verify.tests"], "new": []}}
+
+
+def test_a_change_of_variables_alone_is_counted(world):
+    lock(world, "")
+    shutil.copy(world.lock_path, world.project / "old.yml")
+    assert world.run("diff", "old.yml", "env.toml", "--markdown").out == "**Lock changes:** none\n"
+    lock(world, "[env]\nMODE = 'x'")
+    text = world.run("diff", "old.yml", "env.toml", "--markdown").out
+    assert text.startswith("**Lock changes:** 1 variable changed\n") and "| `MODE` | `variable` | `-` | `x` |" in text

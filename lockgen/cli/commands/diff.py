@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import lockgen
+from lockgen.base.errors import InputError
 from lockgen.base.wording import suggestion
 from lockgen.cli import output
 from lockgen.spec.discovery import find_spec
+
+if TYPE_CHECKING:
+    from lockgen.lock.revisions import Snapshot
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,51 +21,68 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     other = parser.add_mutually_exclusive_group()
     other.add_argument("second", metavar="NEWER", type=Path, nargs="?", help="the lock to compare the first with")
-    other.add_argument("--rev", metavar="REVISION", help="compare with this git revision instead (default: HEAD)")
+    other.add_argument(
+        "--rev",
+        metavar="REVISION",
+        help="compare with this git revision (default: HEAD); `main...` means where this branch left main",
+    )
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
     parser.add_argument("--exit-code", action="store_true", help="exit with 1 if a package changed")
     shape = parser.add_mutually_exclusive_group()
     shape.add_argument("--json", action="store_true", help="print the result as JSON")
-    shape.add_argument("--markdown", action="store_true", help="print a table for a pull request")
+    shape.add_argument("--markdown", action="store_true", help="print the text for a pull request")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lockgen.cli.diff_output import as_json, show_changes, show_markdown, show_settings, tally
-    from lockgen.lock.diff import changes, setting_changes, targets_in
+    from lockgen.cli import diff_output
+    from lockgen.lock.diff import changes, rule_changes, setting_changes, targets_in
 
-    old, new = _locks(arguments)
-    known = {*targets_in(old), *targets_in(new)}
+    old, new = _snapshots(arguments)
+    assert new.lock
+    old_targets, new_targets = targets_in(old.lock), targets_in(new.lock)
+    known = {*old_targets, *new_targets}
     for name in sorted(set(arguments.target) - known):
-        raise lockgen.InputError(f'neither lock has a target "{name}"', hint=suggestion(name, known))
-    found = [change for change in changes(old, new) if change.target in (arguments.target or known)]
-    settings = [change for change in setting_changes(old, new) if change.target in (arguments.target or known)]
+        raise InputError(f'neither lock has a target "{name}"', hint=suggestion(name, known))
+    chosen = arguments.target or known
+    comparison = diff_output.Comparison(
+        packages=[change for change in changes(old.lock, new.lock) if change.target in chosen],
+        settings=[change for change in setting_changes(old.lock, new.lock) if change.target in chosen],
+        rules=rule_changes(old.rules, new.rules),
+        proofs={
+            name: diff_output.ProofChange(old_targets[name].proof if name in old_targets else (), locked.proof)
+            for name, locked in new_targets.items()
+            if name in chosen
+        },
+    )
     if arguments.json:
-        kinds = ("variables", "settings", "build_requirements")
-        others = {kind: [asdict(change) for change in settings if change.kind == kind] for kind in kinds}
-        output.show_json({"changes": as_json(found), **others})
+        diff_output.show_json(comparison)
     elif arguments.markdown:
-        show_markdown(found)
-        show_settings(settings, markdown=True)
+        diff_output.show_markdown(comparison)
     else:
-        show_changes(found)
-        show_settings(settings, markdown=False)
-        output.remark("changes", tally(found) + (f"; {len(settings)} besides packages" if settings else ""))
-    return 1 if found and arguments.exit_code else 0
+        diff_output.show_text(comparison)
+    return 1 if comparison.packages and arguments.exit_code else 0
 
 
-def _locks(arguments: argparse.Namespace) -> tuple[lockgen.Lock | None, lockgen.Lock]:
-    from lockgen.lock.revisions import lock_at
+def _snapshots(arguments: argparse.Namespace) -> tuple[Snapshot, Snapshot]:
+    """Return the old and the new side of the comparison. The new side always has a lock."""
+    from lockgen.lock.revisions import current_snapshot, merge_base, snapshot_at
 
     path = _lock_path(arguments.first or find_spec())
-    first = lockgen.read_lock(path)
-    if arguments.second is None:
-        revision = "HEAD" if arguments.rev is None else arguments.rev
-        if (old := lock_at(path, revision)) is None:
-            output.remark("note", f"{revision} has no {path}, so every package counts as added")
-        return old, first
-    if not arguments.second.exists():
-        raise lockgen.InputError(f"{arguments.second} does not exist", hint="a git revision goes after --rev")
-    return first, lockgen.read_lock(_lock_path(arguments.second))
+    if arguments.second is not None:
+        old = current_snapshot(path)
+        if not arguments.second.exists():
+            raise InputError(f"{arguments.second} does not exist", hint="a git revision goes after --rev")
+        return old, current_snapshot(_lock_path(arguments.second))
+    revision = "HEAD" if arguments.rev is None else arguments.rev
+    # As in git, A...B means the changes that B made since it left A. With no B, the working tree is the new side.
+    base, dots, branch = revision.partition("...")
+    new = snapshot_at(path, branch) if branch else current_snapshot(path)
+    if new.lock is None:
+        raise InputError(f"{branch} has no {path}")
+    old = snapshot_at(path, merge_base(path.parent, base or "HEAD", branch or "HEAD") if dots else revision)
+    if old.lock is None:
+        output.remark("note", f"{revision} has no {path}, so every package counts as added")
+    return old, new
 
 
 def _lock_path(path: Path) -> Path:
