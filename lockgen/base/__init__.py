@@ -1,1 +1,1 @@
-"""What every layer uses: errors, limits, settings, files, names, and TOML with lines."""
+"""This package holds what every layer uses: errors, limits, settings, files, processes and a TOML reader."""

@@ -1,4 +1,4 @@
-"""The errors that lockgen reports, each with its exit code."""
+"""This module defines the errors that lockgen reports, and the exit code of each."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Problem:
-    """One thing that went wrong: what happened, why, and what to change."""
+    """A problem says what went wrong (`message`), why (`details`) and what to change (`hints`)."""
 
     message: str
     details: tuple[str, ...] = ()
@@ -21,7 +21,7 @@ class Problem:
 
 
 class LockgenError(Exception):
-    """Base of every error that lockgen raises on purpose."""
+    """Every error that lockgen raises on purpose derives from this class, and holds one or more problems."""
 
     exit_code = 1
 
@@ -40,7 +40,7 @@ class NoSolutionError(LockgenError):
 
 
 class CheckError(LockgenError):
-    """A lock or an environment is not what it should be."""
+    """A lock, a build or an environment failed a check."""
 
 
 class InputError(LockgenError):
@@ -56,7 +56,7 @@ class SystemFault(LockgenError):
 
 
 class Unreachable(SystemFault):
-    """A server did not give what was asked for. `status` is None if it gave no answer."""
+    """A request failed. `status` is the HTTP status, or None if the server never answered."""
 
     def __init__(self, problems: Iterable[Problem], url: str = "", status: int | None = None) -> None:
         super().__init__(problems)

@@ -1,4 +1,4 @@
-"""Reading text as people save it, and writing files so that a kill loses nothing."""
+"""This module reads text as people save it, writes files so that a kill loses nothing, and locks files."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from lockgen.base.errors import InputError, SystemFault
 
 
 def read_bytes(path: Path, limit: limits.Limit) -> bytes:
-    """In pieces, since a pipe or a device has no size to go by."""
+    """Return a file's contents, or raise LimitError if they exceed `limit`."""
     data = bytearray()
+    # A pipe or a device reports no size, so the limit is checked while reading.
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):
             data += chunk
@@ -25,7 +26,7 @@ def read_bytes(path: Path, limit: limits.Limit) -> bytes:
 
 
 def read_text(path: Path, limit: limits.Limit = limits.DOCUMENT) -> str:
-    """A user's file as text with LF line ends, whatever byte-order mark it has."""
+    """Return a user's file as text with LF line ends. It may be UTF-8, UTF-16 or UTF-32."""
     try:
         data = read_bytes(path, limit)
     except OSError as error:
@@ -41,17 +42,21 @@ def read_text(path: Path, limit: limits.Limit = limits.DOCUMENT) -> str:
 
 
 def digest_of(path: Path, algorithm: str = "sha256") -> str:
+    """Return the hash of a file in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
 
 
 def temporary_beside(path: Path) -> Path:
-    """A hidden name on the same file system, from which a rename is atomic."""
+    """Return an unused hidden name in the folder of `path`, so that renaming it to `path` is atomic."""
     return path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
 
 
 def write_atomically(contents: Mapping[Path, bytes], *, durable: bool = True) -> None:
-    """Replace each file whole, and none until all of them are safely on disk."""
+    """Write several files, replacing none of them until all are written.
+
+    Without `durable`, the data is not flushed to disk, which is faster but may not survive a power cut.
+    """
     staged: dict[Path, Path] = {}
     path = None
     try:

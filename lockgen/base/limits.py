@@ -1,9 +1,8 @@
-"""How large and how deeply nested an input may be. Each limit is well above real use; docs/limits.md lists them."""
+"""This module limits the size and nesting of inputs. Each limit is well above real use, and the manual lists them."""
 
 from __future__ import annotations
 
 import re
-from itertools import accumulate
 from typing import NamedTuple
 
 from lockgen.base.errors import InputError
@@ -12,7 +11,7 @@ _MIB = 1 << 20
 
 
 class LimitError(InputError):
-    """`cause` lets a caller that knows more name the place itself."""
+    """An input exceeds a limit. A caller that knows the file or URL can raise `cause` again with that place."""
 
     def __init__(self, cause: str, place: object = None) -> None:
         super().__init__(f"{place}: {cause}" if place else cause)
@@ -20,6 +19,8 @@ class LimitError(InputError):
 
 
 class Limit(NamedTuple):
+    """A limit allows at most `most` of `unit`. `what` and `excess` are the words for its error message."""
+
     what: str
     most: int
     unit: str = "bytes"
@@ -27,9 +28,11 @@ class Limit(NamedTuple):
 
     @property
     def amount(self) -> str:
+        """Return the limit as a message shows it, such as "32 MiB"."""
         return f"{self.most // _MIB:,} MiB" if self.unit == "bytes" else f"{self.most:,} {self.unit}"
 
     def check(self, found: int, place: object = None) -> None:
+        """Raise LimitError if `found` exceeds the limit. `place` names the file or URL in the message."""
         if found > self.most:
             raise LimitError(f"{self.excess}: the limit for {self.what} is {self.amount}", place)
 
@@ -61,13 +64,24 @@ MEMBER_HEADER = Limit("one member's header", _MIB)
 
 
 def check_parentheses(text: str, place: object = None) -> None:
-    """The parsers of markers and match specs recurse, and rattler's would overflow its stack."""
-    if text.count("(") > NESTING.most:
-        NESTING.check(max(accumulate(1 if bracket == "(" else -1 for bracket in re.findall(r"[()]", text))), place)
+    """Raise LimitError if parentheses nest too deeply.
+
+    The parsers of markers and match specs are recursive, and rattler's would overflow its stack.
+    """
+    if text.count("(") <= NESTING.most:
+        return
+    depth = 0
+    for bracket in re.findall(r"[()]", text):
+        depth += 1 if bracket == "(" else -1
+        NESTING.check(depth, place)
 
 
 def check_expression(text: str, place: object = None) -> None:
-    """Python refuses to convert a much longer number, which `packaging` finds out only when it compares versions."""
+    """Raise LimitError if a requirement or version has too long a number, or nests too deeply.
+
+    Python refuses to convert a very long number, and `packaging` would only fail later, when it compares versions.
+    """
     if len(text) > DIGITS.most:
-        DIGITS.check(max(map(len, re.findall(r"\d+", text)), default=0), place)
+        for number in re.findall(r"\d+", text):
+            DIGITS.check(len(number), place)
     check_parentheses(text, place)

@@ -1,4 +1,7 @@
-"""Addresses of files: URLs inside lockgen, and URLs or relative paths in a spec or a lock."""
+"""This module converts the locations of files.
+
+Inside lockgen a location is always a URL. In a spec or a lock it may also be a relative path.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ COMMIT = r"[0-9a-f]{40}|[0-9a-f]{64}"
 
 
 class GitSource(NamedTuple):
-    """A locked git source, which as a string is in pip's spelling."""
+    """A git source is a commit of a repository, and a folder in it. `str` writes it as a pip URL."""
 
     repository: str
     commit: str
@@ -25,13 +28,17 @@ class GitSource(NamedTuple):
 
     @classmethod
     def parse(cls, url: str) -> GitSource:
+        """Split a URL of the form `git+REPOSITORY@COMMIT#subdirectory=FOLDER`."""
         address, _, fragment = url.removeprefix("git+").partition("#")
         repository, _, commit = address.rpartition("@")
         inside = re.search(r"(?:^|&)subdirectory=([^&]+)", fragment)
         return cls(repository, commit, unquote(inside[1]) if inside else "")
 
     def checked(self) -> GitSource:
-        """Another tool's lock may name a branch, and a forged one a folder outside the checkout."""
+        """Return this source, or raise InputError if it lacks a full commit or points outside the checkout.
+
+        Another tool's lock may name a branch, and a forged lock may name any folder.
+        """
         escapes = self.subdirectory.startswith("/") or ".." in self.subdirectory.split("/")
         if escapes or not self.repository or not re.fullmatch(COMMIT, self.commit):
             shown = self._replace(repository=without_credentials(self.repository))
@@ -44,16 +51,18 @@ class GitSource(NamedTuple):
 
 
 def is_url(location: str) -> bool:
+    """Return whether a location is a URL rather than a path."""
     return "://" in location
 
 
 def with_ssh_scheme(address: str) -> str:
-    """git's `user@host:path` as a URL. Any other address stays as it is."""
+    """Turn git's `user@host:path` into an ssh URL. Any other address is returned unchanged."""
     return re.sub(r"^([\w.-]+@[\w.-]+):(?!//)", r"ssh://\1/", address)
 
 
 def is_parsable(url: str) -> bool:
-    """`urlsplit` is slow for a page of thousands, and can refuse only brackets and letters outside ASCII."""
+    """Return whether `urlsplit` accepts the URL."""
+    # `urlsplit` is slow for a page of thousands of links, and it only ever refuses brackets and non-ASCII letters.
     if "[" in url or "]" in url or not url.isascii():
         try:
             urlsplit(url)
@@ -63,28 +72,30 @@ def is_parsable(url: str) -> bool:
 
 
 def local_path(url: str) -> Path | None:
-    """The path behind a `file:` URL, or None for any other."""
+    """Return the path of a `file:` URL, or None for any other URL."""
     return Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
 
 
 @lru_cache(maxsize=1 << 12)
 def file_name(location: str) -> str:
+    """Return the last part of a URL or a path, with percent escapes decoded in a URL."""
     path = unquote(urlsplit(location).path) if is_url(location) else location
     return PurePosixPath(path).name
 
 
 def without_credentials(url: str) -> str:
+    """Return the URL without its user name and password."""
     parts = urlsplit(url)
     return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2]))
 
 
 def absolute_url(location: str, folder: Path) -> str:
-    """The URL of a location that may be a path relative to `folder`."""
+    """Return the URL of a location, which may be a path relative to `folder`."""
     return location if is_url(location) else Path(os.path.normpath(folder.resolve() / location)).as_uri()
 
 
 def portable_location(url: str, folder: Path) -> str:
-    """A URL as a lock in `folder` may hold it: no credentials, and no absolute local path."""
+    """Return a URL as a lock in `folder` stores it: without credentials, and as a relative path if it is local."""
     path = local_path(url)
     if path is None:
         return without_credentials(url)

@@ -1,4 +1,4 @@
-"""The name at the start of a requirement or a match spec."""
+"""This module finds the package name in a requirement, and names the default folder for environments."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from functools import cache
 
 @cache
 def name_in(text: str) -> str:
-    """In lower case, and without the channel of `channel::name`. It is not otherwise normalised."""
+    """Return the package name that a requirement or a match spec starts with.
+
+    The name is in lower case and has no `channel::` prefix, but is not otherwise normalised.
+    """
     before_options = text.partition("[")[0]
     return re.split(r"[^\w.+-]", before_options.rpartition("::")[2].strip(), maxsplit=1)[0].lower()
 
 
-# Where a lock's environments go unless they are given a place, from the lock's folder.
+# Environments go into this folder, relative to their lock, unless the user gives a prefix.
 DEFAULT_PREFIXES = ".lockgen/envs"

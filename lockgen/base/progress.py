@@ -1,4 +1,4 @@
-"""How an install tells of its progress without printing."""
+"""This module defines the callback through which long tasks report progress, so that only the CLI prints."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from typing import Protocol
 
 
 class Progress(Protocol):
+    """A task calls this to report that `done` of the `total` steps of a stage are finished."""
+
     def __call__(self, stage: str, done: int, total: int, detail: str = "") -> None:
-        """Called from any thread. Several stages may be under way at once."""
+        """Report progress. Any thread may call this, and several stages may be under way at once."""
 
 
 def silent(stage: str, done: int, total: int, detail: str = "") -> None:
-    pass
+    """Discard a report of progress."""

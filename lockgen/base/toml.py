@@ -1,4 +1,4 @@
-"""Reading TOML with the line of every key, and gathering every mistake before one is raised."""
+"""This module reads TOML files, knows the line of every key, and gathers all of a file's mistakes into one error."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from lockgen.base.files import read_text
 from lockgen.base.variables import VARIABLE_NAME, Expanded
 from lockgen.base.wording import suggestion
 
-# Strings and comments are matched only to be skipped. One that is never closed runs on, so nothing is scanned twice.
+# Strings and comments are matched only to be skipped. An unclosed string matches too, so no text is scanned twice.
 _TOKEN = re.compile(
     r'''"""(?:[^"\\]++|\\[\s\S]|"(?!""))*+"{0,5}'''
     r"""|'''(?:[^']++|'(?!''))*+'{0,5}"""
@@ -28,19 +28,22 @@ _TOKEN = re.compile(
 )
 
 
-def marks(text: str) -> Iterator[tuple[str, int, int]]:
-    """Each line end and piece of punctuation, with the offset after it and the brackets that are open there."""
+def _punctuation(text: str) -> Iterator[tuple[str, int, int]]:
+    """Yield each line end and punctuation mark, with the offset after it and the number of open brackets there."""
     depth = 0
     for token in _TOKEN.finditer(text):
         if mark := token[1]:
-            depth += (mark in "[{") - (mark in "]}")
+            if mark in "[{":
+                depth += 1
+            elif mark in "]}":
+                depth -= 1
             yield mark, token.end(), depth
 
 
 def parse_toml(text: str, parse_float: Callable[[str], Any] = float) -> dict[str, Any]:
-    """Raises LimitError, or a ValueError such as TOMLDecodeError."""
+    """Parse TOML text. Raises LimitError if it nests too deeply, and ValueError if it is not valid."""
     dots = 0
-    for mark, _, depth in marks(text):
+    for mark, _, depth in _punctuation(text):
         dots = dots + 1 if mark == "." else 0
         limits.NESTING.check(depth + dots)
     try:
@@ -53,11 +56,12 @@ def parse_toml(text: str, parse_float: Callable[[str], Any] = float) -> dict[str
 
 KeyPath = tuple[str | int, ...]
 
-# A word that is written with escapes is on no line, and must not cost a search of the whole statement.
+# A key or string that is written with escapes is found on no line, so the search for it has to stop somewhere.
 _LINES_AHEAD = 200
 
 
 def key_lines(text: str) -> dict[KeyPath, int]:
+    """Return the line number of every table, key and list item in valid TOML text."""
     lines: dict[KeyPath, int] = {}
     array_lengths: dict[KeyPath, int] = {}
     table: KeyPath = ()
@@ -70,7 +74,8 @@ def key_lines(text: str) -> dict[KeyPath, int]:
         offset = 0
         for path, value in _walk(parsed, table):
             # Within a statement of several lines, the parts appear in the order that they parse in.
-            word = path[-1] if isinstance(path[-1], str) else value if isinstance(value, str) else ""
+            written = path[-1] if isinstance(path[-1], str) else value
+            word = written if isinstance(written, str) else ""
             ahead = range(offset, min(offset + _LINES_AHEAD, len(statement)))
             offset = next((at for at in ahead if word in statement[at]), offset)
             lines.setdefault(path, first + offset)
@@ -78,9 +83,9 @@ def key_lines(text: str) -> dict[KeyPath, int]:
 
 
 def _statements(text: str) -> Iterator[tuple[int, list[str], dict[str, object]]]:
-    """Each header or assignment, with its first line's number, its lines and its value."""
+    """Yield each table header or assignment as its first line's number, its lines and its parsed value."""
     number, start = 1, 0
-    for mark, end, depth in marks(text + "\n"):
+    for mark, end, depth in _punctuation(text + "\n"):
         if mark == "\n" and depth == 0:
             statement = text[start:end]
             if parsed := tomli.loads(statement):
@@ -89,6 +94,7 @@ def _statements(text: str) -> Iterator[tuple[int, list[str], dict[str, object]]]
 
 
 def _header_path(parsed: object, array_lengths: dict[KeyPath, int]) -> KeyPath:
+    """Return the key path of a parsed table header, and count it in `array_lengths` if it is an `[[array]]`."""
     path: KeyPath = ()
     while isinstance(parsed, dict) and parsed:
         ((key, parsed),) = parsed.items()
@@ -101,6 +107,7 @@ def _header_path(parsed: object, array_lengths: dict[KeyPath, int]) -> KeyPath:
 
 
 def _walk(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, object]]:
+    """Yield the path and value of everything inside a table or list, in the order that it was written."""
     if not isinstance(value, dict | list):
         return
     for key, child in value.items() if isinstance(value, dict) else enumerate(value):
@@ -110,7 +117,7 @@ def _walk(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, object]]:
 
 T = TypeVar("T")
 
-_KINDS: dict[type, str] = {
+_TYPE_NAMES: dict[type, str] = {
     str: "a string",
     bool: "true or false",
     int: "a number",
@@ -122,7 +129,7 @@ _KINDS: dict[type, str] = {
 
 @dataclass(frozen=True)
 class Origin:
-    """Where something was written."""
+    """An origin is the file and line where something was written."""
 
     file: str
     line: int | None = None
@@ -132,13 +139,13 @@ class Origin:
 
 
 class Document:
-    """A parsed file, and the problems found in it so far."""
+    """A document is a parsed TOML file. Readers start at `root`, report mistakes, and then call `raise_problems`."""
 
     def __init__(self, path: Path, text: str | None = None, *, top: Document | None = None) -> None:
-        """`top` is the document that this one is a base of. That gathers the problems of both."""
+        """Parse the file, or `text` in its place. If another document extends this one, `top` gathers the problems."""
         self.path = path
         self.top: Document = top or self
-        # Every other file that went into it.
+        # These are the other files that were read for this document.
         self.included: list[Path] = []
         text = read_text(path) if text is None else text.removeprefix("\ufeff").replace("\r\n", "\n")
         limits.DOCUMENT.check(len(text), path)
@@ -160,21 +167,24 @@ class Document:
         return key_lines(self._text)
 
     def origin(self, key: KeyPath) -> Origin:
+        """Return where a key was written or, if it is absent, where the nearest table around it was."""
         while key and key not in self._lines:
             key = key[:-1]
         return Origin(str(self.path), self._lines.get(key))
 
     def report(self, key: KeyPath, message: str, hint: str | None) -> None:
+        """Record a problem with a key."""
         origin = self.origin(key)
         dotted = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)[1:]
         problem = Problem(f"{origin}: {dotted}: {message}", hints=(hint,) if hint else ())
         self._problems.append((origin.line or 0, problem))
 
     def report_at(self, origin: Origin, message: str) -> None:
+        """Record a problem at a given file and line."""
         self._problems.append((origin.line or 0, Problem(f"{origin}: {message}")))
 
     def including(self, path: Path, read: Callable[[Path], T]) -> T | None:
-        """Read another file, and gather its problems after this one's."""
+        """Return `read(path)` for a file that this one names. If that fails, record its problems and return None."""
         self.top.included.append(path)
         try:
             return read(path)
@@ -183,11 +193,13 @@ class Document:
             return None
 
     def raise_problems(self) -> None:
+        """Raise one InputError with all recorded problems in the order of their lines, if there are any."""
         if self._problems:
             raise InputError(problem for _, problem in sorted(self._problems, key=lambda item: item[0]))
 
 
 def _syntax_problem(path: Path, text: str, error: tomli.TOMLDecodeError) -> Problem:
+    """Describe a syntax error with its line, and with a hint if it is a common mistake."""
     lines = text.rstrip("\n").split("\n")
     place = re.search(r"\(at line (\d+),", str(error))
     number = min(int(place[1]), len(lines)) if place else len(lines)
@@ -206,35 +218,40 @@ def _syntax_problem(path: Path, text: str, error: tomli.TOMLDecodeError) -> Prob
     return Problem(f"{path}:{number}: not valid TOML: {cause}", (shown,), hints)
 
 
-@dataclass(slots=True)  # Never changed, but a frozen one is slower to make, and rules need thousands.
+@dataclass(slots=True)  # It is never changed, but a frozen class is slower to create, and rules need thousands.
 class Value:
-    """A place in a document. It may be absent; readers then return None or nothing."""
+    """A value is what a document has at one key.
+
+    The methods that read it report a wrong type to the document. They return None, or an empty list or table, if the
+    value is wrong or absent.
+    """
 
     document: Document
     key: KeyPath
     raw: object
-    # The same place in the documents that this one extends, the farthest first.
+    # These are the tables at the same key in the documents that this one extends, with the farthest base first.
     below: tuple[Value, ...] = ()
 
     @classmethod
     def merged(cls, layers: Sequence[Value]) -> Value:
-        """Tables merge key by key, and anything else replaces what is below it."""
+        """Combine the values of one key in several documents. Tables merge, and otherwise the last value wins."""
         *below, top = [layer for layer in layers if layer.given] or layers[-1:]
-        return replace(
-            top, below=tuple(layer for layer in below if isinstance(layer.raw, dict) and isinstance(top.raw, dict))
-        )
+        tables_below = tuple(layer for layer in below if isinstance(layer.raw, dict))
+        return replace(top, below=tables_below if isinstance(top.raw, dict) else ())
 
     @property
     def layers(self) -> list[Value]:
-        """What each document has here, by itself."""
+        """Return each document's own value at this key, unmerged, with the farthest base first."""
         return [*self.below, replace(self, below=()) if self.below else self]
 
     @property
     def origin(self) -> Origin:
+        """Return where this value was written."""
         return self.document.origin(self.key)
 
     @property
     def given(self) -> bool:
+        """Return whether the document has this key."""
         return self.raw is not None
 
     def __getitem__(self, key: str) -> Value:
@@ -243,36 +260,43 @@ class Value:
         return Value(self.document, (*self.key, key), self.raw.get(key) if isinstance(self.raw, dict) else None)
 
     def report(self, message: str, hint: str | None = None) -> None:
+        """Record a problem with this value."""
         self.document.report(self.key, message, hint)
 
-    def _typed(self, kind: type[T], hint: str | None = None) -> T | None:
+    def _expect_type(self, kind: type[T], hint: str | None = None) -> T | None:
         if isinstance(self.raw, kind):
             return self.raw
         if self.given:
-            self.report(f"expected {_KINDS[kind]}, found {_KINDS.get(type(self.raw), 'a date')}", hint)
+            self.report(f"expected {_TYPE_NAMES[kind]}, found {_TYPE_NAMES.get(type(self.raw), 'a date')}", hint)
         return None
 
     def text(self, *, free: bool = False) -> str | None:
-        """`free` text is never parsed for a version."""
+        """Return a string.
+
+        Pass `free` if it will never be parsed as a version, and so may hold numbers of any length.
+        """
         if type(self.raw) in (int, Decimal):
             self.report(
                 f"{self.raw} is a number, and as a number 3.10 is the same as 3.1",
                 f'put it in quotes: "{self.raw}"',
             )
             return None
-        text = self._typed(str)
+        text = self._expect_type(str)
+        check_limits = limits.check_parentheses if free else limits.check_expression
         try:
-            (limits.check_parentheses if free else limits.check_expression)(text or "")
+            check_limits(text or "")
         except limits.LimitError as error:
             self.report(error.cause)
             return None
         return text
 
     def flag(self, default: bool) -> bool:
-        value = self._typed(bool)
+        """Return a boolean, or `default`."""
+        value = self._expect_type(bool)
         return default if value is None else value
 
     def choice(self, choices: Collection[str]) -> str | None:
+        """Return a string that must be one of `choices`."""
         text = self.text()
         if text is None or text in choices:
             return text
@@ -280,7 +304,7 @@ class Value:
         return None
 
     def parsed(self, parse: Callable[[str], T], hint: str | None = None) -> T | None:
-        """The string here through `parse`, whose ValueError becomes the message."""
+        """Return a string as `parse` converts it. A ValueError from `parse` is reported as the problem."""
         text = self.text()
         try:
             return None if text is None else parse(text.strip())
@@ -291,7 +315,7 @@ class Value:
         return None
 
     def moment(self) -> datetime.datetime | None:
-        """A date or a time, in UTC unless it says otherwise. A date is its first instant."""
+        """Return a date or time, in UTC unless it names a zone. A date means the start of that day."""
         value = self.raw
         if isinstance(value, str):
             try:
@@ -307,26 +331,31 @@ class Value:
         return None
 
     def items(self) -> list[Value]:
+        """Return the items of a list."""
         hint = f'write ["{self.raw}"]' if isinstance(self.raw, str) and "@" not in self.raw else None
-        values = self._typed(list, hint) or []
+        values = self._expect_type(list, hint) or []
         return [Value(self.document, (*self.key, index), item) for index, item in enumerate(values)]
 
     def one_or_more(self) -> list[Value]:
+        """Return the items of a list, and accept a single string as a list of one."""
         return [self] if isinstance(self.raw, str) else self.items()
 
     def table(self) -> dict[str, Value]:
-        return {key: self[key] for layer in self.layers for key in layer._typed(dict) or {}}
+        """Return the entries of a table."""
+        return {key: self[key] for layer in self.layers for key in layer._expect_type(dict) or {}}
 
     def allow_only(self, keys: Collection[str], hints: Mapping[str, str] | None = None) -> None:
+        """Report each key of this table that is not in `keys`. `hints` has advice for particular wrong keys."""
         for key, value in self.table().items():
             if key not in keys:
                 value.report("unknown key", (hints or {}).get(key) or suggestion(key, keys))
 
 
 def read_variables(table: Value) -> dict[str, str]:
+    """Return the environment variables of an `[env]` table. A value written `{ expand = ... }` is `Expanded`."""
     variables = {}
     for name, value in table.table().items():
-        text = _variable(value)
+        text = _read_variable(value)
         if not VARIABLE_NAME.fullmatch(name):
             value.report("a variable's name may hold only letters, digits and '_', and no digit first")
         elif text is not None and "\0" in text:
@@ -336,7 +365,7 @@ def read_variables(table: Value) -> dict[str, str]:
     return variables
 
 
-def _variable(value: Value) -> str | None:
+def _read_variable(value: Value) -> str | None:
     if not isinstance(value.raw, dict):
         return str(value.raw) if type(value.raw) is int else value.text(free=True)
     value.allow_only(("expand",))

@@ -1,4 +1,4 @@
-"""Variables that activation sets: plain text, or text in which other variables are filled in."""
+"""This module orders and expands the environment variables that a spec sets on activation."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ _REFERENCE = re.compile(r"\$(?:\{([A-Za-z_][A-Za-z0-9_]*)\}|([A-Za-z_][A-Za-z0-9
 
 
 class Expanded(str):
-    """`${NAME}` and `$NAME` in it stand for a variable, or for nothing if that is unset. `$$` is a dollar sign."""
+    """This string is a variable's value in which other variables are to be filled in.
+
+    `${NAME}` and `$NAME` stand for that variable, or for nothing if it is unset. `$$` stands for a dollar sign.
+    """
 
     __slots__ = ()
 
@@ -19,37 +22,51 @@ class Expanded(str):
 
     @property
     def is_valid(self) -> bool:
+        """Return whether every dollar sign is part of `${NAME}`, `$NAME` or `$$`."""
         return "$" not in _REFERENCE.sub("", self)
 
 
 def render_value(value: str, text: Callable[[str], str], variable: Callable[[str], str]) -> str:
-    """The value's pieces of plain text and the variables that it names, each through its function."""
+    """Return a value with its plain text passed through `text`, and each name it refers to through `variable`."""
     if not isinstance(value, Expanded):
         return text(value)
-    pieces, at = [], 0
-    for found in _REFERENCE.finditer(value):
-        pieces += [text(value[at : found.start()]), text("$") if found[3] else variable(found[1] or found[2])]
-        at = found.end()
-    return "".join([*pieces, text(value[at:])])
+    pieces, position = [], 0
+    for reference in _REFERENCE.finditer(value):
+        braced_name, bare_name, dollar = reference.groups()
+        pieces.append(text(value[position : reference.start()]))
+        pieces.append(text("$") if dollar else variable(braced_name or bare_name))
+        position = reference.end()
+    return "".join([*pieces, text(value[position:])])
 
 
 def in_activation_order(env: Mapping[str, str]) -> list[str]:
-    """The names as activation sets them: the plain ones first, and each other after those that it names."""
-    order = dict.fromkeys(sorted(name for name in env if not isinstance(env[name], Expanded)))
-    waiting = sorted(env.keys() - order.keys())
-    named = {name: {found[1] or found[2] for found in _REFERENCE.finditer(env[name])} - {name} for name in waiting}
+    """Return the names in the order that activation sets them.
+
+    Plain values come first, and an expanded value comes after the variables that it refers to.
+    """
+    waiting = expanded_names(env)
+    order = sorted(env.keys() - set(waiting))
+    refers_to = {name: _referenced_names(env[name]) - {name} for name in waiting}
     while waiting:
-        name = next((name for name in waiting if named[name].isdisjoint(waiting)), waiting[0])
+        ready = (name for name in waiting if refers_to[name].isdisjoint(waiting))
+        # If the remaining variables refer to each other in a circle, the first by name goes next.
+        name = next(ready, waiting[0])
         waiting.remove(name)
-        order[name] = None
-    return list(order)
+        order.append(name)
+    return order
+
+
+def _referenced_names(value: str) -> set[str]:
+    return {reference[1] or reference[2] for reference in _REFERENCE.finditer(value)}
 
 
 def expanded_names(env: Mapping[str, str]) -> list[str]:
+    """Return the sorted names of the variables whose values are `Expanded`."""
     return sorted(name for name, value in env.items() if isinstance(value, Expanded))
 
 
 def with_variables(base: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    """Return a copy of the environment `base` with the variables of `env` set and expanded."""
     variables = dict(base)
     for name in in_activation_order(env):
         variables[name] = render_value(env[name], str, lambda other: variables.get(other, ""))
