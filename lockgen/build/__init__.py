@@ -1,1 +1,1 @@
-"""Building a lock's recipes. This reads the lock, and never the solver."""
+"""This package builds the recipes in a lock. It reads the lock, and never uses the solver."""

@@ -1,4 +1,4 @@
-"""Finished builds, by key. A build has its folder only once it is whole, checked and tested."""
+"""This module stores finished builds by their keys. A build gets its folder only after it is checked and tested."""
 
 from __future__ import annotations
 
@@ -19,17 +19,19 @@ _RECORD = "build.json"
 
 @dataclass(frozen=True)
 class Built:
+    """This record describes a conda package that was built from a recipe."""
+
     file: Path
     sha256: str
-    # "noarch", or the platform.
+    # The subdirectory is "noarch" or the platform.
     subdir: str
-    # As the built package declares them: match specs, and PEP 508 requirements.
+    # The built package declares these match specs and these PEP 508 requirements.
     depends: tuple[str, ...]
     requires: tuple[str, ...]
 
     @property
     def record(self) -> Path:
-        """The JSON file that also lists the toolchain."""
+        """Return the path of the JSON file that describes the build and lists its toolchain."""
         return self.file.with_name(_RECORD)
 
 
@@ -38,18 +40,19 @@ def _folder(package: LockedPackage) -> Path:
 
 
 def log_path(package: LockedPackage) -> Path:
+    """Return where the log of a package's build is written."""
     return cache_dir() / "logs" / f"{package.name}-{str(package.sha256)[:10]}.log"
 
 
 @contextlib.contextmanager
 def exclusively(package: LockedPackage) -> Iterator[None]:
-    """Another process that wants the same build waits, and then finds it."""
+    """Lock one build, so that another process that wants it waits and then finds it in the cache."""
     with cache_entry(cache_dir() / "build-locks" / str(package.sha256)):
         yield
 
 
 def find(package: LockedPackage) -> Built | None:
-    """A damaged build is a missing one."""
+    """Return the cached build of a package, or None if it is missing or damaged."""
     folder = _folder(package)
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads((folder / _RECORD).read_bytes())
@@ -59,7 +62,8 @@ def find(package: LockedPackage) -> Built | None:
     return None
 
 
-def keep(package: LockedPackage, built: Built, details: Mapping[str, object]) -> Built:
+def store(package: LockedPackage, built: Built, details: Mapping[str, object]) -> Built:
+    """Copy a build into the cache with `details` added to its record, and return the cached copy."""
     folder = _folder(package)
     partial = folder.with_name(f".{folder.name}")
     record = {key: value for key, value in vars(built).items() if key != "file"}
@@ -67,7 +71,7 @@ def keep(package: LockedPackage, built: Built, details: Mapping[str, object]) ->
         for old in (partial, folder):
             shutil.rmtree(old, ignore_errors=True)
         partial.mkdir(parents=True)
-        # Not the file's mode: rattler-build lets only its owner read it.
+        # The file's mode is not copied, because rattler-build lets only the owner read it.
         shutil.copyfile(built.file, partial / package.file_name)
         (partial / _RECORD).write_text(json.dumps({**record, **details}, indent=2) + "\n", encoding="utf-8")
         partial.rename(folder)

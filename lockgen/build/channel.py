@@ -1,4 +1,4 @@
-"""Folders that conda can use as a channel."""
+"""This module makes a folder of packages into a conda channel."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from lockgen.base.files import temporary_beside
 
 
 def write_channel(folder: Path, packages: Iterable[tuple[str, Path]]) -> None:
-    """Add each file to its subdirectory, and index all that the folder holds.
+    """Copy each `(subdirectory, file)` into the folder, and index everything that the folder holds.
 
-    A file that is there already stays, since locks may pin its hash; its name holds its build's key.
+    A file that is already there is kept, since locks may pin its hash. Its name includes the key of its build.
     """
     from rattler.index import index_fs
 

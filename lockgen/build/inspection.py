@@ -1,7 +1,8 @@
-"""Comparing a built package with what the lock promised of it."""
+"""This module checks a built package against what the lock says about it."""
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,11 +27,16 @@ from lockgen.spec.interpreter import marker_environment, minor_of
 
 
 def describe(artifact: Artifact, unpacked: Path, locked: LockedTarget) -> Built:
-    """What the package really depends on. It must hold exactly the distributions that the lock says."""
+    """Return a built package's real dependencies.
+
+    Raises CheckError unless it holds exactly the locked distributions.
+    """
     package = artifact.package
     index = json.loads((unpacked / "info/index.json").read_bytes())
     found = _distributions(unpacked)
-    faults = [f"it is for {index['subdir']}"] * (index["subdir"] not in (locked.target.platform, "noarch"))
+    faults = []
+    if index["subdir"] not in (locked.target.platform, "noarch"):
+        faults.append(f"it is for {index['subdir']}")
     for name in sorted({*found, *package.provides}):
         if name not in found:
             faults.append(f"it does not hold {name}")
@@ -47,25 +53,32 @@ def describe(artifact: Artifact, unpacked: Path, locked: LockedTarget) -> Built:
 def _distributions(unpacked: Path) -> dict[str, Metadata]:
     sites = [*unpacked.glob("site-packages"), *unpacked.glob("lib/python*/site-packages")]
     patterns = ("*.dist-info/METADATA", "*.egg-info/PKG-INFO", "*.egg-info")
-    files = (file for site in sites for pattern in patterns for file in site.glob(pattern) if file.is_file())
-    return {metadata.name: metadata for metadata in (parse_metadata(file.read_bytes()) for file in files)}
+    found = {}
+    for site, pattern in itertools.product(sites, patterns):
+        for file in filter(Path.is_file, site.glob(pattern)):
+            metadata = parse_metadata(file.read_bytes())
+            found[metadata.name] = metadata
+    return found
 
 
 def toolchain(unpacked: Path) -> dict[str, list[dict[str, Any]]]:
-    """Every package of the build and host environments."""
+    """Return every package of the build and host environments that a package was built in."""
     recipe = yaml.load((unpacked / "info/recipe/rendered_recipe.yaml").read_bytes(), Loader=yaml.BaseLoader)
     environments = recipe["finalized_dependencies"]
-    return {
-        name: [
-            {key: record.get(key) for key in ("name", "version", "build", "sha256")}
-            for record in sorted(environments[name]["resolved"], key=lambda record: record["name"])
-        ]
-        for name in ("build", "host")
-        if isinstance(environments.get(name), dict)
-    }
+    packages = {}
+    for name in ("build", "host"):
+        if isinstance(environments.get(name), dict):
+            records = sorted(environments[name]["resolved"], key=lambda record: record["name"])
+            packages[name] = [_summary(record) for record in records]
+    return packages
+
+
+def _summary(record: dict[str, Any]) -> dict[str, Any]:
+    return {key: record.get(key) for key in ("name", "version", "build", "sha256")}
 
 
 def require_satisfied(built: Built, package: LockedPackage, locked: LockedTarget) -> None:
+    """Raise CheckError if the lock does not meet every dependency that the built package declares."""
     if unmet := tuple(dict.fromkeys(_unmet(built, package, locked))):
         hint = (
             "add what is missing to the spec, or to the run requirements of a recipe (`lockgen recipe new`); then solve"
@@ -90,7 +103,7 @@ def _unmet(built: Built, package: LockedPackage, locked: LockedTarget) -> Iterat
 
 
 def _stand_ins(package: LockedPackage, locked: LockedTarget) -> Iterator[LockedPackage]:
-    """Conda's names for what the lock has in another form: wheels, and python_abi, which holds no file."""
+    """Yield conda packages that stand for what the lock has in another form: wheels, and the empty python_abi."""
 
     def stand_in(name: str, version: str, build: str) -> LockedPackage:
         return LockedPackage(name, version, "conda", f"{name}-{version}-{build}.conda", None)
@@ -105,6 +118,7 @@ def _stand_ins(package: LockedPackage, locked: LockedTarget) -> Iterator[LockedP
 
 
 def require_own_architecture(prefix: Path, package: LockedPackage, locked: LockedTarget) -> None:
+    """Raise CheckError if the package's binaries in `prefix` are for another CPU, or need too new a system."""
     inventory = take_inventory(prefix)
     own = [installed for installed in inventory.packages if installed.name == package.name]
     result = check_binaries(locked.target, replace(inventory, packages=own))

@@ -1,4 +1,4 @@
-"""A build's log, and what its last lines say about a failure."""
+"""This module writes a build's log, and explains a failed build from the log's last lines."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ _KNOWN_CAUSES = {
 _SYSTEM_FAULTS = {
     r"No space left on device|quota exceeded": "the disk is full: make room, or set TMPDIR to a larger one",
     r"error sending request|[Cc]ould not resolve host|dns error|Connection refused|Error downloading"
-    # All that rattler-build says of a failed download. Where requirements conflict, an account follows the second.
+    # rattler-build says only this when a download fails. If requirements conflict, more text follows the second.
     r"|Could not collect run exports|Failed to resolve dependencies\s*$": (
         "the build needs the network for its toolchain and sources: check it and HTTPS_PROXY"
     ),
@@ -48,22 +48,24 @@ _SYSTEM_FAULTS = {
 
 
 class BuildLog:
+    """This class writes the log at `path`, and passes the current step or line to `show` as progress."""
+
     def __init__(self, path: Path, show: Callable[[str], None]) -> None:
         self.path, self._show = path, show
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(b"")
         self.file = path.open("ab", buffering=0)
         self._copied = 0
-        self._step = 0
+        self._step_start = 0
 
     def begin(self, step: str) -> None:
-        """A failure quotes only the step that failed."""
+        """Start a step of the build. If the step fails, only its own output is quoted."""
         self.file.write(f"== {step}\n".encode())
-        self._step = self.path.stat().st_size
+        self._step_start = self.path.stat().st_size
         self._show(step)
 
     def follow(self, source: Path) -> None:
-        """Copy what another log has gained."""
+        """Append whatever has been added to another log since the last call."""
         with contextlib.suppress(FileNotFoundError), source.open("rb") as file:
             file.seek(self._copied)
             data = file.read()
@@ -73,32 +75,35 @@ class BuildLog:
                 self._show(_clean(lines[-1]).strip()[:60])
 
     def failure(self, message: str, status: int = 1) -> LockgenError:
+        """Return the error for the step that failed, with the lines that matter and a hint for each known cause."""
         with self.path.open("rb") as file:
             start = max(0, file.seek(0, os.SEEK_END) - _READ_BYTES)
             file.seek(start)
             whole = file.read()
-        text = _clean(whole[max(0, self._step - start) :].decode(errors="replace"))
+        text = _clean(whole[max(0, self._step_start - start) :].decode(errors="replace"))
         text += f"\nended by signal {-status}" if status < 0 else ""
         faults = [hint for pattern, hint in _SYSTEM_FAULTS.items() if re.search(pattern, text)]
         # A header that is missing at one step may make a later one fail.
-        causes = [*faults, *_causes(text, _clean(whole.decode(errors="replace")))]
-        problem = Problem(message, _relevant(text), (*causes, f"the whole log is {self.path}"))
+        causes = [*faults, *_hints(text, _clean(whole.decode(errors="replace")))]
+        problem = Problem(message, _relevant_lines(text), (*causes, f"the whole log is {self.path}"))
         return (SystemFault if faults else CheckError)([problem])
 
 
 def _clean(text: str) -> str:
+    """Remove colour codes, and the padding that conda adds to a build prefix."""
     return re.sub(r"\x1b\[[\d;]*[A-Za-z]|(_placehold)+\w*", "", text)
 
 
-def _relevant(text: str) -> tuple[str, ...]:
-    """The first lines that report an error, which hold the cause, and the last lines of all."""
+def _relevant_lines(text: str) -> tuple[str, ...]:
+    """Return the first lines that report an error, which usually hold the cause, and the last lines of all."""
     lines = [line.rstrip()[:240] for line in text.splitlines() if line.strip()]
     head, tail = lines[:-_SHOWN_LINES], lines[-_SHOWN_LINES:]
     errors = dict.fromkeys(line for line in head if _RELEVANT.search(line) and not _BOILERPLATE.search(line))
     return (*list(errors)[:_SHOWN_LINES], *(["..."] if head else []), *tail)
 
 
-def _causes(text: str, whole: str) -> Iterator[str]:
+def _hints(text: str, whole: str) -> Iterator[str]:
+    """Yield a hint for each known cause in the failed step's `text`, and for headers missing in the `whole` log."""
     if _OUT_OF_MEMORY.search(text):
         yield f"the build ran out of memory: set {JOBS_VARIABLE}=1, or give the machine or container more"
     for header in list(dict.fromkeys(_MISSING_HEADER.findall(whole)))[-2:]:

@@ -1,4 +1,4 @@
-"""A recipe's requirements, bound to what the lock has."""
+"""This module pins a recipe's requirements to the versions in the lock."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ _SYSTEM_FLOORS = ("sysroot_", "macosx_deployment_target_")
 
 @dataclass(frozen=True)
 class Requirements:
+    """This record holds the match specs for the three sections of a recipe's requirements."""
+
     build: list[str]
     host: list[str]
     run: list[str]
@@ -30,13 +32,14 @@ class Requirements:
 def pinned_requirements(
     rendered: Rendered, package: LockedPackage, locked: LockedTarget, *, cross: bool
 ) -> Requirements:
+    """Return the recipe's requirements with the locked libraries pinned exactly and the compilers capped."""
     against = built_against(package, locked)
     python = f"python {minor_of(locked.python or '')}.*"
     names = dict.fromkeys(["python", *map(name_in, rendered.host)])
     wheels = {name: dependency for name, dependency in against.items() if dependency.manager == "pip"}
-    host = [_exactly(name, against[name]) for name in names if name in against and name not in wheels]
+    host = [_exact_spec(name, against[name]) for name in names if name in against and name not in wheels]
     host += [
-        _exactly(dependency.name, dependency)
+        _exact_spec(dependency.name, dependency)
         for dependency in wheels_for_build(package, locked)
         if dependency.kind == "conda"
     ]
@@ -58,31 +61,34 @@ def pinned_requirements(
     run += [
         conda_spec(requirement) for requirement in others if canonicalize_name(requirement.name) not in package.provides
     ]
+    # A bare name is dropped if another requirement gives the same package a bound.
     bounded = {name_in(spec) for spec in run if " " in spec}
     return Requirements(build, list(dict.fromkeys(host)), [spec for spec in dict.fromkeys(run) if spec not in bounded])
 
 
-def _exactly(name: str, package: LockedPackage) -> str:
+def _exact_spec(name: str, package: LockedPackage) -> str:
     if package.manager == "conda":
         return f"{package.name} =={package.version} {package.build}"
     return f"{name} =={package.version}"
 
 
 def _toolchain(specs: tuple[str, ...], locked: LockedTarget) -> list[str]:
-    """No compiler newer than its locked runtime, and no C library newer than the target's."""
+    """Return the build requirements, with no compiler newer than its locked runtime or C library than the target's."""
     target = locked.target
     pinned = [spec for spec in specs if not name_in(spec).startswith(_SYSTEM_FLOORS)]
     for spec in specs:
-        if runtime := locked.conda_package(next(iter(runtimes_of(spec, target)), "")):
+        runtimes = runtimes_of(spec, target)
+        runtime = locked.conda_package(runtimes[0]) if runtimes else None
+        if runtime:
             pinned.append(f"{name_in(spec)} <={'.'.join(runtime.version.split('.')[:3])}")
     if any(name_in(spec).endswith(f"_{target.platform}") for spec in specs):
-        stdlib = _SYSTEM_FLOORS[bool(target.macos)]
+        stdlib = "macosx_deployment_target_" if target.macos else "sysroot_"
         pinned.append(f"{stdlib}{target.platform} <={target.macos or target.glibc}")
     return pinned
 
 
 def _run_spec(requirement: str | dict[str, Any], against: dict[str, LockedPackage]) -> str:
-    """`pin_compatible` is worked out here, since the version that it pins is the locked one."""
+    """Return the match spec of a run requirement. A pin such as `pin_compatible` is applied to the locked version."""
     if isinstance(requirement, str):
         return requirement
     pin = next(iter(requirement.values()))
@@ -90,7 +96,7 @@ def _run_spec(requirement: str | dict[str, Any], against: dict[str, LockedPackag
     if name not in against:
         return name
     if pin.get("exact"):
-        return _exactly(name, against[name])
+        return _exact_spec(name, against[name])
     parts = against[name].version.split(".")
     lower, upper = str(pin.get("lower_bound") or ""), str(pin.get("upper_bound") or "")
     if lower.startswith("x"):
@@ -98,4 +104,5 @@ def _run_spec(requirement: str | dict[str, Any], against: dict[str, LockedPackag
     if upper.startswith("x"):
         *head, last = parts[: upper.count("x")]
         upper = ".".join([*head, str(int(re.sub(r"\D.*", "", last) or 0) + 1)]) + ".0a0"
-    return f"{name} {','.join([f'>={lower}'] * bool(lower) + [f'<{upper}'] * bool(upper))}".strip()
+    bounds = [operator + version for operator, version in ((">=", lower), ("<", upper)) if version]
+    return f"{name} {','.join(bounds)}".strip()

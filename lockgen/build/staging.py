@@ -1,4 +1,4 @@
-"""Copying a locked recipe into a build's folder, with its sources and requirements made definite."""
+"""This module copies a locked recipe into a build's folder, with its sources and requirements pinned."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from lockgen.base.errors import CheckError
-from lockgen.build.activation import ACTIVATION
 from lockgen.build.pins import Requirements, pinned_requirements
+from lockgen.build.workdir import ACTIVATION
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.prefix.store import Store, WantedFile
 from lockgen.recipe.finder import source_url
 from lockgen.recipe.generate import generate, with_native_flag
 from lockgen.recipe.pinned import PinnedRecipe, describe_origin
-from lockgen.recipe.render import SDIST, Rendered, Setting, render
+from lockgen.recipe.render import SDIST, RecipeContext, Rendered, render
 from lockgen.recipe.sdist_scan import scan_sdist
 from lockgen.recipe.trees import copy_tree
 from lockgen.recipe.written import RECIPE_FILE, WrittenRecipe
 from lockgen.spec.interpreter import minor_of
 
-# Where a recipe finds the user's checkouts, under its source folder.
+# A recipe finds the user's checkouts in this subfolder of its source folder.
 CHECKOUTS = "lockgen-checkouts"
 
 _SOLVE_AGAIN = "run `lockgen solve` on the spec"
@@ -30,7 +30,7 @@ _SOLVE_AGAIN = "run `lockgen solve` on the spec"
 
 @dataclass(frozen=True)
 class Staging:
-    """One locked recipe, as it is on this machine. `folder` is the lock's."""
+    """This class holds one locked recipe as it is on this machine. `folder` is the lock's folder."""
 
     package: LockedPackage
     locked: LockedTarget
@@ -40,6 +40,7 @@ class Staging:
 
     @classmethod
     def of(cls, package: LockedPackage, locked: LockedTarget, folder: Path) -> Staging:
+        """Find a locked package's recipe. Raises CheckError if the recipe has changed since it was locked."""
         pinned = PinnedRecipe.of(package)
         written = pinned.written(folder)
         if not pinned.is_unchanged(written, folder):
@@ -50,15 +51,19 @@ class Staging:
         return cls(package, locked, folder, pinned, written)
 
     @property
-    def setting(self) -> Setting:
-        return Setting(self.package.version, self.locked.target, minor_of(self.locked.python or ""), self.pinned.cuda)
+    def context(self) -> RecipeContext:
+        """Return the version, target and Python that the recipe is rendered for."""
+        return RecipeContext(
+            self.package.version, self.locked.target, minor_of(self.locked.python or ""), self.pinned.cuda
+        )
 
     def skips(self, build_platform: str) -> bool:
+        """Return whether the recipe refuses to be built on this platform."""
         recipe = self.written
-        return recipe is not None and render(recipe.text, self.setting, str(recipe.path), build_platform).skipped
+        return recipe is not None and render(recipe.text, self.context, str(recipe.path), build_platform).skipped
 
     def write(self, work: Path, store: Store, build_platform: str) -> tuple[Path, Requirements]:
-        """The recipe file for rattler-build, and what it asks for."""
+        """Write the recipe for rattler-build under `work`, and return its path and its pinned requirements."""
         path = work / "recipe" / RECIPE_FILE
         sdist = store.get(WantedFile(self.pinned.sdist, self.pinned.sdist_sha256)) if self.pinned.sdist else None
         if self.written:
@@ -68,10 +73,10 @@ class Staging:
             assert sdist
             text = self._generate(sdist, path.parent)
         shown = str(self.written.path) if self.written else f"the generated recipe for {self.package.name}"
-        rendered = render(text, self.setting, shown, build_platform)
+        rendered = render(text, self.context, shown, build_platform)
         cross = build_platform != self.locked.target.platform
         requirements = pinned_requirements(rendered, self.package, self.locked, cross=cross)
-        document = self.setting.document(text)
+        document = self.context.document(text)
         document.put("source", self._sources(rendered, sdist, work, store))
         document.put("build.string", self.package.build)
         document.put("build.number", 0)
@@ -84,15 +89,19 @@ class Staging:
 
     def _generate(self, sdist: Path, folder: Path) -> str:
         with sdist.open("rb") as file:
-            survey = with_native_flag(scan_sdist(file, sdist.name), compiled=self.pinned.compiled)
-        files = generate(self.pinned.distribution, self.package.version, survey, self.pinned.caps)
+            scan = with_native_flag(scan_sdist(file, sdist.name), compiled=self.pinned.compiled)
+        files = generate(self.pinned.distribution, self.package.version, scan, self.pinned.caps)
         folder.mkdir()
         for name, text in files.items():
             (folder / name).write_text(text, encoding="utf-8")
         return files[RECIPE_FILE]
 
     def _sources(self, rendered: Rendered, sdist: Path | None, work: Path, store: Store) -> list[dict[str, Any]]:
-        """All but git's become copies under plain names, so that the recipe holds no text from a lock or a spec."""
+        """Return the recipe's sources, pinned and with the user's patches and checkouts added.
+
+        Every source but a git repository is copied under a plain name, so that no text from a lock or a spec gets into
+        the recipe.
+        """
         sources = []
         local = iter(self.pinned.local_sources)
         for at, source in enumerate(rendered.sources):
@@ -101,9 +110,9 @@ class Staging:
             }
             place, pin = work / "sources" / str(at), self.pinned.pins.get(str(at))
             if "path" in source and (path := next(local, None)):
-                sources.append({**source, **_local(self.folder / path, place)})
+                sources.append({**source, **_local_source(self.folder / path, place)})
             elif source.get("url") == SDIST and sdist:
-                sources.append({**kept, **_archive(sdist, place, self.pinned.sdist_sha256)})
+                sources.append({**kept, **_archive_source(sdist, place, self.pinned.sdist_sha256)})
             elif not (pin and self.written):
                 raise CheckError(f"the lock does not pin source {at + 1} of {self.package.name}", hint=_SOLVE_AGAIN)
             elif "git" in source:
@@ -111,14 +120,14 @@ class Staging:
                 sources.append({**whole, "git": source_url(source, self.written), "rev": pin})
             else:
                 archive = store.get(WantedFile(source_url(source, self.written), pin))
-                sources.append({**kept, **_archive(archive, place, pin)})
+                sources.append({**kept, **_archive_source(archive, place, pin)})
         for at, patch in enumerate(self.pinned.options.patches):
             if not sources:
                 raise CheckError(f"the recipe for {self.package.name} has no source that {patch} could apply to")
             shutil.copyfile(self.folder / patch, work / "recipe" / f"lockgen-{at}.patch")
             sources[0]["patches"] = [*sources[0].get("patches", ()), f"lockgen-{at}.patch"]
         for name, path in self.pinned.options.checkouts.items():
-            copy = _local(self.folder / path, work / "sources" / CHECKOUTS / name)
+            copy = _local_source(self.folder / path, work / "sources" / CHECKOUTS / name)
             sources.append({**copy, "target_directory": f"{CHECKOUTS}/{name}"})
         return sources
 
@@ -127,12 +136,12 @@ def _plain_name(path: Path) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]", "_", path.name)
 
 
-def _archive(file: Path, place: Path, sha256: str | None) -> dict[str, Any]:
+def _archive_source(file: Path, place: Path, sha256: str | None) -> dict[str, Any]:
     place.mkdir(parents=True)
     return {"url": shutil.copyfile(file, place / _plain_name(file)).as_uri(), "sha256": sha256}
 
 
-def _local(path: Path, place: Path) -> dict[str, Any]:
+def _local_source(path: Path, place: Path) -> dict[str, Any]:
     place.mkdir(parents=True)
     copy = place / _plain_name(path) if path.is_file() else place
     copy_tree(path, copy)

@@ -1,4 +1,4 @@
-"""Running a recipe's tests among the locked packages, wheels included, which rattler-build's own tests cannot do."""
+"""This module runs a recipe's tests among the locked packages. rattler-build's own tests could not use wheels."""
 
 from __future__ import annotations
 
@@ -29,16 +29,21 @@ _IMPORT = "import importlib, sys\nfor name in sys.argv[1:]: importlib.import_mod
 
 @dataclass(frozen=True)
 class Test:
+    """A test is one command from a recipe's `tests` section."""
+
     name: str
     command: tuple[str, ...]
-    # Relative to the prefix, where the package keeps the test's files.
+    # The package keeps the test's files in this folder, which is relative to the prefix.
     folder: str | None = None
     variables: tuple[tuple[str, str], ...] = ()
     requirements: tuple[str, ...] = ()
 
 
 def tests_of(unpacked: Path) -> list[Test]:
-    """rattler-build has checked `package_contents` already, and lockgen's own check stands in for `pip_check`."""
+    """Return the tests of an unpacked package.
+
+    rattler-build has already checked `package_contents`, and lockgen's own check replaces `pip_check`.
+    """
     path = unpacked / "info/tests/tests.yaml"
     listed = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader) if path.exists() else None
     return [test for at, entry in enumerate(listed or (), start=1) for test in _tests(f"test {at}", entry)]
@@ -64,7 +69,7 @@ def _tests(name: str, entry: dict[str, Any]) -> Iterator[Test]:
 def extra_packages(
     specs: Sequence[str], present: Sequence[LockedPackage], locked: LockedTarget, channels: Sequence[str]
 ) -> list[LockedPackage]:
-    """The conda packages that the tests ask for, solved around those that are there."""
+    """Return the conda packages that the tests need besides those that are `present`, which keep their versions."""
     pins = [f"{package.name} =={package.version} {package.build}" for package in present if package.kind == "conda"]
     records = solve_specs([*specs, *pins], locked.target, channels)
     if isinstance(records, str):
@@ -74,6 +79,7 @@ def extra_packages(
 
 
 def assemble(artifacts: Sequence[Artifact], prefix: Path, locked: LockedTarget, *, foreign: bool) -> None:
+    """Install the packages into a prefix for the tests. A `foreign` prefix is for another CPU."""
     conda = [artifact for artifact in artifacts if artifact.package.manager == "conda"]
     link(conda, prefix, locked.target.platform, prefix.parent, foreign=foreign, progress=silent)
     if wheels := [artifact for artifact in artifacts if artifact.package.manager == "pip"]:
@@ -83,6 +89,7 @@ def assemble(artifacts: Sequence[Artifact], prefix: Path, locked: LockedTarget, 
 
 
 def variables_for(prefix: Path, locked: LockedTarget, emulator: Emulator | None) -> dict[str, str]:
+    """Return the environment that the tests run in. With an emulator, the prefix's programs start under qemu."""
     base = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     base.update(PYTHONNOUSERSITE="1", PREFIX=str(prefix), PYTHON="python")
     variables = activated_environment(prefix, locked.env, base, run_scripts=emulator is None)

@@ -1,4 +1,4 @@
-"""rattler-build in a process of its own, where it can be killed and its crash is only a failed build."""
+"""This script runs rattler-build in a process of its own, so that it can be killed and a crash only fails the build."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import warnings
 
 
 def main(options: str) -> int:
+    """Build with the keyword arguments in the JSON text `options`, and return the exit status."""
     from rattler_build import build_recipes
 
-    # Its successor solves a cross-build's host environment for the wrong platform.
+    # This function is deprecated, but its successor solves a cross-build's host environment for the wrong platform.
     warnings.simplefilter("ignore", DeprecationWarning)
     try:
         build_recipes(**json.loads(options))

@@ -1,4 +1,4 @@
-"""The recipes of several targets at once: what is pending, building it, and publishing it."""
+"""This module builds and publishes the recipes of all of a lock's targets, for `lockgen build`."""
 
 from __future__ import annotations
 
@@ -22,33 +22,36 @@ from lockgen.recipe.requirements import names_in
 
 @dataclass(frozen=True)
 class Outcome:
+    """An outcome says what became of one recipe for one target."""
+
     locked: LockedTarget
     package: LockedPackage
     built: Built | None
     was_cached: bool = False
-    # Where to build it, if not here.
+    # If this machine cannot build the package, this says where to build it.
     problem: Problem | None = None
-    # The channel's file, if that has it and the cache does not.
+    # This is the package's file in the channel, if the channel has it and the cache does not.
     published: Path | None = None
 
     @property
     def state(self) -> str:
+        """Return the word that the `build` command shows for this outcome."""
         if self.built is None:
             return "in channel" if self.published else "elsewhere"
         return "cached" if self.was_cached else "built"
 
     @property
     def needs_from_index(self) -> list[str]:
-        """Its requirements that are not conda packages in this lock, though a channel's package needs them to be."""
+        """Return the requirements that this lock meets with wheels. From a channel, they would need conda packages."""
         providers = {name: self.locked.provider(name) for name in names_in(self.package.requires)}
         return sorted(name for name, provider in providers.items() if provider and provider.manager == "pip")
 
 
-def recipes_of(locked: LockedTarget) -> list[LockedPackage]:
+def _recipes_of(locked: LockedTarget) -> list[LockedPackage]:
     return [package for package in locked.packages if package.recipe]
 
 
-def chosen_targets(opened: OpenedLock, names: Collection[str]) -> list[LockedTarget]:
+def _chosen_targets(opened: OpenedLock, names: Collection[str]) -> list[LockedTarget]:
     if opened.pack:
         raise InputError(f"{opened.path} is a pack, whose packages are built already", hint="name its spec or lock")
     return [pick_target(opened, name) for name in dict.fromkeys(names)] or list(opened.lock.targets)
@@ -57,18 +60,22 @@ def chosen_targets(opened: OpenedLock, names: Collection[str]) -> list[LockedTar
 def build_targets(
     opened: OpenedLock, names: Collection[str], channel: Path | None, host: Host, *, offline: bool, progress: Progress
 ) -> Iterator[Outcome]:
-    """A target that is named must be built. With no names, one that cannot be built here is only reported."""
-    for locked in chosen_targets(opened, names):
-        cached = {package.name for package in recipes_of(locked) if cache.find(package)}
+    """Build the recipes of the named targets, or of all targets, and yield the outcome of each.
+
+    If this machine cannot build for a target, that is an error if the target was named, and is otherwise only reported.
+    """
+    for locked in _chosen_targets(opened, names):
+        cached = {package.name for package in _recipes_of(locked) if cache.find(package)}
         foreign = locked.target.platform != host.platform
         with BuildingArtifacts(opened, locked, foreign=foreign, offline=offline, progress=progress) as artifacts:
-            for package in recipes_of(locked):
-                if package.name not in cached and (file := _in_channel(package, channel)):
-                    yield Outcome(locked, package, None, published=file)
-                elif not names and package.name not in cached and (problem := _obstacle(opened, package, locked, host)):
-                    yield Outcome(locked, package, None, problem=problem)
+            for package in _recipes_of(locked):
+                was_cached = package.name in cached
+                published = None if was_cached else _in_channel(package, channel)
+                problem = None if was_cached or published or names else _obstacle(opened, package, locked, host)
+                if published or problem:
+                    yield Outcome(locked, package, None, problem=problem, published=published)
                 else:
-                    yield Outcome(locked, package, artifacts.recipes.package(package), package.name in cached)
+                    yield Outcome(locked, package, artifacts.recipes.package(package), was_cached)
 
 
 def _in_channel(package: LockedPackage, channel: Path | None) -> Path | None:
@@ -77,6 +84,7 @@ def _in_channel(package: LockedPackage, channel: Path | None) -> Path | None:
 
 
 def _obstacle(opened: OpenedLock, package: LockedPackage, locked: LockedTarget, host: Host) -> Problem | None:
+    """Return why this machine cannot build the package, or None if it can."""
     if not can_build(locked, host):
         return cannot_build_error(package, locked, host).problems[0]
     if Staging.of(package, locked, opened.folder).skips(host.platform):
@@ -85,21 +93,22 @@ def _obstacle(opened: OpenedLock, package: LockedPackage, locked: LockedTarget, 
 
 
 def publish(folder: Path, outcomes: Sequence[Outcome]) -> None:
+    """Add the built packages to the conda channel in `folder`."""
     write_channel(folder, [(outcome.built.subdir, outcome.built.file) for outcome in outcomes if outcome.built])
 
 
 def matrix(opened: OpenedLock, names: Collection[str], channel: Path | None) -> dict[str, list[dict[str, str]]]:
-    """One job for each target, since its recipes may need each other.
+    """Return a GitHub Actions matrix of the builds that `channel` lacks or, with no channel, that the cache lacks.
 
-    Pending is what the channel lacks; with no channel, what the cache lacks.
+    There is one job for each target, since a target's recipes may need each other.
     """
 
     def is_done(package: LockedPackage) -> bool:
         return bool(_in_channel(package, channel) if channel else cache.find(package))
 
     jobs = []
-    for locked in chosen_targets(opened, names):
-        if pending := [f"{package.name} {package.version}" for package in recipes_of(locked) if not is_done(package)]:
+    for locked in _chosen_targets(opened, names):
+        if pending := [f"{package.name} {package.version}" for package in _recipes_of(locked) if not is_done(package)]:
             target = locked.target
             runner = RUNNERS[target.platform]
             jobs.append(

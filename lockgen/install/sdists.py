@@ -1,4 +1,4 @@
-"""Building the wheel of an sdist or a project, with the locked build requirements and nothing else."""
+"""This module builds the wheel of an sdist or a project, with the locked build requirements and nothing else."""
 
 from __future__ import annotations
 
@@ -6,17 +6,18 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import tomli
-
 from lockgen.base.errors import CheckError, Problem
-from lockgen.base.files import digest_of
+from lockgen.base.files import digest_of, read_text
+from lockgen.base.limits import PROJECT_FILE
 from lockgen.base.locations import GitSource
 from lockgen.base.process import run_process
 from lockgen.base.progress import silent
+from lockgen.base.toml import parse_toml
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.cache import cache_dir
 from lockgen.net.http import Http
@@ -28,14 +29,16 @@ from lockgen.prefix.wheels import install_wheels, into_python, run_uv
 from lockgen.sources.direct.repository import Repository
 from lockgen.sources.direct.tree import copy_of, copy_of_project
 
-# The earliest time that a zip file can hold, so that a wheel does not depend on when it was built.
+# Builds use the earliest time that a zip file can hold, so that a wheel does not depend on when it was built.
 _EPOCH = "315532800"
+_LINES_SHOWN = 25
 
 
 class SdistBuilder:
-    """For a `foreign` target the host's Python builds, which is right only for a pure wheel.
+    """This class builds wheels for one locked target, and caches them.
 
-    Only lockgen's locks have their build `requirements_known`. For others, the lock's own packages stand in.
+    For a `foreign` target this machine's Python builds, which is right only for a pure wheel. Another tool's lock has
+    no build requirements, so `requirements_known` is false and the lock's own packages are used instead.
     """
 
     def __init__(
@@ -51,7 +54,7 @@ class SdistBuilder:
         self._requirements_known = requirements_known
 
     def wheel(self, package: LockedPackage, source: Callable[[Path], Path], *, editable: bool) -> tuple[Path, str]:
-        """The built file and its SHA-256. `source` is given a scratch folder, and returns an sdist or a project."""
+        """Return the built wheel and its SHA-256. `source` gets a scratch folder, and returns an sdist or a project."""
         inputs = [
             identity_of(package),
             self._locked.target.platform,
@@ -94,7 +97,7 @@ class SdistBuilder:
         }
         options = ["--wheel", "--no-build-isolation", "--no-index", f"--out-dir={work / 'out'}", *into_python(python)]
         if editable:
-            build_editable(sdist, python, work / "out", variables, failure)
+            _build_editable(sdist, python, work / "out", variables, failure)
         else:
             run_uv(["build", *options, sdist], failure, variables=variables)
         (wheel,) = (work / "out").glob("*.whl")
@@ -107,7 +110,10 @@ class SdistBuilder:
         return wheel
 
     def _environment(self, package: LockedPackage, work: Path, failure: Problem) -> Path:
-        """A Python to build with, apart from the prefix, which must stay as it is until every build is done."""
+        """Create an environment to build in, and return its Python.
+
+        The real prefix must not change until all builds are done.
+        """
         python = Path(sys.executable)
         if not self._foreign:
             python = work / "conda/bin/python"
@@ -128,31 +134,23 @@ class SdistBuilder:
         return python
 
     def _own_packages(self) -> list[LockedPackage]:
-        """Python and what it needs. Where build requirements are unknown, all that is ready-made."""
+        """Return the locked Python and its dependencies or, if build requirements are unknown, all binary packages."""
         if not self._requirements_known:
             return [package for package in self._locked.packages if package.kind in ("conda", "wheel")]
         names, found = ["python"], {}
         while names:
-            if (other := self._locked.conda_package(names.pop())) and other.name not in found:
+            other = self._locked.conda_package(names.pop())
+            if other and other.name not in found:
                 found[other.name] = other
                 names += other.dependencies
         return list(found.values())
 
 
-_LINES_SHOWN = 25
-# uv builds no editable wheel that can be kept, so the backend's PEP 660 hook is called directly.
-_BUILD_EDITABLE = """
-import functools, importlib, sys
-out, backend, *paths = sys.argv[1:]
-del sys.argv[1:]
-sys.path[:0] = paths
-module, _, inner = backend.partition(":")
-functools.reduce(getattr, filter(None, inner.split(".")), importlib.import_module(module)).build_editable(out)
-"""
-
-
 def project_source(package: LockedPackage, folder: Path, http: Http, work: Path, *, editable: bool) -> Path:
-    """A copy, since a build leaves files behind; but an editable install has to point at the project itself."""
+    """Return the folder to build a path or git package from.
+
+    It is a copy, because a build leaves files behind, except that an editable install must point at the project itself.
+    """
     if package.kind == "path":
         tree = (folder / package.url).resolve()
         return tree if editable else copy_of_project(tree, work / "source")
@@ -160,19 +158,32 @@ def project_source(package: LockedPackage, folder: Path, http: Http, work: Path,
     return copy_of(Repository(location, folder, http).checkout(commit), work / "source") / subdirectory
 
 
-def build_editable(tree: Path, python: Path, out: Path, variables: dict[str, str], failure: Problem) -> None:
+def _build_editable(tree: Path, python: Path, out: Path, variables: dict[str, str], failure: Problem) -> None:
+    """Build an editable wheel into `out` with the backend's PEP 660 hook, since uv builds none that can be kept."""
+    from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMissing
+
+    def build_error(text: str) -> CheckError:
+        return CheckError([replace(failure, details=tuple(text.splitlines()[-_LINES_SHOWN:]))])
+
+    def run_hook(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
+        environment = {**os.environ, "PIP_NO_INDEX": "1", **variables, **(extra_environ or {})}
+        # With -I, the user's PYTHONPATH cannot replace the locked build requirements.
+        done = run_process([python, "-I", *cmd[1:]], folder=tree, variables=environment, merge_stderr=True)
+        if done.returncode:
+            raise build_error(done.stdout.decode(errors="replace"))
+
     pyproject = tree / "pyproject.toml"
-    system = tomli.loads(pyproject.read_text("utf-8-sig")).get("build-system", {}) if pyproject.exists() else {}
+    system = parse_toml(read_text(pyproject, PROJECT_FILE)).get("build-system", {}) if pyproject.exists() else {}
     backend = system.get("build-backend", "setuptools.build_meta:__legacy__")
-    paths = [str(tree / folder) for folder in system.get("backend-path", ())]
     out.mkdir(parents=True)
-    done = run_process(
-        [python, "-I", "-c", _BUILD_EDITABLE, out, backend, *paths],
-        folder=tree,
-        variables={**os.environ, "PIP_NO_INDEX": "1", **variables},
-        merge_stderr=True,
-    )
-    if done.returncode:
-        raise CheckError(
-            [replace(failure, details=tuple(done.stdout.decode(errors="replace").splitlines()[-_LINES_SHOWN:]))]
-        )
+    try:
+        hooks = BuildBackendHookCaller(str(tree), backend, system.get("backend-path"), run_hook, str(python))
+        # The library repeats the backend's warnings, which are meant for the project's authors.
+        with warnings.catch_warnings(action="ignore"):
+            hooks.build_editable(str(out))
+    except HookMissing as error:
+        raise build_error(f"its build backend, {backend}, cannot make an editable install") from error
+    except BackendUnavailable as error:
+        raise build_error(str(error)) from error
+    except ValueError as error:
+        raise build_error(f"{pyproject}: build-system.backend-path: {error}") from error

@@ -1,1 +1,1 @@
-"""HTTP and the disk cache."""
+"""This package talks to servers over HTTP and git, reads remote archives, and keeps the disk cache."""

@@ -1,4 +1,4 @@
-"""The user's own way to servers: credentials and mirrors. Neither ever reaches a lock or a message."""
+"""This module finds the user's credentials and mirrors. A credential never appears in a lock or a message."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import re
 import shutil
 import threading
 from functools import cached_property
-from urllib.parse import unquote, urlsplit
+from typing import NamedTuple
+from urllib.parse import unquote, urljoin, urlsplit
 
 from lockgen.base.errors import InputError
 from lockgen.base.locations import without_credentials
@@ -20,88 +21,159 @@ from lockgen.base.settings import setting, settings_path
 _KEYRING_SECONDS = 60
 
 
-def auth_variable(host: str) -> str:
-    """`-` and `.` are spelt differently, so that no look-alike host shares a variable."""
-    return "LOCKGEN_AUTH_" + host.upper().replace("-", "__").replace(".", "_")
+class _Credential(NamedTuple):
+    """A credential is the value of an Authorization header, and the words for where it was found."""
+
+    header: str
+    source: str
 
 
-def _basic(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+class _Netrc(NamedTuple):
+    """A netrc file gives credentials by host. If it cannot be used, `fault` says why."""
+
+    credentials: dict[str, _Credential]
+    fault: str = ""
 
 
 class Access:
+    """This class knows which mirror serves a URL, and which credential goes to a host. It is thread-safe."""
+
     def __init__(self) -> None:
-        # Public prefix to mirror prefix, the longest first.
+        # This maps each public prefix to its mirror's prefix, with the longest public prefix first.
         self.mirrors: dict[str, str] = {}
-        self._found: dict[str, str | None] = {}
-        self._lock = threading.Lock()
+        # These came from a mirror's URL or from the keyring. None means that the keyring has nothing for the host.
+        self._by_host: dict[str, _Credential | None] = {}
+        self._keyring_lock = threading.Lock()
         pairs = [pair.partition("=") for pair in setting("LOCKGEN_MIRRORS").split()]
         for public, _, mirror in sorted(pairs, key=lambda pair: -len(pair[0])):
             if not all(re.match(r"https?://[^/\[\]]", url) for url in (public, mirror)):
                 raise InputError("LOCKGEN_MIRRORS must be pairs of http or https URLs: PUBLIC=MIRROR PUBLIC=MIRROR ...")
             parts = urlsplit(mirror)
             if parts.username and parts.hostname:
-                self._found[parts.hostname] = _basic(unquote(parts.username), unquote(parts.password or ""))
+                header = _basic_header(unquote(parts.username), unquote(parts.password or ""))
+                self._by_host[parts.hostname] = _Credential(header, "the mirror's URL")
             self.mirrors[public.rstrip("/") + "/"] = without_credentials(mirror).rstrip("/") + "/"
 
-    def through_mirror(self, url: str) -> str:
-        public = next((mirror for mirror in self.mirrors if url.startswith(mirror)), None)
-        return self.mirrors[public] + url[len(public) :] if public else url
+    def mirrored_prefix(self, url: str) -> str | None:
+        """Return the public prefix of the mirror pair that covers `url`, or None if it has no mirror."""
+        return next((public for public in self.mirrors if url.startswith(public)), None)
 
-    def public(self, url: str, page: str) -> str:
-        """The address for the lock of a file that was found on the public `page`, perhaps through a mirror."""
+    def through_mirror(self, url: str) -> str:
+        """Return the address from which `url` is fetched: its mirror's if it has one, and otherwise its own."""
+        public = self.mirrored_prefix(url)
+        return self.mirrors[public] + url.removeprefix(public) if public else url
+
+    def public_url(self, link: str, page: str) -> str:
+        """Return a link from the public `page` with its mirror's prefix replaced by the public prefix.
+
+        Raises InputError if the link leads into the mirror and no pair covers it, since a lock must not name a mirror.
+        """
         for public, mirror in sorted(self.mirrors.items(), key=lambda pair: -len(pair[1])):
-            if url.startswith(mirror):
-                return public + url[len(mirror) :]
-        fetched = self.through_mirror(page)
-        if fetched != page and urlsplit(url).netloc == urlsplit(fetched).netloc:
+            if link.startswith(mirror):
+                return public + link.removeprefix(mirror)
+        mirrored_page = self.through_mirror(page)
+        if mirrored_page != page and urlsplit(link).netloc == urlsplit(mirrored_page).netloc:
             raise InputError(
-                f"the mirror of {page} links to {without_credentials(url)}, whose public address is unknown",
+                f"the mirror of {page} links to {without_credentials(link)}, whose public address is unknown",
                 hint=f"add a pair for the index's files to LOCKGEN_MIRRORS, or under [mirrors] in {settings_path()}, "
                 "so that the lock does not name your mirror",
             )
-        return url
+        return link
 
     def authorization(self, host: str) -> str | None:
-        """The header for a host, from the environment, netrc, or a keyring that was asked earlier."""
-        # With an underscore, a host could borrow the variable of another.
-        secret = os.environ.get(auth_variable(host), "").strip() if "_" not in host else ""
-        if secret:
-            if not (secret.isprintable() and (":" in secret or secret.isascii())):
-                raise InputError(f"{auth_variable(host)} must be USER:PASSWORD or a token")
-            return _basic(*secret.split(":", 1)) if ":" in secret else f"Bearer {secret}"
-        return self._found.get(host) or self._netrc.get(host)
+        """Return the Authorization header for a host, or None. The keyring counts only after `ask_keyring`."""
+        credential = self._credential(host)
+        return credential.header if credential else None
+
+    def ask_keyring(self, url: str) -> bool:
+        """Ask the keyring for the credential of a URL's host, and return whether it has one.
+
+        Call this only after a server has refused a request, because a keyring may prompt the user.
+        """
+        host = urlsplit(url).hostname or ""
+        with self._keyring_lock:
+            if host not in self._by_host:
+                self._by_host[host] = _read_keyring(url)
+            return self._by_host[host] is not None
+
+    def denial_hint(self, host: str) -> str:
+        """Return the hint for a 401 or 403 from this host, which says whether a credential was sent."""
+        if credential := self._credential(host):
+            return (
+                f"{host} refused the credential from {credential.source}: "
+                "check that it is right, has not expired, and may read this address"
+            )
+        advice = f"set {_auth_variable(host)}=USER:PASSWORD"
+        if self._netrc.fault:
+            return f"no credential was sent, because {self._netrc.fault}; fix that file, or {advice}"
+        return f"no credential was sent; if {host} needs a password, {advice}, or use ~/.netrc or keyring"
+
+    def _credential(self, host: str) -> _Credential | None:
+        return _read_variable(host) or self._by_host.get(host) or self._netrc.credentials.get(host)
 
     @cached_property
-    def _netrc(self) -> dict[str, str]:
-        try:
-            hosts = netrc.netrc(os.environ.get("NETRC")).hosts
-        except (OSError, netrc.NetrcParseError, UnicodeError):
-            return {}
-        # Its `default` entry would go to every host that an index cares to link to.
-        return {host: _basic(user, password or "") for host, (user, _, password) in hosts.items() if host != "default"}
-
-    def ask_keyring(self, host: str) -> bool:
-        """After a refusal only, since a keyring may prompt. True if it has credentials for the host."""
-        with self._lock:
-            if host not in self._found:
-                self._found[host] = _from_keyring(host)
-            return self._found[host] is not None
+    def _netrc(self) -> _Netrc:
+        return _read_netrc()
 
 
-def _from_keyring(host: str) -> str | None:
-    """Through the `keyring` program, which has the user's backends; lockgen's own environment does not."""
-    program = shutil.which("keyring")
-    if program is None or host.startswith("-"):
+def _auth_variable(host: str) -> str:
+    """Return the name of a host's variable. `-` and `.` are spelt differently, so look-alike hosts share none."""
+    return "LOCKGEN_AUTH_" + host.upper().replace("-", "__").replace(".", "_")
+
+
+def _basic_header(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
+def _read_variable(host: str) -> _Credential | None:
+    variable = _auth_variable(host)
+    secret = os.environ.get(variable, "").strip()
+    # A host with an underscore in its name could otherwise receive the secret of another host.
+    if not secret or "_" in host:
         return None
+    if not (secret.isprintable() and (":" in secret or secret.isascii())):
+        raise InputError(f"{variable} must be USER:PASSWORD or a token")
+    header = _basic_header(*secret.split(":", 1)) if ":" in secret else f"Bearer {secret}"
+    return _Credential(header, variable)
+
+
+def _read_netrc() -> _Netrc:
+    # Given a path, the library also reads a file that other users can read, as it does for pip.
+    path = os.path.expanduser(os.environ.get("NETRC") or "~/.netrc")  # noqa: PTH111
     try:
-        command = [program, "--mode=creds", "--output=json", "get", host]
-        done = run_process(command, timeout=_KEYRING_SECONDS)
-        found = json.loads(done.stdout)
-        return _basic(found["username"], found["password"])
-    except (OSError, ValueError, KeyError, TypeError):
+        hosts = netrc.netrc(path).hosts
+    except FileNotFoundError:
+        return _Netrc({})
+    except OSError as error:
+        return _Netrc({}, f"{path} cannot be read: {error.strerror}")
+    except UnicodeError:
+        return _Netrc({}, f"{path} is not UTF-8 text")
+    except netrc.NetrcParseError as error:
+        # The library's own message may quote a password.
+        return _Netrc({}, f"{path} has a syntax error near line {error.lineno}")
+    # The `default` entry would be sent to every host that an index links to.
+    hosts.pop("default", None)
+    credentials = {}
+    for host, (user, _, password) in hosts.items():
+        credentials[host.lower()] = _Credential(_basic_header(user, password or ""), path)
+    return _Netrc(credentials)
+
+
+def _read_keyring(url: str) -> _Credential | None:
+    """Run the `keyring` program, which has the user's backends. lockgen's own environment does not have them."""
+    program = shutil.which("keyring")
+    parts = urlsplit(without_credentials(url))
+    if program is None or parts.netloc.startswith("-"):
         return None
-
-
-def denied_hint(host: str) -> str:
-    return f"if it needs a password, set {auth_variable(host)}=USER:PASSWORD, or use ~/.netrc or keyring"
+    # The backends for Google's and Azure's registries answer only to a URL. For a project's page, this is its index.
+    parent_url = urljoin(parts.geturl(), ".." if parts.path.endswith("/") else ".")
+    for service in dict.fromkeys([parent_url, parts.netloc, parts.hostname or ""]):
+        try:
+            done = run_process([program, "--mode=creds", "--output=json", "get", service], timeout=_KEYRING_SECONDS)
+            answer = json.loads(done.stdout)
+            return _Credential(_basic_header(answer["username"], answer["password"]), "keyring")
+        except OSError:
+            return None
+        except (ValueError, KeyError, TypeError):
+            continue
+    return None

@@ -1,4 +1,4 @@
-"""The disk cache. It only saves time: an entry that is damaged or cannot be written is a miss."""
+"""This module keeps the disk cache. An entry that is damaged or cannot be written is a miss, never an error."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _CHECKSUM_BYTES = 4
 
 
 def cache_dir() -> Path:
+    """Return the folder of lockgen's cache, which may not exist yet."""
     if folder := setting("LOCKGEN_CACHE_DIR"):
         return Path(folder).expanduser().absolute()
     import platformdirs
@@ -39,28 +40,35 @@ def lock_cache(*, exclusive: bool = False, on_wait: Callable[[], None] = lambda:
 
 
 def is_read_only(folder: Path) -> bool:
+    """Return whether the folder exists and this user cannot write to it."""
     return folder.is_dir() and not os.access(folder, os.W_OK)
 
 
 class Bucket:
-    """JSON values or bytes by key, in one folder of the cache. Its name carries the version of their shape."""
+    """A bucket is a folder of the cache that stores JSON values or bytes by key.
+
+    Its name ends in a version, which must be raised when the format of its entries changes.
+    """
 
     def __init__(self, name: str) -> None:
         self._folder = str(cache_dir() / name)
 
     def path(self, key: str) -> str:
-        """Not a Path, which takes as long to build as a small entry to read."""
+        """Return the file of an entry. It is a string, because making a Path takes as long as reading a small entry."""
         digest = hashlib.sha256(key.encode()).hexdigest()
         return f"{self._folder}/{digest[:2]}/{digest[2:]}"
 
     def get(self, key: str) -> Any:
+        """Return the JSON value stored under the key, or None."""
         data = self.get_bytes(key)
         return None if data is None else json.loads(data.decode())
 
     def put(self, key: str, value: object) -> None:
+        """Store a JSON value under the key."""
         self.put_bytes(key, json.dumps(value).encode())
 
     def get_bytes(self, key: str) -> bytes | None:
+        """Return the bytes stored under the key, or None."""
         try:
             with open(self.path(key), "rb", buffering=0) as file:  # noqa: PTH123
                 checksum, data = file.read(_CHECKSUM_BYTES), file.readall()
@@ -69,6 +77,7 @@ class Bucket:
         return data if checksum == _checksum(key, data) else None
 
     def put_bytes(self, key: str, data: bytes) -> None:
+        """Store bytes under the key. A failure to write is ignored."""
         path = Path(self.path(key))
         with contextlib.suppress(OSError, SystemFault):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -76,5 +85,5 @@ class Bucket:
 
 
 def _checksum(key: str, data: bytes) -> bytes:
-    """With the key, so that neither a file of zeros nor another entry's contents pass."""
+    """Return a checksum that covers the key too, so that neither a file of zeros nor another entry's data passes."""
     return zlib.crc32(data, zlib.crc32(key.encode())).to_bytes(_CHECKSUM_BYTES)

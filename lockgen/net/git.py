@@ -1,4 +1,4 @@
-"""Running git, on the repository that its arguments name and no other."""
+"""This module runs git without prompts, and with the user's credentials for private servers."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from lockgen.base.locations import is_url, without_credentials
 from lockgen.base.process import run_process
 from lockgen.net.access import Access
 
-# git sets these for a hook, and they point at the user's own repository.
-_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+# git sets these when it runs a hook. They would make our commands act on the user's own repository.
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 _FETCH_SECONDS = 1800
 LISTING_SECONDS = 300
 
@@ -23,7 +23,8 @@ LISTING_SECONDS = 300
 def run_git(
     *arguments: str | Path, variables: Mapping[str, str] | None = None, seconds: int = _FETCH_SECONDS
 ) -> subprocess.CompletedProcess[bytes]:
-    inherited = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK}
+    """Run git and return its status and output. Raises SystemFault if git is missing or exceeds `seconds`."""
+    inherited = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
     environment = {**inherited, "GIT_TERMINAL_PROMPT": "0", **(variables or {})}
     try:
         return run_process(["git", *arguments], variables=environment, timeout=seconds)
@@ -40,18 +41,24 @@ def git_output(
     check: bool = True,
     seconds: int = _FETCH_SECONDS,
 ) -> str:
-    """What git prints about the repository at `location`. Without `check`, a failure prints nothing."""
-    done = run_git(*arguments, variables=_reaching(location, access) if access else None, seconds=seconds)
+    """Run git for the repository at `location`, and return what it prints.
+
+    If git fails, this raises SystemFault, or returns "" when `check` is false. With `access`, credentials are sent.
+    """
+    done = run_git(*arguments, variables=_access_variables(location, access) if access else None, seconds=seconds)
     if done.returncode and check:
-        said = done.stderr.decode(errors="replace")
-        cause = next((line for line in said.splitlines() if line.startswith("fatal:")), " ".join(said.split()))
+        stderr = done.stderr.decode(errors="replace")
+        cause = next((line for line in stderr.splitlines() if line.startswith("fatal:")), " ".join(stderr.split()))
         shown = without_credentials(location) if is_url(location) else location
         raise SystemFault(f"git cannot read {shown}: {re.sub(r'://[^/ ]*@', '://', cause)}")
     return "" if done.returncode else os.fsdecode(done.stdout)
 
 
-def _reaching(url: str, access: Access) -> dict[str, str]:
-    """A credential goes through the environment, where other users cannot see it, and to this server alone."""
+def _access_variables(url: str, access: Access) -> dict[str, str]:
+    """Return the variables that limit git's protocols, and give it the credential for this server alone.
+
+    The credential is passed in the environment because other users can read a command line.
+    """
     variables = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:file"}
     parts = urlsplit(url)
     if header := access.authorization(parts.hostname or ""):

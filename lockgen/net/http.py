@@ -1,4 +1,7 @@
-"""A thread-safe HTTP client that retries, and turns every failure into a SystemFault."""
+"""This module is lockgen's HTTP client.
+
+It uses mirrors and credentials, retries, and reports failures as SystemFault.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ import contextlib
 import hashlib
 import logging
 import re
-import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -15,33 +17,37 @@ from typing import IO, TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 from lockgen.base import limits
-from lockgen.base.errors import InputError, Problem, SystemFault, Unreachable
+from lockgen.base.errors import Problem, SystemFault, Unreachable
 from lockgen.base.locations import local_path, without_credentials
-from lockgen.base.settings import certificate_file, retries, timeout_seconds
-from lockgen.net.access import Access, denied_hint
+from lockgen.base.settings import retries, timeout_seconds
+from lockgen.net.access import Access
 from lockgen.net.cache import lock_cache
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx
 
+    from lockgen.net.connections import TlsContexts
 
 T = TypeVar("T")
 
 
+_DENIED = (401, 403)
 _TRANSIENT = (408, 425, 429, 500, 502, 503, 504, 520, 522, 524, 527)
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 30.0
 _LONGEST_RETRY_AFTER = 120
+_PROBE_SECONDS = 5
 
 
 def not_cached_error(what: str) -> SystemFault:
+    """Return the error for something that `--offline` needs and the cache lacks."""
     return SystemFault(f"{what} is not in the cache", hint="run once without --offline")
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A reply is a response that has been read to its end. `url` is its address after any redirects."""
+
     status: int
     url: str
     headers: Mapping[str, str]
@@ -49,32 +55,47 @@ class Reply:
 
     @property
     def is_delimited(self) -> bool:
-        """If not, the body ended when the connection did, and may have been cut short unnoticed."""
+        """Return whether the body has a known end. If not, a broken connection may have cut it short unnoticed."""
         framing = self.headers.get("transfer-encoding", "") + self.headers.get("content-encoding", "")
         return "content-length" in self.headers or "chunked" in framing.lower() or "gzip" in framing.lower()
 
 
 class Http:
+    """This client is thread-safe. Until it is closed, it keeps the cache from being pruned."""
+
     def __init__(self, *, offline: bool = False, access: Access | None = None) -> None:
         self.offline = offline
         self._retries = retries()
         self._timeout = timeout_seconds()
         self.access = access or Access()
         self._lock = threading.Lock()
-        self._tls: ssl.SSLContext | None = None
-        # By thread. In one shared pool, each request would poll every idle connection under a lock.
+        self._tls: TlsContexts | None = None
+        # Each thread has its own client. In a shared pool, each request would poll every idle connection under a lock.
         self._clients: dict[int, httpx.Client] = {}
         self._closed = threading.Event()
         self._using_cache = lock_cache()
 
+    @classmethod
+    def probing(cls) -> Http:
+        """Return a client for a server that may well be blocked. It uses no mirror, waits briefly and never retries."""
+        http = cls()
+        http.access.mirrors = {}
+        http._retries = 0
+        http._timeout = min(http._timeout, _PROBE_SECONDS)
+        return http
+
     def close(self) -> None:
+        """Close all connections, stop waiting for retries, and release the cache."""
         self._closed.set()
         self._using_cache.close()
         for client in list(self._clients.values()):
             client.close()
 
     def size(self, url: str) -> int | None:
-        """Asked with a range, since some servers refuse HEAD."""
+        """Return the size of a remote file, or None if the server does not tell.
+
+        It asks for one byte, because some servers refuse HEAD.
+        """
 
         def read(response: httpx.Response) -> int | None:
             from lockgen.net.transport import skip_body
@@ -82,7 +103,8 @@ class Http:
             text = response.headers.get("content-length" if response.status_code == 200 else "content-range", "")
             if response.status_code == 206:
                 skip_body(response.iter_raw())
-            return int(size[0]) if (size := re.search(r"\d{1,15}$", text)) else None
+            size = re.search(r"\d{1,15}$", text)
+            return int(size[0]) if size else None
 
         return self.stream(url, read, {"Range": "bytes=0-0", "Accept-Encoding": "identity"}, (206, 403, 404))
 
@@ -93,7 +115,7 @@ class Http:
         also: Collection[int] = (),
         limit: limits.Limit = limits.PAGE,
     ) -> Reply:
-        """A reply with status 200, or with one of `also` and no body."""
+        """Fetch a page. A status in `also` gives a reply with no body, and any other status but 200 is an error."""
 
         def receive(response: httpx.Response) -> Reply:
             from lockgen.net.transport import read_body, skip_body
@@ -108,9 +130,9 @@ class Http:
     def download(
         self, url: str, file: IO[bytes], sha256: str | None, progress: Callable[[int], None] | None = None
     ) -> str:
-        """Copy a remote or local file into `file`, check it, and return its SHA-256.
+        """Copy a remote or local file into `file`, check it against `sha256` if that is given, and return its SHA-256.
 
-        `progress` is told how many bytes have arrived so far.
+        `progress` is called with the number of bytes that have arrived so far.
         """
         if path := local_path(url):
             try:
@@ -131,7 +153,10 @@ class Http:
         headers: Mapping[str, str] | None = None,
         also: Collection[int] = (),
     ) -> T:
-        """Hand the response to `consume`, again from the start if the connection fails meanwhile."""
+        """Fetch a URL and return `consume(response)`, if the status is 200 or is in `also`.
+
+        After a failure that may pass, the request is sent again, so `consume` must be able to start over.
+        """
         shown = without_credentials(url)
         if self.offline:
             raise not_cached_error(shown)
@@ -139,29 +164,27 @@ class Http:
 
         from lockgen.net.transport import send
 
-        fetched = self.access.through_mirror(url)
-        host = urlsplit(fetched).hostname or ""
+        address = self.access.through_mirror(url)
+        host = urlsplit(address).hostname or ""
         for attempt in range(self._retries + 1):
             logging.getLogger("lockgen").debug("fetching %s", shown)
             wait = min(_FIRST_WAIT * 2 ** min(attempt, 16), _LONGEST_WAIT)
-            # httpx drops this header when a redirect leaves the origin.
-            secret = self.access.authorization(host)
-            sent = {**(headers or {}), **({"Authorization": secret} if secret else {})}
+            request_headers = dict(headers or {})
+            if secret := self.access.authorization(host):
+                # httpx drops this header when a redirect leaves the origin.
+                request_headers["Authorization"] = secret
             try:
-                client = self._connect()
-                request = client.build_request("GET", fetched, headers=sent)
+                client = self._client_for_thread()
+                request = client.build_request("GET", address, headers=request_headers)
                 with contextlib.closing(send(client, request, self._timeout)) as response:
                     if response.status_code == 200 or response.status_code in also:
                         return consume(response)
-                    cause = f"HTTP {response.status_code} {response.reason_phrase}".strip()
-                    denied = response.status_code in (401, 403)
-                    if denied and not secret and self.access.ask_keyring(host):
+                    if response.status_code in _DENIED and not secret and self.access.ask_keyring(address):
                         return self.stream(url, consume, headers, also)
+                    cause = f"HTTP {response.status_code} {response.reason_phrase}".strip()
                     if response.status_code not in _TRANSIENT:
-                        hints = (denied_hint(host),) if denied else ()
-                        raise Unreachable(
-                            [Problem(f"cannot fetch {shown}: {cause}", (), hints)], url, response.status_code
-                        )
+                        problem = Problem(f"cannot fetch {shown}: {cause}", hints=self._hints(response, host))
+                        raise Unreachable([problem], url, response.status_code)
                     wait = max(wait, _retry_after(response.headers.get("retry-after", "")))
                     if wait > _LONGEST_RETRY_AFTER:
                         raise SystemFault(
@@ -179,52 +202,30 @@ class Http:
             if attempt == self._retries or self._closed.wait(wait):
                 break
         hint = "check the network, HTTPS_PROXY and LOCKGEN_MIRRORS, or use --offline to work from the cache"
-        raise Unreachable([Problem(f"cannot fetch {shown}: {cause}", (), (hint,))], url)
+        raise Unreachable([Problem(f"cannot fetch {shown}: {cause}", hints=(hint,))], url)
 
-    def _connect(self) -> httpx.Client:
+    def _hints(self, response: httpx.Response, host: str) -> tuple[str, ...]:
+        """Return the hints for a request to `host` that was refused."""
+        if response.status_code not in _DENIED:
+            return ()
+        if response.url.host != host and self.access.authorization(host):
+            return (f"{host} redirects to {response.url.host}, and a credential is never sent on to another host",)
+        return (self.access.denial_hint(host),)
+
+    def _client_for_thread(self) -> httpx.Client:
+        from lockgen.net.connections import TlsContexts
+        from lockgen.net.transport import new_client
+
+        thread = threading.get_ident()
         with self._lock:
-            self._tls = self._tls or _tls_context()
-            if (thread := threading.get_ident()) not in self._clients:
-                self._clients[thread] = _new_client(self._tls, self._timeout)
+            self._tls = self._tls or TlsContexts()
+            if thread not in self._clients:
+                self._clients[thread] = new_client(self._tls.for_new_thread(), self._timeout)
             return self._clients[thread]
 
 
-def _tls_context() -> ssl.SSLContext:
-    import ssl
-
-    import httpx
-
-    bundle = certificate_file()
-    if sys.platform == "darwin" and not bundle:
-        import truststore
-
-        # rattler trusts the Keychain, where a company's own authority is, and httpx by itself does not.
-        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        return ssl.create_default_context(cafile=bundle) if bundle else httpx.create_ssl_context()
-    except OSError as error:
-        raise InputError(f"the certificate file {bundle} cannot be used: {error.strerror}") from error
-
-
-def _new_client(tls: ssl.SSLContext, timeout: int) -> httpx.Client:
-    import httpx
-
-    from lockgen.net.transport import guard
-
-    try:
-        return httpx.Client(
-            verify=tls,
-            follow_redirects=True,
-            timeout=httpx.Timeout(timeout, pool=None),
-            headers={"User-Agent": "lockgen", "Accept-Encoding": "gzip"},
-            event_hooks={"response": [lambda response: guard(response, timeout)]},
-        )
-    except (ValueError, ImportError, httpx.InvalidURL) as error:
-        # The library's message may quote the proxy's password.
-        raise InputError("HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an http or https URL") from error
-
-
 def _retry_after(header: str) -> float:
+    """Return the seconds to wait that a Retry-After header asks for, or 0 if it cannot be read."""
     from email.utils import parsedate_to_datetime
 
     try:
@@ -234,7 +235,7 @@ def _retry_after(header: str) -> float:
 
 
 def save_chunks(chunks: Iterable[bytes], file: IO[bytes], progress: Callable[[int], None] | None = None) -> str:
-    """Replace the file's contents, rewind it, and return the SHA-256."""
+    """Replace the file's contents with the chunks, rewind it, and return their SHA-256."""
     file.seek(0)
     file.truncate()
     digest = hashlib.sha256()
@@ -248,6 +249,7 @@ def save_chunks(chunks: Iterable[bytes], file: IO[bytes], progress: Callable[[in
 
 
 def check_digest(url: str, actual: str, expected: str | None) -> None:
+    """Raise SystemFault if a download's SHA-256 is not the expected one. With none expected, any passes."""
     if expected and actual != expected:
         raise SystemFault(
             f"{without_credentials(url)} has SHA-256 {actual}, but should have {expected}",

@@ -1,4 +1,4 @@
-"""Reading a part of a remote archive without downloading the rest."""
+"""This module reads part of a remote archive with range requests, so that the rest need not be downloaded."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, TypeVar, cast
 from lockgen.base import limits
 from lockgen.base.errors import SystemFault
 from lockgen.base.locations import local_path, without_credentials
-from lockgen.net.archives import BrokenArchive, is_whole, reading
+from lockgen.net.archives import BrokenArchive, is_complete_archive, read_or_refuse
 from lockgen.net.http import Http, check_digest, save_chunks
 
 if TYPE_CHECKING:
@@ -41,15 +41,16 @@ def read_archive(
     *,
     whole: bool = False,
 ) -> T:
-    """Call `read` on the file: by ranges where the server has them, else on a download.
+    """Return `read(file)` for the archive at `url`.
 
-    Only a file with the right hash, or a whole archive, is ever called broken, so
-    a fault on the way cannot pass for a bad release.
+    The file is read by ranges if the server supports them and `whole` is false, and is downloaded otherwise.
+    BrokenArchive is raised only for a file that has the right hash or is complete, so a network fault is never mistaken
+    for a bad release.
     """
     if path := local_path(url):
         try:
             with path.open("rb") as file:
-                return reading(read, file)
+                return read_or_refuse(read, file)
         except OSError as error:
             raise SystemFault(f"{path} cannot be read: {error.strerror}") from error
         except limits.LimitError as error:
@@ -58,19 +59,19 @@ def read_archive(
         digest = None
         if not whole:
             try:
-                return reading(read, cast("IO[bytes]", _RangeReader(http, url, size, spool)))
+                return read_or_refuse(read, cast("IO[bytes]", _RangeReader(http, url, size, spool)))
             except _NoRanges as answer:
                 digest = answer.digest
             except BrokenArchive:
-                pass
+                pass  # A range may have been wrong, so only the whole download can tell.
         check_digest(url, digest or http.download(url, spool, None), sha256)
         if sha256 is None:
             _require_archive(url, spool, size)
-        return reading(read, spool)
+        return read_or_refuse(read, spool)
 
 
 def download_archive(http: Http, url: str, file: IO[bytes], size: int | None, sha256: str | None) -> str:
-    """As `Http.download`, but with no hash to go by it makes sure that an archive came, and all of it."""
+    """Download an archive into `file` and return its SHA-256. With no hash to check, make sure that it is complete."""
     digest = http.download(url, file, sha256)
     if sha256 is None and not local_path(url):
         with _within_limits(url):
@@ -79,7 +80,8 @@ def download_archive(http: Http, url: str, file: IO[bytes], size: int | None, sh
 
 
 def _require_archive(url: str, file: IO[bytes], size: int | None) -> None:
-    if size in (None, 0, file.seek(0, io.SEEK_END)) and is_whole(file):
+    """Raise SystemFault unless the file is a complete archive of the expected size."""
+    if size in (None, 0, file.seek(0, io.SEEK_END)) and is_complete_archive(file):
         return
     file.seek(0)
     what = "a web page, not a package" if file.read(256).lstrip().startswith(b"<") else "cut short or not a package"
@@ -90,6 +92,7 @@ def _require_archive(url: str, file: IO[bytes], size: int | None) -> None:
 
 @contextlib.contextmanager
 def _within_limits(url: str) -> Iterator[None]:
+    """Report a LimitError as a fault of the server at `url`."""
     try:
         yield
     except limits.LimitError as error:
@@ -97,7 +100,10 @@ def _within_limits(url: str) -> Iterator[None]:
 
 
 class _RangeReader(io.RawIOBase):
-    """A seekable view of a remote file."""
+    """This seekable file fetches its bytes from a server on demand.
+
+    If the server ignores a range, its whole answer is saved in `spool` and _NoRanges is raised.
+    """
 
     def __init__(self, http: Http, url: str, size: int | None, spool: IO[bytes]) -> None:
         self._http = http
@@ -120,7 +126,8 @@ class _RangeReader(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        position = origins[whence] + offset
         if position < 0:
             raise OSError("seek before the start of the file")
         self._position = position
@@ -136,23 +143,27 @@ class _RangeReader(io.RawIOBase):
         return self._position - first
 
     def _bytes_at(self, start: int, end: int) -> bytes:
+        """Return some bytes from `start` on, but none past `end`, and fetch them first if needed."""
         for _ in range(2):
             for offset, data in self._pieces:
                 if offset <= start < offset + len(data):
                     return data[start - offset : end - offset]
             # A zip is read from its end, so a request near there reaches backwards.
             first = max(0, min(start, self._size - _BLOCK))
-            fetched = (offset for offset, _ in self._pieces if offset > start)
-            after = min(max(end, start + self._read_ahead), self._size, *fetched)
+            later_pieces = (offset for offset, _ in self._pieces if offset > start)
+            after = min(max(end, start + self._read_ahead), self._size, *later_pieces)
             self._fetch(f"{first}-{after - 1}", after - first)
             self._read_ahead = min(self._read_ahead * 2, 128 * _BLOCK)
         raise _NoRanges(None)
 
     def _fetch(self, byte_range: str, length: int) -> None:
         headers = {"Range": f"bytes={byte_range}", "Accept-Encoding": "identity"}
-        self._http.stream(self._url, lambda reply: self._keep(reply, length), headers, also=(206, *_RANGE_REFUSED))
+        self._http.stream(
+            self._url, lambda reply: self._store_piece(reply, length), headers, also=(206, *_RANGE_REFUSED)
+        )
 
-    def _keep(self, response: httpx.Response, length: int) -> None:
+    def _store_piece(self, response: httpx.Response, length: int) -> None:
+        """Check that a response is the range that was requested, and keep it among the last few pieces."""
         if response.status_code == 200:
             raise _NoRanges(save_chunks(response.iter_raw(), self._spool))
         match = re.fullmatch(r"bytes (\d{1,15})-(\d{1,15})/(\d{1,15})", response.headers.get("content-range", ""))

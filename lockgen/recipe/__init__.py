@@ -1,1 +1,1 @@
-"""Finding, generating and rendering recipes. Nothing here runs a package's code."""
+"""This package finds, generates and renders recipes. Nothing in it runs a package's code."""

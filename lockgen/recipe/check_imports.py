@@ -1,4 +1,4 @@
-"""A recipe's test: import a distribution's extension modules, or its packages if it has none.
+"""This script is a generated recipe's test. It imports a distribution's extension modules, or else its packages.
 
 Usage: python check_imports.py DISTRIBUTION [--compiled]
 """
@@ -11,6 +11,7 @@ _BINARY_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
 def main(distribution: str, *flags: str) -> None:
+    """Import the modules. With `--compiled`, also fail if the distribution has no compiled code."""
     extensions, packages, has_binary = [], [], False
     for file in importlib.metadata.files(distribution) or ():
         parts = [*file.parts[:-1], file.name.partition(".")[0]]

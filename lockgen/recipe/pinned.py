@@ -1,4 +1,4 @@
-"""What a lock records of a recipe."""
+"""This module defines what a lock records about a recipe, and checks that the recipe has not changed since."""
 
 from __future__ import annotations
 
@@ -15,36 +15,40 @@ from lockgen.recipe.written import SHIPPED, WrittenRecipe, read_recipe, shipped_
 from lockgen.spec.model import RecipeOptions
 
 GENERATED = "generated"
-# A path that no installer can fetch, and that says why in its error.
-ADDRESS = "./only-lockgen-can-build-this"
-# The folders' digests of shipped recipes as earlier releases had them. Their locks build with today's recipe.
-_EARLIER_SHIPPED = {"jaxlib": ("d43ae13afbe80fca18cf2283e00550044768b8db2fdffe6cb9100002fd1c681d",)}
+# No installer can fetch this path, and its name explains the error that other installers will show.
+_PLACEHOLDER_FOLDER = "./only-lockgen-can-build-this"
+# Earlier releases of lockgen shipped recipes with these digests. Their locks are built with today's recipes.
+_EARLIER_SHIPPED = {
+    "h5py": ("92ef88f660caab0254fbc39d141786113438129667903b1d422bfabc3068e72c",),
+    "jaxlib": ("d43ae13afbe80fca18cf2283e00550044768b8db2fdffe6cb9100002fd1c681d",),
+}
 
 
 @dataclass(frozen=True)
 class PinnedRecipe:
-    """Paths are relative to the lock."""
+    """This record holds all that is needed to repeat a build. Its paths are relative to the lock."""
 
     distribution: str
-    # "generated", "shipped", or the recipe's folder.
+    # The origin is "generated", "shipped", or the recipe's folder.
     origin: str
-    # Of the recipe's folder, the spec's patches and every local source.
+    # The digest covers the recipe's folder, the spec's patches and every local source.
     digest: str
-    # The host requirements and compiler runtimes that the build takes from the lock.
+    # The build takes these host requirements and compiler runtimes from the lock.
     against: tuple[str, ...]
     cuda: str | None = None
-    # A generated recipe needs compilers; the release's wheels may say so where its sdist does not.
+    # If this is true, a generated recipe needs compilers. The release's wheels may show that when its sdist does not.
     compiled: bool = False
     sdist: str | None = None
     sdist_sha256: str | None = None
-    # By position among the recipe's sources: an archive's SHA-256, or a commit.
+    # This maps the position of each of the recipe's sources to its archive's SHA-256 or its commit.
     pins: Mapping[str, str] = field(default_factory=dict)
     local_sources: tuple[str, ...] = ()
     options: RecipeOptions = field(default_factory=RecipeOptions)
-    # For a generated recipe: by build tool, the version that it must stay below.
+    # For a generated recipe, this has the version that each build tool must stay below.
     caps: Mapping[str, str] = field(default_factory=dict)
 
     def to_mapping(self) -> dict[str, str]:
+        """Return the fields as the flat mapping of strings that the lock stores. Empty fields are left out."""
         single = {key: getattr(self, key) for key in ("distribution", "origin", "digest", "cuda", "sdist")}
         groups = {
             "below": self.caps.items(),
@@ -55,11 +59,14 @@ class PinnedRecipe:
         }
         fields = {**single, "sdist_sha256": self.sdist_sha256, "against": " ".join(self.against)}
         fields["compiled"] = "true" if self.compiled else ""
-        fields.update((f"{kind}.{key}", value) for kind, items in groups.items() for key, value in items)
+        for kind, items in groups.items():
+            fields.update((f"{kind}.{key}", value) for key, value in items)
         return {key: value for key, value in sorted(fields.items()) if value}
 
     @classmethod
     def of(cls, package: LockedPackage) -> PinnedRecipe:
+        """Return the recipe of a locked package, or raise InputError if a field is missing or malformed."""
+
         def text(key: str, pattern: str = r"[^\x00]+") -> str:
             if not re.fullmatch(pattern, package.recipe.get(key, "")):
                 raise InputError(
@@ -93,12 +100,13 @@ class PinnedRecipe:
         )
 
     def is_unchanged(self, recipe: WrittenRecipe | None, folder: Path) -> bool:
+        """Return whether the recipe, its patches and its local sources are still what was locked."""
         earlier = _EARLIER_SHIPPED.get(self.distribution, ()) if self.origin == SHIPPED else ()
         digests = (recipe_digest(recipe, self.local_sources, self.options, folder, tree) for tree in (None, *earlier))
         return self.digest in digests
 
     def written(self, folder: Path) -> WrittenRecipe | None:
-        """The recipe as it is now, or None for a generated one."""
+        """Return the recipe as it is on disk now, or None if it is a generated one."""
         if self.origin == GENERATED:
             return None
         place = shipped_folder() / self.distribution if self.origin == SHIPPED else folder / self.origin
@@ -112,7 +120,10 @@ def recipe_digest(
     folder: Path,
     tree: str | None = None,
 ) -> str:
-    """A generated recipe adds nothing of its own: it follows from the sdist, whose hash is pinned."""
+    """Return one hash of a recipe's folder, local sources, patches and checkouts.
+
+    `tree` stands in for the folder's own hash. A generated recipe adds nothing, since it follows from the pinned sdist.
+    """
     parts = [tree or (tree_digest(recipe.folder) if recipe else GENERATED)]
     parts += [f"source {tree_digest(folder / path)}" for path in local_sources]
     parts += [f"patch {tree_digest(folder / path)}" for path in options.patches]
@@ -120,9 +131,11 @@ def recipe_digest(
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 
-def address(platform: str, name: str, version: str, build: str) -> str:
-    return f"{ADDRESS}/{platform}/{name}-{version}-{build}.conda"
+def placeholder_url(platform: str, name: str, version: str, build: str) -> str:
+    """Return the address that a lock gives to a package that has yet to be built."""
+    return f"{_PLACEHOLDER_FOLDER}/{platform}/{name}-{version}-{build}.conda"
 
 
 def describe_origin(origin: str) -> str:
+    """Return the words for a recipe's origin in a message, such as "the shipped recipe"."""
     return {GENERATED: "the generated recipe", SHIPPED: "the shipped recipe"}.get(origin, f"the recipe {origin}")

@@ -1,8 +1,9 @@
-"""What the index knows of a release that is to be built: its sdist, and the metadata of its wheels."""
+"""This module reads what an index has for a release that is to be built: its sdist, and the metadata of its wheels."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from packaging.version import Version
 
@@ -18,61 +19,65 @@ from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.indexes import Indexes
 from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.pages import IndexFile
-from lockgen.sources.pypi.releases import Release, tags_in, upload_time
+from lockgen.sources.pypi.releases import Release, release_time, tags_in, upload_time
 from lockgen.spec.interpreter import tag_ranks
 from lockgen.spec.model import Spec
 from lockgen.spec.targets import Target
 
 
-class Published:
+class PublishedFiles:
+    """This class reads the published files of releases, within the spec's `exclude-newer`."""
+
     def __init__(self, spec: Spec, http: Http, indexes: Indexes, files: IndexFiles) -> None:
         self._spec, self._http, self._indexes, self._files = spec, http, indexes, files
-        self._surveys = Bucket("surveys-v3")
+        self._scans = Bucket("sdist-scans-v4")
 
     def release(self, name: str, version: Version) -> Release:
+        """Return one release of a project. It has no files if no index lists it."""
         return next(
             (release for release in self._indexes.releases(name) if release.version == version), Release.of(version)
         )
 
     def sdist(self, release: Release) -> IndexFile | None:
+        """Return the release's sdist, preferring one that is not yanked, or None if it has none."""
         return min(
             release.as_of(self._spec.exclude_newer).sdists, key=lambda file: file.yanked is not None, default=None
         )
 
-    def survey(self, sdist: IndexFile, release: Release, target: Target, python_minor: str) -> SdistScan:
-        """Where the sdist hides its requirements, those of a published wheel stand in."""
+    def scan(self, sdist: IndexFile, release: Release, target: Target, python_minor: str) -> SdistScan:
+        """Return the scan of an sdist. If the sdist does not state its requirements, a wheel's are used."""
         sha256 = self._files.sha256(sdist)
-        if cached := self._surveys.get(sha256):
-            survey = SdistScan.from_json(cached)
+        if cached := self._scans.get(sha256):
+            scan = SdistScan.from_json(cached)
         else:
+            read = partial(scan_sdist, file_name=sdist.name)
             try:
-                survey = read_archive(
-                    self._http, sdist.url, sdist.size, sha256, lambda file: scan_sdist(file, sdist.name), whole=True
-                )
+                scan = read_archive(self._http, sdist.download_url, sdist.size, sha256, read, whole=True)
             except BrokenArchive as error:
-                survey = SdistScan(Metadata(defect=f"has a file that cannot be read: {sdist.name} ({error})"))
-            self._surveys.put(sha256, survey.to_json())
-        own = survey.metadata
+                scan = SdistScan(Metadata(defect=f"has a file that cannot be read: {sdist.name} ({error})"))
+            self._scans.put(sha256, scan.to_json())
+        own = scan.metadata
         if own.name and own.defect and (wheel := self.wheel_metadata(release, target, python_minor)):
-            survey = replace(survey, metadata=replace(wheel, build_requires=own.build_requires, native=own.native))
-        return with_native_flag(survey, compiled=release.shape.is_compiled and bool(survey.languages))
+            scan = replace(scan, metadata=replace(wheel, build_requires=own.build_requires, native=own.native))
+        return with_native_flag(scan, compiled=release.shape.is_compiled and bool(scan.languages))
 
-    def tool_caps(self, sdist: IndexFile, survey: SdistScan) -> dict[str, str]:
-        """By build tool, the version that it must stay below."""
-        day, tools = upload_time(sdist), names_in(survey.metadata.build_requires)
+    def tool_caps(self, sdist: IndexFile, scan: SdistScan) -> dict[str, str]:
+        """Return the version that each build tool must stay below, judging by the sdist's date."""
+        day = upload_time(sdist) or release_time(sdist, self._files.metadata(sdist))
+        tools = names_in(scan.metadata.build_requires)
         caps = {tool: cap_for(tool, day, self._indexes.releases(tool) if day else ()) for tool in tools}
         caps.update((tool, cap_for(tool, day)) for tool in build_hints().breaks)
         return {tool: cap for tool, cap in sorted(caps.items()) if cap}
 
     def wheel_metadata(self, release: Release, target: Target, python_minor: str) -> Metadata | None:
-        """That of the wheel nearest to the target: its own, else one for its system, else any."""
+        """Return the metadata of a wheel for the target, else for its system, else of any wheel, else None."""
         ranks = tag_ranks(target, python_minor)
         system = "macosx" if target.macos else "linux"
-
         release = release.as_of(self._spec.exclude_newer)
-        wheels = (
-            (ranks.keys().isdisjoint(tags_in(tags)), system not in tags, at)
-            for at, tags in enumerate(release.shape.tags)
-        )
-        nearest = min(wheels, default=None)
-        return self._files.metadata(release.files[nearest[-1]]) if nearest else None
+
+        def distance(position: int) -> tuple[bool, bool]:
+            tags = release.shape.tags[position]
+            return ranks.keys().isdisjoint(tags_in(tags)), system not in tags
+
+        nearest = min(range(len(release.shape.tags)), key=distance, default=None)
+        return None if nearest is None else self._files.metadata(release.files[nearest])

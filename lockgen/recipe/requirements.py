@@ -1,4 +1,4 @@
-"""Sorting a recipe's requirements into what is locked, and what only the build needs."""
+"""This module sorts a recipe's requirements into those that are locked and those that only the build needs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from lockgen.sources.conda.names import likely_names
 from lockgen.sources.pypi.metadata import Metadata, parse_requirement
 from lockgen.spec.targets import Target
 
-# By system and compiler, what its output needs at run time. The first bounds the compiler's version.
+# The output of each compiler needs these packages at run time. The first of them caps the compiler's version.
 RUNTIMES = {
     "Linux": {
         "gcc": ("libgcc",),
@@ -30,30 +30,34 @@ RUNTIMES = {
 
 @dataclass(frozen=True)
 class Needs:
-    # Match specs that the lock must meet with conda packages.
+    """This record holds the requirements of a recipe that the lock has to meet."""
+
+    # The lock must meet these match specs with conda packages.
     conda: tuple[str, ...]
-    # What the recipe asks of distributions, beyond their own metadata.
+    # The recipe adds these Python requirements to those in the distributions' own metadata.
     python: tuple[str, ...]
-    # The names whose locked versions go into the build.
+    # The build uses the locked versions of these packages.
     against: tuple[str, ...]
 
 
 def conda_name(distribution: str) -> str:
+    """Return the usual name of the conda package for a distribution."""
     return _conda_names(canonicalize_name(distribution))[0]
 
 
 def _conda_names(distribution: str) -> tuple[str, ...]:
-    """A distribution has an alias where its own name means something else to conda."""
+    """Return a distribution's conda names. If it has aliases, its own name means something else to conda."""
     return likely_names(distribution)[1:] or (distribution,)
 
 
 def distribution_meant(spec: str, distributions: Iterable[str]) -> str | None:
-    """Which of these distributions a match spec names, if any."""
+    """Return the one of these distributions that a match spec names, or None."""
     name = canonicalize_name(name_in(spec))
     return next((distribution for distribution in distributions if name in _conda_names(distribution)), None)
 
 
 def conda_spec(requirement: Requirement) -> str:
+    """Return the match spec for a Python requirement, without its extras and marker."""
     bounds = []
     for clause in sorted(requirement.specifier, key=str):
         # `===` may be followed by any text.
@@ -64,30 +68,37 @@ def conda_spec(requirement: Requirement) -> str:
 
 
 def runtimes_of(spec: str, target: Target) -> tuple[str, ...]:
-    """Empty unless this build requirement is a compiler with a runtime."""
+    """Return the runtime packages of a build requirement that is a compiler, and nothing for any other."""
     return RUNTIMES[target.system].get(name_in(spec).removesuffix(f"_{target.platform}"), ())
 
 
-def is_python_tool(spec: str, build_requires: Iterable[str]) -> bool:
+def _is_python_tool(spec: str, build_requires: Iterable[str]) -> bool:
+    """Return whether a match spec names a well-known Python build tool or one of `build_requires`."""
     return bool(distribution_meant(spec, [*build_hints().tools["python"], *names_in(build_requires)]))
 
 
 def names_in(requirements: Iterable[str]) -> list[str]:
+    """Return the normalised name of each PEP 508 requirement."""
     return [canonicalize_name(parse_requirement(text).name) for text in requirements]
 
 
 def needs_of(rendered: Rendered, metadata: Collection[Metadata], target: Target, own: Collection[str]) -> Needs:
-    """`own` are the distributions that the project has recipes for, which no channel need have."""
-    required = [
-        *names_in(text for fields in metadata for text in fields.requires if "extra" not in _marker(text)),
-        *own,
-    ]
-    build_requires = [text for fields in metadata for text in fields.build_requires]
+    """Return what the lock must hold for a rendered recipe.
+
+    `own` has the distributions that the project has recipes for, which need not be in any channel.
+    """
+    # A requirement on one of these distributions may be met from any source, and any other needs a conda package.
+    distributions: list[str] = []
+    build_requires: list[str] = []
+    for fields in metadata:
+        distributions += names_in(text for text in fields.requires if "extra" not in _marker(text))
+        build_requires += fields.build_requires
+    distributions += [*own, "numpy"]
     conda = [name for spec in rendered.build for name in runtimes_of(spec, target)]
     against, python = ["python", *conda], []
     for spec in rendered.host:
-        distribution = distribution_meant(spec, [*required, "numpy"])
-        if is_python_tool(spec, () if distribution else build_requires):
+        distribution = distribution_meant(spec, distributions)
+        if _is_python_tool(spec, () if distribution else build_requires):
             continue
         against.append(name_in(spec))
         if distribution:
@@ -95,7 +106,7 @@ def needs_of(rendered: Rendered, metadata: Collection[Metadata], target: Target,
         else:
             conda.append(spec)
     for spec in (requirement for requirement in rendered.run if isinstance(requirement, str)):
-        if distribution := distribution_meant(spec, [*required, "numpy"]):
+        if distribution := distribution_meant(spec, distributions):
             python.append(f"{distribution}{_pep_440(spec)}")
         else:
             conda.append(spec)
@@ -107,7 +118,7 @@ def _marker(requirement: str) -> str:
 
 
 def _pep_440(spec: str) -> str:
-    """The spec's version bound, where PEP 440 can say it."""
+    """Return a match spec's version bound in PEP 440's syntax, or "" if that cannot express it."""
     bound = [*spec.split(), ""][1]
     try:
         return str(SpecifierSet(f"=={bound}" if bound[:1].isdigit() else bound))

@@ -1,4 +1,4 @@
-"""What an sdist needs to be built, read from its files without running any of them."""
+"""This module finds out what an sdist needs in order to be built, by reading its files and running none of them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,13 @@ from typing import IO, Any
 from lockgen.base import limits
 from lockgen.base.names import name_in
 from lockgen.recipe.hints import build_hints
-from lockgen.sources.pypi.metadata import Metadata, extras_of, parse_headers, requirements_defect, with_markers
+from lockgen.sources.pypi.metadata import (
+    Metadata,
+    extras_of,
+    parse_headers,
+    requirements_defect,
+    requirements_of_extras,
+)
 from lockgen.sources.pypi.sdist import NOT_BUILT, read_sdist, requirement_lines, sdist_members
 
 _LANGUAGES = {
@@ -28,30 +34,34 @@ _WITH_INCLUDES = {".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".p
 _INCLUDE = re.compile(rb"""^\s*(?:#\s*include|cdef extern from)\s*["'<]([\w./-]+)""", re.MULTILINE)
 _CYTHON_TO_CXX = re.compile(rb"""language\s*=\s*['"]?c\+\+""")
 _IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
-# The first word of a string.
+# This matches the first word of a string literal, which may be a program that setup.py starts.
 _COMMAND = re.compile(r"""["'](?:\./)?([\w-]+)["' ]""")
 _REQUIREMENT_KEYS = ("install_requires", "extras_require")
 
 
 @dataclass(frozen=True)
 class SdistScan:
+    """A scan holds the facts about an sdist from which a recipe is generated."""
+
     metadata: Metadata
     languages: tuple[str, ...] = ()
-    # Included by the sources, and not among them.
+    # The sources include these headers, and the sdist has no copy of them.
     headers: tuple[str, ...] = ()
-    # The folders that have an __init__.py and lie in none that has.
+    # These are the top-level packages: folders with an __init__.py whose parent has none.
     packages: tuple[str, ...] = ()
     summary: str = ""
     licence: str = ""
     licence_files: tuple[str, ...] = ()
-    # What its setup.py starts.
+    # Its setup.py starts these programs.
     programs: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
+        """Return the fields for the cache."""
         return asdict(self)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> SdistScan:
+        """Return the scan that `to_json` stored."""
         fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
         }
@@ -59,16 +69,22 @@ class SdistScan:
 
 
 def scan_sdist(file: IO[bytes], file_name: str) -> SdistScan:
+    """Read an sdist's metadata, languages, included headers, undeclared build tools and licence."""
     metadata = read_sdist(file, file_name)
     file.seek(0)
     paths, settings, languages, included = set(), {}, set(), set[bytes]()
+    # This has the imports of each module in the sdist's top folder, which is where setup.py and its helpers are.
+    imports: dict[str, list[str]] = {}
     for name, member in sdist_members(file, file_name):
         path = PurePosixPath(*PurePosixPath(name).parts[1:])
         if not NOT_BUILT.isdisjoint(path.parts[:-1]):
             continue
         paths.add(path)
         suffix, is_setting = path.suffix.lower(), str(path) in ("PKG-INFO", "setup.py", "setup.cfg", "pyproject.toml")
-        data = member.read(limits.METADATA.most) if is_setting or suffix in _WITH_INCLUDES else b""
+        is_top_module = suffix == ".py" and len(path.parts) == 1
+        data = member.read(limits.METADATA.most) if is_setting or is_top_module or suffix in _WITH_INCLUDES else b""
+        if is_top_module:
+            imports[path.stem] = _IMPORT.findall(data.decode(errors="replace"))
         if is_setting:
             settings[str(path)] = data
         else:
@@ -78,11 +94,14 @@ def scan_sdist(file: IO[bytes], file_name: str) -> SdistScan:
         if suffix in (".pyx", ".py") and _CYTHON_TO_CXX.search(data):
             languages.add("cxx")
     if metadata.defect and (declared := _literal_requirements(settings)):
-        metadata = replace(metadata, requires=declared[0], extras=declared[1], defect=requirements_defect(declared[0]))
-    own = {path.name for path in paths}
+        requires, extras = declared
+        metadata = replace(metadata, requires=requires, extras=extras, defect=requirements_defect(requires))
+    file_names = {path.name for path in paths}
     folders = {path.parent for path in paths if path.name == "__init__.py"}
     setup = settings.get("setup.py", b"").decode(errors="replace")
-    imported = {build_hints().imports.get(name) for name in _IMPORT.findall(setup) if f"{name}.py" not in own}
+    imported = {
+        build_hints().imports.get(name) for name in _imports_of_setup(imports) if f"{name}.py" not in file_names
+    }
     declared_tools = {name_in(text).replace("_", "-") for text in metadata.build_requires}
     metadata = replace(
         metadata, build_requires=(*metadata.build_requires, *sorted(filter(None, imported - declared_tools)))
@@ -92,7 +111,9 @@ def scan_sdist(file: IO[bytes], file_name: str) -> SdistScan:
     return SdistScan(
         metadata,
         languages=tuple(sorted(languages)),
-        headers=tuple(sorted(header for header in map(bytes.decode, included) if header.rpartition("/")[2] not in own)),
+        headers=tuple(
+            sorted(header for header in map(bytes.decode, included) if header.rpartition("/")[2] not in file_names)
+        ),
         packages=tuple(sorted({folder.name for folder in folders if folder.parent not in folders})),
         programs=tuple(sorted(programs)),
         summary=" ".join(fields.get("summary", "").split()),
@@ -103,10 +124,21 @@ def scan_sdist(file: IO[bytes], file_name: str) -> SdistScan:
     )
 
 
-def _literal_requirements(settings: dict[str, bytes]) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
-    """Requirements and extras where setuptools' files spell them out or mention none; else None.
+def _imports_of_setup(imports: dict[str, list[str]]) -> set[str]:
+    """Return the modules that setup.py imports, directly or through helpers beside it such as `setup_build.py`."""
+    found: set[str] = set()
+    waiting = ["setup"]
+    while waiting:
+        new = set(imports.get(waiting.pop(), ())) - found
+        found |= new
+        waiting += new
+    return found
 
-    The build compares this reading with what the built package declares.
+
+def _literal_requirements(settings: dict[str, bytes]) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+    """Return the requirements and extras if setuptools' files spell them out or mention none, and otherwise None.
+
+    The build later compares them with what the built package declares.
     """
     if "setup.py" not in settings or re.search(rb"\bpbr\b|^\[project\]", b"\n".join(settings.values()), re.MULTILINE):
         return None
@@ -126,12 +158,9 @@ def _literal_requirements(settings: dict[str, bytes]) -> tuple[tuple[str, ...], 
                 return None
             if given:
                 values[key] = ast.literal_eval(given[0])
-        requires, extras = requirement_lines(values["install_requires"]), []
-        for key, texts in values.get("extras_require", {}).items():
-            extra, _, marker = key.partition(":")
-            markers = [*([f"({marker})"] if marker else []), *([f'extra == "{extra}"'] if extra else [])]
-            requires += [with_markers(text, markers) for text in requirement_lines(texts)]
-            extras += [extra] if extra else []
+        by_extra = {key: requirement_lines(texts) for key, texts in values.get("extras_require", {}).items()}
+        requires = [*requirement_lines(values["install_requires"]), *requirements_of_extras(by_extra)]
+        extras = [key.partition(":")[0] for key in by_extra]
     except (configparser.Error, SyntaxError, ValueError, TypeError, AttributeError, RecursionError):
         return None
-    return tuple(requires), extras_of(extras, ())
+    return tuple(requires), extras_of(filter(None, extras), ())

@@ -1,4 +1,4 @@
-"""The files of a recipe or of a local source: the same set is hashed for the lock and copied for the build."""
+"""This module lists the files of a recipe or a local source, so that the files that are hashed are the ones built."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _SKIPPED = {".git", ".lockgen", "__pycache__", ".DS_Store"}
 
 
 def files_of(path: Path) -> dict[str, Path]:
-    """By relative name. A git checkout leaves out what git ignores; a single file has the empty name."""
+    """Return the files under a path by their relative names.
+
+    In a git checkout, what git ignores is left out. If the path is a single file, its name is "".
+    """
     if path.is_file():
         return {"": path}
     if not path.is_dir():
@@ -40,9 +43,10 @@ def files_of(path: Path) -> dict[str, Path]:
 
 
 def tree_digest(path: Path) -> str:
+    """Return one SHA-256 of the names and contents of the files under a path."""
     digest = hashlib.sha256()
     for name, file in sorted(files_of(path).items()):
-        if _is_inner_link(file, path):
+        if _is_kept_as_link(file, path):
             contents = b"link " + os.fsencode(file.readlink())
         else:
             with file.open("rb") as opened:
@@ -52,13 +56,17 @@ def tree_digest(path: Path) -> str:
 
 
 def copy_tree(path: Path, destination: Path) -> None:
+    """Copy the files that `tree_digest` covers to `destination`."""
     for name, file in files_of(path).items():
         (destination / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, destination / name, follow_symlinks=not _is_inner_link(file, path))
+        shutil.copy(file, destination / name, follow_symlinks=not _is_kept_as_link(file, path))
 
 
-def _is_inner_link(file: Path, root: Path) -> bool:
-    """A link to a file outside the tree counts as that file, since the link would break in a copy."""
+def _is_kept_as_link(file: Path, root: Path) -> bool:
+    """Return whether a link is hashed and copied as a link.
+
+    A link to a file outside the tree would break in a copy, so it counts as that file.
+    """
     return file.is_symlink() and (
         not file.is_file() or (file != root and file.resolve().is_relative_to(root.resolve()))
     )

@@ -1,4 +1,4 @@
-"""Recipes that someone wrote: the project's own, and those that ship with lockgen."""
+"""This module finds and reads the recipes that are kept as files: the project's own, and those that lockgen ships."""
 
 from __future__ import annotations
 
@@ -30,58 +30,63 @@ _KEYS = ("distribution", "versions", "provides", "cuda", "opt-in", "notice", "ch
 
 @dataclass(frozen=True)
 class WrittenRecipe:
-    """What can be known of a recipe without rendering it: mostly its `extra.lockgen` table."""
+    """This record holds what is known of a recipe without rendering it, which is mostly its `extra.lockgen` table."""
 
-    # The main distribution, whose releases on the index give the versions.
+    # This is the main distribution, whose releases on the index give the versions.
     name: str
     folder: Path
-    # "shipped", or the folder relative to the spec.
+    # The origin is "shipped", or the folder relative to the spec.
     origin: str
     text: str
     versions: SpecifierSet
     opt_in: bool
     notice: str
     also_provides: tuple[str, ...]
-    # By platform and CUDA major version, the distributions that a GPU build adds.
+    # For each platform and CUDA major version, this has the distributions that a GPU build adds.
     cuda: Mapping[str, Mapping[str, tuple[str, ...]]]
     checkouts: tuple[str, ...]
     gigabytes_per_job: int
 
     @property
     def path(self) -> Path:
+        """Return the path of the recipe's YAML file."""
         return self.folder / RECIPE_FILE
 
     @property
     def needs_sdist(self) -> bool:
+        """Return whether the recipe builds from the release's sdist on the index."""
         return bool(re.search(r"\$\{\{\s*sdist_url\s*\}\}", self.text))
 
     def covers(self, version: str) -> bool:
+        """Return whether the recipe can build this version."""
         return self.versions.contains(version, prereleases=True)
 
     def cuda_major(self, target: Target) -> str | None:
-        """The newest CUDA that the recipe builds for and the target's driver runs."""
+        """Return the newest CUDA major version that the recipe builds for and the target's driver runs, or None."""
         driver = numbers(target.cuda)[0] if target.cuda else 0
         return max(
             (major for major in self.cuda.get(target.platform, ()) if int(major) <= driver), key=int, default=None
         )
 
     def provides(self, target: Target) -> tuple[str, ...]:
+        """Return the distributions that a build for this target holds, with the main one first."""
         major = self.cuda_major(target)
         return (self.name, *self.also_provides, *(self.cuda[target.platform][major] if major else ()))
 
     def may_provide(self, distribution: str) -> bool:
+        """Return whether a build for some target holds this distribution."""
         with_cuda = (name for majors in self.cuda.values() for names in majors.values() for name in names)
         return distribution in (self.name, *self.also_provides, *with_cuda)
 
 
 def shipped_folder() -> Path:
-    """Inside the package when it is installed from a wheel, and beside it in a checkout."""
+    """Return the folder of shipped recipes, which is inside an installed package and beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / "recipes" if (package / "recipes").is_dir() else package.parent / "recipes"
 
 
 def written_recipes(spec: Spec) -> list[WrittenRecipe]:
-    """In order of precedence."""
+    """Return the project's recipes and then the shipped ones, which is their order of precedence."""
     named = spec.recipes.folders
     recipes = []
     for location in (DEFAULT_FOLDER,) if named is None else named:
@@ -94,6 +99,7 @@ def written_recipes(spec: Spec) -> list[WrittenRecipe]:
 
 
 def recipe_for(recipes: list[WrittenRecipe], name: str, version: str) -> WrittenRecipe | None:
+    """Return the first recipe that builds this version of a distribution, or None."""
     return next((recipe for recipe in recipes if recipe.name == name and recipe.covers(version)), None)
 
 
@@ -102,15 +108,16 @@ def _recipe_files(folder: Path) -> list[Path]:
 
 
 def read_recipe(folder: Path, origin: str) -> WrittenRecipe:
+    """Read the recipe in a folder. Raises InputError, naming the key, if lockgen cannot use it."""
     path = folder / RECIPE_FILE
     text = read_text(path)
     root = _Table(path, "", read_yaml(text, path))
     if "outputs" in root.raw:
-        raise root.wrong("outputs", "lockgen builds one package from a recipe", "list further ones in `provides`")
+        raise root.error("outputs", "lockgen builds one package from a recipe", "list further ones in `provides`")
     context, own = root.table("context"), root.table("extra").table("lockgen")
     for key in own.raw:
         if key not in _KEYS:
-            raise own.wrong(key, "unknown key", suggestion(key, _KEYS))
+            raise own.error(key, "unknown key", suggestion(key, _KEYS))
     package = root.table("package")
     if "distribution" in own.raw:
         name = own.text("distribution", _NAME)
@@ -137,28 +144,31 @@ def read_recipe(folder: Path, origin: str) -> WrittenRecipe:
 def _by_major(table: _Table) -> dict[str, tuple[str, ...]]:
     for key in table.raw:
         if not re.fullmatch("[0-9]{1,3}", key):
-            raise table.wrong(key, "expected a major version of CUDA, such as 12")
+            raise table.error(key, "expected a major version of CUDA, such as 12")
     return {major: table.names(major) for major in table.raw}
 
 
 def _versions(own: _Table, context: _Table, package: _Table) -> SpecifierSet:
-    """A recipe that states no range but names a version is for that version alone."""
-    literal = (str(table.raw.get("version", "{{")) for table in (context, package))
-    text = own.text("versions", ".*", next((f"=={version}" for version in literal if "{{" not in version), "*"))
+    """Return the versions that a recipe builds. One that names a version and no range builds only that version."""
+    named = (str(table.raw["version"]) for table in (context, package) if "version" in table.raw)
+    default = next((f"=={version}" for version in named if "{{" not in version), "*")
+    text = own.text("versions", ".*", default)
     try:
         return SpecifierSet("" if text == "*" else text)
     except InvalidSpecifier:
-        raise own.wrong("versions", f'"{text}" is not a range such as ">=3.7,<4"') from None
+        raise own.error("versions", f'"{text}" is not a range such as ">=3.7,<4"') from None
 
 
 class _Table:
+    """This wraps a mapping in a recipe, and checks its values so that an error can name the file and key."""
+
     def __init__(self, path: Path, key: str, raw: object) -> None:
         if raw not in (None, "") and not isinstance(raw, dict):
             raise InputError(f"{path}: {key.rstrip('.') or 'the file'} should be a mapping")
         self._path, self._key = path, key
         self.raw: dict[str, Any] = raw if isinstance(raw, dict) else {}
 
-    def wrong(self, key: str, cause: str, hint: str | None = None) -> InputError:
+    def error(self, key: str, cause: str, hint: str | None = None) -> InputError:
         return InputError(f"{self._path}: {self._key}{key}: {cause}", hint=hint)
 
     def table(self, key: str) -> _Table:
@@ -167,11 +177,11 @@ class _Table:
     def text(self, key: str, pattern: str, default: str | None = None) -> str:
         value = self.raw.get(key, default)
         if not isinstance(value, str) or not re.fullmatch(pattern, value):
-            raise self.wrong(key, "this key is required" if value is None else f'it cannot be "{str(value)[:80]}"')
+            raise self.error(key, "this key is required" if value is None else f'it cannot be "{str(value)[:80]}"')
         return value
 
     def names(self, key: str) -> tuple[str, ...]:
         items = self.raw.get(key, [])
         if not isinstance(items, list) or not all(re.fullmatch(_NAME, str(item)) for item in items):
-            raise self.wrong(key, "expected a list of names")
+            raise self.error(key, "expected a list of names")
         return tuple(map(canonicalize_name, items))

@@ -1,1 +1,1 @@
-"""What indexes, channels, repositories and folders offer."""
+"""This package finds out what indexes, channels, git repositories and folders offer."""

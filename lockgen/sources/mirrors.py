@@ -1,4 +1,7 @@
-"""The mirrors of the user's conda, pip and uv. lockgen never uses them unasked, but names them in an error."""
+"""This module finds the mirrors that the user's conda, pip and uv are set to use, so that an error can suggest them.
+
+lockgen never uses them unasked, since a lock would then depend on another tool's settings.
+"""
 
 from __future__ import annotations
 
@@ -17,47 +20,50 @@ import yaml
 
 from lockgen.base.errors import LockgenError, Problem, Unreachable
 from lockgen.base.files import read_text
-from lockgen.base.locations import without_credentials
+from lockgen.base.locations import is_parsable, without_credentials
 from lockgen.base.settings import settings_path
 from lockgen.base.toml import parse_toml
 from lockgen.net.access import Access
 from lockgen.sources.conda.names import channel_url
 from lockgen.sources.pypi.indexes import default_index
 
-# These files are other tools' business, so one that cannot be read is passed over.
+# These files belong to other tools, so a file that cannot be read is skipped.
 _UNREADABLE = (LockgenError, ValueError, TypeError, AttributeError, IndexError, yaml.YAMLError, configparser.Error)
-# Where it was set, the public address, and the mirror's.
+# This is where a mirror was set, the public address, and the setting's value, which may be missing or junk.
 _Mirror = tuple[object, str, object]
 
 
 def with_mirror_hints(error: Unreachable) -> list[Problem]:
+    """Return the error's problems, with a hint for each mirror of the failed address that another tool uses."""
     hints = {}
-    for origin, public, mirror in (*_of_conda(), *_of_pip(), *_of_uv()):
+    for origin, public, mirror in (*_conda_mirrors(), *_pip_mirrors(), *_uv_mirrors()):
         public = public.rstrip("/") + "/"
-        is_url = isinstance(mirror, str) and mirror.startswith(("http://", "https://"))
-        if is_url and public in error.url and Access().through_mirror(public) == public:
-            with contextlib.suppress(ValueError):
-                if urlsplit(str(mirror)).netloc != urlsplit(public).netloc:
-                    line = " = ".join(json.dumps(url.rstrip("/")) for url in (public, without_credentials(str(mirror))))
-                    hints[line] = (
-                        f"{origin} names a mirror; to use it, add this under [mirrors] in {settings_path()}: {line}"
-                    )
+        if not (isinstance(mirror, str) and mirror.startswith(("http://", "https://")) and is_parsable(mirror)):
+            continue
+        is_another_host = urlsplit(mirror).netloc != urlsplit(public).netloc
+        if is_another_host and public in error.url and not Access().mirrored_prefix(public):
+            line = " = ".join(json.dumps(url.rstrip("/")) for url in (public, without_credentials(mirror)))
+            hints[line] = f"{origin} names a mirror; to use it, add this under [mirrors] in {settings_path()}: {line}"
     return [replace(problem, hints=(*hints.values(), *problem.hints)) for problem in error.problems]
 
 
-def _files(variable: str, *paths: str) -> Iterator[Path]:
+def _config_files(variable: str, *paths: str) -> Iterator[Path]:
+    """Yield the files that exist among the one that `variable` names and the usual `paths`."""
     config = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
-    names = [os.environ.get(variable, ""), *(path.format(config=config, prefix=sys.base_prefix) for path in paths)]
-    return (path for name in names if name and (path := Path(os.path.expanduser(name))).is_file())  # noqa: PTH111
+    usual = (path.format(config=config, prefix=sys.base_prefix) for path in paths)
+    for name in (os.environ.get(variable, ""), *usual):
+        path = Path(os.path.expanduser(name))  # noqa: PTH111
+        if path.is_file():
+            yield path
 
 
-def _of_conda() -> Iterator[_Mirror]:
+def _conda_mirrors() -> Iterator[_Mirror]:
     def url_of(name: str) -> str:
         return channel_url(name, Path())
 
     alias = url_of("conda-forge").removesuffix("conda-forge/")
     yield "CONDA_CHANNEL_ALIAS", alias, os.environ.get("CONDA_CHANNEL_ALIAS")
-    for path in _files(
+    for path in _config_files(
         "CONDARC",
         "~/.condarc",
         "~/.mambarc",
@@ -78,9 +84,9 @@ def _of_conda() -> Iterator[_Mirror]:
                     yield path, url_of("conda-forge"), url
 
 
-def _of_pip() -> Iterator[_Mirror]:
+def _pip_mirrors() -> Iterator[_Mirror]:
     yield "PIP_INDEX_URL", default_index(), os.environ.get("PIP_INDEX_URL")
-    for path in _files(
+    for path in _config_files(
         "PIP_CONFIG_FILE",
         "{config}/pip/pip.conf",
         "~/.pip/pip.conf",
@@ -95,9 +101,9 @@ def _of_pip() -> Iterator[_Mirror]:
                 yield path, default_index(), section.get("index-url") or section.get("index_url")
 
 
-def _of_uv() -> Iterator[_Mirror]:
+def _uv_mirrors() -> Iterator[_Mirror]:
     yield from ((name, default_index(), os.environ.get(name)) for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL"))
-    for path in _files("UV_CONFIG_FILE", "uv.toml", "{config}/uv/uv.toml", "/etc/uv/uv.toml"):
+    for path in _config_files("UV_CONFIG_FILE", "uv.toml", "{config}/uv/uv.toml", "/etc/uv/uv.toml"):
         with contextlib.suppress(*_UNREADABLE):
             settings = parse_toml(read_text(path))
             urls = [index.get("url") for index in settings.get("index", ()) if index.get("default")]

@@ -10,14 +10,23 @@ source:
   sha256: ${{ sdist_sha256 }}
 
 build:
+  # These releases need a NumPy or a Cython that does not exist for the newer Pythons.
+  skip:
+    - match(version, "<3.2") and match(python, ">=3.12")
+    - match(version, "<3.11") and match(python, ">=3.13")
   script:
     - export HDF5_DIR="$PREFIX" H5PY_SETUP_REQUIRES=0
-    # h5py learns these by loading the library, which a cross-build cannot do.
+    # h5py finds HDF5's version and features by loading the library, which a cross-build cannot do.
     - if: build_platform != target_platform
       then: |
         has() { grep -c "^#define $1 1" "$PREFIX/include/H5pubconf.h" || true; }
         HDF5_VERSION=$(sed -n 's/^#define H5_PACKAGE_VERSION "\([0-9]*\.[0-9]*\.[0-9]*\).*/\1/p' "$PREFIX/include/H5pubconf.h")
         export HDF5_VERSION H5PY_ROS3=$(has H5_HAVE_ROS3_VFD) H5PY_DIRECT_VFD=$(has H5_HAVE_DIRECT)
+    # These releases load the library even when the variables above are set.
+    - if: build_platform != target_platform and match(version, ">=3.2,<3.7")
+      then: >-
+        sed -i.old -e 's/h5_wrapper = HDF5LibWrapper(h5_lib)/pass/'
+        -e "s/h5_wrapper.has_ros3_support()/bool($H5PY_ROS3)/" setup_configure.py
     # GCC 14 made errors of these warnings, which older releases have.
     - if: linux and match(version, "<3.12")
       then: export CFLAGS="$CFLAGS -Wno-error=incompatible-pointer-types -Wno-error=int-conversion"
@@ -45,10 +54,17 @@ requirements:
       then: cython >=0.29.31,<3.2
     - if: match(version, ">=3.14")
       then: cython >=3,<4
-    - if: match(version, "<3.11")
+    # NumPy 1.24 removed numpy.typeDict and numpy.float, which these releases use.
+    - if: match(version, "<3.2")
+      then: numpy <1.24
+    - if: match(version, ">=3.2,<3.11")
       then: numpy <2
-      else: numpy
-    - if: match(version, "<3.8")
+    - if: match(version, ">=3.11")
+      then: numpy
+    # The setup.py of 2.10 ignores H5PY_SETUP_REQUIRES, and would try to download six.
+    - if: match(version, "<3")
+      then: [six, "hdf5 >=1.10,<1.11 nompi*"]
+    - if: match(version, ">=3,<3.8")
       then: hdf5 >=1.10,<1.13 nompi*
     - if: match(version, ">=3.8,<3.16")
       then: hdf5 >=1.12,<2 nompi*
@@ -73,4 +89,4 @@ about:
 
 extra:
   lockgen:
-    versions: ">=3.6,<4"
+    versions: ">=2.10,<4"

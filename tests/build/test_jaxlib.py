@@ -10,7 +10,7 @@ from rattler_build import PlatformConfig, RenderConfig, Stage0Recipe, VariantCon
 from support.repository import Repository
 
 import lockgen
-from lockgen.recipe.render import Setting, render
+from lockgen.recipe.render import RecipeContext, render
 from lockgen.recipe.written import SHIPPED, read_recipe, shipped_folder
 from lockgen.spec.targets import DEFAULT_PLATFORMS, Target
 
@@ -20,7 +20,7 @@ BAZELS = {"0.4.35": "6.5", "0.4.36": "6.5", "0.5.3": "7.4", "0.8.1": "7.7"}
 
 
 def setting_for(version, target):
-    return Setting(version, target, "3.11", RECIPE.cuda_major(target))
+    return RecipeContext(version, target, "3.11", RECIPE.cuda_major(target))
 
 
 def run_script(folder, version, target, *, wanted="7.4.1"):

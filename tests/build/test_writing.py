@@ -6,8 +6,8 @@ import pytest
 import yaml
 from support.packages import core_metadata, tar_of
 
-from lockgen.build.activation import mac_exports
-from lockgen.recipe.render import Setting, render
+from lockgen.build.workdir import mac_exports
+from lockgen.recipe.render import RecipeContext, render
 from lockgen.spec.targets import Target
 
 RUNS = "raise SystemExit('the sdist was run')\n"
@@ -28,7 +28,7 @@ def new(world, requirement="pkg"):
 
 
 def rendered(text, platform="linux-64", python="3.11"):
-    return render(text, Setting("1.2.3", Target.default(platform), python), "recipe")
+    return render(text, RecipeContext("1.2.3", Target.default(platform), python), "recipe")
 
 
 @pytest.mark.parametrize(

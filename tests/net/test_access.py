@@ -51,7 +51,14 @@ def from_netrc(world, monkeypatch):
     (world.root / "netrc").write_text(f"machine 127.0.0.1 login me password {SECRET}\n")
 
 
-def from_keyring(world, monkeypatch):
+def from_netrc_that_others_can_read(world, monkeypatch):
+    monkeypatch.delenv("NETRC")
+    monkeypatch.setenv("HOME", str(world.root))
+    (world.root / ".netrc").write_text(f"machine 127.0.0.1 login me password {SECRET}\n")
+    (world.root / ".netrc").chmod(0o644)
+
+
+def from_keyring(world, monkeypatch, services=("127.0.0.1",)):
     """The real `keyring` program, with a backend that holds one password."""
     (world.root / "backend.py").write_text(
         "import keyring.backend, keyring.credentials\n"
@@ -59,14 +66,20 @@ def from_keyring(world, monkeypatch):
         "    priority = 1\n"
         "    get_password = set_password = None\n"
         "    def get_credential(self, service, username):\n"
-        f"        return keyring.credentials.SimpleCredential('me', {SECRET!r}) if service == '127.0.0.1' else None\n"
+        f"        return keyring.credentials.SimpleCredential('me', {SECRET!r}) if service in {services!r} else None\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(world.root))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "backend.One")
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # noqa: PTH120
 
 
-@pytest.mark.parametrize("provide", [from_variable, from_netrc, from_keyring])
+def from_keyring_by_url(world, monkeypatch):
+    from_keyring(world, monkeypatch, (f"{world.server.url}/index/simple/", f"{world.server.url}/channel/"))
+
+
+@pytest.mark.parametrize(
+    "provide", [from_variable, from_netrc, from_netrc_that_others_can_read, from_keyring, from_keyring_by_url]
+)
 def test_a_private_index_and_channel(world, monkeypatch, provide):
     protect(world.server)
     provide(world, monkeypatch)
@@ -82,11 +95,25 @@ def test_a_token(world, monkeypatch):
     assert world.solve().code == 0
 
 
-def test_a_refusal_names_the_variable_and_not_the_password(world, monkeypatch):
-    protect(world.server, "something else")
-    from_variable(world, monkeypatch)
+def from_broken_netrc(world, monkeypatch):
+    (world.root / "netrc").write_text(f"machine 127.0.0.1 login me password two {SECRET}\n")
+
+
+@pytest.mark.parametrize("place", ["/index/", "/channel/"])
+@pytest.mark.parametrize(
+    ("provide", "hint"),
+    [
+        (from_variable, "127.0.0.1 refused the credential from LOCKGEN_AUTH_127_0_0_1"),
+        (from_broken_netrc, "netrc has a syntax error near line"),
+        (lambda *arguments: None, "no credential was sent; if 127.0.0.1 needs a password, set LOCKGEN_AUTH_127_0_0_1"),
+    ],
+)
+def test_a_refusal_says_what_was_sent_and_hides_the_password(world, monkeypatch, place, provide, hint):
+    monkeypatch.setenv("PATH", str(world.root))
+    world.server.intercept = lambda handler: handler.path.startswith(place) and handler.reply(401)
+    provide(world, monkeypatch)
     outcome = world.solve()
-    assert (outcome.code, "LOCKGEN_AUTH_127_0_0_1" in outcome.err) == (3, True)
+    assert outcome.code == 3 and hint in outcome.err
     assert_secret_is_nowhere(world, outcome)
 
 

@@ -191,7 +191,7 @@ def test_reading_an_sdist_writes_nothing_and_follows_no_link(tmp_path, monkeypat
 
 
 def test_the_manual_states_every_limit():
-    rows = (Path(__file__).parents[2] / "docs/limits.md").read_text().lower().splitlines()
+    rows = (Path(__file__).parents[2] / "docs/formats.md").read_text().lower().splitlines()
     for limit in vars(limits).values():
         if isinstance(limit, limits.Limit):
             assert any(limit.what.lower() in row and limit.amount.lower() in row for row in rows), limit

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument("source", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="a spec or its lock")
     parser.add_argument(
         "--target",
@@ -37,13 +38,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Build the lock's recipes, or print the matrix of pending builds."""
     from lockgen.host.probe import probe_host
     from lockgen.install import recipes
     from lockgen.project.opened import open_lock
 
     opened = open_lock(arguments.source or find_spec())
     if arguments.matrix:
-        # On one line, as a step's output must be.
+        # The JSON is on one line, as the output of a GitHub Actions step must be.
         output.show(json.dumps(recipes.matrix(opened, arguments.targets, arguments.channel)))
         return
     with bars() as progress:
@@ -84,9 +86,9 @@ def _row(outcome: Outcome) -> dict[str, str | None]:
 
 
 def _explain_channel(channel: Path, outcomes: list[Outcome]) -> None:
-    for name, needs in sorted(
-        {(outcome.package.name, tuple(outcome.needs_from_index)) for outcome in outcomes if outcome.built}
-    ):
+    """Tell the user how to use the channel, and which of its packages still need wheels."""
+    wheel_needs = {(outcome.package.name, tuple(outcome.needs_from_index)) for outcome in outcomes if outcome.built}
+    for name, needs in sorted(wheel_needs):
         if needs:
             output.remark("warning", f"from a channel, {name} needs conda packages of {listed(needs)}, not wheels")
     output.remark("indexed", str(channel))

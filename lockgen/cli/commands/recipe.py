@@ -9,6 +9,7 @@ from lockgen.cli import output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's actions and arguments to its parser."""
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     summary = "write a recipe from a release's sdist, without running any of it"
     new = actions.add_parser("new", help=summary, description=summary, allow_abbrev=False)
@@ -20,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Write the recipe, and print its path."""
     from lockgen.recipe.new import write_recipe
     from lockgen.spec.load import load_spec
     from lockgen.spec.model import Spec

@@ -1,1 +1,1 @@
-"""Conda channels: their records, and what their packages hold."""
+"""This package reads conda channels: their records, and the Python distributions inside their packages."""

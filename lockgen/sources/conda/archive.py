@@ -1,7 +1,7 @@
-"""Reading a conda package's file: which Python distributions it holds, and their metadata.
+"""This module reads which Python distributions a conda package holds, and their metadata.
 
-rattler needs the whole file on disk, and conda-package-streaming puts no limit on what a header may claim. A solve
-reads a few blocks of a stranger's remote file, so it uses the bounded readers that wheels and sdists need anyway.
+A solve reads only a few blocks of an untrusted remote file. rattler needs the whole file on disk, and
+conda-package-streaming puts no limit on what a header may claim, so the limited readers of `net.archives` are used.
 """
 
 from __future__ import annotations
@@ -31,26 +31,30 @@ def _name_and_version(stem: str) -> tuple[str, str]:
 
 
 def read_distributions(file: IO[bytes], name: str) -> dict[str, str]:
-    """Name and version (empty if unknown) of each distribution at the top of site-packages."""
+    """Return the version of each distribution in the package's site-packages, or "" where it is unknown."""
     matches = (_INFO_PATH.fullmatch(path) for path in _paths(file, name) if "-info" in path or "EGG-INFO" in path)
     return dict(sorted({_name_and_version(match["stem"]) for match in matches if match}))
 
 
 def _members(file: IO[bytes], name: str, component: str) -> Iterator[tuple[str, IO[bytes]]]:
-    """A .conda file is a zip with a tar archive for each component; a .tar.bz2 file has both in one."""
+    """Yield the files of a package's `info` or `pkg` component.
+
+    A .conda file is a zip with a tar archive for each component. A .tar.bz2 file has both in one archive.
+    """
     if not name.endswith(".conda"):
         return tar_members(file)
     archive = open_zip(file)
     found = [member for member in archive.infolist() if member.filename.startswith(f"{component}-")]
     if len(found) != 1:
         raise BrokenArchive(f"it should have exactly one {component} component")
-    # Read in one go, a remote file is asked once for all of an ordinary `info`. The margin is for its header.
+    # Reading ahead fetches an ordinary `info` component in one request. The extra kilobyte is for its zip header.
     file.seek(max(0, found[0].header_offset))
     file.read(min(found[0].compress_size + 1024, _FIRST_READ))
     return tar_members(open_in_zip(archive, found[0]))
 
 
 def _paths(file: IO[bytes], name: str) -> list[str]:
+    """Return the paths that the package installs, from its list of them or else from the archive itself."""
     members = []
     for path, member in _members(file, name, "info"):
         if path == "info/paths.json":
@@ -69,6 +73,7 @@ def _paths(file: IO[bytes], name: str) -> list[str]:
 
 
 def read_metadata(file: IO[bytes], name: str, distribution: str) -> Metadata:
+    """Return the metadata of one distribution in the package, from its dist-info or its egg-info."""
     metadata = Metadata()
     egg_requires = None
     for path, member in _members(file, name, "pkg"):

@@ -1,4 +1,4 @@
-"""Conda channels through rattler's gateway, with strict priority."""
+"""This module reads conda channels through rattler's gateway, and tells an empty channel from a failing server."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from rattler.networking.middleware import AddHeadersMiddleware, MirrorMiddleware
 from lockgen.base.errors import InputError, Problem, SystemFault, Unreachable
 from lockgen.base.locations import local_path
 from lockgen.base.settings import retries, timeout_seconds
-from lockgen.net.access import Access, denied_hint
+from lockgen.net.access import Access
 from lockgen.net.cache import Bucket, cache_dir
 from lockgen.net.http import Http, not_cached_error
 from lockgen.sources.conda.names import channel_url
@@ -33,10 +33,10 @@ _BUSY = re.compile(r"\((?:429|503) .*? for url \((\S+)\)")
 
 
 class Catalogue:
-    """The names that the channels have for one platform."""
+    """A catalogue lists the package names of one platform. `owner` maps each to the first channel that has it."""
 
     def __init__(self, names_by_channel: dict[str, set[str]]) -> None:
-        # Reversed, so that the first channel with a name owns it.
+        # The channels are gone through in reverse, so that the first channel with a name owns it.
         self.owner: dict[str, str] = {}
         for url, names in reversed(names_by_channel.items()):
             self.owner.update(dict.fromkeys(names, url))
@@ -45,24 +45,27 @@ class Catalogue:
             self._spellings.setdefault(canonicalize_name(name), []).append(name)
 
     def spelt_like(self, normalised: str) -> list[str]:
+        """Return the package names that normalise to this name, which may differ in `-`, `_` and `.`."""
         own = [normalised] if normalised in self.owner else []
         return sorted({*self._spellings[normalised], *own}) if normalised in self._spellings else own
 
 
 class Channels:
+    """This class gives async access to a spec's channels, with the user's mirrors and credentials."""
+
     def __init__(self, channels: Sequence[str], folder: Path, *, offline: bool, access: Access | None = None) -> None:
         self.urls = {channel: channel_url(channel, folder) for channel in channels}
         self._offline = offline
         self._access = access or Access()
         self._http = Http(offline=offline, access=self._access)
-        self._seconds = 10 * timeout_seconds()  # For a whole repodata file, with the gateway's own retries.
+        self._seconds = 10 * timeout_seconds()  # This must cover a whole repodata file, with retries.
         self._seen = Bucket("subdirs-v2")
         self._empty: set[str] = set()
         self._packages: dict[str, CondaPackage] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._folder = self._cache_folder()
-        # Channels on object storage, which answers 403 for what it lacks.
-        self._plain = {url for url in self.urls.values() if offline and self._seen.get(f"plain {url}")}
+        # These channels answer 403 for a file that they lack, as object storage does, so only repodata.json is read.
+        self._json_only = {url for url in self.urls.values() if offline and self._seen.get(f"plain {url}")}
         self.gateway = self._new_gateway()
 
     def _new_gateway(self) -> Gateway:
@@ -78,9 +81,10 @@ class Channels:
         )
         config = SourceConfig(cache_action="force-cache-only" if self._offline else "cache-or-fetch")
         plain = replace(config, sharded_enabled=False, zstd_enabled=False, bz2_enabled=False)
-        return Gateway(self._folder, config, dict.fromkeys(self._plain, plain), client=client)
+        return Gateway(self._folder, config, dict.fromkeys(self._json_only, plain), client=client)
 
     def _cache_folder(self) -> Path:
+        """Return the folder for the gateway's cache, or a temporary one if the cache cannot be written."""
         folder = cache_dir() / "repodata"
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -95,25 +99,27 @@ class Channels:
         return Path(self._scratch.name)
 
     def close(self) -> None:
+        """Close the connections, and delete any temporary cache."""
         self._http.close()
         if self._scratch:
             self._scratch.cleanup()
 
     async def names(self, url: str, subdir: str) -> set[str]:
+        """Return the package names in one subdirectory of a channel. It is empty only if the server confirms that."""
         folder = local_path(url)
         if folder and not any((folder / "noarch").glob("repodata*")):
             raise InputError(f"{folder} is not a conda channel: it has no noarch/repodata.json")
         key = url + subdir
-        was_filled = self._seen.get(key)
+        had_packages = self._seen.get(key)
         if self._offline and not folder:
             # Offline, the gateway takes a subdirectory that it never fetched for an empty one.
-            if was_filled is None:
+            if had_packages is None:
                 raise not_cached_error(f"the channel {key}")
-            if not was_filled:
+            if not had_packages:
                 self._empty.add(key)
                 return set()
         host = urlsplit(self._access.through_mirror(url)).hostname or ""
-        was_plain = url in self._plain
+        was_json_only = url in self._json_only
         had_secret = self._access.authorization(host)
         try:
             found = await self._ask(
@@ -122,54 +128,50 @@ class Channels:
         except GatewayError as error:
             if not re.search(r"\b40[13] (Unauthorized|Forbidden)", str(error)):
                 raise self.fault(key, error) from error
-            if "403 Forbidden" in str(error) and not was_plain and await asyncio.to_thread(self._has_repodata, key):
-                self._plain.add(url)
+            if "403 Forbidden" in str(error) and not was_json_only and await asyncio.to_thread(self._has_repodata, key):
+                self._json_only.add(url)
                 self._seen.put(f"plain {url}", True)
                 self.gateway = self._new_gateway()
                 return await self.names(url, subdir)
-            if had_secret or not await asyncio.to_thread(self._access.ask_keyring, host):
-                raise SystemFault(
-                    f"cannot read the channel {key}: access was denied", hint=denied_hint(host)
-                ) from error
+            address = self._access.through_mirror(key)
+            if had_secret or not await asyncio.to_thread(self._access.ask_keyring, address):
+                hint = self._access.denial_hint(host)
+                raise SystemFault(f"cannot read the channel {key}: access was denied", hint=hint) from error
             self.gateway = self._new_gateway()
             return await self.names(url, subdir)
         if not found and not folder:
             if self._offline:
                 raise not_cached_error(f"the channel {key}")
-            if not await asyncio.to_thread(confirm_empty, self._http, key) and was_filled:
+            if not await asyncio.to_thread(_confirm_empty, self._http, key) and had_packages:
                 raise SystemFault(
                     f"cannot read the channel {key}: HTTP 404, though it had packages before",
                     hint=f"try again; if the channel has dropped {subdir}, delete {self._seen.path(key)}",
                 )
-        if was_filled != bool(found):
+        if had_packages != bool(found):
             self._seen.put(key, bool(found))
         return {name.normalized for name in found}
 
     def _has_repodata(self, subdir_url: str) -> bool:
-        """Every subdirectory has plain repodata, so a 403 for that is a fault."""
+        """Return whether plain repodata can be read. Every subdirectory has it, so a 403 for that is a real denial."""
         url, first_byte = f"{subdir_url}/repodata.json", {"Range": "bytes=0-0"}
         return self._http.stream(url, lambda reply: reply.status_code < 400, first_byte, (206, 403))
 
     async def packages(self, platform: str, names: Iterable[str]) -> dict[str, list[CondaPackage]]:
-        """Every build of these names in any channel."""
+        """Return every build of these names, from all channels."""
         urls, wanted = list(self.urls.values()), sorted(names)
 
         async def query(gateway: Gateway) -> list[list[RepoDataRecord]]:
             # Offline, the gateway fails on a subdirectory that the channel lacks.
             lacking = [url for url in urls if url + platform in self._empty]
-            parts = (([url for url in urls if url not in lacking], [platform, "noarch"]), (lacking, ["noarch"]))
-            queries = (
-                gateway.query(
-                    list(map(Channel, channels)),
-                    list(map(Subdir, subdirs)),
-                    wanted,
-                    recursive=False,
-                    channel_relations="disabled",
-                )
-                for channels, subdirs in parts
-                if channels
-            )
-            return [records for part in await asyncio.gather(*queries) for records in part]
+            complete = [url for url in urls if url not in lacking]
+            queries = []
+            for channels, subdirs in ((complete, [platform, "noarch"]), (lacking, ["noarch"])):
+                if channels:
+                    sources, platforms = list(map(Channel, channels)), list(map(Subdir, subdirs))
+                    queries.append(
+                        gateway.query(sources, platforms, wanted, recursive=False, channel_relations="disabled")
+                    )
+            return [records for answer in await asyncio.gather(*queries) for records in answer]
 
         try:
             found = await self._ask(query)
@@ -186,36 +188,41 @@ class Channels:
         return packages
 
     async def _ask(self, question: Callable[[Gateway], Awaitable[T]]) -> T:
-        """Once more after the faults that the gateway does not get over by itself."""
+        """Ask the gateway a question, and ask once more after a fault that the gateway does not retry by itself."""
         try:
             return await _within(self._seconds, question(self.gateway))
         except GatewayError as error:
             message = " ".join(str(error).split())
             if self._offline or "timed out" in message:
                 raise
-            blames_cache = False
-            if (busy := _BUSY.search(message)) and retries():
-                # The gateway ignores Retry-After, and our own client waits it out.
+            cache_is_suspect = False
+            busy = _BUSY.search(message)
+            if busy and retries():
+                # The gateway ignores Retry-After, so our own client waits until the server answers again.
                 await asyncio.to_thread(self._http.stream, busy[1], lambda response: None, None, (404,))
             elif "response body" in message:
                 if not retries():
                     raise
-            elif blames_cache := "://" not in message or str(cache_dir()) in message:
+            elif "://" not in message or str(cache_dir()) in message:
+                cache_is_suspect = True
                 if self._scratch is None:
                     self._folder = self._scratch_folder()
                     self.gateway = self._new_gateway()
             else:
                 raise
         answer = await _within(self._seconds, question(self.gateway))
-        if blames_cache and "os error" not in message:
-            _forget_shards()
+        if cache_is_suspect and "os error" not in message:
+            _delete_shards()
         return answer
 
     def fault(self, what: str, error: Exception) -> SystemFault:
+        """Return the error to raise when the gateway fails to read the channel `what`."""
         if self._offline:
             return not_cached_error(f"a part of the channel {what}")
         hint = "check the channel's name, the network and HTTPS_PROXY, or use --offline to work from the cache"
-        if str(self._folder) in str(error):
+        if "scheme socks" in str(error):
+            hint = "channels cannot be read through SOCKS: set HTTPS_PROXY to an http proxy, or list them in NO_PROXY"
+        elif str(self._folder) in str(error):
             hint = "make room on the disk, or set LOCKGEN_CACHE_DIR to a folder that has some"
         return Unreachable(
             [Problem(f"cannot read the channel {what}: {' '.join(str(error).split())}", (), (hint,))], what
@@ -223,6 +230,7 @@ class Channels:
 
 
 async def _within(seconds: int, answer: Awaitable[T]) -> T:
+    """Await the gateway's answer, and report a timeout or a panic as a GatewayError."""
     try:
         async with asyncio.timeout(seconds):
             return await answer
@@ -234,15 +242,15 @@ async def _within(seconds: int, answer: Awaitable[T]) -> T:
         raise
 
 
-def _forget_shards() -> None:
-    """The gateway never fetches a damaged shard again, and does not say which one it is."""
+def _delete_shards() -> None:
+    """Delete all cached shards, because the gateway neither fetches a damaged shard again nor says which it is."""
     for shard in (cache_dir() / "repodata").glob("shards-*/*.msgpack"):
         with contextlib.suppress(OSError):
             shard.unlink()
 
 
-def confirm_empty(http: Http, subdir_url: str) -> bool:
-    """True if its repodata is there and lists nothing, and False if there is none. Anything else is a fault."""
+def _confirm_empty(http: Http, subdir_url: str) -> bool:
+    """Return True if a subdirectory's repodata lists nothing, and False if it has no repodata. Otherwise, raise."""
     reply = http.get(f"{subdir_url}/repodata.json", also=(404, 410))
     if reply.status == 200:
         cause = _why_not_empty(reply.body)

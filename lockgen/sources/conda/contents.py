@@ -1,4 +1,4 @@
-"""What a conda package holds, fetched from the package itself and cached by its hash."""
+"""This module fetches facts that only a conda package's own file has, and caches them by the package's hash."""
 
 from __future__ import annotations
 
@@ -18,15 +18,19 @@ T = TypeVar("T")
 
 
 class CondaContents:
+    """This class reads inside conda packages. It is blocking and thread-safe."""
+
     def __init__(self, http: Http) -> None:
         self._http = http
         self._cache = Bucket("conda-contents-v3")
 
     def cached_distributions(self, package: CondaPackage) -> dict[str, str] | None:
+        """Return what `distributions` found earlier, or None if the package has not been read."""
         found: dict[str, str] | None = self._cache.get(_key(package, "distributions"))
         return found
 
     def distributions(self, package: CondaPackage) -> dict[str, str]:
+        """Read the package, and return the version of each Python distribution in it."""
         from lockgen.sources.conda.archive import read_distributions
 
         found = self._read(package, read_distributions)
@@ -34,6 +38,7 @@ class CondaContents:
         return found
 
     def metadata(self, package: CondaPackage, distribution: str) -> Metadata:
+        """Return the metadata of one distribution in the package."""
         key = _key(package, f"metadata {distribution}")
         if cached := self._cache.get(key):
             return Metadata.from_json(cached)
@@ -44,7 +49,7 @@ class CondaContents:
         return metadata
 
     def hashes(self, package: CondaPackage) -> tuple[str, str]:
-        """MD5 and SHA-256 from a download, for a package whose repodata lacks either."""
+        """Return the MD5 and SHA-256 of a package whose repodata lacks either. This downloads the package."""
         md5 = package.record.md5
         key = _key(package, "hashes")
         hashes = self._cache.get(key)

@@ -1,6 +1,6 @@
-"""What a name stands for in conda: a channel's address, and the packages that might hold a distribution.
+"""This module turns a channel's name into its URL, and guesses which conda packages hold a Python distribution.
 
-The latter are guesses, and are always confirmed by reading.
+A guess is always confirmed by reading the package.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from rattler.exceptions import InvalidChannelError
 from lockgen.base.errors import InputError
 from lockgen.base.locations import absolute_url, is_url
 
-# Only names that the patterns below miss.
+# These are the conda names of distributions that the patterns below would miss or get wrong.
 _ALIASES = {
     "blosc": ("python-blosc",),
     "cupy-cuda11x": ("cupy-core", "cupy"),
@@ -35,6 +35,7 @@ _PATTERNS = ("python-{}", "{}-python", "py{}", "py-{}", "{}-py", "{}-base", "{}-
 
 
 def channel_url(channel: str, folder: Path) -> str:
+    """Return the URL of a channel, given its name, its URL or a path relative to `folder`."""
     if channel.startswith(".") or is_url(channel):
         return absolute_url(channel, folder).rstrip("/") + "/"
     try:
@@ -44,10 +45,10 @@ def channel_url(channel: str, folder: Path) -> str:
 
 
 def likely_names(distribution: str) -> tuple[str, ...]:
-    """Normalised names of which any build may hold the distribution."""
+    """Return the normalised names of the conda packages that probably hold the distribution: its own, then aliases."""
     return (distribution, *_ALIASES.get(distribution, ()))
 
 
 def possible_names(distribution: str) -> tuple[str, ...]:
-    """Normalised names that are worth a look at one build."""
+    """Return less likely names, such as `python-NAME`. Reading one build of each is enough to tell."""
     return tuple(pattern.format(distribution) for pattern in _PATTERNS)

@@ -1,4 +1,4 @@
-"""Plain conda solves for tools: a recipe test's requirements, a toolchain that must be explained, the emulator."""
+"""This module runs ordinary conda solves for tools, such as a recipe's toolchain, its tests and the emulator."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from lockgen.spec.targets import Target
 def solve_specs(
     specs: Sequence[str], target: Target, channels: Sequence[str], *, offline: bool = False
 ) -> list[LockedPackage] | str:
-    """The packages, or the solver's account of why there are none."""
+    """Return the packages that meet the match specs on a target or, if there are none, the solver's message."""
     platforms = [rattler.Subdir(target.platform), rattler.Subdir("noarch")]
     virtual = virtual_packages(target)
     with contextlib.closing(Channels([], Path(), offline=offline)) as source:

@@ -1,1 +1,1 @@
-"""Package indexes: their listings, and the metadata of wheels and sdists."""
+"""This package reads Python package indexes: their listings, and the metadata of wheels and sdists."""

@@ -1,4 +1,4 @@
-"""A spec's indexes and find-links, asked in their order."""
+"""This module looks a project up in a spec's indexes and find-links, in the order that the spec gives."""
 
 from __future__ import annotations
 
@@ -8,66 +8,67 @@ from urllib.parse import urlsplit
 from lockgen.base.locations import absolute_url
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http
-from lockgen.sources.pypi.listings import Listings, NotAtHand
+from lockgen.sources.pypi.listings import Listings, NotCached
 from lockgen.sources.pypi.pages import IndexFile
 from lockgen.sources.pypi.releases import Release, group_releases
 from lockgen.spec.model import Index, Spec
 
 
 def default_index(*, wait: bool = True) -> str:
-    """Remembered, because the library that knows it takes half as long to import as a warm solve."""
-    remembered = Bucket("defaults-v2")
-    if url := remembered.get("index"):
+    """Return the URL of the default index. Without `wait`, raise NotCached if the cache lacks it.
+
+    The URL is cached because importing the library that knows it takes half as long as a warm solve.
+    """
+    cache = Bucket("defaults-v2")
+    if url := cache.get("index"):
         return str(url)
     if not wait:
-        raise NotAtHand
+        raise NotCached
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-    remembered.put("index", PYPI_SIMPLE_ENDPOINT)
+    cache.put("index", PYPI_SIMPLE_ENDPOINT)
     return PYPI_SIMPLE_ENDPOINT
 
 
-def is_pytorchs(location: str) -> bool:
-    return (urlsplit(location).hostname or "").endswith(".pytorch.org")
-
-
 def _missing_status(index: Index) -> tuple[int, ...]:
-    """PyTorch's indexes are on object storage, which answers 403 for a key that it lacks."""
-    return index.missing_status or ((403,) if is_pytorchs(index.location) else ())
+    """Return the extra statuses by which an index says that it lacks a project."""
+    # PyTorch's indexes are on object storage, which answers 403 for a key that it lacks.
+    is_pytorch = (urlsplit(index.location).hostname or "").endswith(".pytorch.org")
+    return index.missing_status or ((403,) if is_pytorch else ())
 
 
 class Indexes:
-    """Blocking and thread-safe."""
+    """This class lists a project's releases from all of a spec's indexes. It is blocking and thread-safe."""
 
     def __init__(self, spec: Spec, http: Http, *, refresh: bool = False) -> None:
         self._spec, self._http = spec, http
         self._listings = Listings(http, refresh=refresh)
-        self._open = [index for index in spec.indexes if not index.explicit]
+        self._searched = [index for index in spec.indexes if not index.explicit]
         self._urls: dict[str, str] = {}
         self._links: list[IndexFile] | None = None
         self._mutex = threading.Lock()
 
     def releases(self, name: str, only: Index | None = None, *, wait: bool = True) -> list[Release]:
-        """Newest first: from the given index alone, or else from find-links and the first index that has the name.
+        """Return a project's releases, newest first.
 
-        Without `wait`, raises NotAtHand instead of asking a server.
+        They come from the index `only` if that is given, and otherwise from the find-links and the first index that has
+        the name. With `wait` false, this raises NotCached instead of making a request.
         """
-        linked = [] if only or not self._spec.find_links else group_releases(name, self._linked(wait))
-        # The first index that has the name wins, so that no other can pass off a newer release.
-        answers = (
-            self._listings.project(self._url(index, wait), name, _missing_status(index), wait=wait)
-            for index in ([only] if only else self._open)
-        )
-        listed = next((answer for answer in answers if answer is not None), [])
-        return (
-            group_releases(name, (file for release in (*linked, *listed) for file in release.files))
-            if linked
-            else listed
-        )
+        linked = [] if only or not self._spec.find_links else group_releases(name, self._find_links_files(wait))
+        listed: list[Release] = []
+        for index in [only] if only else self._searched:
+            releases = self._listings.project(self._url(index, wait), name, _missing_status(index), wait=wait)
+            # The first index that has the name wins, so that no other index can pass off a newer release.
+            if releases is not None:
+                listed = releases
+                break
+        if not linked:
+            return listed
+        return group_releases(name, (file for release in (*linked, *listed) for file in release.files))
 
     def uv_options(self) -> list[str]:
-        """The options that make uv look in the same places."""
-        urls = [self._http.access.through_mirror(self._url(index).rstrip("/") + "/") for index in self._open]
+        """Return the options that make uv look in the same places."""
+        urls = [self._http.access.through_mirror(self._url(index).rstrip("/") + "/") for index in self._searched]
         return [
             *(f"--index={url}" for url in urls[:-1]),
             f"--default-index={urls[-1]}" if urls else "--no-index",
@@ -81,9 +82,10 @@ class Indexes:
             self._urls[place] = default_index(wait=wait) if place == "pypi" else absolute_url(place, self._spec.folder)
         return self._urls[place]
 
-    def _linked(self, wait: bool) -> list[IndexFile]:
+    def _find_links_files(self, wait: bool) -> list[IndexFile]:
+        """Return the files of all find-links, which are read once."""
         if not self._mutex.acquire(blocking=wait):
-            raise NotAtHand
+            raise NotCached
         try:
             if self._links is None:
                 urls = (absolute_url(link, self._spec.folder) for link in self._spec.find_links)

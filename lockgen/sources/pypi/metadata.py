@@ -1,9 +1,9 @@
-"""What a Python distribution says about itself."""
+"""This module parses the metadata of Python distributions: METADATA, PKG-INFO and requires.txt."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -17,33 +17,40 @@ from lockgen.base import limits
 if TYPE_CHECKING:
     from packaging.metadata import RawMetadata
 
-# A requirement whose whole marker is one extra, as most of a large project's are.
+# This matches a requirement whose whole marker is one extra, as most requirements of a large project are.
 _OF_ONE_EXTRA = re.compile(r"""[^;@]*;\s*extra\s*==\s*['"]([a-z0-9._-]+)['"]\s*""")
 
 
 @dataclass(frozen=True)
 class Metadata:
+    """This record holds what a solve needs to know about one release of a distribution."""
+
     name: str = ""
     version: str = ""
     requires: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
     requires_python: str | None = None
     build_requires: tuple[str, ...] = ()
+    # If this is true, building the release needs a compiler.
     native: bool = False
-    # Its requirements are unknown until its code is run.
+    # If this is true, its requirements are unknown until its code is run.
     dynamic: bool = False
-    # Why the file cannot be locked, worded to follow the package's name.
+    # This says why the file cannot be locked, in words that follow the package's name.
     defect: str | None = None
+    # This is when the archive was made, in ISO format. It is read only where the index gives no upload time.
+    built: str | None = None
 
     def requires_with(self, extra: str) -> list[str]:
-        """Without those that are plainly for another extra, which then need no parsing."""
+        """Return the requirements, leaving out those that are plainly for another extra and so need no parsing."""
         return [text for text in self.requires if _sole_extra(text) in (None, extra)]
 
     def to_json(self) -> dict[str, Any]:
-        return dict(vars(self))
+        """Return the fields for the cache."""
+        return {key: value for key, value in vars(self).items() if value is not None}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Metadata:
+        """Return the metadata that `to_json` stored."""
         fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
         }
@@ -58,6 +65,7 @@ def _sole_extra(text: str) -> str | None:
 
 @cache
 def parse_requirement(text: str) -> Requirement:
+    """Parse a PEP 508 requirement, or raise InvalidRequirement. Results are shared, so do not change them."""
     try:
         limits.check_expression(text)
         return Requirement(text)
@@ -67,7 +75,7 @@ def parse_requirement(text: str) -> Requirement:
 
 @cache
 def python_bound(text: str | None) -> SpecifierSet:
-    """A Requires-Python value. Like pip, it ignores junk, but it mends the common `>=3.6.*` first."""
+    """Parse a Requires-Python value. The common `>=3.6.*` is repaired, and other junk is ignored, as pip does."""
     try:
         limits.check_expression(text or "")
         return SpecifierSet(re.sub(r"([<>]=?\s*[\d.]+?)\.?\*", r"\1", text or ""))
@@ -76,6 +84,7 @@ def python_bound(text: str | None) -> SpecifierSet:
 
 
 def requirements_defect(requirements: Iterable[str]) -> str | None:
+    """Return a phrase that names the first requirement that is not valid, or None if all are valid."""
     for text in requirements:
         try:
             parse_requirement(text)
@@ -85,13 +94,13 @@ def requirements_defect(requirements: Iterable[str]) -> str | None:
 
 
 def extras_of(declared: Iterable[str], requirements: Iterable[str]) -> tuple[str, ...]:
-    """The declared extras, and those that old tools mention only in markers."""
+    """Return the normalised names of the declared extras, and of those that old tools mention only in markers."""
     mentioned = re.findall(r"""extra\s*==\s*['"]([^'"]+)""", "\n".join(requirements))
     return tuple(sorted({canonicalize_name(extra.strip()) for extra in [*declared, *mentioned]}))
 
 
 def parse_headers(data: bytes) -> RawMetadata:
-    """The fields of a METADATA or PKG-INFO file."""
+    """Return the raw fields of a METADATA or PKG-INFO file, without its description."""
     from packaging.metadata import parse_email
 
     head = re.split(rb"\r?\n\r?\n", data, maxsplit=1)[0].decode("utf-8-sig", "replace")
@@ -100,6 +109,7 @@ def parse_headers(data: bytes) -> RawMetadata:
 
 
 def parse_metadata(data: bytes) -> Metadata:
+    """Parse a METADATA or PKG-INFO file. A requirement that is not valid is recorded as its `defect`."""
     fields = parse_headers(data)
     requires = tuple(" ".join(text.split()) for text in fields.get("requires_dist", ()))
     return Metadata(
@@ -113,22 +123,34 @@ def parse_metadata(data: bytes) -> Metadata:
 
 
 def requirements_from_egg_info(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The requirements and extras of a `requires.txt`, whose sections are `[extra:marker]`."""
+    """Return the requirements and extras of a `requires.txt`, whose sections are headed `[extra:marker]`."""
     limits.METADATA_LINES.check(max(text.count("\n"), text.count("\r")))
-    requires, extras, markers = [], [], []
+    sections: dict[str, list[str]] = {}
+    current = sections.setdefault("", [])
     for line in map(str.strip, text.splitlines()):
         if line.startswith("[") and line.endswith("]"):
-            extra, _, marker = line[1:-1].partition(":")
-            markers = [f"({marker})"] if marker else []
-            if extra:
-                extras.append(extra)
-                markers.append(f'extra == "{extra}"')
+            current = sections.setdefault(line[1:-1], [])
         elif line and not line.startswith("#"):
-            requires.append(with_markers(line, markers))
-    return tuple(requires), extras_of(extras, ())
+            current.append(line)
+    extras = (heading.partition(":")[0] for heading in sections)
+    return tuple(requirements_of_extras(sections)), extras_of(filter(None, extras), ())
+
+
+def requirements_of_extras(by_extra: Mapping[str, Iterable[str]]) -> list[str]:
+    """Return the requirements of all extras, each with its marker. As in setuptools, a key may be `extra:marker`."""
+    requires = []
+    for key, texts in by_extra.items():
+        extra, _, marker = key.partition(":")
+        markers = [f"({marker})"] if marker else []
+        if extra:
+            markers.append(f'extra == "{extra}"')
+        requires += [with_markers(text, markers) for text in texts]
+    return requires
 
 
 def with_markers(requirement: str, markers: list[str]) -> str:
+    """Return the requirement with the markers added to its own, joined by `and`."""
     base, _, own = requirement.partition(";")
-    combined = " and ".join([*([f"({own.strip()})"] if own.strip() else []), *markers])
+    own_markers = [f"({own.strip()})"] if own.strip() else []
+    combined = " and ".join([*own_markers, *markers])
     return f"{base.strip()} ; {combined}" if combined else base.strip()

@@ -1,4 +1,4 @@
-"""Parsing an index's project page, as JSON or HTML, and a find-links page or folder."""
+"""This module parses lists of files: an index's project page in JSON or HTML, and a find-links page or folder."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _DIGEST = re.compile("[0-9a-fA-F]{64}")
 
 
 class IndexFile(NamedTuple):
-    """One wheel or sdist as its index describes it."""
+    """This record describes one wheel or sdist as its index lists it. `url` is the address for the lock."""
 
     name: str
     url: str
@@ -23,22 +23,32 @@ class IndexFile(NamedTuple):
     size: int | None = None
     requires_python: str | None = None
     uploaded: str | None = None
-    # The reason, which may be empty; None when the file is not yanked.
+    # This is the reason for yanking the file, which may be empty. It is None if the file is not yanked.
     yanked: str | None = None
-    # The SHA-256 of its PEP 658 metadata, which may be empty; None when there is no such file.
+    # This is the SHA-256 of its PEP 658 metadata file, or "" if that has no hash. It is None if there is no such file.
     metadata: str | None = None
+    # This is the file's address on the user's mirror, if the mirror has its own paths.
+    mirror_url: str | None = None
+    # If this is true, `url` was made from the mirror's path and could not be confirmed, so it may not exist.
+    url_is_guessed: bool = False
+
+    @property
+    def download_url(self) -> str:
+        """Return the address to fetch the file from."""
+        return self.mirror_url or self.url
 
     @property
     def is_wheel(self) -> bool:
+        """Return whether the file is a wheel rather than an sdist."""
         return self.name.endswith(".whl")
 
 
 def parse_json_page(body: bytes, base: str) -> list[IndexFile]:
-    """Raises ValueError if this is not a PEP 691 project page.
+    """Return the files on a PEP 691 project page, or raise ValueError if the body is not such a page.
 
-    pypi-simple's reader takes three times as long over such a page (11,000 files), and a solve reads a hundred of them.
+    pypi-simple's parser takes three times as long on a page of 11,000 files, and a solve reads a hundred pages.
     """
-    # Counted before parsing makes an object of each. A file has some sixteen values.
+    # The files are counted before parsing makes an object of each value. A file has about sixteen values.
     limits.PAGE_FILES.check(sum(map(body.count, (b",", b"{", b"["))) // 16)
     try:
         page = json.loads(body)
@@ -46,13 +56,17 @@ def parse_json_page(body: bytes, base: str) -> list[IndexFile]:
             raise ValueError("its API version is newer than 1")
         if not isinstance(page["files"], list):
             raise TypeError
-        return _reachable([_json_file(entry, base) for entry in page["files"]], base)
+        return _usable_files([_json_file(entry, base) for entry in page["files"]], base)
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError("it does not have the shape of a project page") from error
 
 
 def _json_file(entry: dict[str, Any], base: str) -> IndexFile:
     metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
+    if isinstance(metadata, dict):
+        metadata_hash: str | None = _sha256(metadata.get("sha256")) or ""
+    else:
+        metadata_hash = "" if metadata else None
     yanked = entry.get("yanked")
     url = entry["url"] if is_url(entry["url"]) else urljoin(base, entry["url"])
     return IndexFile(
@@ -63,14 +77,15 @@ def _json_file(entry: dict[str, Any], base: str) -> IndexFile:
         requires_python=_text(entry.get("requires-python")),
         uploaded=_text(entry.get("upload-time")),
         yanked=(_text(yanked) or "") if yanked else None,
-        metadata=(_sha256(metadata.get("sha256")) or "") if isinstance(metadata, dict) else "" if metadata else None,
+        metadata=metadata_hash,
     )
 
 
 def parse_html_page(body: bytes, base: str) -> list[IndexFile]:
+    """Return the files that an HTML page links to. `base` is the page's own URL."""
     from pypi_simple import RepositoryPage, UnsupportedRepoVersionError
 
-    # A file has a link and a line break.
+    # Each file has two opening tags: its link and a line break.
     limits.PAGE_FILES.check((body.count(b"<") - body.count(b"</")) // 2)
     try:
         links = RepositoryPage.from_html(body, base_url=base).links
@@ -92,23 +107,24 @@ def parse_html_page(body: bytes, base: str) -> list[IndexFile]:
                 metadata=None if metadata in (None, "false") else _named_sha256(metadata or "") or "",
             )
         )
-    return _reachable(files, base)
+    return _usable_files(files, base)
 
 
 def list_folder(folder: Path) -> list[IndexFile]:
+    """Return the files in a local folder, sorted by name."""
     return [IndexFile(path.name, path.as_uri()) for path in sorted(folder.iterdir()) if path.is_file()]
 
 
-def _reachable(files: list[IndexFile], base: str) -> list[IndexFile]:
-    """A remote page has no business pointing at this machine's files."""
+def _usable_files(files: list[IndexFile], base: str) -> list[IndexFile]:
+    """Leave out the files with a malformed name or address, and the local files that a remote page links to."""
     schemes = ("https://", "http://", "file:") if base.startswith("file:") else ("https://", "http://")
-    files = [file for file in files if file.url.startswith(schemes) and _is_sound(file)]
+    files = [file for file in files if file.url.startswith(schemes) and _is_well_formed(file)]
     # A space would end the URL on the line that conda-lock or mamba hands to pip.
     return [file._replace(url=file.url.replace(" ", "%20")) if " " in file.url else file for file in files]
 
 
-def _is_sound(file: IndexFile) -> bool:
-    """Its address can be parsed, and its name is one that a file can have."""
+def _is_well_formed(file: IndexFile) -> bool:
+    """Return whether the file's address can be parsed and its name is a possible file name."""
     is_name = len(file.name) <= limits.WHEEL_NAME.most and "/" not in file.name and "\\" not in file.name
     return is_name and file.name.isprintable() and file.url.isprintable() and is_parsable(file.url)
 
@@ -122,5 +138,6 @@ def _sha256(value: object) -> str | None:
 
 
 def _named_sha256(text: str) -> str | None:
+    """Return the digest in a text of the form `sha256=DIGEST`, or None."""
     algorithm, _, digest = text.partition("=")
     return _sha256(digest) if algorithm == "sha256" else None

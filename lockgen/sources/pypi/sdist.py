@@ -1,4 +1,4 @@
-"""Reading an sdist's metadata without running any of its code."""
+"""This module reads the metadata of an sdist or a project folder without running any of its code."""
 
 from __future__ import annotations
 
@@ -24,17 +24,20 @@ from lockgen.sources.pypi.metadata import (
     parse_metadata,
     requirements_defect,
     requirements_from_egg_info,
-    with_markers,
+    requirements_of_extras,
 )
 
 DYNAMIC = "has requirements that are unknown until its code is run, which only allow-build permits"
 
-# What PEP 517 prescribes for a project that names no build system.
+# PEP 517 prescribes these for a project that names no build system.
 _LEGACY_BUILD_REQUIRES = ("setuptools>=40.8.0", "wheel")
-# The last setuptools that has pkg_resources, which a setup.py from before then takes for granted.
+# setuptools 82 removed pkg_resources, which an older setup.py takes for granted.
 WITH_PKG_RESOURCES = "setuptools<82.0.dev0"
-_WANTED = re.compile(r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/(requires\.txt|PKG-INFO)")
+_METADATA_FILE = re.compile(
+    r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/(requires\.txt|PKG-INFO)"
+)
 _COMPILED_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f", ".f90", ".f77", ".mm", ".go"}
+# The code in folders with these names is not part of the built package.
 NOT_BUILT = {"test", "tests", "testing", "doc", "docs", "example", "examples", "benchmark", "benchmarks"}
 _DECLARES_EXTENSION = re.compile(rb"\b(ext[_-]modules|cffi_modules|rust_extensions|cythonize)\b")
 _COMPILING_BACKENDS = ("maturin", "mesonpy", "scikit_build", "sipbuild", "py_build_cmake")
@@ -42,13 +45,14 @@ _PURE_BACKENDS = ("flit", "hatchling", "poetry", "pdm", "uv_build")
 
 
 def read_sdist(file: IO[bytes], file_name: str) -> Metadata:
+    """Return the metadata of an sdist, with its build requirements and whether it needs a compiler."""
     paths: list[PurePosixPath] = []
     contents: dict[str, bytes] = {}
     size = 0
     for name, member in sdist_members(file, file_name):
         path = PurePosixPath(*PurePosixPath(name).parts[1:])
         paths.append(path)
-        if _WANTED.fullmatch(str(path)):
+        if _METADATA_FILE.fullmatch(str(path)):
             contents[str(path)] = read_member(member, limits.METADATA)
             size += len(contents[str(path)])
             limits.METADATA.check(size)
@@ -56,17 +60,17 @@ def read_sdist(file: IO[bytes], file_name: str) -> Metadata:
 
 
 def read_project(paths: Iterable[PurePosixPath], contents: dict[str, bytes]) -> Metadata:
-    """From the names of a project's files, and the contents of those that describe it."""
+    """Return a project's metadata, given the paths of all its files and the contents of those that describe it."""
     for name in ("pyproject.toml", "setup.cfg"):
         limits.PROJECT_FILE.check(len(contents.get(name, b"")))
     try:
         pyproject = parse_toml(contents.get("pyproject.toml", b"").decode("utf-8-sig"))
-        metadata = _requirements(contents, pyproject)
+        metadata = _read_requirements(contents, pyproject)
         build_requires = _build_requires(contents, pyproject)
         return replace(
             metadata,
             build_requires=build_requires,
-            native=_is_native(paths, contents, pyproject),
+            native=_needs_compiler(paths, contents, pyproject),
             defect=metadata.defect or requirements_defect([*metadata.requires, *build_requires]),
         )
     except (ValueError, TypeError, AttributeError, RecursionError):
@@ -74,6 +78,7 @@ def read_project(paths: Iterable[PurePosixPath], contents: dict[str, bytes]) -> 
 
 
 def sdist_members(file: IO[bytes], file_name: str) -> Iterator[tuple[str, IO[bytes]]]:
+    """Yield the name and contents of each file in an sdist, which may be a tar or a zip archive."""
     if not file_name.endswith(".zip"):
         yield from tar_members(file)
         return
@@ -83,8 +88,11 @@ def sdist_members(file: IO[bytes], file_name: str) -> Iterator[tuple[str, IO[byt
                 yield info.filename, opened
 
 
-def _requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Metadata:
-    """From the first of PKG-INFO, pyproject.toml and the egg-info that can be believed."""
+def _read_requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Metadata:
+    """Return the metadata from the first place that is known to list every requirement.
+
+    The places are PKG-INFO, pyproject.toml, the egg-info and setup.cfg. If none will do, the result is `dynamic`.
+    """
     metadata = parse_metadata(contents.get("PKG-INFO", b""))
     fields = parse_headers(contents.get("PKG-INFO", b""))
     version = tuple(int(part) for part in re.findall(r"\d+", fields.get("metadata_version", "0")))
@@ -92,16 +100,16 @@ def _requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Meta
         return metadata
     project = pyproject.get("project")
     config = _setup_cfg(contents)
-    own = project or (config["metadata"] if config.has_section("metadata") else {})
+    declared_fields = project or (config["metadata"] if config.has_section("metadata") else {})
     metadata = replace(
         metadata,
-        name=metadata.name or canonicalize_name(own.get("name", "")),
-        version=metadata.version or str(own.get("version", "")),
+        name=metadata.name or canonicalize_name(declared_fields.get("name", "")),
+        version=metadata.version or str(declared_fields.get("version", "")),
     )
     if project and not {"dependencies", "optional-dependencies"} & set(project.get("dynamic", ())):
         optional = project.get("optional-dependencies", {})
         requires = [str(text) for text in project.get("dependencies", ())]
-        requires += [with_markers(text, [f'extra == "{extra}"']) for extra in optional for text in optional[extra]]
+        requires += requirements_of_extras(optional)
         return replace(
             metadata,
             requires=tuple(requires),
@@ -115,15 +123,12 @@ def _requirements(contents: dict[str, bytes], pyproject: dict[str, Any]) -> Meta
             text = contents.get(f"{folder}/requires.txt", b"").decode("utf-8", "replace")
             egg_requires, extras = requirements_from_egg_info(text)
             return replace(metadata, requires=egg_requires or metadata.requires, extras=extras, defect=None)
+    # A missing list counts as one that is read from a file, since setup.py may then compute it.
     listed = config.get("options", "install_requires", fallback="file:")
     if "file:" not in listed and not project and b"require" not in contents.get("setup.py", b""):
         optional = config["options.extras_require"] if config.has_section("options.extras_require") else {}
         requires = requirement_lines(listed)
-        requires += [
-            with_markers(text, [f'extra == "{extra}"'])
-            for extra in optional
-            for text in requirement_lines(optional[extra])
-        ]
+        requires += requirements_of_extras({extra: requirement_lines(optional[extra]) for extra in optional})
         python = config.get("options", "python_requires", fallback=None)
         return replace(metadata, requires=tuple(requires), extras=extras_of(optional, ()), requires_python=python)
     if metadata.requires and "setup.py" not in contents:
@@ -140,7 +145,7 @@ def _build_requires(contents: dict[str, bytes], pyproject: dict[str, Any]) -> tu
 
 
 def _imports_pkg_resources(setup_py: bytes) -> bool:
-    """At the top level. One that is indented is mostly a fallback, or is in a `try`."""
+    """Return whether setup.py imports pkg_resources at the top level. An indented import is mostly optional."""
     return bool(re.search(rb"(?m)^(from pkg_resources\b|import ([\w.]+ *, *)*pkg_resources\b)", setup_py))
 
 
@@ -152,13 +157,13 @@ def _setup_cfg(contents: dict[str, bytes]) -> configparser.ConfigParser:
 
 
 def requirement_lines(value: str | list[str]) -> list[str]:
-    """As setuptools takes them: a list, or one to a line, with comments."""
+    """Return the requirements in a setuptools value, which is a list or lines of text, without comments."""
     lines = value.splitlines() if isinstance(value, str) else value
     return list(filter(None, (line.partition("#")[0].strip() for line in lines)))
 
 
 def _setup_requires(contents: dict[str, bytes]) -> Iterator[str]:
-    """setuptools asks for `setup_requires` at build time; a literal list can be locked beforehand."""
+    """Yield the `setup_requires` that are written out literally, so that they can be locked before the build."""
     yield from requirement_lines(_setup_cfg(contents).get("options", "setup_requires", fallback=""))
     if b"setup_requires" not in contents.get("setup.py", b""):
         return
@@ -176,7 +181,8 @@ def _setup_requires(contents: dict[str, bytes]) -> Iterator[str]:
                     yield item.value
 
 
-def _is_native(paths: Iterable[PurePosixPath], contents: dict[str, bytes], pyproject: dict[str, Any]) -> bool:
+def _needs_compiler(paths: Iterable[PurePosixPath], contents: dict[str, bytes], pyproject: dict[str, Any]) -> bool:
+    """Return whether the project's backend, settings or source files show that it has compiled code."""
     backend = str(pyproject.get("build-system", {}).get("build-backend", ""))
     settings = b"\n".join(contents.get(name, b"") for name in ("setup.py", "setup.cfg", "pyproject.toml"))
     if backend.startswith(_COMPILING_BACKENDS) or _DECLARES_EXTENSION.search(settings):

@@ -1,4 +1,4 @@
-"""Reading a wheel's metadata."""
+"""This module reads the metadata of a wheel."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 
 
 def read_wheel(file: IO[bytes]) -> Metadata:
+    """Return a wheel's metadata. Raises BrokenArchive unless it has exactly one METADATA file."""
     with open_zip(file) as wheel:
         found = [member for member in wheel.infolist() if _METADATA.fullmatch(member.filename)]
         if len(found) != 1:
