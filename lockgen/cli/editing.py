@@ -18,12 +18,16 @@ if TYPE_CHECKING:
 
 
 def add_prove_option(parser: argparse._ActionsContainer) -> None:
+    """Add `--prove` to a command."""
     parser.add_argument(
-        "--prove", action="store_true", help="run the packages' code to check the lock, and mend it if it fails"
+        "--prove",
+        action="store_true",
+        help="run the packages' code to check the lock, and fix the versions if it fails",
     )
 
 
 def add_solve_options(parser: argparse.ArgumentParser, *, provable: bool = False) -> None:
+    """Add the options that say whether and how the changed spec is solved."""
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--no-solve", action="store_true", help="write the spec without solving it")
     if provable:
@@ -36,6 +40,7 @@ def add_solve_options(parser: argparse.ArgumentParser, *, provable: bool = False
 
 
 def add_new_spec_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options of the commands that write a new spec."""
     parser.add_argument("--python", metavar="V", help='a minor version such as 3.12, or a range such as ">=3.11"')
     parser.add_argument(
         "--platform", metavar="P", action="append", default=[], help="lock for this conda platform (repeatable)"
@@ -44,6 +49,7 @@ def add_new_spec_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_scope_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that choose which of a spec's tables an edit applies to."""
     tables = parser.add_mutually_exclusive_group()
     for source in ("conda", "pypi"):
         table = f"{source}-dependencies"
@@ -54,15 +60,20 @@ def add_scope_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_spec_and_words(parser: argparse.ArgumentParser, metavar: str, meaning: str) -> None:
-    """With nargs="?" argparse would take the spec for absent when an option follows it; `spec_and_words` decides."""
+def add_spec_and_packages(parser: argparse.ArgumentParser, metavar: str, meaning: str) -> None:
+    """Add the arguments `[SPEC] PACKAGE...`, which `spec_and_packages` tells apart.
+
+    The spec is not declared with nargs="?", because argparse would then treat it as absent when an option follows it.
+    """
     parser.add_argument("first", metavar="[SPEC]", help="the spec, a TOML file")
     parser.add_argument("words", metavar=metavar, nargs="+", default=[], help=meaning).required = False
 
 
-def spec_and_words(arguments: argparse.Namespace) -> tuple[Path, list[str]]:
+def spec_and_packages(arguments: argparse.Namespace) -> tuple[Path, list[str]]:
+    """Return the spec that the command line names, or else the current folder's, and the packages."""
     first, words = arguments.first, arguments.words
-    if not names_a_spec(first) or first.endswith(ARCHIVE_SUFFIXES) or not (words or first.endswith(".toml")):
+    could_be_spec = names_a_spec(first) and not first.endswith(ARCHIVE_SUFFIXES)
+    if not (could_be_spec and (words or first.endswith(".toml"))):
         return find_spec(), [first, *words]
     if not words:
         raise InputError(f"name a package after {first}")
@@ -70,23 +81,26 @@ def spec_and_words(arguments: argparse.Namespace) -> tuple[Path, list[str]]:
 
 
 def chosen_scope(arguments: argparse.Namespace) -> Scope:
+    """Return the tables that the options of `add_scope_options` chose."""
     from lockgen.edit.editor import Scope
 
     return Scope(arguments.table, arguments.group, tuple(dict.fromkeys(arguments.target)))
 
 
 def finish_edit(editor: SpecEditor, arguments: argparse.Namespace) -> None:
+    """Solve and save an edited spec. If that fails, tell the user that no file has changed."""
     try:
-        carry_out(editor.change(), arguments)
+        solve_and_save(editor.change(), arguments)
     except LockgenError:
         output.remark("note", f"{editor.spec.path} and its lock are as they were")
         raise
 
 
-def carry_out(change: SpecChange, arguments: argparse.Namespace) -> None:
+def solve_and_save(change: SpecChange, arguments: argparse.Namespace) -> None:
+    """Solve a new or edited spec as the options say, write it with its lock, and report the result."""
     from lockgen.cli.report import report_solve
 
-    spec, data, over = change.spec, change.data, change.over
+    spec, is_changed = change.spec, change.data != change.replaces
     if arguments.no_solve:
         if not arguments.dry_run:
             change.save(None)
@@ -95,7 +109,7 @@ def carry_out(change: SpecChange, arguments: argparse.Namespace) -> None:
         if arguments.json:
             files = [] if arguments.dry_run else [str(spec.path)]
             output.show_json(
-                {"files": files, "changed": data != over, "notes": [note.as_json() for note in change.notes]}
+                {"files": files, "changed": is_changed, "notes": [note.as_json() for note in change.notes]}
             )
     else:
         with unwinding_on_signals(), output.progress() as progress:
@@ -103,6 +117,6 @@ def carry_out(change: SpecChange, arguments: argparse.Namespace) -> None:
         locks = [] if arguments.dry_run else change.save(resolution.lock)
         report_solve(spec, resolution, previous, locks, as_json=arguments.json, about=change.about)
     if arguments.dry_run:
-        output.remark("dry run", f"{spec.path} would {'stay as it is' if data == over else 'be written'}")
+        output.remark("dry run", f"{spec.path} would {'be written' if is_changed else 'stay as it is'}")
     else:
-        output.remark("unchanged" if data == over else "wrote", str(spec.path))
+        output.remark("wrote" if is_changed else "unchanged", str(spec.path))

@@ -1,1 +1,1 @@
-"""Writing specs: a new one, or a change to one that keeps the rest as its author left it."""
+"""Writes specs: a new one, an imported one, or an edit that keeps the rest of the file as its author left it."""

@@ -1,19 +1,21 @@
-"""Adding and removing the entries of a spec."""
+"""Adds entries to a spec's text and removes them, for `lockgen add` and `lockgen remove`."""
 
 from __future__ import annotations
 
+import asyncio
+import datetime
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import tomli
 from packaging.utils import canonicalize_name
 
-from lockgen.base.errors import InputError
+from lockgen.base.errors import InputError, SystemFault
 from lockgen.base.files import read_text
 from lockgen.base.wording import Note, command_line, did_you_mean, listed
-from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry, Fields, Table, Written, written_entries
-from lockgen.edit.namesakes import means_conda_program
-from lockgen.edit.saving import SpecChange, saved_like
+from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry, Fields, Table, WrittenEntry, written_entries
+from lockgen.edit.saving import SpecChange, encode_like
 from lockgen.edit.spec_text import (
     UneditableError,
     entry_value,
@@ -24,14 +26,18 @@ from lockgen.edit.spec_text import (
     with_value,
     without,
 )
+from lockgen.sources.fetcher import Fetcher
+from lockgen.sources.pypi.releases import upload_time
 from lockgen.spec.addresses import DIRECT_KEYS
 from lockgen.spec.load import load_spec
-from lockgen.spec.model import MAIN_GROUP
+from lockgen.spec.model import MAIN_GROUP, Spec
+
+_ABANDONED_AFTER = datetime.timedelta(days=3 * 365)
 
 
 @dataclass(frozen=True)
 class Scope:
-    """Which tables a command is about. What is None or empty was not asked for."""
+    """The tables that an edit applies to. A field that is None or empty does not narrow the choice."""
 
     kind: str | None = None
     group: str | None = None
@@ -39,7 +45,7 @@ class Scope:
 
 
 class SpecEditor:
-    """The text of a valid spec as it is being changed, and a line about each change."""
+    """Holds the text of a valid spec while it is edited, and a remark for the user about each change."""
 
     def __init__(self, path: Path) -> None:
         self.text = read_text(path)
@@ -48,21 +54,21 @@ class SpecEditor:
         self.remarks: list[str] = []
         self._names: list[str] = []
 
-    def add(self, entry: Entry, scope: Scope, *, looking: bool = False, offline: bool = False) -> None:
-        """An entry that is there already stays in its table, and keeps the keys that the new one leaves out.
+    def add(self, entry: Entry, scope: Scope, *, check_sources: bool = False, offline: bool = False) -> None:
+        """Add an entry. If it exists, it stays in its table and keeps the keys that the new entry does not give.
 
-        If `looking`, the sources are asked whether a new name means a program from conda.
+        With `check_sources`, the channels and indexes are asked whether a new name means a program from conda.
         """
         self.spec.select(scope.targets)
         self._names.append(entry.name)
-        is_bare = scope.kind is None and entry.fields.keys() <= {"version"} and not self._named(entry.name)
-        if looking and is_bare and means_conda_program(self.spec, entry.name, scope.targets, offline=offline):
+        is_bare = scope.kind is None and entry.fields.keys() <= {"version"} and not self._entries_named(entry.name)
+        if check_sources and is_bare and _means_conda_program(self.spec, entry.name, scope.targets, offline=offline):
             scope = replace(scope, kind=CONDA)
             self.remarks.append(
                 f"{entry.name} is taken to mean conda's program; --pypi asks for the index's package of that name"
             )
         if scope.targets and not self.spec.names_targets:
-            # The first target table ends the default targets, so all of them are written down.
+            # A spec with any target table no longer has the default targets, so write a table for each of them.
             for wanted in self.spec.targets:
                 self.text = with_table(self.text, ["targets", wanted.target.name])
             self.spec = load_spec(self.spec.path, text=self.text)
@@ -72,13 +78,13 @@ class SpecEditor:
             for target in scope.targets or (None,):
                 self._add(entry, scope.kind, None if scope.group == MAIN_GROUP else scope.group, target)
         except UneditableError as error:
-            raise self._by_hand(entry.name, error) from error
+            raise self._cannot_edit_error(entry.name, error) from error
 
     def remove(self, name: str, scope: Scope) -> None:
-        """From every table in the scope that has it."""
+        """Remove a package from every table in the scope that has it."""
         self.spec.select(scope.targets)
         self._names.append(name)
-        named = self._named(name)
+        named = self._entries_named(name)
         found = [
             written
             for written in named
@@ -87,51 +93,60 @@ class SpecEditor:
             and (not scope.targets or written.table.target in scope.targets)
         ]
         if not found:
-            if named:
-                places = listed(str(written.table) for written in named)
-                raise InputError(f'{self.spec.path} has "{name}" only in {places}', hint="leave out the options")
-            for entry in (entry for wanted in self.spec.targets for entry in wanted.entries):
-                if canonicalize_name(entry.name) == canonicalize_name(name) and entry.origin.file != str(
-                    self.spec.path
-                ):
-                    way = f"run `{command_line('remove', Path(entry.origin.file), name)}`, then solve this spec"
-                    raise InputError(f'"{name}" comes from {entry.origin}, which {self.spec.path} extends', hint=way)
-            hint = did_you_mean(name, (written.name for written in written_entries(tomli.loads(self.text))))
-            hint = hint or f"if another package brings it in, `{command_line('why', self.spec.path, name)}` says which"
-            raise InputError(f'{self.spec.path} has no entry "{name}"', hint=hint)
+            raise self._not_found_error(name, named)
         for written in found:
             try:
                 self.text = without(self.text, written.path)
             except UneditableError as error:
-                raise self._by_hand(name, error) from error
+                raise self._cannot_edit_error(name, error) from error
             self.remarks.append(f"removed {written.name} from {written.table}")
 
     def change(self) -> SpecChange:
-        spec, notes = load_spec(self.spec.path, text=self.text), [Note("note", remark) for remark in self.remarks]
+        """Return the edits so far, ready to be solved and saved."""
+        spec = load_spec(self.spec.path, text=self.text)
+        notes = [Note("note", remark) for remark in self.remarks]
         return SpecChange(
-            spec, saved_like(self.original, self.text), self.original, notes, is_edit=True, about=self._names
+            spec, encode_like(self.original, self.text), self.original, notes, is_edit=True, about=self._names
         )
 
-    def _named(self, name: str) -> list[Written]:
+    def _not_found_error(self, name: str, elsewhere: list[WrittenEntry]) -> InputError:
+        """Explain why there is no entry to remove. `elsewhere` are those of that name outside the chosen tables."""
+        path = self.spec.path
+        if elsewhere:
+            places = listed(str(written.table) for written in elsewhere)
+            return InputError(f'{path} has "{name}" only in {places}', hint="leave out the options")
+        for wanted in self.spec.targets:
+            for entry in wanted.entries:
+                if canonicalize_name(entry.name) == canonicalize_name(name) and entry.origin.file != str(path):
+                    hint = f"run `{command_line('remove', Path(entry.origin.file), name)}`, then solve this spec"
+                    return InputError(f'"{name}" comes from {entry.origin}, which {path} extends', hint=hint)
+        names = [written.name for written in written_entries(tomli.loads(self.text))]
+        why = f"if another package brings it in, `{command_line('why', path, name)}` says which"
+        return InputError(f'{path} has no entry "{name}"', hint=did_you_mean(name, names) or why)
+
+    def _entries_named(self, name: str) -> list[WrittenEntry]:
         return [written for written in written_entries(tomli.loads(self.text)) if written.is_named(name)]
 
     def _add(self, entry: Entry, kind: str | None, group: str | None, target: str | None) -> None:
         here = {
             written.table.kind: written
-            for written in self._named(entry.name)
+            for written in self._entries_named(entry.name)
             if (written.table.group, written.table.target) == (group, target)
         }
         if kind is None:
             fits_conda = entry.fields.keys() <= {"version", "marker"} and "===" not in (entry.text("version") or "")
-            kind = next((table for table in (EITHER, PYPI) if table in here), CONDA if here and fits_conda else EITHER)
+            if EITHER not in here and PYPI in here:
+                kind = PYPI
+            else:
+                kind = CONDA if EITHER not in here and CONDA in here and fits_conda else EITHER
         elif EITHER in here:
-            # Asking for one source moves the entry, or the old one would go on allowing the other.
+            # The entry moves out of [dependencies], where it would still allow the other source.
             old = self._fields(here[EITHER])
             kept = {key: old[key] for key in old if key in ("version", "marker") or (kind == PYPI and key != "source")}
-            entry = Entry(entry.name, _updated(kept, entry))
+            entry = Entry(entry.name, _merge_fields(kept, entry))
             self.text = without(self.text, here[EITHER].path)
             self.remarks.append(f"removed {here[EITHER].name} from {here[EITHER].table}")
-        written = here.get(kind) or Written(Table(kind, group, target), (entry.name,))
+        written = here.get(kind) or WrittenEntry(Table(kind, group, target), (entry.name,))
         if kind not in here:
             self.text = with_value(self.text, written.path, entry_value(entry.fields))
         elif not self._update(written, entry):
@@ -140,21 +155,23 @@ class SpecEditor:
         value = entry_value(self._fields(written)).as_string()
         self.remarks.append(f"set {written.name} = {value} in {written.table}")
 
-    def _update(self, written: Written, entry: Entry) -> bool:
+    def _update(self, written: WrittenEntry, entry: Entry) -> bool:
+        """Merge an entry into the one that the file has, and return whether that changed anything."""
         old = self._fields(written)
-        new = _updated(old, entry)
+        new = _merge_fields(old, entry)
         if new == old:
             return False
         if has_own_lines(self.text, written.path):
-            for key in (key for key in new if new[key] != old.get(key)):
-                self.text = with_value(self.text, (*written.path, key), value_of(new[key]))
+            for key, value in new.items():
+                if value != old.get(key):
+                    self.text = with_value(self.text, (*written.path, key), value_of(value))
             for key in old.keys() - new.keys():
                 self.text = without(self.text, (*written.path, key))
         else:
             self.text = with_value(self.text, written.path, entry_value(new))
         return True
 
-    def _fields(self, written: Written) -> Fields:
+    def _fields(self, written: WrittenEntry) -> Fields:
         value = value_at(self.text, written.path)
         fields = value if isinstance(value, dict) else {"version": value}
         return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
@@ -168,14 +185,40 @@ class SpecEditor:
                 f"{value_of([*written, channel]).as_string()}",
             )
 
-    def _by_hand(self, name: str, error: UneditableError) -> InputError:
+    def _cannot_edit_error(self, name: str, error: UneditableError) -> InputError:
         return InputError(f"{self.spec.path}: {name} cannot be edited: {error}", hint="edit it by hand, then solve")
 
 
-def _updated(old: Fields, entry: Entry) -> Fields:
-    """A new source replaces the old one whole, with the bound that went with it."""
+def _merge_fields(old: Fields, entry: Entry) -> Fields:
+    """Return the old fields updated with the entry's. A new source replaces the old source and its bound."""
     if entry.is_direct or "index" in entry.fields:
         gone = {*DIRECT_KEYS, "index", "source", *(("version",) if entry.is_direct else ())}
         old = {key: value for key, value in old.items() if key not in gone}
     extras = tuple(dict.fromkeys((*Entry(entry.name, old).extras, *entry.extras)))
     return {**old, **entry.fields, **({"extras": extras} if extras else {})}
+
+
+def _means_conda_program(spec: Spec, name: str, targets: Collection[str], *, offline: bool) -> bool:
+    """Tell whether a name such as ffmpeg is a program on conda, and only an abandoned upload on the index."""
+
+    async def is_abandoned(sources: Fetcher) -> bool:
+        releases = await sources.releases(name)
+        files = releases[0].files if releases else []
+        times = list(filter(None, map(upload_time, files)))
+        if times:
+            return datetime.datetime.now(datetime.UTC) - max(times) >= _ABANDONED_AFTER
+        return bool(files) and not any(file.is_wheel for file in files)
+
+    async def ask() -> bool:
+        async with Fetcher(spec, offline=offline) as sources:
+            if not await is_abandoned(sources):
+                return False
+            builds = []
+            for platform in {wanted.target.platform for wanted in spec.select(targets)}:
+                builds += (await sources.conda_packages(platform, [name]))[name]
+            return bool(builds) and not max(builds, key=lambda build: build.record.version).uses_python
+
+    try:
+        return asyncio.run(ask())
+    except SystemFault:
+        return False  # The solve will meet the same fault, and report it.

@@ -1,4 +1,4 @@
-"""A dependency on its way into a spec, and the tables and entries that a spec's file already has."""
+"""Describes an entry that is about to be written into a spec, and the tables and entries that a spec already has."""
 
 from __future__ import annotations
 
@@ -17,19 +17,23 @@ Fields = Mapping[str, str | bool | tuple[str, ...]]
 
 @dataclass(frozen=True)
 class Entry:
+    """A package's name and the keys that a spec will give it."""
+
     name: str
     # The keys of the entry's inline table, such as version, extras and git. With no version, any will do.
     fields: Fields = field(default_factory=dict)
 
     @classmethod
     def of(cls, name: str, **fields: str | bool | tuple[str, ...] | None) -> Entry:
-        """Without the fields that say nothing."""
+        """Make an entry, leaving out empty fields and the version "*"."""
         return cls(name, {key: value for key, value in fields.items() if value and (key, value) != ("version", "*")})
 
     def changed(self, **fields: str | bool | tuple[str, ...] | None) -> Entry:
+        """Return a copy with these fields replaced. A field that is given as None is removed."""
         return Entry.of(self.name, **{**self.fields, **fields})
 
     def text(self, key: str) -> str | None:
+        """Return a field's value if it is a string."""
         value = self.fields.get(key)
         return value if isinstance(value, str) else None
 
@@ -40,11 +44,14 @@ class Entry:
 
     @property
     def is_direct(self) -> bool:
+        """Tell whether the package comes from git, a URL or a folder instead of an index."""
         return not self.fields.keys().isdisjoint(("git", "url", "path"))
 
 
 @dataclass(frozen=True)
 class Table:
+    """One table of a spec, such as `[targets.linux-64.groups.dev.dependencies]`."""
+
     kind: str
     group: str | None = None
     target: str | None = None
@@ -58,13 +65,14 @@ class Table:
         return f"[{'.'.join(self.path)}]"
 
     def normalised(self, name: str) -> str:
+        """Return the form in which this table compares a package's name with others."""
         # To conda, `_`, `.` and `-` are different characters.
         return name.strip().lower() if self.kind == CONDA else canonicalize_name(name.strip())
 
 
 @dataclass(frozen=True)
-class Written:
-    """An entry as the file has it. An unquoted name with a dot in it is several keys."""
+class WrittenEntry:
+    """An entry where the file has it. To TOML, an unquoted name with a dot in it is several keys."""
 
     table: Table
     keys: tuple[str, ...]
@@ -81,17 +89,20 @@ class Written:
         return self.table.normalised(self.name) == self.table.normalised(name)
 
 
-def written_entries(data: Mapping[str, Any]) -> Iterator[Written]:
-    """Every entry of a valid spec."""
-
-    def names(table: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
-        for key, value in table.items():
-            if isinstance(value, dict) and value and ENTRY_KEYS.isdisjoint(value):
-                yield from ((key, *rest) for rest in names(value))
-            else:
-                yield (key,)
+def written_entries(data: Mapping[str, Any]) -> Iterator[WrittenEntry]:
+    """Yield every entry in the parsed TOML of a valid spec."""
 
     for target, scope in [(None, data), *data.get("targets", {}).items()]:
         for group, tables in [(None, scope), *scope.get("groups", {}).items()]:
             for kind in TABLES:
-                yield from (Written(Table(kind, group, target), keys) for keys in names(tables.get(kind, {})))
+                for keys in _entry_keys(tables.get(kind, {})):
+                    yield WrittenEntry(Table(kind, group, target), keys)
+
+
+def _entry_keys(table: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
+    for key, value in table.items():
+        is_part_of_dotted_name = isinstance(value, dict) and value and ENTRY_KEYS.isdisjoint(value)
+        if is_part_of_dotted_name:
+            yield from ((key, *rest) for rest in _entry_keys(value))
+        else:
+            yield (key,)

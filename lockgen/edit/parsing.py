@@ -1,9 +1,7 @@
-"""What pip or conda takes as one requirement, turned into an entry of a spec."""
+"""Parses one requirement, as pip or conda would take it, into an entry of a spec."""
 
 from __future__ import annotations
 
-import ast
-import configparser
 import contextlib
 import re
 from pathlib import Path
@@ -24,17 +22,21 @@ from lockgen.base.toml import Document
 from lockgen.base.wording import listed
 from lockgen.edit import credentials
 from lockgen.edit.entry import Entry
+from lockgen.sources.declared import read_setup
 from lockgen.spec.addresses import read_direct
 from lockgen.spec.targets import PLATFORMS
 
 _CONDA_KEYS = ("version", "build", "channel")
 _SUBDIR = rf"/({'|'.join(PLATFORMS)}|noarch|linux-ppc64le)/?$"
+# One `key=value` in a match spec's brackets. The value has single quotes, double quotes or none.
+_BRACKET_OPTION = re.compile(r"""(\w+)\s*=\s*(?:'(.*?)'|"(.*?)"|([^,\]]*))""")
 _NAMED = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*)\s*(?P<extras>\[[^\]]*\])?\s*@\s*(?P<place>.+)")
 
 
 def entry_from_argument(
     text: str, spec_folder: Path, *, conda: bool = False, editable: bool = False, offline: bool = False
 ) -> Entry:
+    """Parse one package argument of `lockgen add`. Raises InputError."""
     clean = credentials.scrubbed(text)
     if clean != text:
         raise InputError(f"{clean}: the URL holds a credential, which would be committed", hint=credentials.ADVICE)
@@ -57,16 +59,14 @@ def entry_from_argument(
 
 
 def conda_entry(line: str) -> tuple[Entry, list[str]]:
-    """The entry, and the parts of the line that a spec has no key for. Raises ValueError."""
+    """Parse a match spec. Return the entry, and the parts that a spec has no key for. Raises ValueError."""
     text = " ".join(line.split())
     if "/" in text and text.partition("#")[0].endswith((".conda", ".tar.bz2")):
         raise ValueError(f"{file_name(text)} is a package file; name the package and list its channel instead")
     # The channel is taken as written, since rattler would resolve it against the current folder.
     head, bracket, options = text.partition("[")
     channel, _, head = head.rpartition("::")
-    pairs = {
-        key: "".join(value) for key, *value in re.findall(r"""(\w+)\s*=\s*(?:'(.*?)'|"(.*?)"|([^,\]]*))""", options)
-    }
+    pairs = {key: "".join(spellings) for key, *spellings in _BRACKET_OPTION.findall(options)}
     # Spaces around a single `=` would make rattler read the version as a build.
     head = re.sub(r"\s*(?<![<>!~=])=(?!=)\s*", "=", head.strip())
     try:
@@ -88,9 +88,12 @@ def conda_entry(line: str) -> tuple[Entry, list[str]]:
 def pip_entry(
     line: str, written_in: Path, spec_folder: Path, *, editable: bool = False, offline: bool = False
 ) -> Entry:
-    """Paths in the line are relative to `written_in`, and in the entry to the spec. Raises ValueError."""
+    """Parse a requirement, a URL or a path. Raises ValueError.
+
+    A path in the line is relative to the folder `written_in`. In the entry it is relative to the spec.
+    """
     text = line.strip()
-    # A URL may hold a semicolon, so there the marker's needs a space beside it.
+    # A URL may contain a semicolon, so after a URL the semicolon of a marker needs a space beside it.
     address, *condition = re.split(r"\s;|;\s" if is_url(text) else ";", text, maxsplit=1)
     address = address.strip()
     try:
@@ -102,12 +105,12 @@ def pip_entry(
     elif editable or re.search(r"[/\\]|^\.|^file:", address) or address.endswith(ARCHIVE_SUFFIXES):
         place, label = address, ""
     else:
-        return _requirement(address).changed(marker=marker)
-    return _direct(place, label, written_in, spec_folder, editable, offline).changed(marker=marker)
+        return _index_entry(address).changed(marker=marker)
+    return _direct_entry(place, label, written_in, spec_folder, editable, offline).changed(marker=marker)
 
 
 def local_location(text: str, written_in: Path, spec_folder: Path) -> str:
-    """A path or a `file:` URL from another file, as the spec has to spell it."""
+    """Rewrite a path or a `file:` URL that is relative to `written_in`, so that it is right in the spec."""
     if text.startswith("file:"):
         text = unquote(re.sub(r"^file:(//(localhost(?=/))?)?", "", text))
     # Hatch, PDM and uv have these words for the project's own folder.
@@ -116,7 +119,7 @@ def local_location(text: str, written_in: Path, spec_folder: Path) -> str:
     return portable_location((home or written_in / text).resolve().as_uri(), spec_folder)
 
 
-def _requirement(text: str) -> Entry:
+def _index_entry(text: str) -> Entry:
     try:
         parsed = Requirement(text)
     except InvalidRequirement:
@@ -129,7 +132,8 @@ def _requirement(text: str) -> Entry:
     return Entry.of(canonicalize_name(parsed.name), version=",".join(bounds), extras=extras)
 
 
-def _direct(place: str, label: str, written_in: Path, spec_folder: Path, editable: bool, offline: bool) -> Entry:
+def _direct_entry(place: str, label: str, written_in: Path, spec_folder: Path, editable: bool, offline: bool) -> Entry:
+    """Make the entry for a git repository, a URL or a path. `label` is its name and extras, if they were given."""
     if re.match(r"(hg|svn|bzr)\+|(git\+)?git://", place):
         raise ValueError(f"{place}: only git repositories over https or ssh, or in a folder, can be locked")
     extras = ""
@@ -142,31 +146,31 @@ def _direct(place: str, label: str, written_in: Path, spec_folder: Path, editabl
     label = label or fragment.get("egg", "")
     subdirectory = fragment.get("subdirectory")
     if place.startswith("git+"):
-        repository, ref = _repository(place.removeprefix("git+"))
+        repository, ref = _split_git_ref(place.removeprefix("git+"))
         if repository.startswith("file:"):
             repository = local_location(repository, written_in, spec_folder)
         label = label or _name_in_git(repository, ref, subdirectory, spec_folder, offline)
-        return _requirement(label + extras).changed(git=repository, ref=ref, subdirectory=subdirectory)
+        return _index_entry(label + extras).changed(git=repository, ref=ref, subdirectory=subdirectory)
     if subdirectory and place.endswith(ARCHIVE_SUFFIXES):
         raise ValueError(f"{place}: a subdirectory can be locked in a git repository, but not in an archive")
     if is_url(place) and not place.startswith("file:"):
-        return _requirement((label or _archive_name(place)) + extras).changed(url=place)
+        return _index_entry((label or _archive_name(place)) + extras).changed(url=place)
     path = local_location(f"{place}/{subdirectory}" if subdirectory else place, written_in, spec_folder)
     local = spec_folder / path
     if not local.exists():
         raise ValueError(f"{place} does not exist")
     label = label or (project_name(local) if local.is_dir() else _archive_name(path))
-    return _requirement(label + extras).changed(path=path, editable=editable and local.is_dir())
+    return _index_entry(label + extras).changed(path=path, editable=editable and local.is_dir())
 
 
-def _repository(address: str) -> tuple[str, str | None]:
+def _split_git_ref(address: str) -> tuple[str, str | None]:
     parts = urlsplit(with_ssh_scheme(address))
     path, at, ref = parts.path.rpartition("@")
     return urlunsplit(parts._replace(path=path if at else ref)), unquote(ref) if at else None
 
 
 def _name_in_git(repository: str, ref: str | None, subdirectory: str | None, spec_folder: Path, offline: bool) -> str:
-    """The repository is fetched and read, as the solve would do anyway. None of its code runs."""
+    """Fetch a repository, as the solve would anyway, and read its project's name. None of its code runs."""
     from lockgen.net.http import Http
     from lockgen.sources.direct.repository import Repository
 
@@ -181,11 +185,9 @@ def _name_in_git(repository: str, ref: str | None, subdirectory: str | None, spe
             source = Repository(direct.location, spec_folder, http)
             return project_name(source.checkout(source.resolve(direct.ref)) / (direct.subdirectory or ""))
     except (LockgenError, ValueError) as error:
-        cause = (
-            error.problems[0].message.split(": ", 1)[-1]
-            if isinstance(error, LockgenError)
-            else "no file there states it"
-        )
+        cause = "no file there states it"
+        if isinstance(error, LockgenError):
+            cause = error.problems[0].message.split(": ", 1)[-1]
         raise ValueError(
             f'the name of the package in {repository} cannot be read ({cause}); write "NAME @ git+URL"'
         ) from error
@@ -193,41 +195,21 @@ def _name_in_git(repository: str, ref: str | None, subdirectory: str | None, spe
 
 def _archive_name(location: str) -> str:
     name = file_name(location)
-    if name.endswith(ARCHIVE_SUFFIXES) and (match := re.match(r"([A-Za-z0-9][\w.-]*?)-\d", name)):
+    match = re.match(r"([A-Za-z0-9][\w.-]*?)-\d", name)
+    if match and name.endswith(ARCHIVE_SUFFIXES):
         return match[1]
     raise ValueError(f'{location} does not say which package it holds; write "NAME @ {location}"')
 
 
 def project_name(folder: Path) -> str:
-    """Raises ValueError if no file states it."""
-    for file, read in (("pyproject.toml", _in_pyproject), ("setup.cfg", _in_setup_cfg), ("setup.py", _in_setup_py)):
-        with contextlib.suppress(ValueError, SyntaxError, AttributeError, configparser.Error):
-            if (folder / file).is_file() and isinstance(name := read(read_text(folder / file)), str):
-                return name
+    """Return the name of the project in a folder. Raises ValueError if no file states it."""
+    with contextlib.suppress(ValueError, AttributeError):
+        file = folder / "pyproject.toml"
+        data = tomli.loads(read_text(file)) if file.is_file() else {}
+        name = data.get("project", {}).get("name") or data.get("tool", {}).get("poetry", {}).get("name")
+        if isinstance(name, str):
+            return name
+    with contextlib.suppress(InputError):
+        if name := read_setup(folder).name:
+            return name
     raise ValueError(f'no pyproject.toml, setup.cfg or setup.py in {folder} states a name; write "NAME @ PATH"')
-
-
-def _in_pyproject(text: str) -> object:
-    data = tomli.loads(text)
-    return data.get("project", {}).get("name") or data.get("tool", {}).get("poetry", {}).get("name")
-
-
-def _in_setup_cfg(text: str) -> object:
-    parser = configparser.ConfigParser(interpolation=None)
-    parser.read_string(text)
-    return parser.get("metadata", "name", fallback=None)
-
-
-def _in_setup_py(text: str) -> object:
-    module = ast.parse(text)
-    constants = {
-        ast.unparse(node.targets[0]): node.value.value
-        for node in module.body
-        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
-    }
-    calls = (
-        node for node in ast.walk(module) if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup")
-    )
-    for value in (keyword.value for call in calls for keyword in call.keywords if keyword.arg == "name"):
-        return value.value if isinstance(value, ast.Constant) else constants.get(ast.unparse(value))
-    return None

@@ -1,4 +1,4 @@
-"""Solving a new or edited spec, and writing it together with its lock."""
+"""Solves a new or edited spec, and writes it together with its lock."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def check_new_spec_path(path: Path, *, force: bool) -> bytes | None:
-    """Check that a new spec may go here, and return what it will replace."""
+    """Check that a new spec may be written at this path, and return the contents that it will replace."""
     if path.suffix != ".toml" or path.name in ("pyproject.toml", "pixi.toml"):
         raise InputError(f"{path} cannot be a spec", hint="give it a name of its own that ends in .toml")
     if not path.parent.is_dir():
@@ -31,10 +31,11 @@ def check_new_spec_path(path: Path, *, force: bool) -> bytes | None:
     for taken in (path, lock_path_of(path)):
         if taken.exists() and not force:
             raise InputError(f"{taken} exists already", hint="choose another name for the spec, or pass --force")
-    return contents(path)
+    return read_if_present(path)
 
 
-def contents(path: Path) -> bytes | None:
+def read_if_present(path: Path) -> bytes | None:
+    """Return a file's contents, or None if it does not exist."""
     return path.read_bytes() if path.exists() else None
 
 
@@ -44,36 +45,40 @@ class SpecChange:
 
     spec: Spec
     data: bytes
-    # What the file holds now; None if there is none.
-    over: bytes | None
+    # The file's present contents, or None if it does not exist yet.
+    replaces: bytes | None
     notes: Sequence[Note] = ()
-    # An edit starts from the spec's own lock, and an import from another tool's `seed`.
+    # An edit prefers the versions in the spec's own lock. An import prefers those in `seed`.
     is_edit: bool = False
     seed: Lock | None = None
-    # New files that it needs, such as the spec that it extends.
+    # Other new files that the spec needs, such as the spec that it extends.
     others: Mapping[Path, bytes] = field(default_factory=dict)
     # The packages that an edit names.
     about: Sequence[str] = ()
-    # Further notes, on the lock that is found.
+    # Returns more notes once the lock is known.
     review: Callable[[Lock], Sequence[Note]] = lambda lock: ()
 
     def solve(self, *, offline: bool, prove: bool, progress: Callable[[str], None]) -> tuple[Resolution, Lock | None]:
-        """The resolution, and the lock that it replaces."""
+        """Solve the new spec. Return the resolution, and the lock that it will replace."""
         earlier = earlier_locks(self.spec) if self.is_edit else []
         found = solve(self.spec, previous=self.seed or earlier, offline=offline, progress=progress, prove=prove)
-        return replace(found, notes=(*self.notes, *self.review(found.lock), *found.notes)), next(iter(earlier), None)
+        notes = (*self.notes, *self.review(found.lock), *found.notes)
+        return replace(found, notes=notes), earlier[0] if earlier else None
 
     def save(self, lock: Lock | None) -> list[Path]:
-        """Write all or nothing, provided that the spec has not changed meanwhile. Returns the lock's files."""
+        """Write the spec and its lock, or neither, unless the spec changed meanwhile. Return the lock's files."""
         path = self.spec.path
-        if contents(path) != self.over:
+        if read_if_present(path) != self.replaces:
             raise InputError(f"{path} changed during the solve, so nothing was written", hint="run the command again")
-        # The spec goes first: a kill between two renames then leaves a stale lock, which `solve` mends.
+        # The spec goes first: a kill between two renames then leaves a stale lock, which `solve` updates.
         return write_lock_with({**self.others, path: self.data}, lock, self.spec.lock_path)
 
 
-def saved_like(original: bytes, text: str) -> bytes:
-    """`text` has LF line ends. Its unchanged lines keep their own ends, and the others get the commonest."""
+def encode_like(original: bytes, text: str) -> bytes:
+    """Encode edited text as the original file was encoded.
+
+    `text` has LF line ends. An unchanged line gets back its own line end, and a new line gets the file's commonest.
+    """
     encoding = detect_encoding(original)
     parts = re.split(r"(\r\n|\r|\n)", original.decode(encoding))
     old_lines, old_ends = parts[:-1:2], parts[1::2]

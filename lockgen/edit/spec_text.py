@@ -1,4 +1,4 @@
-"""Spelling TOML values as people do, and changing one key of a spec's text while the rest stays as it is."""
+"""Writes TOML values as people do, and changes one key of a spec's text while the rest stays as it is."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ class UneditableError(ValueError):
 
 
 def value_at(text: str, path: Sequence[str]) -> Any:
+    """Return the value at a path of keys, or None if there is none."""
     value: Any = tomli.loads(text)
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
@@ -26,7 +27,7 @@ def value_at(text: str, path: Sequence[str]) -> Any:
 
 
 def has_own_lines(text: str, path: Sequence[str]) -> bool:
-    """It is a table under a header or in dotted keys, so a comment may stand beside each of its keys."""
+    """Tell whether a value is a table with a line for each key, where a comment may stand beside each."""
     value: Any = tomlkit.parse(text)
     for key in path:
         value = value[key]
@@ -34,6 +35,7 @@ def has_own_lines(text: str, path: Sequence[str]) -> bool:
 
 
 def with_value(text: str, path: tuple[str, ...], value: Item) -> str:
+    """Return the text with one key set. Raises UneditableError if that would change anything else."""
     expected = tomli.loads(text)
     parent = expected
     for key in path[:-1]:
@@ -41,9 +43,9 @@ def with_value(text: str, path: tuple[str, ...], value: Item) -> str:
     is_new = path[-1] not in parent
     parent[path[-1]] = value.unwrap()
     if is_new and value_at(text, path[:-1]) is None:
-        # A table of its own at the end disturbs no comment. Inline tables cannot be extended that way.
+        # A new table at the end of the file disturbs no comment. That cannot extend an inline table, so check it.
         appended = with_table(text, path[:-1]) + f"{tomlkit.key(path[-1]).as_string()} = {value.as_string()}\n"
-        if _means(appended, expected):
+        if _parses_to(appended, expected):
             return appended
     try:
         document = tomlkit.parse(text if text.endswith("\n") else text + "\n")
@@ -55,18 +57,20 @@ def with_value(text: str, path: tuple[str, ...], value: Item) -> str:
         table[path[-1]] = value
     except TOMLKitError as error:
         raise UneditableError(str(error)) from error
-    edited = _checked(document.as_string(), expected)
-    return (
-        _checked(_beside_its_table(edited, path), expected) if is_new and not isinstance(table, InlineTable) else edited
-    )
+    edited = _validated(document.as_string(), expected)
+    if is_new and not isinstance(table, InlineTable):
+        return _validated(_move_above_trailing_comments(edited, path), expected)
+    return edited
 
 
 def with_table(text: str, path: Sequence[str]) -> str:
+    """Return the text with an empty table appended."""
     gap = "\n" * max(0, 2 - (len(text) - len(text.rstrip("\n"))))
     return f"{text}{gap}[{tomlkit.key(path).as_string()}]\n"
 
 
 def without(text: str, path: Sequence[str]) -> str:
+    """Return the text with one key removed. Raises UneditableError if that would change anything else."""
     expected = tomli.loads(text)
     try:
         document = tomlkit.parse(text)
@@ -81,59 +85,61 @@ def without(text: str, path: Sequence[str]) -> str:
     # A target that was only implied by this key must not vanish with it.
     if path[0] == "targets" and value_at(edited, path[:2]) is None:
         edited = with_table(edited, path[:2])
-    return _checked(edited, expected)
+    return _validated(edited, expected)
 
 
-def _beside_its_table(text: str, path: tuple[str, ...]) -> str:
-    """tomlkit appends below the comments that end a table, but those introduce the next one."""
+def _move_above_trailing_comments(text: str, path: tuple[str, ...]) -> str:
+    """Move a new key above the comments that end its table, since they introduce the next table."""
     lines = text.split("\n")
     places = key_lines(text)
     at = top = places[path] - 1
     while top and (not lines[top - 1].strip() or lines[top - 1].lstrip().startswith("#")):
         top -= 1
-    # Comments that touch the last entry, such as an entry commented out, stay with it.
+    # Comments directly below the last entry, such as an entry that is commented out, stay with that entry.
     top = next((number for number in range(top, at) if not lines[number].strip()), at)
     lines.insert(top, lines.pop(at))
     return "\n".join(lines)
 
 
-def _checked(text: str, expected: dict[str, Any]) -> str:
-    if not _means(text, expected):
+def _validated(text: str, expected: dict[str, Any]) -> str:
+    if not _parses_to(text, expected):
         raise UneditableError("the tables around it are written in a way that the edit would break")
     return text
 
 
-def _means(text: str, expected: dict[str, Any]) -> bool:
+def _parses_to(text: str, expected: dict[str, Any]) -> bool:
     try:
-        return _filled(tomli.loads(text)) == _filled(expected)
+        return _without_empty_tables(tomli.loads(text)) == _without_empty_tables(expected)
     except tomli.TOMLDecodeError:
         return False
 
 
-def _filled(value: object) -> object:
-    """Without empty tables, which come and go with their last dotted key."""
+def _without_empty_tables(value: object) -> object:
+    """Drop empty tables before a comparison, because a table of dotted keys vanishes with its last key."""
     if not isinstance(value, dict):
         return value
-    return {key: inner for key, item in value.items() if (inner := _filled(item)) != {}}
+    pruned = {key: _without_empty_tables(item) for key, item in value.items()}
+    return {key: item for key, item in pruned.items() if item != {}}
 
 
 def entry_value(fields: Fields) -> Item:
-    """A bare bound where that says it all, and an inline table otherwise."""
+    """Return an entry's TOML value: a bare bound if it has only a version, and else an inline table."""
     if fields.keys() <= {"version"}:
         return value_of(fields.get("version", "*"))
     return value_of(dict(sorted(fields.items(), key=lambda item: item[0] != "version")))
 
 
 def value_of(value: object) -> Item:
-    return tomlkit.value(_spelt(value))
+    """Return a Python value as a TOML value that fits on one line."""
+    return tomlkit.value(_toml_text(value))
 
 
-def _spelt(value: Any) -> str:
+def _toml_text(value: Any) -> str:
     if isinstance(value, Mapping):
-        pairs = (f"{tomlkit.key(key).as_string()} = {_spelt(item)}" for key, item in value.items())
+        pairs = (f"{tomlkit.key(key).as_string()} = {_toml_text(item)}" for key, item in value.items())
         return f"{{ {', '.join(pairs)} }}"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_spelt, value))}]"
+        return f"[{', '.join(map(_toml_text, value))}]"
     if isinstance(value, str):
         # Markers are full of double quotes, and read better without the backslashes.
         literal = '"' in value and "'" not in value and value.isprintable()

@@ -1,4 +1,4 @@
-"""The targets of a new spec, and the spec that `init` writes."""
+"""Chooses the targets of a new spec, and writes the spec that `lockgen init` starts with."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ _CUDA = 'the "CUDA Version" that nvidia-smi prints'
 
 
 def known_platforms(names: Iterable[str]) -> list[str]:
+    """Return the platforms without repeats. Raises InputError for one that lockgen does not lock for."""
     names = list(dict.fromkeys(names))
     for name in names:
         if name not in PLATFORMS:
@@ -33,23 +34,23 @@ def known_platforms(names: Iterable[str]) -> list[str]:
 
 
 def default_platforms(host: Host) -> list[str]:
-    """The usual three, and this machine's."""
+    """Return the three usual platforms and this machine's."""
     return sorted({*DEFAULT_PLATFORMS, *({host.platform} & PLATFORMS.keys())})
 
 
-def fitted_to(host: Host, target: Target) -> Target:
-    """With a floor that this machine meets, so that the lock installs here."""
+def fit_to_host(host: Host, target: Target) -> Target:
+    """Lower a target's glibc or macOS to this machine's, so that the lock installs here."""
     if target.platform != host.platform:
         return target
-    glibc, macos = (
-        min(floor, found, key=numbers) if floor and found else floor
-        for floor, found in ((target.glibc, host.glibc), (target.macos, host.macos))
-    )
-    return replace(target, glibc=glibc, macos=macos)
+    if target.glibc and host.glibc:
+        target = replace(target, glibc=min(target.glibc, host.glibc, key=numbers))
+    if target.macos and host.macos:
+        target = replace(target, macos=min(target.macos, host.macos, key=numbers))
+    return target
 
 
-def lowered_floor(target: Target) -> str | None:
-    """A remark, if `fitted_to` changed a default target."""
+def lowered_floor_note(target: Target) -> str | None:
+    """Return a note for the user if `fit_to_host` lowered this target's glibc or macOS."""
     default = Target.default(target.platform)
     for key in _FLOORS:
         if getattr(target, key) != getattr(default, key):
@@ -58,6 +59,7 @@ def lowered_floor(target: Target) -> str | None:
 
 
 def target_table(target: Target) -> str:
+    """Return a target's TOML table, with a comment on each key."""
     table = tomlkit.table()
     for key, meaning in {**_FLOORS, "cuda": _CUDA, "compute-capability": "that of the oldest GPU to support"}.items():
         if value := getattr(target, key.replace("-", "_")):
@@ -67,6 +69,7 @@ def target_table(target: Target) -> str:
 
 
 def settings_text(settings: Mapping[str, object]) -> str:
+    """Return a line of TOML for each setting that is not None."""
     return "".join(
         f"{tomlkit.key(key).as_string()} = {value_of(value).as_string()}\n"
         for key, value in settings.items()
@@ -74,8 +77,8 @@ def settings_text(settings: Mapping[str, object]) -> str:
     )
 
 
-def project_offer(spec_path: Path) -> list[str]:
-    """A remark, if the new spec lies in a Python project."""
+def editable_project_note(spec_path: Path) -> list[str]:
+    """Return a note on how to add the project, if the new spec lies in a Python project."""
     from lockgen.edit.parsing import project_name
 
     folder = spec_path.parent
@@ -96,11 +99,12 @@ def starter_spec(
     channels: Sequence[str] = (),
     indexes: Sequence[str] = (),
 ) -> tuple[str, list[str]]:
-    """The text of a spec with no packages yet, and remarks on how it suits this machine."""
+    """Return the text of a spec with no packages yet, and notes on how it was fitted to this machine."""
     targets = [
-        fitted_to(host, Target.default(platform)) for platform in known_platforms(platforms) or default_platforms(host)
+        fit_to_host(host, Target.default(platform))
+        for platform in known_platforms(platforms) or default_platforms(host)
     ]
-    remarks = list(filter(None, map(lowered_floor, targets)))
+    remarks = list(filter(None, map(lowered_floor_note, targets)))
     if cuda:
         able = [target.name for target in targets if target.system != "Darwin"]
         if not able:

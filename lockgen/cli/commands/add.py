@@ -9,7 +9,8 @@ from lockgen.cli import editing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    editing.add_spec_and_words(
+    """Declare the command's arguments."""
+    editing.add_spec_and_packages(
         parser, "PACKAGE", 'a requirement such as "h5py>=3.10", a URL or a folder; with --conda, a match spec'
     )
     editing.add_scope_options(parser)
@@ -19,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
     from lockgen.edit.editor import SpecEditor
     from lockgen.edit.entry import CONDA
     from lockgen.edit.parsing import entry_from_argument
@@ -26,13 +28,13 @@ def run(arguments: argparse.Namespace) -> None:
     conda = arguments.table == CONDA
     if conda and (arguments.editable or arguments.index):
         raise InputError("--editable and --index do not go with --conda")
-    path, packages = editing.spec_and_words(arguments)
+    path, packages = editing.spec_and_packages(arguments)
     editor, scope = SpecEditor(path), editing.chosen_scope(arguments)
     for text in packages:
         entry = entry_from_argument(
             text, editor.spec.folder, conda=conda, editable=arguments.editable, offline=arguments.offline
         )
         editor.add(
-            entry.changed(index=arguments.index), scope, offline=arguments.offline, looking=not arguments.no_solve
+            entry.changed(index=arguments.index), scope, offline=arguments.offline, check_sources=not arguments.no_solve
         )
     editing.finish_edit(editor, arguments)

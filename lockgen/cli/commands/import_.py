@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument(
         "files",
         metavar="FILE",
@@ -52,6 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Run the command."""
     from lockgen.edit.importers.importing import import_files
     from lockgen.edit.importers.project import Choices
     from lockgen.host.probe import probe_host
@@ -74,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
             output.show(line)
     try:
         with project.in_terms_of_the_files():
-            editing.carry_out(change, arguments)
+            editing.solve_and_save(change, arguments)
     except LockgenError as error:
         for note in project.notes:
             output.remark(note.level, note.text)
@@ -83,20 +85,22 @@ def run(arguments: argparse.Namespace) -> int:
             ways += "; --platform, --python and --without-group narrow it"
         output.remark("note", f"nothing was written; {ways}")
         if isinstance(error, NoSolutionError) and error.solvable:
-            hint = f"it locks on {listed(error.solvable)}; for that, run `{_again(arguments, error.solvable)}`"
+            hint = f"it locks on {listed(error.solvable)}; for that, run `{_command_for_platforms(arguments, error.solvable)}`"
             *first, last = error.problems
             raise NoSolutionError([*first, replace(last, hints=(*last.hints, hint))]) from error
         raise
-    return max((_carry_out_another(change, arguments) for _, change in others), default=0)
+    return max((_solve_and_save_another(change, arguments) for _, change in others), default=0)
 
 
-def _carry_out_another(change: SpecChange, arguments: argparse.Namespace) -> int:
+def _solve_and_save_another(change: SpecChange, arguments: argparse.Namespace) -> int:
     """The first spec is written by now, so this one is written even if it does not solve."""
     warnings = [note for note in change.notes if note.level == "warning"]
     try:
         # With --json, stdout holds the first spec's result alone.
         with contextlib.redirect_stdout(sys.stderr):
-            editing.carry_out(replace(change, notes=warnings), argparse.Namespace(**{**vars(arguments), "json": False}))
+            editing.solve_and_save(
+                replace(change, notes=warnings), argparse.Namespace(**{**vars(arguments), "json": False})
+            )
     except LockgenError as error:
         output.show_problems(error.problems)
         if not arguments.dry_run:
@@ -106,7 +110,7 @@ def _carry_out_another(change: SpecChange, arguments: argparse.Namespace) -> int
     return 0
 
 
-def _again(arguments: argparse.Namespace, platforms: Sequence[str]) -> str:
+def _command_for_platforms(arguments: argparse.Namespace, platforms: Sequence[str]) -> str:
     """This command, for other platforms."""
     words = [str(file) for file in arguments.files[1:]]
     for key in ("output", "python", "cuda", "environment"):

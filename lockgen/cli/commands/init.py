@@ -10,6 +10,7 @@ from lockgen.cli import editing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument(
         "spec", metavar="SPEC", type=Path, nargs="?", default=Path("environment.toml"), help="default: %(default)s"
     )
@@ -26,12 +27,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
     from lockgen.base.wording import Note
     from lockgen.edit.saving import SpecChange, check_new_spec_path
-    from lockgen.edit.starter import project_offer, starter_spec
+    from lockgen.edit.starter import editable_project_note, starter_spec
     from lockgen.host.probe import probe_host
 
-    over = check_new_spec_path(arguments.spec, force=arguments.force)
+    replaced = check_new_spec_path(arguments.spec, force=arguments.force)
     text, remarks = starter_spec(
         probe_host(),
         name=arguments.name,
@@ -41,6 +43,8 @@ def run(arguments: argparse.Namespace) -> None:
         channels=arguments.channel,
         indexes=arguments.index,
     )
-    remarks += project_offer(arguments.spec)
+    remarks += editable_project_note(arguments.spec)
     spec = lockgen.load_spec(arguments.spec, text=text)
-    editing.carry_out(SpecChange(spec, text.encode(), over, [Note("note", remark) for remark in remarks]), arguments)
+    editing.solve_and_save(
+        SpecChange(spec, text.encode(), replaced, [Note("note", remark) for remark in remarks]), arguments
+    )

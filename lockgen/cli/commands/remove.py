@@ -8,15 +8,17 @@ from lockgen.cli import editing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    editing.add_spec_and_words(parser, "NAME", "removed from every table, unless options narrow that")
+    """Declare the command's arguments."""
+    editing.add_spec_and_packages(parser, "NAME", "removed from every table, unless options narrow that")
     editing.add_scope_options(parser)
     editing.add_solve_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
     from lockgen.edit.editor import SpecEditor
 
-    path, names = editing.spec_and_words(arguments)
+    path, names = editing.spec_and_packages(arguments)
     editor = SpecEditor(path)
     for name in dict.fromkeys(names):
         editor.remove(name, editing.chosen_scope(arguments))

@@ -1,1 +1,1 @@
-"""Turning the files of other tools into a spec. Each reader fills a Draft, and says what it cannot carry."""
+"""Turns other tools' files into a spec. Each reader fills in a Draft, and warns of what a spec cannot hold."""

@@ -1,7 +1,7 @@
-"""The output of `conda env export` and `conda list --export`: every package that one machine had.
+"""Reads the output of `conda env export` and `conda list --export`, which list every package of one machine.
 
-To make it fit other platforms, the packages that nothing else in it needs become the spec's entries. The rest, and
-all build strings, become pins for the first solve. The channels' repodata tells which is which.
+To make such a list fit other platforms, the packages that nothing else in it needs become the spec's entries. The other
+packages, and all build strings, become pins for the first solve. The channels' repodata tells which is which.
 """
 
 from __future__ import annotations
@@ -36,14 +36,14 @@ _PACKAGE_HINTS = {
     r"libcxx": ["osx-arm64", "osx-64"],
 }
 _PREFIX_HINTS = {r"[A-Za-z]:\\": ["win-64"], r"/Users/|/opt/homebrew/": ["osx-arm64", "osx-64"]}
-# Never made entries of the spec, even if nothing in the export needs them: a solve brings them in where they belong.
+# These never become entries, even if nothing in the export needs them. A solve adds them where they belong.
 _RUNTIME = re.compile(
     r"_.*|ld_impl_.*|lib(gcc|stdcxx|gfortran)(-ng)?|libgomp|libcxx|vc|vc14_runtime|vs2015_runtime|ucrt|pip|python(_abi)?"
 )
 
 
 def _pinned_version(entry: Entry) -> str | None:
-    """The version in `name=1.2.3` or `name=1.2.3=build`."""
+    """Return the version in `name=1.2.3` or `name=1.2.3=build`, or None if the entry is not pinned."""
     match = re.fullmatch(r"==([\w.!+]+)|(\d[\w.!+]*)\.\*", entry.text("version") or "")
     return match[1] or match[2] if match else None
 
@@ -71,12 +71,14 @@ def add_conda_list(
 
 
 def is_conda_list(text: str) -> bool:
+    """Tell whether a text is the output of `conda list --export`."""
     lines = [line for _, line in logical_lines(text)]
     says_so = "conda create --name <env> --file" in text
     return says_so or (bool(lines) and all(re.fullmatch(r"[\w.-]+=[\w.!+]+=[\w.+]+", line) for line in lines))
 
 
 def read_conda_list(draft: Draft, path: Path, text: str, group: str) -> None:
+    """Add the output of `conda list --export` to the draft."""
     conda = []
     for number, line in logical_lines(text):
         origin = Origin(str(path), number)
@@ -90,7 +92,7 @@ def read_conda_list(draft: Draft, path: Path, text: str, group: str) -> None:
     add_conda_list(draft, conda, Origin(str(path)), platform=platform[1] if platform else "")
 
 
-class _Available:
+class _PlatformBuilds:
     """One platform's builds of the exported packages and of all that those may need."""
 
     def __init__(self, platform: str, packages: Iterable[CondaPackage], python: str | None) -> None:
@@ -100,20 +102,24 @@ class _Available:
             self.builds.setdefault(package.name, []).append(package)
         self._pythons = [build for build in self.builds.get("python", ()) if build.version.startswith(f"{python}.")]
         self._usable = {*self.builds, *Target.default(platform).virtual_packages()}
-        # Drop packages whose dependencies this platform lacks: a noarch one is listed for it all the same.
-        while lost := {
-            name for name in self._usable & self.builds.keys() if not any(map(self._installable, self.builds[name]))
-        }:
+        # A noarch package is listed for every platform, so drop those whose dependencies this platform lacks.
+        while True:
+            listed_names = self._usable & self.builds.keys()
+            lost = {name for name in listed_names if not any(map(self._installable, self.builds[name]))}
+            if not lost:
+                break
             self._usable -= lost
 
     def has(self, name: str) -> bool:
+        """Tell whether some build of a package can be installed here with the exported Python."""
         return any(self._installable(build) and self._suits_python(build) for build in self.builds.get(name, ()))
 
     def exact(self, entry: Entry) -> CondaPackage | None:
+        """Return the very build that was exported, if this platform has it."""
         return next((build for build in self._of_version(entry) if build.build == entry.text("build")), None)
 
     def nearest(self, entry: Entry) -> CondaPackage | None:
-        """The exported build, or else the latest of its version that suits this platform and Python."""
+        """Return the exported build, or else the latest build of its version that can be installed here."""
         fitting = (build for build in self._of_version(entry) if self._installable(build) and self._suits_python(build))
         return self.exact(entry) or max(
             fitting, key=lambda build: (build.record.build_number, build.build), default=None
@@ -138,10 +144,10 @@ class ExportConverter:
         self._export = export
         self._offline = offline
         self._exported = {dep.entry.name: dep for dep in export.packages}
-        self._by_platform: dict[str, _Available] = {}
+        self._by_platform: dict[str, _PlatformBuilds] = {}
 
     def home(self, platforms: Sequence[str]) -> str:
-        """The platform that the export was made on: of those in question, the one that has most of its builds."""
+        """Return the platform that the export was made on: the likely one that has the most of its builds."""
 
         def matches(platform: str) -> tuple[int, int]:
             available = self._available(platform)
@@ -154,20 +160,22 @@ class ExportConverter:
     def convert(self, home: str, platforms: Sequence[str], *, will_lock: bool) -> Lock:
         """Put the spec's entries into the draft, and return the pins."""
         draft, on_home = self._draft, self._available(home)
-        records = {
-            name: on_home.nearest(dep.entry) or next(iter(on_home.builds.get(name, ())), None)
-            for name, dep in self._exported.items()
-        }
-        needs = {name: record.needs & records.keys() if record else frozenset() for name, record in records.items()}
+        records: dict[str, CondaPackage | None] = {}
+        needs: dict[str, frozenset[str]] = {}
+        modules = []
+        for name, dep in self._exported.items():
+            record = records[name] = on_home.nearest(dep.entry) or next(iter(on_home.builds.get(name, ())), None)
+            needs[name] = frozenset(record.needs & self._exported.keys() if record else ())
+            if record and record.uses_python and not _RUNTIME.fullmatch(name):
+                modules.append(name)
         optional = [name for name in records if not _RUNTIME.fullmatch(name)]
-        roots = [name for name in _roots(list(records), needs) if name in optional]
-        modules = [name for name in optional if (record := records[name]) and record.uses_python]
+        roots = [name for name in _top_level_names(list(records), needs) if name in optional]
         for platform in platforms:
             available = self._available(platform)
             exists = available.builds.__contains__ if platform == home else available.has
             # Where a root is missing, the Python packages that it needs are still worth having.
             candidates = (name for name in dict.fromkeys((*roots, *modules, "python", "pip")) if name in records)
-            for name in _roots(list(filter(exists, candidates)), needs):
+            for name in _top_level_names(list(filter(exists, candidates)), needs):
                 if name in optional:
                     self._add_entry(self._exported[name], available)
             if missing := [name for name in roots if not exists(name)]:
@@ -185,7 +193,7 @@ class ExportConverter:
         self._strip_local_versions(home)
         return Lock("", "", (), tuple(self._pins(platform, home) for platform in platforms), by_lockgen=False)
 
-    def _add_entry(self, dep: Dependency, available: _Available) -> None:
+    def _add_entry(self, dep: Dependency, available: _PlatformBuilds) -> None:
         entry = dep.entry
         version = _pinned_version(entry)
         if not available.nearest(entry):
@@ -224,27 +232,30 @@ class ExportConverter:
                 packages.append(LockedPackage(name, version, "conda", f"{name}-{version}-0.conda", None))
         return LockedTarget(Target(platform, platform), tuple(packages))
 
-    def _available(self, platform: str) -> _Available:
+    def _available(self, platform: str) -> _PlatformBuilds:
         async def read() -> list[CondaPackage]:
             spec = replace(Spec.default(), path=self._draft.folder / "spec", channels=tuple(self._draft.channels))
             async with Fetcher(spec, offline=self._offline) as sources:
-                found: dict[str, list[CondaPackage]] = {}
-                names = set(self._exported)
-                while names := (names & (await sources.catalogue(platform)).owner.keys()) - found.keys():
-                    level = await sources.conda_packages(platform, names)
-                    found |= level
-                    names = {name for builds in level.values() for build in builds for name in build.needs}
-                return [build for builds in found.values() for build in builds]
+                seen: set[str] = set()
+                known = (await sources.catalogue(platform)).owner.keys()
+                pending = self._exported.keys() & known
+                packages: list[CondaPackage] = []
+                while pending:
+                    seen |= pending
+                    for builds in (await sources.conda_packages(platform, pending)).values():
+                        packages += builds
+                    pending = {name for package in packages for name in package.needs if name in known} - seen
+                return packages
 
         if platform not in self._by_platform:
             python = _pinned_version(self._exported["python"].entry) if "python" in self._exported else None
             minor = python and ".".join(python.split(".")[:2])
-            self._by_platform[platform] = _Available(platform, asyncio.run(read()), minor)
+            self._by_platform[platform] = _PlatformBuilds(platform, asyncio.run(read()), minor)
         return self._by_platform[platform]
 
 
-def _roots(names: Sequence[str], needs: Mapping[str, Collection[str]]) -> list[str]:
-    """The names that no other of them needs, even indirectly. Of a cycle, the first."""
+def _top_level_names(names: Sequence[str], needs: Mapping[str, Collection[str]]) -> list[str]:
+    """Return the names that none of the others needs, even indirectly. Of a cycle, return the first name."""
     closure = {}
     for name in names:
         found, pending = set(), list(needs[name])
@@ -253,8 +264,9 @@ def _roots(names: Sequence[str], needs: Mapping[str, Collection[str]]) -> list[s
                 found.add(needed)
                 pending += needs[needed]
         closure[name] = found
-    return [
-        name
-        for at, name in enumerate(names)
-        if not any(name in closure[other] and (other not in closure[name] or other in names[:at]) for other in names)
-    ]
+    top_level = []
+    for at, name in enumerate(names):
+        dependents = [other for other in names if name in closure[other]]
+        if all(other in closure[name] and other not in names[:at] for other in dependents):
+            top_level.append(name)
+    return top_level

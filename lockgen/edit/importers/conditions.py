@@ -1,4 +1,4 @@
-"""Where an entry applies: conda's selectors and PEP 508 markers."""
+"""Evaluates conda's selectors and PEP 508 markers, and translates selectors into markers."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
 
 @dataclass(frozen=True)
 class Condition:
-    """The pairs of platform and minor version of Python 3 for which something holds."""
+    """A condition as the set of cases in which it holds. A case is a platform and a minor version of Python 3."""
 
     cases: frozenset[tuple[str, int]] = frozenset(product(PLATFORMS, MINORS))
 
@@ -46,19 +46,19 @@ class Condition:
 
     @property
     def marker(self) -> str | None:
-        """The same condition as a PEP 508 marker, or None if it always holds. `cases` must not be empty."""
+        """Return this condition as a PEP 508 marker, or None if it always holds. It must hold somewhere."""
         by_pythons: dict[str | None, list[str]] = {}
         for platform in sorted(self.platforms):
             minors = {minor for name, minor in self.cases if name == platform}
             by_pythons.setdefault(_python_marker(minors), []).append(platform)
-        return _any_of(both(_platform_marker(platforms), pythons) for pythons, platforms in by_pythons.items())
+        return _any_of(all_of(_platform_marker(platforms), pythons) for pythons, platforms in by_pythons.items())
 
 
 ALWAYS, NEVER = Condition(), Condition(frozenset())
 
 
-def both(*markers: str | None) -> str | None:
-    """The markers joined with `and`; None if there are none."""
+def all_of(*markers: str | None) -> str | None:
+    """Join the markers with `and`. Return None if there are none."""
     given = list(dict.fromkeys(filter(None, markers)))
     return " and ".join(f"({marker})" if " or " in marker and given[1:] else marker for marker in given) or None
 
@@ -76,23 +76,23 @@ def _platform_marker(platforms: Collection[str]) -> str | None:
         values = marker_environment(Target.default(platform), "3.11.0")
         whole_system = all(PLATFORMS[other].system != PLATFORMS[platform].system for other in others)
         machine = None if whole_system else f'platform_machine == "{values["platform_machine"]}"'
-        terms.append(both(f'sys_platform == "{values["sys_platform"]}"', machine))
+        terms.append(all_of(f'sys_platform == "{values["sys_platform"]}"', machine))
     return _any_of(dict.fromkeys(terms))
 
 
 def _python_marker(minors: Collection[int]) -> str | None:
-    runs = (list(run) for holds, run in groupby(MINORS, minors.__contains__) if holds)
-    return _any_of(
-        both(
-            f'python_version >= "3.{run[0]}"' if run[0] != MINORS[0] else None,
-            f'python_version < "3.{run[-1] + 1}"' if run[-1] != MINORS[-1] else None,
-        )
-        for run in runs
-    )
+    ranges = []
+    for is_included, group in groupby(MINORS, minors.__contains__):
+        run = list(group)
+        lower = f'python_version >= "3.{run[0]}"' if run[0] != MINORS[0] else None
+        upper = f'python_version < "3.{run[-1] + 1}"' if run[-1] != MINORS[-1] else None
+        if is_included:
+            ranges.append(all_of(lower, upper))
+    return _any_of(ranges)
 
 
 def _selector_names(platform: str, minor: int) -> dict[str, object]:
-    """The variables that conda-build gives to selectors, for a native build."""
+    """Return the variables that conda-build gives to selectors in a native build."""
     system, _, architecture = platform.partition("-")
     foreign = ("linux32", "win32", "ppc64le", "s390x", "armv6l", "armv7l", "riscv64", "wasm32", "emscripten", "py2k")
     return {
@@ -110,34 +110,38 @@ def _selector_names(platform: str, minor: int) -> dict[str, object]:
 
 
 def selector_condition(selector: str) -> Condition | None:
-    """Where a selector holds; None if that takes more than the platform and the Python. It is never `eval`ed."""
+    """Return where a selector holds, or None if that depends on more than the platform and the Python.
+
+    The selector is never passed to `eval`.
+    """
     try:
         tree = ast.parse(selector.strip().lower(), mode="eval").body
-        return Condition(frozenset(case for case in ALWAYS.cases if _value(tree, _selector_names(*case))))
+        return Condition(frozenset(case for case in ALWAYS.cases if _evaluate(tree, _selector_names(*case))))
     except (SyntaxError, KeyError, TypeError, ValueError, RecursionError):
         return None
 
 
-def _value(node: ast.expr, names: dict[str, object]) -> object:
+def _evaluate(node: ast.expr, names: dict[str, object]) -> object:
     match node:
         case ast.Name():
             return names[node.id]
         case ast.BoolOp():
-            return (all if isinstance(node.op, ast.And) else any)(_value(operand, names) for operand in node.values)
+            return (all if isinstance(node.op, ast.And) else any)(_evaluate(operand, names) for operand in node.values)
         case ast.UnaryOp(op=ast.Not()):
-            return not _value(node.operand, names)
+            return not _evaluate(node.operand, names)
         case ast.Compare():
-            values = [_value(operand, names) for operand in (node.left, *node.comparators)]
+            values = [_evaluate(operand, names) for operand in (node.left, *node.comparators)]
             return all(_COMPARISONS[type(op)](*values[at : at + 2]) for at, op in enumerate(node.ops))
     return ast.literal_eval(node)
 
 
-def holds(marker: str | None, target: Target, minor: int) -> bool:
+def marker_holds(marker: str | None, target: Target, minor: int) -> bool:
+    """Tell whether a marker holds on a target with this minor version of Python 3. No marker always holds."""
     return marker is None or Marker(marker).evaluate(marker_environment(target, f"3.{minor}.0"))
 
 
-def for_whole_minors(marker: str) -> str:
-    """Widen comparisons with a patch release to the whole minor version, as a spec's markers allow no finer ones."""
+def widen_to_minor_versions(marker: str) -> str:
+    """Widen comparisons with a patch release of Python to the whole minor version, as a spec requires."""
 
     def widened(match: re.Match[str]) -> str:
         comparison, minor = match[1], match[2]

@@ -1,4 +1,4 @@
-"""What the imported files ask for, before it is laid out as a spec."""
+"""Collects what the imported files ask for, before it is laid out as a spec."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Export:
 
 @dataclass
 class Draft:
-    """The readers fill it in. Paths in it are relative to `folder`, where the spec will be."""
+    """All that has been read so far. Paths in it are relative to `folder`, where the spec will be written."""
 
     folder: Path
     offline: bool = False
@@ -65,7 +65,7 @@ class Draft:
     python_in_use: str | None = None
     platforms: list[str] = field(default_factory=list)
     channels: list[str] = field(default_factory=list)
-    # False while only `channel::name` has named any, which adds to conda's default and does not replace it.
+    # Whether a file has a list of channels. A `channel::name` entry only adds to the default channel.
     lists_channels: bool = False
     # Extra indexes. They are asked before the default index, which is PyPI unless a file replaces or removes it.
     indexes: list[Index] = field(default_factory=list)
@@ -73,9 +73,9 @@ class Draft:
     find_links: list[str] = field(default_factory=list)
     exclude_newer: datetime.datetime | None = None
     exclude: list[str] = field(default_factory=list)
-    # glibc, macos and cuda, for the targets that have them.
+    # The values of glibc, macos and cuda for every target that has such a key.
     floors: dict[str, str] = field(default_factory=dict)
-    # The same by platform, where a file says so.
+    # The same keys for single platforms, where a file gives them that way.
     own_floors: dict[str, dict[str, str]] = field(default_factory=dict)
     # The environments that cannot share a lock with the rest, and so get specs of their own.
     exclusive: list[str] = field(default_factory=list)
@@ -87,17 +87,21 @@ class Draft:
     problems: list[Problem] = field(default_factory=list)
 
     def note(self, origin: Origin | None, text: str, level: Literal["note", "warning"] = "note") -> None:
+        """Record a note for the user, once and without credentials."""
         note = Note(level, credentials.scrubbed(f"{origin}: {text}" if origin else text))
         if note not in self.notes:
             self.notes.append(note)
 
     def warn(self, origin: Origin | None, text: str) -> None:
+        """Record a warning for the user."""
         self.note(origin, text, "warning")
 
     def not_carried(self, origin: Origin, what: str, why: str = "a spec has no place for it") -> None:
+        """Warn that something in a file is missing from the spec."""
         self.warn(origin, f"{what} was not carried over: {why}")
 
     def fail(self, origin: Origin, text: str, hint: str | None = None) -> None:
+        """Record an error, which is raised with the others when all files have been read."""
         self.problems.append(Problem(f"{origin}: {text}", hints=(hint,) if hint else ()))
 
     @contextmanager
@@ -111,7 +115,7 @@ class Draft:
             self.fail(origin, f"this path cannot be used: {error.strerror}")
 
     def scrubbed(self, text: str, origin: Origin) -> str:
-        """The text without its credentials. Every line that may hold a URL goes through here first."""
+        """Return the text without its credentials. Every line that may hold a URL goes through here first."""
         clean = credentials.scrubbed(text)
         if clean != text:
             self.warn(origin, f"the credential in this URL was left out; {credentials.ADVICE}")
@@ -122,12 +126,14 @@ class Draft:
         return clean
 
     def set_name(self, name: str | None) -> None:
+        """Name the environment, unless an earlier file has named it."""
         # `conda env export --prefix` gives a path for a name, and `base` is conda's own.
         last = re.split(r"[/\\]", unicodedata.normalize("NFC", name or ""))[-1]
         if last not in ("base", "null"):
             self.name = self.name or re.sub(r"[^\w.+-]+", "-", last).strip(".+-") or None
 
     def add_platform(self, name: str, origin: Origin) -> None:
+        """Add a platform to lock for, or warn that lockgen does not know it."""
         name = name.strip().lower()
         if name not in PLATFORMS:
             self.not_carried(origin, f"the platform {name}", "lockgen does not lock for it")
@@ -135,10 +141,11 @@ class Draft:
             self.platforms.append(name)
 
     def set_variable(self, name: str, value: str, origin: Origin, platforms: frozenset[str] = EVERYWHERE) -> None:
+        """Add a variable to `[env]`, unless it looks like a credential."""
         is_setting = value.lower() in ("", "0", "1", "true", "false")
         if not VARIABLE_NAME.fullmatch(name):
             self.not_carried(origin, f'the variable "{name}"', "a shell cannot set that name")
-        elif (credentials.sounds_secret(name) and not is_setting) or credentials.is_in(value):
+        elif (credentials.is_secret_name(name) and not is_setting) or credentials.has_credential(value):
             self.not_carried(
                 origin, f"the variable {name}", "it looks like a credential; if it is none, add it to [env]"
             )
@@ -151,14 +158,14 @@ class Draft:
                 self.env[platform][name] = value
 
     def _location(self, text: str, origin: Origin) -> str:
-        """A URL without its credentials, or a path that was relative to the file at `origin`."""
+        """Return a URL without its credentials, or a path rewritten to be relative to the spec."""
         text = self.scrubbed(text.strip(), origin)
         if is_url(text) and not text.startswith("file:"):
             return text
         return local_location(text, Path(origin.file).parent, self.folder)
 
     def add_channel(self, text: str, origin: Origin, *, for_one_entry: bool = False) -> str | None:
-        """List the channel, and return its name in the spec; None if conda-forge stands in for it."""
+        """List a channel, and return its name in the spec. Return None if the channel is not kept."""
         text = text.strip()
         self.lists_channels |= not for_one_entry
         if text.lower() == "nodefaults":
@@ -176,10 +183,11 @@ class Draft:
         else:
             channel = self._location(text, origin).rstrip("/")
         url = channel_url(channel, self.folder)
-        known = next((listed for listed in self.channels if channel_url(listed, self.folder) == url), None)
-        if known is None:
-            self.channels.append(channel)
-        return known or channel
+        for known in self.channels:
+            if channel_url(known, self.folder) == url:
+                return known
+        self.channels.append(channel)
+        return channel
 
     def add_index(
         self, text: str, origin: Origin, *, name: str | None = None, explicit: bool = False, default: bool = False
@@ -211,9 +219,12 @@ class Draft:
         return self.add_index(url, origin, name=name, explicit=True)
 
     def add_find_links(self, text: str, origin: Origin) -> None:
-        if (location := self._location(text, origin)) not in self.find_links:
+        """List a page or a folder of wheels."""
+        location = self._location(text, origin)
+        if location not in self.find_links:
             self.find_links.append(location)
 
 
 def group_name(text: str) -> str:
+    """Return the name of an extra, a feature or a category as a spec's group may have it."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-") or MAIN_GROUP

@@ -1,8 +1,9 @@
-"""conda's environment.yml, with the keys and the selectors that conda-lock and mamba add to it."""
+"""Reads conda's environment.yml, with the keys and the selectors that conda-lock and mamba add to it."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from lockgen.base.toml import Origin, Value
@@ -12,7 +13,7 @@ from lockgen.edit.importers.conditions import ALWAYS, Condition, selector_condit
 from lockgen.edit.importers.draft import Dependency, Draft, group_name
 from lockgen.edit.importers.packages import read_conda
 from lockgen.edit.importers.requirements import PipReader
-from lockgen.edit.importers.yaml_document import YamlDocument, pairs, under
+from lockgen.edit.importers.yaml_document import YamlDocument, items_at, mapping_items, values_at
 
 _KEYS = (
     *("name", "channels", "dependencies", "variables", "prefix"),
@@ -21,59 +22,73 @@ _KEYS = (
 
 
 def read_environment(draft: Draft, document: YamlDocument, group: str | None) -> None:
+    """Add an environment file to the draft. Its packages go to `group`, or to the file's own category."""
     root = document.root
 
-    def texts(key: str) -> list[tuple[str, Origin]]:
-        values = (item for value in under(root, key) for item in value.one_or_more())
-        return [(text, item.origin) for item in values if (text := item.text())]
+    def texts_at(key: str) -> Iterator[tuple[str, Origin]]:
+        for value in values_at(root, key):
+            for item in value.one_or_more():
+                if text := item.text():
+                    yield text, item.origin
 
-    for key, value in pairs(root):
+    for key, value in mapping_items(root):
         if key.lower() not in _KEYS:
             draft.not_carried(value.origin, f'the key "{key}"', "an environment file has no such key")
-    if not under(root, "dependencies"):
+    if not values_at(root, "dependencies"):
         draft.fail(root.origin, "there is no dependencies key, so this is not an environment file")
-    for name, _ in texts("name"):
+    for name, _ in texts_at("name"):
         draft.set_name(name)
-    for _, origin in texts("prefix"):
+    for _, origin in texts_at("prefix"):
         draft.note(origin, "prefix is left out: `lockgen install --prefix` chooses the folder")
-    for name, origin in texts("platforms"):
+    for name, origin in texts_at("platforms"):
         draft.add_platform(name, origin)
     for key, add in (("channels", draft.add_channel), ("pip-repositories", draft.add_index)):
-        for text, origin in texts(key):
+        for text, origin in texts_at(key):
             with draft.reading(origin):
                 add(text, origin)
-    if any(text.lower() in ("false", "no", "off") for text, _ in texts("allow-pypi-requests")):
+    if any(text.lower() in ("false", "no", "off") for text, _ in texts_at("allow-pypi-requests")):
         draft.default_index = None
-    for name, value in (pair for table in under(root, "variables") for pair in pairs(table)):
-        draft.set_variable(name, value.text() or "", value.origin, _condition(draft, document, value).platforms)
-    group = group or next((group_name(text) for text, _ in texts("category")), "main")
+    for table in values_at(root, "variables"):
+        for name, value in mapping_items(table):
+            draft.set_variable(name, value.text() or "", value.origin, _condition(draft, document, value).platforms)
+    group = group or next((group_name(text) for text, _ in texts_at("category")), "main")
+    _read_dependencies(draft, document, group, "".join(text for text, _ in texts_at("prefix")))
+
+
+def _read_dependencies(draft: Draft, document: YamlDocument, group: str, prefix: str) -> None:
     conda: list[Dependency] = []
-    pip: list[tuple[Value, Condition]] = []
-    for item in (item for value in under(root, "dependencies") for item in value.items()):
-        for key, value in pairs(item) if isinstance(item.raw, dict) else [("", item)]:
-            condition = _selected(key, value) & _condition(draft, document, value)
+    pip_lines: list[Value] = []
+    for item in items_at(document.root, "dependencies"):
+        for key, value in mapping_items(item) if isinstance(item.raw, dict) else [("", item)]:
+            condition = _key_condition(key, value) & _condition(draft, document, value)
             if key.lower() == "pip":
-                pip += ((line, _condition(draft, document, line)) for line in value.one_or_more())
-            elif (text := value.text() or "") and _applies(draft, value, condition):
+                pip_lines += value.one_or_more()
+                continue
+            text = value.text()
+            if text and _applies(draft, value, condition):
                 with draft.reading(value.origin):
-                    entry = read_conda(draft, _checked(text), value.origin).changed(marker=condition.marker)
+                    entry = read_conda(draft, _validated(text), value.origin).changed(marker=condition.marker)
                     conda.append(Dependency(CONDA, entry, value.origin, group))
-    add_conda_list(draft, conda, root.origin, "".join(text for text, _ in texts("prefix")))
-    for line, condition in pip:
-        # YAML reads `- --index-url: URL` and `- -r: FILE` as mappings.
-        words = [f"{key} {value.text() or ''}" for key, value in pairs(line)] if isinstance(line.raw, dict) else []
-        if (text := " ".join(words) or line.text() or "") and _applies(draft, line, condition):
-            PipReader(draft, group, marker=condition.marker, open_files=(Path(document.path),)).line(text, line.origin)
+    add_conda_list(draft, conda, document.root.origin, prefix)
+    for line in pip_lines:
+        condition = _condition(draft, document, line)
+        if isinstance(line.raw, dict):  # YAML reads `- --index-url: URL` and `- -r: FILE` as mappings.
+            text = " ".join(f"{key} {value.text() or ''}" for key, value in mapping_items(line))
+        else:
+            text = line.text()
+        if text and _applies(draft, line, condition):
+            reader = PipReader(draft, group, marker=condition.marker, open_files=(Path(document.path),))
+            reader.read_line(text, line.origin)
 
 
-def _checked(text: str) -> str:
+def _validated(text: str) -> str:
     if re.search(r"\s-\s", text):
         raise ValueError("the next lines are indented below this one; line them up, or end `- pip:` with its colon")
     return text
 
 
-def _selected(key: str, value: Value) -> Condition:
-    """mamba's form: `- sel(linux): name`."""
+def _key_condition(key: str, value: Value) -> Condition:
+    """Return where a line applies that is written in mamba's form, `- sel(linux): name`."""
     selector = re.fullmatch(r"sel\((.+)\)", key)
     condition = selector_condition(selector[1]) if selector else None
     if condition is None and key.lower() not in ("", "pip"):

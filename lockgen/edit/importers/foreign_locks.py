@@ -1,4 +1,4 @@
-"""The versions in uv.lock, poetry.lock, pdm.lock, pylock.toml and pixi.lock, as a lock that can only give pins."""
+"""Reads the versions in uv.lock, poetry.lock, pdm.lock, pylock.toml and pixi.lock, to use them as pins."""
 
 from __future__ import annotations
 
@@ -15,81 +15,77 @@ from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
 from lockgen.base.locations import file_name
 from lockgen.base.toml import parse_toml
-from lockgen.edit.importers.conditions import holds
+from lockgen.edit.importers.conditions import marker_holds
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.plain_yaml import read_yaml
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.targets import PLATFORMS, Target
 
 NAMES = re.compile(r"(uv|poetry|pdm|pixi)\.lock|pylock(\.[^.]+)?\.toml", re.IGNORECASE)
-_HINT = "mend it with its own tool, or pass --no-pins"
+_HINT = "repair it with its own tool, or pass --no-pins"
 
 
 @dataclass(frozen=True)
-class _Pin:
+class _ForeignPin:
     package: LockedPackage
-    # It applies if any of these holds, or if there is none.
+    # The pin applies if it has no markers, or if one of them holds.
     markers: tuple[str, ...] = ()
     platform: str | None = None
-    # The minor versions of Python 3 that it has wheels for, if each needs its own.
+    # The minor versions of Python 3 that the package has wheels for. It is empty if one wheel suits them all.
     minors: frozenset[int] = frozenset()
 
 
 @dataclass
 class ForeignLock:
-    pins: list[_Pin] = field(default_factory=list)
+    """The versions that another tool locked."""
+
+    pins: list[_ForeignPin] = field(default_factory=list)
     # Packages from git or a URL, whose commit or file is not kept.
     unpinned: list[str] = field(default_factory=list)
 
     def minor_among(self, minors: Iterable[int]) -> int:
-        """The Python that it was locked with or, if it is for a range, the newest with the most wheels."""
-        own = {
-            pin.package.version.split(".")[1]
-            for pin in self.pins
-            if pin.package.name == "python" and "." in pin.package.version
-        }
+        """Return the Python that was locked or, if there is none, the newest one with the most wheels."""
+        locked = [pin.package.version for pin in self.pins if pin.package.name == "python"]
 
         def rank(minor: int) -> tuple[bool, int, int]:
-            lacking = sum(
-                bool(pin.minors) and minor not in pin.minors and _applies(pin, "linux-64", minor) for pin in self.pins
-            )
-            return str(minor) in own, -lacking, minor
+            is_locked = any(f"{version}.".startswith(f"3.{minor}.") for version in locked)
+            without_wheel = [pin for pin in self.pins if pin.minors and minor not in pin.minors]
+            return is_locked, -sum(_applies(pin, "linux-64", minor) for pin in without_wheel), minor
 
         return max(minors, key=rank)
 
     def as_lock(self, platforms: Iterable[str], minor: int) -> Lock:
+        """Return the pins that apply to these platforms and this Python, as a lock that can seed a solve."""
         targets = []
         for platform in platforms:
             found = {("conda", "python"): LockedPackage("python", f"3.{minor}", "conda", "", None)}
-            found.update(
-                ((pin.package.manager, pin.package.name), pin.package)
-                for pin in self.pins
-                if _applies(pin, platform, minor)
-            )
+            for pin in self.pins:
+                if _applies(pin, platform, minor):
+                    found[pin.package.manager, pin.package.name] = pin.package
             targets.append(LockedTarget(Target(platform, platform), tuple(found.values())))
         return Lock("", "", (), tuple(targets), by_lockgen=False)
 
 
-def _applies(pin: _Pin, platform: str, minor: int) -> bool:
+def _applies(pin: _ForeignPin, platform: str, minor: int) -> bool:
     def may_hold(marker: str) -> bool:
         try:
-            return holds(marker, Target.default(platform), minor)
+            return marker_holds(marker, Target.default(platform), minor)
         except (ValueError, KeyError):
-            return True  # One about extras or groups. A pin for a package that is not needed does no harm.
+            return True  # The marker is about extras or groups. A pin for a package that is not needed does no harm.
 
     return pin.platform in (None, platform) and (not pin.markers or any(map(may_hold, pin.markers)))
 
 
 def read_foreign_lock(path: Path, environment: str | None) -> ForeignLock:
+    """Read another tool's lock. `environment` chooses among the environments of a pixi.lock."""
     text = read_text(path, limits.LOCK)
     if marker := re.search(r"^<{7} ", text, re.MULTILINE):
-        raise InputError(
-            f"{path}:{text.count(chr(10), 0, marker.start()) + 1}: there is an unresolved merge conflict", hint=_HINT
-        )
+        line = text.count("\n", 0, marker.start()) + 1
+        raise InputError(f"{path}:{line}: there is an unresolved merge conflict", hint=_HINT)
     found = ForeignLock()
     try:
         if path.name.lower() == "pixi.lock":
-            found.pins += _of_pixi(read_yaml(text, path, hint=_HINT), environment or "default")
+            found.pins += _pixi_pins(read_yaml(text, path, hint=_HINT), environment or "default")
         else:
             _read_python_lock(parse_toml(text), found)
     except ValueError as error:
@@ -108,28 +104,39 @@ def _wheel(name: str, version: str) -> LockedPackage:
 
 
 def _read_python_lock(data: dict[str, Any], found: ForeignLock) -> None:
-    if not data.keys() & {"package", "packages", "metadata", "version", "lock-version"}:
+    if not data.keys() & {"package", "packages", "distribution", "metadata", "version", "lock-version"}:
         raise KeyError("package")
-    for package in data.get("package") or data.get("packages") or ():
+    # Until August 2024, uv called its tables [[distribution]], and at first it wrote a source as "KIND+URL".
+    for package in data.get("package") or data.get("packages") or data.get("distribution") or ():
         source = package.get("source", {})
+        if isinstance(source, str):
+            source = {source.partition("+")[0].replace("direct", "url"): source}
         kinds = {*source, source.get("type"), *package}
         if kinds & {"git", "vcs", "archive"} or ("url" in source and source.get("type") != "legacy"):
             found.unpinned.append(package["name"])
         elif not kinds & {"editable", "virtual", "directory", "path"}:
-            markers = package.get("resolution-markers") or package.get("marker") or package.get("markers") or ()
-            markers = (
-                [markers] if isinstance(markers, str) else markers.values() if isinstance(markers, dict) else markers
-            )
-            files = " ".join(
-                str(value) for file in package.get("wheels") or package.get("files") or () for value in file.values()
-            )
-            minors = frozenset(() if re.search(r"-(abi3|none)-", files) else map(int, re.findall(r"-cp3(\d+)-", files)))
-            # A marker that is only about extras says nothing of the machine.
-            kept = tuple(marker for marker in markers if "extra" not in marker)
-            found.pins.append(_Pin(_wheel(package["name"], package["version"]), kept, minors=minors))
+            pinned = _wheel(package["name"], package["version"])
+            found.pins.append(_ForeignPin(pinned, _markers_of(package), minors=_minors_with_wheels(package)))
 
 
-def _of_pixi(data: Any, environment: str) -> Iterator[_Pin]:
+def _markers_of(package: dict[str, Any]) -> tuple[str, ...]:
+    markers = package.get("resolution-markers") or package.get("marker") or package.get("markers") or ()
+    if isinstance(markers, str):
+        markers = [markers]
+    elif isinstance(markers, dict):  # Poetry may give one for each group.
+        markers = markers.values()
+    # A marker about extras says nothing of the machine.
+    return tuple(marker for marker in markers if "extra" not in marker)
+
+
+def _minors_with_wheels(package: dict[str, Any]) -> frozenset[int]:
+    files = str([list(file.values()) for file in package.get("wheels") or package.get("files") or ()])
+    if re.search(r"-(abi3|none)-", files):
+        return frozenset()
+    return frozenset(map(int, re.findall(r"-cp3(\d+)-", files)))
+
+
+def _pixi_pins(data: Any, environment: str) -> Iterator[_ForeignPin]:
     subdirs = {entry["name"]: entry.get("subdir", entry["name"]) for entry in data.get("platforms", ())}
     described = {entry.get("conda") or entry.get("pypi") or entry.get("url"): entry for entry in data["packages"]}
     for name, entries in data["environments"].get(environment, {}).get("packages", {}).items():
@@ -139,6 +146,8 @@ def _of_pixi(data: Any, environment: str) -> Iterator[_Pin]:
             details = described.get(url, {})
             if parts := re.fullmatch(r"(.+)-([^-]+)-[^-]+\.(conda|tar\.bz2)", file_name(url)):
                 needs = {text.partition(" ")[0]: text.partition(" ")[2] for text in details.get("depends") or ()}
-                yield _Pin(LockedPackage(parts[1], parts[2], "conda", url, None, dependencies=needs), platform=platform)
+                yield _ForeignPin(
+                    LockedPackage(parts[1], parts[2], "conda", url, None, dependencies=needs), platform=platform
+                )
             elif "pypi" in entry and url.startswith("http"):
-                yield _Pin(_wheel(details["name"], details["version"]), platform=platform)
+                yield _ForeignPin(_wheel(details["name"], details["version"]), platform=platform)

@@ -1,4 +1,4 @@
-"""Files that were written for one NVIDIA machine: that target gets a `cuda`, and the others the plain packages."""
+"""Adapts files that were written for one NVIDIA machine: one target gets CUDA, and the others the plain packages."""
 
 from __future__ import annotations
 
@@ -14,44 +14,53 @@ from lockgen.spec.model import Index
 from lockgen.spec.targets import numbers
 
 _EXTRA = re.compile(r"(?:and-|with-)?cuda.*|cu\d+")
-# A local version or an index's folder, for a build of one kind.
+# A local version, and an index's folder, that say whether a build is for CUDA or for the CPU.
 _LOCAL = re.compile(r"\+(cu[\w.]+|cpu)\b")
 _INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cu\d+|cpu)/?$")
 # Packages that are of no use without a GPU, and mostly do not exist for a Mac.
 _GPU_ONLY = re.compile(
     r"cuda(toolkit.*|-.+)?|cudnn|nccl|pytorch-(cuda|gpu)|cupy(-.+)?|jax-cuda\d+-.+|nvidia-(cu|nccl|nvjit|nvtx).*|.+-cu1\d"
 )
-# Those of them whose own version is CUDA's.
+# The GPU packages whose own version is a version of CUDA.
 _TOOLKITS = re.compile(r"cuda(toolkit.*|-(version|toolkit|nvcc|runtime|cudart|compiler|libraries).*)?|pytorch-cuda")
 _FROM_PYTORCH = ("torch", "torchvision", "torchaudio", "torchtext", "xformers")
-_USUAL = "12.0"
-# For a bare major version: the oldest driver that all builds for it run on.
-_DRIVERS = {"11": "11.8", "12": _USUAL, "13": "13.0"}
+_DEFAULT_CUDA = "12.0"
+# For each major version of CUDA, the oldest driver that runs all builds for it.
+_DRIVERS = {"11": "11.8", "12": _DEFAULT_CUDA, "13": "13.0"}
 
 
-def place_gpu(draft: Draft, platforms: Sequence[str], chosen: str | None) -> None:
-    """`chosen` is the CUDA version from the command line."""
-    able = [platform for platform in platforms if not platform.startswith("osx")]
-    stated = [platform for platform in able if "cuda" in {**draft.floors, **draft.own_floors.get(platform, {})}]
-    homes = stated or ["linux-64"] * ("linux-64" in able) or able[:1]
+def assign_gpu_packages(draft: Draft, platforms: Sequence[str], chosen: str | None) -> None:
+    """Choose the platforms that get CUDA, and keep the GPU's packages off the other platforms.
+
+    `chosen` is the CUDA version from the command line, if there is one.
+    """
+    gpu_capable = [platform for platform in platforms if not platform.startswith("osx")]
+    stated = [platform for platform in gpu_capable if "cuda" in {**draft.floors, **draft.own_floors.get(platform, {})}]
+    gpu_platforms = stated or ["linux-64"] * ("linux-64" in gpu_capable) or gpu_capable[:1]
     _tie_to_pytorch_index(draft)
-    signs = {dep.origin: (dep.entry.name, found) for dep in draft.deps if (found := _cuda_of(draft, dep)) is not None}
-    if signs and homes and not (stated or chosen):
-        chosen = max((found for _, found in signs.values() if found), key=numbers, default=_USUAL)
-        origin, (name, _) = next(iter(signs.items()))
-        text = f'{name} asks for CUDA, so {listed(homes)} has cuda = "{chosen}"'
+    wishes = [(dep, _cuda_version_of(draft, dep)) for dep in draft.deps]
+    asking = [dep for dep, version in wishes if version is not None]
+    if asking and gpu_platforms and not (stated or chosen):
+        chosen = max((version for _, version in wishes if version), key=numbers, default=_DEFAULT_CUDA)
+        origin, name = asking[0].origin, asking[0].entry.name
+        text = f'{name} asks for CUDA, so {listed(gpu_platforms)} has cuda = "{chosen}"'
         draft.note(origin, f"{text} and other targets get the plain packages; --cuda sets what your driver offers")
-    elif chosen and not homes:
+    elif chosen and not gpu_platforms:
         raise InputError("--cuda needs a Linux or Windows platform")
     if chosen:
-        draft.own_floors.update({home: {**draft.own_floors.get(home, {}), "cuda": chosen} for home in homes})
-    draft.deps = [part for dep in draft.deps for part in _split(draft, dep, frozenset(homes), frozenset(platforms))]
+        draft.own_floors.update(
+            {platform: {**draft.own_floors.get(platform, {}), "cuda": chosen} for platform in gpu_platforms}
+        )
+    whole, draft.deps = draft.deps, []
+    for dep in whole:
+        draft.deps += _split_by_gpu(draft, dep, frozenset(gpu_platforms), frozenset(platforms))
 
 
 def _tie_to_pytorch_index(draft: Draft) -> None:
-    """It has no files for other machines, so it may supply only the entries that are tied to it."""
+    """Make PyTorch's index serve only PyTorch's own packages, since it has no files for other machines."""
     for index in [*draft.indexes, *filter(None, [draft.default_index])]:
-        if index.explicit or not (kind := _INDEX.search(index.location)):
+        kind = _INDEX.search(index.location)
+        if index.explicit or not kind:
             continue
         tied = replace(index, name=index.name or f"pytorch-{kind[1]}", explicit=True)
         draft.indexes = [*(other for other in draft.indexes if other != index), tied]
@@ -70,16 +79,21 @@ def _tie_to_pytorch_index(draft: Draft) -> None:
 
 
 def _index_kind(draft: Draft, entry: Entry) -> str:
-    indexes = (index for index in draft.indexes if entry.text("index") in (index.name or "", index.location))
-    return next((kind[1] for index in indexes if (kind := _INDEX.search(index.location))), "")
+    """Return the kind of PyTorch index that an entry is tied to, such as "cu121" or "cpu", or else ""."""
+    for index in draft.indexes:
+        kind = _INDEX.search(index.location)
+        if kind and entry.text("index") in (index.name or "", index.location):
+            return kind[1]
+    return ""
 
 
-def _cuda_of(draft: Draft, dep: Dependency) -> str | None:
-    """The CUDA version that an entry asks for: empty for any, and None if it asks for no GPU."""
+def _cuda_version_of(draft: Draft, dep: Dependency) -> str | None:
+    """Return the CUDA version that an entry asks for, "" if any will do, or None if it asks for no GPU."""
     entry, version = dep.entry, dep.entry.text("version") or ""
     if dep.table in (CONSTRAINTS, OVERRIDES):
         return None
-    if dep.table == CONDA and _TOOLKITS.fullmatch(entry.name) and (own := re.match(r"[=>~]*(\d+)(\.\d+)?", version)):
+    own = re.match(r"[=>~]*(\d+)(\.\d+)?", version)
+    if own and dep.table == CONDA and _TOOLKITS.fullmatch(entry.name):
         return own[0].lstrip("=>~") if own[2] else _DRIVERS.get(own[1], "")
     words = [
         *filter(_EXTRA.fullmatch, entry.extras),
@@ -89,12 +103,15 @@ def _cuda_of(draft: Draft, dep: Dependency) -> str | None:
         *re.findall(r"cuda[\d.]*", entry.text("build") or ""),
     ]
     words = [word for word in words if word not in ("", "cpu")]
-    for found in filter(None, (re.search(r"cu(?:da)?-?(1\d)\.?(\d)?", word) for word in words)):
+    if found := re.search(r"cu(?:da)?-?(1\d)\.?(\d)?", " ".join(words)):
         return f"{found[1]}.{found[2]}" if found[2] else _DRIVERS.get(found[1], f"{found[1]}.0")
     return "" if words else None
 
 
-def _split(draft: Draft, dep: Dependency, homes: frozenset[str], platforms: frozenset[str]) -> Iterator[Dependency]:
+def _split_by_gpu(
+    draft: Draft, dep: Dependency, gpu_platforms: frozenset[str], platforms: frozenset[str]
+) -> Iterator[Dependency]:
+    """Yield an entry as it is for the GPU's platforms, and its plain form for the other platforms."""
     entry = dep.entry
     plain = entry.changed(
         extras=tuple(extra for extra in entry.extras if not _EXTRA.fullmatch(extra)),
@@ -102,9 +119,8 @@ def _split(draft: Draft, dep: Dependency, homes: frozenset[str], platforms: froz
         index=None if _index_kind(draft, entry) else entry.text("index"),
         build=None if "cuda" in (entry.text("build") or "") else entry.text("build"),
     )
-    if _LOCAL.search(entry.text("version") or "") and not (
-        draft.indexes or draft.find_links or draft.default_index != Index("pypi")
-    ):
+    has_own_sources = draft.indexes or draft.find_links or draft.default_index != Index("pypi")
+    if _LOCAL.search(entry.text("version") or "") and not has_own_sources:
         draft.warn(
             dep.origin,
             f"no file names an index with {entry.name} {entry.text('version')}, so any build of that release will do",
@@ -115,10 +131,10 @@ def _split(draft: Draft, dep: Dependency, homes: frozenset[str], platforms: froz
     is_placed = bool(entry.text("marker")) and (is_gpu_only or _index_kind(draft, entry))
     if dep.table in (CONSTRAINTS, OVERRIDES):
         yield replace(dep, entry=plain)
-    elif is_placed or platforms & dep.platforms <= homes or (plain == entry and not is_gpu_only):
+    elif is_placed or platforms & dep.platforms <= gpu_platforms or (plain == entry and not is_gpu_only):
         yield replace(dep, entry=entry)
     else:
-        if homes & dep.platforms or is_gpu_only:
-            yield replace(dep, entry=entry, platforms=dep.platforms & homes)
+        if gpu_platforms & dep.platforms or is_gpu_only:
+            yield replace(dep, entry=entry, platforms=dep.platforms & gpu_platforms)
         if not is_gpu_only:
-            yield replace(dep, entry=plain, platforms=dep.platforms - homes)
+            yield replace(dep, entry=plain, platforms=dep.platforms - gpu_platforms)

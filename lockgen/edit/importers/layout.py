@@ -1,4 +1,4 @@
-"""From a draft to the text of a spec: the table that each entry goes in, and how the tables are written."""
+"""Lays out a draft as the text of a spec: it chooses each entry's table, and writes the tables."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from itertools import groupby
 from pathlib import Path
 
 import tomlkit
+from packaging.ranges import VersionRange
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.toml import Origin
 from lockgen.base.variables import Expanded
 from lockgen.base.wording import listed
 from lockgen.edit.entry import Table
-from lockgen.edit.importers.conditions import MINORS, holds
+from lockgen.edit.importers.conditions import MINORS, marker_holds
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft
 from lockgen.edit.spec_text import entry_value
 from lockgen.edit.starter import settings_text, target_table
@@ -28,7 +29,13 @@ _ORDER = (*TABLES, CONSTRAINTS, OVERRIDES)
 
 
 def allowed_minors(python: SpecifierSet) -> list[int]:
-    return [minor for minor in MINORS if any(python.contains(f"3.{minor}.{patch}") for patch in range(40))]
+    """Return the minor versions of Python 3 of which the bound allows at least one release."""
+    allowed = python.to_range()
+    return [minor for minor in MINORS if not allowed.is_disjoint(_releases_of(minor))]
+
+
+def _releases_of(minor: int) -> VersionRange:
+    return SpecifierSet(f">=3.{minor},<3.{minor + 1}").to_range()
 
 
 class Placement:
@@ -51,30 +58,34 @@ class Placement:
 
         Of the possible ranges, the one with the version `in_use` wins, or else the newest.
         """
-        split = [dep for found in self._by_name.values() if _must_evaluate_markers(found) for dep in found]
+        conditional: list[Dependency] = []
+        for found in self._by_name.values():
+            if _must_evaluate_markers(found):
+                conditional += found
 
-        def answers(minor: int) -> list[bool]:
-            return [holds(dep.entry.text("marker"), target, minor) for dep in split for target in self._targets]
+        def where_applies(dep: Dependency, minor: int) -> list[bool]:
+            return [marker_holds(dep.entry.text("marker"), target, minor) for target in self._targets]
 
-        runs = [list(run) for _, run in groupby(allowed_minors(python), answers)]
+        def all_answers(minor: int) -> list[list[bool]]:
+            return [where_applies(dep, minor) for dep in conditional]
+
+        # Within one run of consecutive Pythons, every marker gives the same answer.
+        runs = [list(run) for _, run in groupby(allowed_minors(python), all_answers)]
         if len(runs) < 2:
             return python
-        run = next((run for run in runs if in_use in [f"3.{minor}" for minor in run]), runs[-1])
-        lower = [f">=3.{run[0]}"] if run is not runs[0] else []
-        upper = [f"<3.{run[-1] + 1}"] if run is not runs[-1] else []
-        kept = [
-            str(bound)
-            for bound in python
-            if not (lower and ">" in bound.operator) and not (upper and "<" in bound.operator)
-        ]
-        varying = (
-            dep
-            for dep in split
-            if any(
-                len({holds(dep.entry.text("marker"), target, run[0]) for run in runs}) > 1 for target in self._targets
-            )
-        )
-        names = listed(dict.fromkeys(dep.entry.name for dep in varying))
+        chosen = next((run for run in runs if in_use in [f"3.{minor}" for minor in run]), runs[-1])
+        lower = [f">=3.{chosen[0]}"] if chosen is not runs[0] else []
+        upper = [f"<3.{chosen[-1] + 1}"] if chosen is not runs[-1] else []
+        kept = []
+        for bound in python:
+            is_replaced = (lower and ">" in bound.operator) or (upper and "<" in bound.operator)
+            if not is_replaced:
+                kept.append(str(bound))
+        varying = []
+        for dep in conditional:
+            if any(where_applies(dep, run[0]) != where_applies(dep, chosen[0]) for run in runs):
+                varying.append(dep.entry.name)
+        names = listed(dict.fromkeys(varying))
         range_ = ",".join([*lower, *upper])
         self._draft.warn(
             None, f"python is narrowed to {range_}, since the bounds on {names} depend on it; --python picks another"
@@ -82,21 +93,25 @@ class Placement:
         return SpecifierSet(",".join([*kept, *lower, *upper]))
 
     def tables(self, minor: int) -> Placed:
-        """The entries of each table. Markers are evaluated for `minor`, which is any Python of the narrowed range."""
+        """Return each table's entries. Markers are evaluated for `minor`, any Python of the narrowed range."""
         placed: Placed = {}
         for (kind, group, _), found in self._by_name.items():
             table = Table(kind, None if group == MAIN_GROUP else group)
-            chosen = self._bound(found, minor) if kind in (CONSTRAINTS, OVERRIDES) else self._entry(found, minor)
+            chosen = (
+                self._place_bound(found, minor) if kind in (CONSTRAINTS, OVERRIDES) else self._place_entry(found, minor)
+            )
             for target, dep in chosen.items():
                 placed.setdefault(replace(table, target=target), []).append(dep)
         return placed
 
-    def _entry(self, found: list[Dependency], minor: int) -> dict[str | None, Dependency]:
-        """One package's entry by target name, or under None if it is the same on all targets."""
+    def _place_entry(self, found: list[Dependency], minor: int) -> dict[str | None, Dependency]:
+        """Return one package's entry for each target, or under the key None if all targets have the same."""
         evaluate = _must_evaluate_markers(found)
 
         def applies(dep: Dependency, target: Target) -> bool:
-            return target.platform in dep.platforms and (not evaluate or holds(dep.entry.text("marker"), target, minor))
+            return target.platform in dep.platforms and (
+                not evaluate or marker_holds(dep.entry.text("marker"), target, minor)
+            )
 
         for dep in found:
             if not any(applies(dep, target) for target in self._targets):
@@ -107,28 +122,29 @@ class Placement:
         for target in self._targets:
             own = [dep for dep in found if applies(dep, target)]
             if own:
-                chosen[target.name] = self._merged(map(_unmarked, own) if evaluate else own)
+                chosen[target.name] = self._merged(map(_without_marker, own) if evaluate else own)
         first = next(iter(chosen.values()), None)
         if first and [dep.entry for dep in chosen.values()] == [first.entry] * len(self._targets):
             return {None: first}
         return chosen
 
-    def _bound(self, found: list[Dependency], minor: int) -> dict[str | None, Dependency]:
-        """One package's constraint or override. A spec holds these as a bare version that applies to all targets."""
+    def _place_bound(self, found: list[Dependency], minor: int) -> dict[str | None, Dependency]:
+        """Return one package's constraint or override, which a spec holds as one bound for all targets."""
         kept = []
         for dep in found:
             what = f"this line of {dep.entry.name}"
-            if not all(holds(dep.entry.text("marker"), target, minor) for target in self._targets):
+            if not all(marker_holds(dep.entry.text("marker"), target, minor) for target in self._targets):
                 self._draft.not_carried(
                     dep.origin, what, f"[{dep.table}] apply to every target, and its marker does not"
                 )
             elif dep.entry.is_direct or not dep.entry.text("version"):
                 self._draft.not_carried(dep.origin, what, f"[{dep.table}] hold version bounds only")
             else:
-                kept.append(replace(dep, entry=_unmarked(dep).entry.changed(extras=None)))
+                kept.append(replace(dep, entry=_without_marker(dep).entry.changed(extras=None)))
         return {None: self._merged(kept)} if kept else {}
 
     def _merged(self, found: Iterable[Dependency]) -> Dependency:
+        """Join several lines about one package into one entry that meets all of their bounds."""
         first, *others = found
         entry = first.entry
         for other in others:
@@ -146,19 +162,19 @@ class Placement:
 
 
 def _must_evaluate_markers(found: Sequence[Dependency]) -> bool:
-    """Whether one package's markers cannot go in the spec: they differ, or are on a constraint or an override."""
+    """Tell whether a spec cannot keep one package's markers: they differ, or are on a constraint."""
     markers = {dep.entry.text("marker") for dep in found}
     return len(markers) > 1 or (found[0].table in (CONSTRAINTS, OVERRIDES) and markers != {None})
 
 
-def _unmarked(dep: Dependency) -> Dependency:
+def _without_marker(dep: Dependency) -> Dependency:
     return replace(dep, entry=dep.entry.changed(marker=None))
 
 
 def spec_text(
     draft: Draft, sources: Sequence[Path], python: SpecifierSet, targets: Sequence[Target], placed: Placed
 ) -> tuple[str, dict[int, Origin]]:
-    """The spec's text and, by line number, where in the imported files each entry came from."""
+    """Return the spec's text and, for each of its line numbers, where in the imported files that line came from."""
     origins: dict[int, Origin] = {}
     names = re.sub(r"[^\w .,+-]", "?", listed(dict.fromkeys(path.name for path in sources)))
     text = f"# Imported from {names}, without the comments.\n" + settings_text({"name": draft.name})
@@ -177,50 +193,47 @@ def spec_text(
         for name, value in own[targets[0].name].items()
         if all(env.get(name) == value for env in own.values())
     }
-    text += _variables(("env",), shared)
+    text += _env_table(("env",), shared)
     for name, variables in own.items():
-        text += _variables(("targets", name, "env"), {key: variables[key] for key in variables if key not in shared})
+        text += _env_table(("targets", name, "env"), {key: variables[key] for key in variables if key not in shared})
     return text, origins
 
 
 def _settings(draft: Draft, python: SpecifierSet) -> dict[str, object]:
     indexes = list(draft.indexes)
-    if (last := draft.default_index) and not any(
-        index.location == last.location and not last.name for index in indexes
-    ):
-        indexes.append(last)
+    main = draft.default_index
+    if main and (main.name or all(index.location != main.location for index in indexes)):
+        indexes.append(main)
     return {
-        "python": _python(python),
+        "python": _python_text(python),
         "channels": draft.channels,
-        "indexes": None if indexes == [Index("pypi")] else [_index(index) for index in indexes],
+        "indexes": None if indexes == [Index("pypi")] else [index_value(index) for index in indexes],
         "find-links": draft.find_links or None,
         "exclude-newer": draft.exclude_newer,
         "exclude": draft.exclude or None,
     }
 
 
-def _python(python: SpecifierSet) -> str:
+def _python_text(python: SpecifierSet) -> str:
     minors = allowed_minors(python)
-    if len(minors) == 1 and all(python.contains(f"3.{minors[0]}.{patch}") for patch in range(40)):
+    if len(minors) == 1 and _releases_of(minors[0]).is_subset(python.to_range()):
         return f"3.{minors[0]}"
     return ",".join(sorted(map(str, python), key=lambda bound: (not bound.startswith(">"), bound))) or "*"
 
 
-def _index(index: Index) -> object:
+def index_value(index: Index) -> object:
+    """Return an index as the spec's `indexes` lists it: a bare URL, or a table if it has more to say."""
     if not index.name and not index.explicit:
         return index.location
-    return {
-        key: value
-        for key, value in (("name", index.name), ("url", index.location), ("explicit", index.explicit))
-        if value
-    }
+    keys = {"name": index.name, "url": index.location, "explicit": index.explicit}
+    return {key: value for key, value in keys.items() if value}
 
 
 def _header(path: Sequence[str]) -> str:
     return f"\n[{tomlkit.key(path).as_string()}]\n"
 
 
-def _variables(path: Sequence[str], variables: Mapping[str, str]) -> str:
+def _env_table(path: Sequence[str], variables: Mapping[str, str]) -> str:
     values = {
         name: {"expand": str(value)} if isinstance(value, Expanded) else value for name, value in variables.items()
     }

@@ -1,6 +1,6 @@
-"""A conda-build recipe. As with conda-lock, host and run requirements are the main ones, and tests are `dev`.
+"""Reads a conda-build recipe. As in conda-lock, host and run requirements are the main ones, and tests are `dev`.
 
-Its Jinja is rendered in a sandbox, with no access to files or to this process's variables.
+The recipe's Jinja is rendered in a sandbox, with no access to files or to this process's variables.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from lockgen.base.toml import Origin, Value
 from lockgen.edit.entry import CONDA
 from lockgen.edit.importers.draft import Dependency, Draft
 from lockgen.edit.importers.packages import add_dependency, read_conda
-from lockgen.edit.importers.yaml_document import YamlDocument, under
+from lockgen.edit.importers.yaml_document import YamlDocument, items_at, values_at
 from lockgen.spec.model import MAIN_GROUP
 
 _LEFT_OUT = {
@@ -24,42 +24,46 @@ _LEFT_OUT = {
     ("requirements", "run_constrained"): "[constraints] holds PyPI names only",
     ("build", "skip"): "choose the platforms with --platform",
 }
-# Stands for a value that only a real build would know.
+# This text stands in for a value that only a real build would know.
 _UNKNOWN = "lockgen_unknown"
 # A private-use character. It brackets the line numbers that are carried through the rendering.
 _LINE_TAG = "\ue000"
 
 
 def read_meta_yaml(draft: Draft, path: Path, text: str, group: str | None) -> None:
+    """Add the requirements of a recipe and of its outputs to the draft."""
     document = YamlDocument(path, *_rendered_with_lines(draft, path, text))
     root = document.root
-    outputs = [item for value in under(root, "outputs") for item in value.items()]
-    names = [*under(root, "package", "name"), *(name for output in outputs for name in under(output, "name"))]
+    outputs = items_at(root, "outputs")
+    names = values_at(root, "package", "name")
+    for output in outputs:
+        names += values_at(output, "name")
     own_names = [(name.text() or "").lower() for name in names]
     draft.set_name(next((name for name in own_names if _UNKNOWN not in name), None))
     for key, add in (("channels", draft.add_channel), ("pip-repositories", draft.add_index)):
-        for item in (item for value in under(root, "extra", key) for item in value.items()):
+        for item in items_at(root, "extra", key):
             with draft.reading(item.origin):
                 add(item.text() or "", item.origin)
     for recipe in (root, *outputs):
-        sections = [(value, "dev") for value in under(recipe, "test", "requires")]
-        for requirements in under(recipe, "requirements"):
+        sections = [(value, "dev") for value in values_at(recipe, "test", "requires")]
+        for requirements in values_at(recipe, "requirements"):
             # An output may give its run requirements as a plain list.
             is_list = isinstance(requirements.raw, list)
-            found = [requirements] if is_list else [*under(requirements, "host"), *under(requirements, "run")]
+            found = [requirements] if is_list else [*values_at(requirements, "host"), *values_at(requirements, "run")]
             sections = [*((value, MAIN_GROUP) for value in found), *sections]
         for section, own_group in sections:
             for item in section.items():
                 with draft.reading(item.origin):
-                    _requirement(draft, document, item, group or own_group, own_names)
+                    _add_requirement(draft, document, item, group or own_group, own_names)
         for (table, key), why in _LEFT_OUT.items():
-            tables = (section for section in under(recipe, table) if isinstance(section.raw, dict))
-            for value in (value for section in tables for value in under(section, key) if value.given):
-                draft.not_carried(value.origin, f"{table}.{key}", why)
+            for section in values_at(recipe, table):
+                for value in values_at(section, key) if isinstance(section.raw, dict) else ():
+                    if value.given:
+                        draft.not_carried(value.origin, f"{table}.{key}", why)
     document.raise_problems()
 
 
-def _requirement(draft: Draft, document: YamlDocument, item: Value, group: str, own_names: list[str]) -> None:
+def _add_requirement(draft: Draft, document: YamlDocument, item: Value, group: str, own_names: list[str]) -> None:
     text = (item.text() or "").strip()
     if not text:
         return
@@ -83,7 +87,7 @@ def _requirement(draft: Draft, document: YamlDocument, item: Value, group: str, 
 
 
 def _rendered_with_lines(draft: Draft, path: Path, text: str) -> tuple[str, dict[int, int]]:
-    """The rendered YAML, and a map from its line numbers to the template's, for messages."""
+    """Return the rendered YAML, and a map from its line numbers to the template's, for messages."""
     if not re.search(r"\{[{%#]", text):
         return text, {}
     limits.DOCUMENT.check(len(text), path)
@@ -111,7 +115,7 @@ def _render(draft: Draft, path: Path, template: str) -> str:
         raise InputError(message, hint="install it with: pip install 'lockgen[interop]'") from None
 
     class Unknown(jinja2.ChainableUndefined):
-        """Stays unknown through calls and operators, and shows as _UNKNOWN."""
+        """An undefined value that stays undefined through calls and operators, and renders as _UNKNOWN."""
 
         def _same(self, *arguments: object, **more: object) -> Unknown:
             return self
@@ -138,7 +142,7 @@ def _render(draft: Draft, path: Path, template: str) -> str:
         def __iter__(self) -> Iterator[Any]:
             yield self
 
-    names = {"environ": {}, "os": {"environ": {}}, "pin_compatible": _pin, "pin_subpackage": _pin}
+    names = {"environ": {}, "os": {"environ": {}}, "pin_compatible": _pin_by_name, "pin_subpackage": _pin_by_name}
     try:
         return Sandbox(undefined=Unknown).render(template, names)
     except limits.LimitError as error:
@@ -148,6 +152,6 @@ def _render(draft: Draft, path: Path, template: str) -> str:
         raise InputError(f"{origin}: the Jinja cannot be rendered: {error}") from None
 
 
-def _pin(name: str, *arguments: object, **more: object) -> str:
-    """Stands in for `pin_compatible` and `pin_subpackage`. Host and run share one environment, so the name will do."""
+def _pin_by_name(name: str, *arguments: object, **more: object) -> str:
+    """Stand in for `pin_compatible` and `pin_subpackage`. Host and run share one lock, so the name is enough."""
     return name

@@ -1,4 +1,4 @@
-"""Adding one conda or pip requirement to the draft, from a line of text or from a TOML table.
+"""Adds one conda or pip requirement to a draft, from a line of text or from a TOML table.
 
 pixi, uv and Poetry write such tables, and their index options, in nearly the same way.
 """
@@ -19,13 +19,13 @@ from rattler import Version, VersionSpec
 from lockgen.base.toml import Origin, Value
 from lockgen.base.wording import listed
 from lockgen.edit.entry import CONDA, Entry
-from lockgen.edit.importers.conditions import MINORS, both, for_whole_minors
+from lockgen.edit.importers.conditions import MINORS, all_of, widen_to_minor_versions
 from lockgen.edit.importers.draft import Dependency, Draft
 from lockgen.edit.parsing import conda_entry, pip_entry
 from lockgen.spec.entries import mentions_extra
 from lockgen.spec.targets import FLOOR_OF
 
-# What `pip freeze` and pip-compile write without a marker, although it exists for one system only.
+# Packages that exist for one system only. `pip freeze` and pip-compile write them without a marker.
 _ONE_SYSTEM = {
     "linux": ("nvidia-*-cu1?", "triton", "jax-cuda1?-*"),
     "darwin": ("pyobjc*", "tensorflow-metal", "tensorflow-macos", "jax-metal"),
@@ -36,6 +36,7 @@ _MARKER_KEYS = ("marker", "markers", "env-markers")
 
 
 def read_conda(draft: Draft, line: str, origin: Origin) -> Entry:
+    """Parse a conda requirement of an imported file, and warn of the parts that a spec cannot hold."""
     entry, lost = conda_entry(draft.scrubbed(line, origin))
     if lost:
         draft.not_carried(origin, f"the {listed(lost)} of {entry.name}")
@@ -43,6 +44,7 @@ def read_conda(draft: Draft, line: str, origin: Origin) -> Entry:
 
 
 def read_pip(draft: Draft, line: str, origin: Origin, *, editable: bool = False) -> Entry:
+    """Parse a pip requirement of an imported file, and record its hash if it has one."""
     line = draft.scrubbed(line, origin)
     # `pip freeze` gives a conda package as the folder that it was built in, on conda-forge's machine.
     frozen = re.fullmatch(r"\s*([\w.-]+)\s*@\s*file:///(\S*/(?:work|dist/\S+\.whl))(#\S*)?\s*", line)
@@ -58,7 +60,7 @@ def read_pip(draft: Draft, line: str, origin: Origin, *, editable: bool = False)
 
 
 def add_dependency(draft: Draft, dep: Dependency) -> None:
-    """Add it to the draft: as a setting if it is Python or a virtual package, and else as an entry."""
+    """Add a requirement to the draft. Python and virtual packages become settings, and the rest entries."""
     entry, origin = dep.entry, dep.origin
     if entry.name == "python":
         _add_python(draft, entry, origin, conda=dep.table == CONDA)
@@ -72,7 +74,7 @@ def add_dependency(draft: Draft, dep: Dependency) -> None:
         if channel := entry.text("channel"):
             entry = entry.changed(channel=draft.add_channel(channel, origin, for_one_entry=True))
         if marker := entry.text("marker"):
-            entry = entry.changed(marker=for_whole_minors(marker))
+            entry = entry.changed(marker=widen_to_minor_versions(marker))
             if entry.text("marker") != marker:
                 draft.note(origin, f"the marker of {entry.name} is widened to whole minor versions of Python")
             if mentions_extra(marker):
@@ -89,11 +91,15 @@ def _add_python(draft: Draft, entry: Entry, origin: Origin, *, conda: bool) -> N
 
 
 def conda_to_pep_440(bound: str) -> SpecifierSet:
+    """Translate conda's bound on a version. A bound with alternatives is taken to be about Python."""
     if "|" not in bound and "(" not in bound:
         clauses = (re.sub(r"^(?=\d)", "==", clause) for clause in bound.split(","))
         return SpecifierSet(",".join(re.sub(r"^==(\d+\.\d+\.\d+)\.\*$", r"==\1", clause) for clause in clauses))
     allowed = VersionSpec(bound)
-    minors = [minor for minor in MINORS if any(allowed.matches(Version(f"3.{minor}.{patch}")) for patch in range(40))]
+    minors = []
+    for minor in MINORS:
+        if any(allowed.matches(Version(f"3.{minor}.{patch}")) for patch in range(40)):
+            minors.append(minor)
     if not minors:
         raise ValueError(f'"{bound}" allows no Python from 3.{MINORS[0]} on')
     gaps = (f"!=3.{minor}.*" for minor in range(minors[0], minors[-1]) if minor not in minors)
@@ -101,24 +107,24 @@ def conda_to_pep_440(bound: str) -> SpecifierSet:
 
 
 def with_system_marker(draft: Draft, entry: Entry, origin: Origin) -> Entry:
-    """Give a marker to a frozen pin of a package that exists on one system only, or the others would not solve."""
+    """Give a marker to a pin of a package that only one system has, so that the other targets solve."""
     if entry.text("marker") or not (entry.text("version") or "").startswith("=="):
         return entry
     for system, patterns in _ONE_SYSTEM.items():
         if any(fnmatchcase(entry.name, pattern) for pattern in patterns):
             is_cuda = system == "linux" and "linux-aarch64" not in (draft.export.platforms if draft.export else ())
-            marker = both(f'sys_platform == "{system}"', 'platform_machine == "x86_64"' if is_cuda else None)
+            marker = all_of(f'sys_platform == "{system}"', 'platform_machine == "x86_64"' if is_cuda else None)
             draft.note(origin, f"{entry.name} is not built for every platform, so it gets the marker {marker}")
             return entry.changed(marker=marker)
     return entry
 
 
-def table_entry(draft: Draft, name: str, value: Value, bound: str, own_keys: Collection[str] = ()) -> Entry:
-    """A PyPI dependency in TOML. `bound` is its PEP 440 version, and the caller reads `own_keys` itself."""
+def read_table_entry(draft: Draft, name: str, value: Value, bound: str, own_keys: Collection[str] = ()) -> Entry:
+    """Read a PyPI dependency from TOML. `bound` is its PEP 440 bound; the caller reads `own_keys` itself."""
     origin = value.origin
     if isinstance(value.raw, dict):
         warn_of_unknown_keys(draft, value, (*_ENTRY_KEYS, *_MARKER_KEYS, *own_keys))
-    extras = ",".join(texts(value["extras"]))
+    extras = ",".join(text_list(value["extras"]))
     entry = read_pip(draft, f"{name}[{extras}] {'' if bound.strip() == '*' else bound}", origin)
     if repository := value["git"].text():
         ref = value["rev"].text() or value["tag"].text() or value["branch"].text()
@@ -130,13 +136,8 @@ def table_entry(draft: Draft, name: str, value: Value, bound: str, own_keys: Col
         )
     elif location := value["url"].text() or value["path"].text():
         inner = value["subdirectory"].text()
-        location = (
-            f"{location}#subdirectory={inner}"
-            if inner and value["url"].given
-            else f"{location}/{inner}"
-            if inner
-            else location
-        )
+        if inner:
+            location += f"#subdirectory={inner}" if value["url"].given else f"/{inner}"
         editable = value["editable"].flag(False) or value["develop"].flag(False)
         source = read_pip(draft, f"{name} @ {location}", origin, editable=editable)
     else:
@@ -146,7 +147,7 @@ def table_entry(draft: Draft, name: str, value: Value, bound: str, own_keys: Col
 
 
 def read_index_options(draft: Draft, options: Value, extra_key: str) -> None:
-    """The keys that pixi and uv name after pip's options."""
+    """Read the keys that pixi and uv name after pip's index options."""
     with draft.reading(options.origin):
         if url := options["index-url"].text():
             draft.add_index(url, options["index-url"].origin, default=True)
@@ -158,6 +159,7 @@ def read_index_options(draft: Draft, options: Value, extra_key: str) -> None:
 
 
 def read_exclude_newer(draft: Draft, value: Value) -> None:
+    """Read pixi's or uv's `exclude-newer`."""
     if not value.given:
         return
     try:
@@ -172,10 +174,12 @@ def read_exclude_newer(draft: Draft, value: Value) -> None:
 
 
 def warn_of_unknown_keys(draft: Draft, table: Value, known: Collection[str]) -> None:
+    """Warn that each key of a table that is not `known` was left out of the spec."""
     for key, value in table.table().items():
         if key not in known:
             draft.not_carried(value.origin, ".".join(str(part) for part in value.key if isinstance(part, str)))
 
 
-def texts(value: Value) -> list[str]:
-    return [text for item in value.one_or_more() if (text := item.text())]
+def text_list(value: Value) -> list[str]:
+    """Return the strings of a value that may be one string or a list."""
+    return list(filter(None, (item.text() for item in value.one_or_more())))

@@ -1,11 +1,14 @@
-"""pixi's manifest: pixi.toml, or the [tool.pixi] table of a pyproject.toml."""
+"""Reads pixi's manifest: pixi.toml, or the [tool.pixi] table of a pyproject.toml."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import replace
+from itertools import chain
 
 from packaging.utils import canonicalize_name
+from rattler import Version, VersionSpec
+from rattler.exceptions import InvalidVersionError, InvalidVersionSpecError
 
 from lockgen.base.errors import InputError
 from lockgen.base.toml import Value
@@ -19,11 +22,10 @@ from lockgen.edit.importers.packages import (
     read_conda,
     read_exclude_newer,
     read_index_options,
-    table_entry,
-    texts,
+    read_table_entry,
+    text_list,
     warn_of_unknown_keys,
 )
-from lockgen.edit.importers.ranges import exclude_each_other
 from lockgen.spec.model import MAIN_GROUP
 
 _CONDA_TABLES = ("build-dependencies", "host-dependencies", "dependencies")
@@ -39,7 +41,7 @@ _METADATA_KEYS = (
 
 
 def read_pixi(draft: Draft, root: Value, group: str | None, environment: str | None) -> None:
-    """The features of one environment are the main packages. The others become groups, where they can."""
+    """Add a manifest to the draft. One environment gives the main packages, and other features become groups."""
     workspace = root["workspace"] if root["workspace"].given else root["project"]
     warn_of_unknown_keys(draft, root, (*_FEATURE_KEYS, "workspace", "project", "feature", "environments", "$schema"))
     warn_of_unknown_keys(draft, workspace, (*_WORKSPACE_KEYS, *_METADATA_KEYS))
@@ -54,36 +56,37 @@ def read_pixi(draft: Draft, root: Value, group: str | None, environment: str | N
         warn_of_unknown_keys(draft, feature, _FEATURE_KEYS)
     members = {}
     for name, value in environments.items():
-        members[name] = texts(value["features"] if isinstance(value.raw, dict) else value)
+        members[name] = text_list(value["features"] if isinstance(value.raw, dict) else value)
         if isinstance(value.raw, dict):
             warn_of_unknown_keys(draft, value, (*_FEATURE_KEYS, *_ENVIRONMENT_KEYS))
             # What is written inside an environment is a feature that only it has.
             if any(value[key].given for key in _FEATURE_KEYS):
-                members[name].append(own := f"{name}-environment" if name in features else name)
+                own = f"{name}-environment" if name in features else name
+                members[name].append(own)
                 features[own] = value
     chosen, included = root["environments"][environment or "default"], members.get(environment or "default", [])
     main = [features[name] for name in included if name in features]
     # The channels of an environment's features come before the workspace's.
-    _channels(draft, [*main, workspace])
-    _pypi_options(draft, workspace["pypi-options"])
+    _read_channels(draft, [*main, workspace])
+    _read_pypi_options(draft, workspace["pypi-options"])
     if chosen["no-default-feature"].flag(False):
         draft.note(chosen.origin, "the top-level dependencies are left out, as this environment asks")
     else:
         main.insert(0, root)
-    aliases = _platforms(draft, workspace, main)
+    aliases = _read_platforms(draft, workspace, main)
     for feature in main:
-        _feature(draft, feature, group or MAIN_GROUP, aliases, is_main=True)
+        _read_feature(draft, feature, group or MAIN_GROUP, aliases, is_main=True)
     others = {name: feature for name, feature in features.items() if name not in included}
     if environment:
         for name, feature in others.items():
             draft.note(feature.origin, f"the feature {name} is left out, as the environment {environment} lacks it")
         return
     machines = {item["name"].text() or "" for item in workspace["platforms"].items()} - EVERYWHERE
-    apart = {name for name, feature in others.items() if _excludes(feature, [*main, *others.values()], machines)}
+    apart = {name for name, feature in others.items() if _needs_own_spec(feature, [*main, *others.values()], machines)}
     for name, feature in others.items():
         if name not in apart:
-            _channels(draft, [feature])
-            _feature(draft, feature, group_name(name), aliases, is_main=False)
+            _read_channels(draft, [feature])
+            _read_feature(draft, feature, group_name(name), aliases, is_main=False)
         elif not any(name in names for names in members.values()):
             draft.not_carried(
                 feature.origin, f"the feature {name}", "it cannot go with the rest, and no environment has it"
@@ -98,22 +101,15 @@ def read_pixi(draft: Draft, root: Value, group: str | None, environment: str | N
             )
 
 
-def _platforms(draft: Draft, workspace: Value, features: list[Value]) -> dict[str, str]:
-    """Returns the platform that each name stands for, among those that these features are for."""
+def _read_platforms(draft: Draft, workspace: Value, features: list[Value]) -> dict[str, str]:
+    """Add the platforms that these features allow. Return the conda platform behind each of pixi's names."""
     aliases: dict[str, str] = {}
     for item in workspace["platforms"].items():
         is_table = isinstance(item.raw, dict)
-        platform = (
-            item["platform"] if is_table and item["platform"].given else item["name"] if is_table else item
-        ).text() or ""
+        platform = (item["platform"].text() or item["name"].text() if is_table else item.text()) or ""
         name = item["name"].text() or platform
-        if (
-            any(
-                feature["platforms"].given and not {name, platform} & set(_platform_names(feature))
-                for feature in features
-            )
-            and is_table
-        ):
+        restrictions = [_platform_names(feature) for feature in features if feature["platforms"].given]
+        if is_table and any(name not in allowed and platform not in allowed for allowed in restrictions):
             continue
         if platform in aliases.values():
             draft.not_carried(
@@ -133,54 +129,76 @@ def _platform_names(feature: Value) -> list[str]:
     return [(item["platform"] if isinstance(item.raw, dict) else item).text() or "" for item in items]
 
 
-def _excludes(feature: Value, others: list[Value], named_machines: set[str]) -> bool:
-    """Groups share one lock, so a feature with its own Python or system, or a rival for a package, cannot be one."""
+def _needs_own_spec(feature: Value, others: list[Value], named_machines: set[str]) -> bool:
+    """Tell whether a feature cannot be a group, because all groups share one Python, system and lock."""
 
-    def entries(table: Value) -> dict[tuple[bool, str], Value]:
-        keys = ("dependencies", "pypi-dependencies", "constraints")
-        return {(key == "pypi-dependencies", name): value for key in keys for name, value in table[key].table().items()}
-
-    def are_rivals(one: Value, other: Value) -> bool:
-        sources = ((one[key].raw, other[key].raw) for key in ("build", "channel", "index", "git", "url", "path"))
-        return any(first and second and first != second for first, second in sources) or exclude_each_other(
-            _version(one), _version(other)
-        )
-
-    own = entries(feature)
-    has_own_machine = feature["system-requirements"].given or not named_machines.isdisjoint(_platform_names(feature))
-    rivals = (
-        are_rivals(own[key], value)
-        for other in others
-        if other is not feature
-        for key, value in entries(other).items()
-        if key in own
-    )
-    return feature["dependencies"]["python"].given or has_own_machine or any(rivals)
+    if feature["dependencies"]["python"].given or feature["system-requirements"].given:
+        return True
+    if not named_machines.isdisjoint(_platform_names(feature)):
+        return True
+    own = _packages_of(feature)
+    for other in others:
+        shared = {key: value for key, value in _packages_of(other).items() if key in own}
+        if other is not feature and any(_entries_conflict(own[key], value) for key, value in shared.items()):
+            return True
+    return False
 
 
-def _channels(draft: Draft, tables: list[Value]) -> None:
+def _packages_of(feature: Value) -> dict[tuple[bool, str], Value]:
+    """Return a feature's entries and constraints, keyed by whether each is from PyPI and by its name."""
+    found = {}
+    for key in ("dependencies", "pypi-dependencies", "constraints"):
+        for name, value in feature[key].table().items():
+            found[key == "pypi-dependencies", name] = value
+    return found
+
+
+def _entries_conflict(first: Value, second: Value) -> bool:
+    for key in ("build", "channel", "index", "git", "url", "path"):
+        if first[key].raw and second[key].raw and first[key].raw != second[key].raw:
+            return True
+    return _are_disjoint(_version(first), _version(second))
+
+
+def _are_disjoint(first: str, second: str) -> bool:
+    """Tell whether no version meets two bounds. They may use conda's syntax, which `packaging.ranges` cannot read.
+
+    If two ranges overlap, they do so at or just above a version that one of them names, so only those are tried.
+    """
+    named = re.findall(r"\d+(?:\.\d+)*", f"{first} {second} 0")
+    try:
+        first_bound, second_bound = VersionSpec(first), VersionSpec(second)
+        probes = [Version(version + step) for version in named for step in ("", ".0.0.1", ".9999")]
+    except (InvalidVersionSpecError, InvalidVersionError):
+        return False
+    return not any(first_bound.matches(probe) and second_bound.matches(probe) for probe in probes)
+
+
+def _read_channels(draft: Draft, tables: list[Value]) -> None:
     def priority(item: Value) -> int:
         return -item["priority"].raw if isinstance(item["priority"].raw, int) else 0
 
-    for item in sorted((item for table in tables for item in table["channels"].items()), key=priority):
+    for item in sorted(chain.from_iterable(table["channels"].items() for table in tables), key=priority):
         with draft.reading(item.origin):
             draft.add_channel((item["channel"] if isinstance(item.raw, dict) else item).text() or "", item.origin)
 
 
-def _pypi_options(draft: Draft, options: Value) -> None:
+def _read_pypi_options(draft: Draft, options: Value) -> None:
     warn_of_unknown_keys(draft, options, ("index-url", "extra-index-urls", "find-links", "dependency-overrides"))
     read_index_options(draft, options, "extra-index-urls")
     for name, value in options["dependency-overrides"].table().items():
         with draft.reading(value.origin):
-            add_dependency(draft, Dependency(OVERRIDES, table_entry(draft, name, value, _version(value)), value.origin))
+            add_dependency(
+                draft, Dependency(OVERRIDES, read_table_entry(draft, name, value, _version(value)), value.origin)
+            )
 
 
-def _feature(draft: Draft, feature: Value, group: str, aliases: dict[str, str], *, is_main: bool) -> None:
+def _read_feature(draft: Draft, feature: Value, group: str, aliases: dict[str, str], *, is_main: bool) -> None:
     own = frozenset(aliases.get(name, name) for name in _platform_names(feature)) or EVERYWHERE
     if is_main and own != EVERYWHERE:
         draft.platforms = [platform for platform in draft.platforms or sorted(own & EVERYWHERE) if platform in own]
-    _pypi_options(draft, feature["pypi-options"])
-    _system_requirements(draft, feature["system-requirements"])
+    _read_pypi_options(draft, feature["pypi-options"])
+    _read_system_requirements(draft, feature["system-requirements"])
     layers = [(feature, own & EVERYWHERE)]
     for selector, table in feature["target"].table().items():
         warn_of_unknown_keys(draft, table, _TARGET_KEYS)
@@ -188,7 +206,7 @@ def _feature(draft: Draft, feature: Value, group: str, aliases: dict[str, str], 
     # In pixi a target's entry replaces the general one, but in a spec both apply. So the general one loses platforms.
     found: dict[tuple[str, str], list[Dependency]] = {}
     for table, platforms in sorted(layers, key=lambda layer: -len(layer[1])):
-        for dep in _entries(draft, table, group):
+        for dep in _read_entries(draft, table, group):
             earlier = found.get((dep.table, dep.entry.name), [])
             narrowed = [replace(old, platforms=old.platforms - platforms) for old in earlier]
             found[dep.table, dep.entry.name] = [
@@ -202,24 +220,22 @@ def _feature(draft: Draft, feature: Value, group: str, aliases: dict[str, str], 
             # pixi lets the shell fill in variables, but its own are not set here.
             expands = "$" in text and "PIXI_" not in text and Expanded(text).is_valid
             draft.set_variable(name, Expanded(text) if expands else text, value.origin, platforms)
-    for dep in (dep for entries in found.values() for dep in entries):
+    for dep in chain.from_iterable(found.values()):
         with draft.reading(dep.origin):
             add_dependency(draft, dep)
     for table, platforms in layers:
         for name, value in table["constraints"].table().items():
             with draft.reading(value.origin):
-                _constraint(draft, read_conda(draft, f"{name} {_version(value)}", value.origin), value, platforms)
+                _add_constraint(draft, read_conda(draft, f"{name} {_version(value)}", value.origin), value, platforms)
 
 
-def _constraint(draft: Draft, entry: Entry, value: Value, platforms: frozenset[str]) -> None:
-    """pixi's bounds a conda package, and a spec's a distribution. So it joins an entry of that name if there is one."""
+def _add_constraint(draft: Draft, entry: Entry, value: Value, platforms: frozenset[str]) -> None:
+    """Add pixi's constraint on a conda package to the entry of that name, or else to `[constraints]`."""
     named = [dep for dep in draft.deps if (dep.table, dep.entry.name) == (CONDA, entry.name)]
     bound = entry.text("version") or ""
     if named or entry.name == "python":
         for group in {dep.group for dep in named} or [MAIN_GROUP]:
-            where = platforms.intersection(
-                platform for dep in named if dep.group == group for platform in dep.platforms
-            )
+            where = platforms & frozenset().union(*(dep.platforms for dep in named if dep.group == group))
             add_dependency(draft, Dependency(CONDA, entry, value.origin, group, where))
     elif platforms != EVERYWHERE or re.search(r"[|(]", bound) or not bound:
         draft.not_carried(
@@ -236,9 +252,9 @@ def _platforms_of(selector: str) -> frozenset[str]:
     return frozenset(platform for platform in EVERYWHERE if platform == selector or platform.startswith(families))
 
 
-def _entries(draft: Draft, table: Value, group: str) -> list[Dependency]:
+def _read_entries(draft: Draft, table: Value, group: str) -> list[Dependency]:
     found = []
-    for name, value in (pair for key in _CONDA_TABLES for pair in table[key].table().items()):
+    for name, value in chain.from_iterable(table[key].table().items() for key in _CONDA_TABLES):
         with draft.reading(value.origin):
             if any(value[key].given for key in ("path", "git", "url")):
                 raise ValueError(
@@ -251,7 +267,7 @@ def _entries(draft: Draft, table: Value, group: str) -> list[Dependency]:
             found.append(Dependency(CONDA, entry, value.origin, group))
     for name, value in table["pypi-dependencies"].table().items():
         with draft.reading(value.origin):
-            entry = table_entry(draft, name, value, _version(value), ("index",))
+            entry = read_table_entry(draft, name, value, _version(value), ("index",))
             if url := value["index"].text():
                 entry = entry.changed(index=draft.add_explicit_index(url, value.origin))
             found.append(Dependency(PYPI, entry, value.origin, group))
@@ -262,7 +278,7 @@ def _version(value: Value) -> str:
     return (value["version"] if isinstance(value.raw, dict) else value).text() or "*"
 
 
-def _system_requirements(draft: Draft, table: Value) -> None:
+def _read_system_requirements(draft: Draft, table: Value) -> None:
     warn_of_unknown_keys(draft, table, ("libc", "macos", "cuda"))
     libc = table["libc"]["version"] if isinstance(table["libc"].raw, dict) else table["libc"]
     if table["libc"]["family"].text() not in (None, "glibc"):

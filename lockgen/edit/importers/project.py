@@ -20,7 +20,7 @@ from lockgen.edit.importers.conda_export import ExportConverter, is_conda_list, 
 from lockgen.edit.importers.draft import DEFAULT_CHANNEL, Draft, group_name
 from lockgen.edit.importers.environment import read_environment
 from lockgen.edit.importers.foreign_locks import ForeignLock
-from lockgen.edit.importers.gpu import place_gpu
+from lockgen.edit.importers.gpu import assign_gpu_packages
 from lockgen.edit.importers.layout import Placement, allowed_minors, spec_text
 from lockgen.edit.importers.meta_yaml import read_meta_yaml
 from lockgen.edit.importers.pixi import read_pixi
@@ -28,7 +28,7 @@ from lockgen.edit.importers.pyproject import read_pyproject
 from lockgen.edit.importers.requirements import PipReader, source_text
 from lockgen.edit.importers.yaml_document import YamlDocument
 from lockgen.edit.spec_text import value_of
-from lockgen.edit.starter import DEFAULT_PYTHON, default_platforms, fitted_to, known_platforms, lowered_floor
+from lockgen.edit.starter import DEFAULT_PYTHON, default_platforms, fit_to_host, known_platforms, lowered_floor_note
 from lockgen.host.probe import Host
 from lockgen.lock.model import Lock
 from lockgen.solver.explain.notes import merge_notes
@@ -115,7 +115,7 @@ class ImportedProject:
             if not (draft.lists_channels and draft.channels):
                 draft.channels = list(dict.fromkeys([DEFAULT_CHANNEL, *draft.channels]))
             platforms = self._platforms()
-            place_gpu(draft, platforms, self.choices.cuda)
+            assign_gpu_packages(draft, platforms, self.choices.cuda)
             in_use = self._python_in_use(first)
             python = self._python(in_use)
             if self._foreign:
@@ -224,8 +224,8 @@ class ImportedProject:
         return sorted(platforms)
 
     def _target(self, platform: str) -> Target:
-        target = fitted_to(self.host, Target.default(platform))
-        if remark := lowered_floor(target):
+        target = fit_to_host(self.host, Target.default(platform))
+        if remark := lowered_floor_note(target):
             self._draft.note(None, remark)
         floors = {**self._draft.floors, **self._draft.own_floors.get(platform, {})}
         stated = replace(
@@ -291,7 +291,7 @@ def _read_source(draft: Draft, path: Path, group: str | None, pixi_environment: 
     elif is_conda_list(text):
         read_conda_list(draft, path, text, group or MAIN_GROUP)
     else:
-        PipReader(draft, group or MAIN_GROUP).file(path)
+        PipReader(draft, group or MAIN_GROUP).read_file(path)
 
 
 def _read_toml(draft: Draft, path: Path, text: str, group: str | None, pixi_environment: str | None) -> None:

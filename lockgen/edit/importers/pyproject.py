@@ -1,19 +1,20 @@
-"""pyproject.toml: the standard tables, and those of Poetry, uv, setuptools, Flit, PDM, Hatch and conda-lock."""
+"""Reads pyproject.toml: the standard tables, and those of Poetry, uv, setuptools, Flit, PDM, Hatch and conda-lock."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
+from itertools import chain
+from typing import Any
 
+from packaging.dependency_groups import DependencyGroupResolver
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from lockgen.base.errors import InputError
 from lockgen.base.toml import Value
 from lockgen.base.wording import listed, suggestion
 from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry
-from lockgen.edit.importers.conditions import ALWAYS, Condition, both, holds
+from lockgen.edit.importers.conditions import ALWAYS, Condition, all_of, marker_holds
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft, group_name
 from lockgen.edit.importers.packages import (
     add_dependency,
@@ -21,14 +22,14 @@ from lockgen.edit.importers.packages import (
     read_exclude_newer,
     read_index_options,
     read_pip,
-    table_entry,
-    texts,
+    read_table_entry,
+    text_list,
     warn_of_unknown_keys,
 )
 from lockgen.edit.importers.pixi import read_pixi
-from lockgen.edit.importers.ranges import joined
 from lockgen.edit.importers.requirements import PipReader
 from lockgen.edit.parsing import local_location, project_name
+from lockgen.sources.declared import poetry_bound, poetry_markers
 from lockgen.spec.model import MAIN_GROUP
 from lockgen.spec.targets import Target
 
@@ -44,6 +45,7 @@ _UV_KEYS = (
 
 
 def read_pyproject(draft: Draft, root: Value, group: str | None, environment: str | None) -> None:
+    """Add a pyproject.toml to the draft. `environment` chooses among pixi's or uv's exclusive environments."""
     tool, first = root["tool"], len(draft.deps)
     conda_lock = tool["conda-lock"]
     # Keep the source that the project's own tool used: conda-lock looks in the channels, and the others on PyPI.
@@ -52,13 +54,13 @@ def read_pyproject(draft: Draft, root: Value, group: str | None, environment: st
     if conda_lock["skip-non-conda-lock"].flag(False):
         draft.note(conda_lock.origin, "only [tool.conda-lock] is read, as skip-non-conda-lock asks")
     else:
-        _Project(draft, root, table).read(main)
+        _StandardTables(draft, root, table).read(main)
         if tool["poetry"].given:
-            _poetry(draft, tool["poetry"], table, main)
-        _uv(draft, tool["uv"], first)
+            _read_poetry(draft, tool["poetry"], table, main)
+        _read_uv(draft, tool["uv"], first)
         if not tool["pixi"].given:
-            _uv_conflicts(draft, tool["uv"]["conflicts"], environment, main, first)
-    _conda_lock(draft, conda_lock, main, first)
+            _read_uv_conflicts(draft, tool["uv"]["conflicts"], environment, main, first)
+    _read_conda_lock(draft, conda_lock, main, first)
     if tool["pixi"].given:
         read_pixi(draft, tool["pixi"], group, environment)
     for value in (tool["hatch"]["envs"], tool["pdm"]["resolution"]):
@@ -70,14 +72,15 @@ def read_pyproject(draft: Draft, root: Value, group: str | None, environment: st
         draft.fail(root.origin, "it declares no project and no dependencies", hint)
 
 
-class _Project:
+class _StandardTables:
+    """Reads `[project]` and `[dependency-groups]`, and the tools' tables that list requirements in the same way."""
+
     def __init__(self, draft: Draft, root: Value, table: str) -> None:
         self._draft, self._root, self._table = draft, root, table
         self._name = canonicalize_name(root["project"]["name"].text() or "")
         flit = root["tool"]["flit"]["metadata"]
         extras = {**flit["requires-extra"].table(), **root["project"]["optional-dependencies"].table()}
         self._extras = {group_name(name): value for name, value in extras.items()}
-        self._groups = {group_name(name): value for name, value in root["dependency-groups"].table().items()}
 
     def read(self, main: str) -> None:
         draft, project, tool = self._draft, self._root["project"], self._root["tool"]
@@ -92,39 +95,37 @@ class _Project:
         lists = [
             *((main, value) for value in (project["dependencies"], tool["flit"]["metadata"]["requires"])),
             *self._extras.items(),
-            *self._groups.items(),
             *((group_name(name), value) for name, value in tool["pdm"]["dev-dependencies"].table().items()),
             ("dev", tool["uv"]["dev-dependencies"]),
         ]
         for group, value in lists:
-            self._list(value, group, None, ())
-        self._dynamic(main)
+            self._read_list(value.items(), group)
+        for name, items in dependency_groups(draft, self._root["dependency-groups"]).items():
+            self._read_list(items, group_name(name))
+        self._read_dynamic(main)
         if self._name and self._root["build-system"].given and not tool["pixi"].given:
             draft.note(project.origin, f"{self._name} itself is not in the spec; `lockgen add SPEC -e FOLDER` adds it")
 
-    def _list(self, value: Value, group: str, marker: str | None, opened: tuple[Value, ...]) -> None:
-        """Read a list of requirements. `opened` holds the lists that include this one, to stop a cycle."""
-        if any(value.key == outer.key for outer in opened):
-            return
-        opened = (*opened, value)
-        for item in value.items():
+    def _read_list(self, items: list[Value], group: str, marker: str | None = None, seen: tuple[str, ...] = ()) -> None:
+        """Read requirements. One that names the project stands for its extras; `seen` stops a cycle of those."""
+        for item in items:
+            text = item.text()
+            if text is None:
+                continue
             with self._draft.reading(item.origin):
-                if isinstance(item.raw, dict):
-                    included = item["include-group"].text() or ""
-                    self._list(_named(self._groups, included, "dependency group"), group, marker, opened)
-                    continue
-                text = item.text()
-                if text is None:
-                    continue
                 entry = read_pip(self._draft, text.removeprefix("-e "), item.origin, editable=text.startswith("-e "))
-                entry = entry.changed(marker=both(marker, entry.text("marker")))
-                if entry.name == self._name and not entry.is_direct:
-                    for extra in entry.extras:
-                        self._list(_named(self._extras, extra, "extra"), group, entry.text("marker"), opened)
-                else:
+                entry = entry.changed(marker=all_of(marker, entry.text("marker")))
+                if entry.name != self._name or entry.is_direct:
                     add_dependency(self._draft, Dependency(self._table, entry, item.origin, group))
+                    continue
+                for extra in map(group_name, entry.extras):
+                    if extra not in self._extras:
+                        raise ValueError(f'this file has no extra "{extra}"')
+                    if extra not in seen and self._extras[extra].key != item.key[:-1]:
+                        self._read_list(self._extras[extra].items(), group, entry.text("marker"), (*seen, extra))
 
-    def _dynamic(self, main: str) -> None:
+    def _read_dynamic(self, main: str) -> None:
+        """Read the requirements files that setuptools or Hatch is told to take dependencies from."""
         dynamic, tool = self._root["project"]["dynamic"], self._root["tool"]
         setuptools, hatch = tool["setuptools"]["dynamic"], tool["hatch"]["metadata"]["hooks"]["requirements_txt"]
         extras = {name: value["file"] for name, value in setuptools["optional-dependencies"].table().items()}
@@ -139,23 +140,39 @@ class _Project:
                 for name, value in {**extras, **hatch["optional-dependencies"].table()}.items()
             ],
         }
-        for key in (key for key in texts(dynamic) if key in files):
+        for key in filter(files.__contains__, text_list(dynamic)):
             if not files[key] and not tool["poetry"].given:
                 why = "only running the project's code would give them; import the files that list them too"
                 self._draft.not_carried(dynamic.origin, f"the dynamic {key}", why)
             for group, value in files[key]:
-                for name in texts(value):
+                for name in text_list(value):
                     with self._draft.reading(value.origin):
                         PipReader(self._draft, group).include(name, value.origin, self._table)
 
 
-def _named(lists: dict[str, Value], name: str, kind: str) -> Value:
-    if group_name(name) not in lists:
-        raise ValueError(f'this file has no {kind} "{name}"')
-    return lists[group_name(name)]
+def dependency_groups(draft: Draft, table: Value) -> dict[str, list[Value]]:
+    """Return the requirements of each group in `[dependency-groups]`, with those of the groups that it includes."""
+    # The resolver is given a number in place of each requirement, so that the requirement keeps its line.
+    items: list[Value] = []
+    numbered: dict[str, list[Any]] = {}
+    for name, value in table.table().items():
+        numbered[name] = []
+        for item in value.items():
+            numbered[name].append(item.raw if isinstance(item.raw, dict) else str(len(items)))
+            items.append(item)
+    groups = {}
+    origin = table.origin
+    try:
+        resolver = DependencyGroupResolver(numbered)
+        for name, value in table.table().items():
+            origin = value.origin
+            groups[name] = [items[int(number.name)] for number in dict.fromkeys(resolver.resolve(name))]
+    except ExceptionGroup as errors:
+        draft.fail(origin, str(errors.exceptions[0]))
+    return groups
 
 
-def _conda_lock(draft: Draft, table: Value, main: str, first: int) -> None:
+def _read_conda_lock(draft: Draft, table: Value, main: str, first: int) -> None:
     warn_of_unknown_keys(draft, table, _CONDA_LOCK_KEYS)
     for item in table["platforms"].items():
         draft.add_platform(item.text() or "", item.origin)
@@ -179,7 +196,7 @@ def _conda_lock(draft: Draft, table: Value, main: str, first: int) -> None:
             ]
 
 
-def _poetry(draft: Draft, poetry: Value, table: str, main: str) -> None:
+def _read_poetry(draft: Draft, poetry: Value, table: str, main: str) -> None:
     draft.set_name(poetry["name"].text())
     sources = {"pypi": "pypi"}
     for source in poetry["source"].items():
@@ -196,13 +213,13 @@ def _poetry(draft: Draft, poetry: Value, table: str, main: str) -> None:
     if primary and not any((source["name"].text() or "").lower() == "pypi" for source in poetry["source"].items()):
         draft.default_index = None
     extras = {
-        group_name(extra): set(map(canonicalize_name, texts(names)))
+        group_name(extra): set(map(canonicalize_name, text_list(names)))
         for extra, names in poetry["extras"].table().items()
     }
     sections = [(main, poetry["dependencies"]), ("dev", poetry["dev-dependencies"])]
     for name, settings in poetry["group"].table().items():
         sections.append((group_name(name), settings["dependencies"]))
-        for included in texts(settings["include-groups"]):
+        for included in text_list(settings["include-groups"]):
             sections.append((group_name(name), poetry["group"][included]["dependencies"]))
     for group_of_section, section in sections:
         for name, alternatives in section.table().items():
@@ -214,28 +231,20 @@ def _poetry(draft: Draft, poetry: Value, table: str, main: str) -> None:
                         draft.not_carried(value.origin, name, "it is optional, and no extra of Poetry's names it")
                 for group in groups:
                     with draft.reading(value.origin):
-                        _poetry_dependency(draft, name, value, table, group, sources)
+                        _add_poetry_dependency(draft, name, value, table, group, sources)
 
 
-def _poetry_dependency(draft: Draft, name: str, value: Value, table: str, group: str, sources: dict[str, str]) -> None:
-    def one_range(text: str | None) -> str:
-        bound, left_out = joined(list(map(poetry_to_pep_440, re.split(r"\|\|?", text or "*"))))
-        if left_out:
-            draft.not_carried(
-                value.origin,
-                f"the alternative {listed(left_out)} of {name}",
-                "a bound is one range, and the newest was kept",
-            )
-        return bound
-
-    bound = one_range((value["version"] if isinstance(value.raw, dict) else value).text())
-    entry = table_entry(draft, name, value, bound, ("optional", "python", "platform", "source"))
-    pythons = (
-        f'python_{"full_" * (clause.version.count(".") > 1)}version {clause.operator} "{clause.version}"'
-        for clause in sorted(SpecifierSet(one_range(value["python"].text())), key=str)
-    )
-    platform = value["platform"].text()
-    entry = entry.changed(marker=both(entry.text("marker"), *pythons, platform and f'sys_platform == "{platform}"'))
+def _add_poetry_dependency(
+    draft: Draft, name: str, value: Value, table: str, group: str, sources: dict[str, str]
+) -> None:
+    version = (value["version"] if isinstance(value.raw, dict) else value).text()
+    for text in (version, value["python"].text()):
+        if left_out := poetry_bound(text)[1]:
+            what = f"the alternative {listed(left_out)} of {name}"
+            draft.not_carried(value.origin, what, "a bound is one range, and the newest was kept")
+    entry = read_table_entry(draft, name, value, poetry_bound(version)[0], ("optional", "python", "platform", "source"))
+    markers = poetry_markers(value["python"].text(), value["platform"].text())
+    entry = entry.changed(marker=all_of(entry.text("marker"), *markers))
     if source := value["source"].text():
         if source.lower() not in sources:
             raise ValueError(f'there is no [[tool.poetry.source]] named "{source}"')
@@ -246,21 +255,7 @@ def _poetry_dependency(draft: Draft, name: str, value: Value, table: str, group:
     add_dependency(draft, Dependency(table, entry, value.origin, group))
 
 
-def poetry_to_pep_440(bound: str) -> str:
-    """Translate Poetry's `^1.2`, `~1.2` and bare versions."""
-    clauses = []
-    for operator, version in re.findall(r"([\^~<>=!]*)\s*([^\s,\^~<>=]+)", bound):
-        if operator in ("^", "~"):
-            release = Version(version).release
-            first_nonzero = next((at for at, number in enumerate(release) if number), len(release) - 1)
-            at = first_nonzero if operator == "^" else min(1, len(release) - 1)
-            clauses += [f">={version}", "<" + ".".join(map(str, (*release[:at], release[at] + 1)))]
-        elif version != "*":
-            clauses.append(("==" if operator in ("", "=") else operator) + version)
-    return ",".join(clauses)
-
-
-def _uv(draft: Draft, uv: Value, first: int) -> None:
+def _read_uv(draft: Draft, uv: Value, first: int) -> None:
     """Read [tool.uv]. Its sources apply to `draft.deps[first:]`, the dependencies that this file added."""
     warn_of_unknown_keys(draft, uv, _UV_KEYS)
     indexes = {}
@@ -276,7 +271,7 @@ def _uv(draft: Draft, uv: Value, first: int) -> None:
     if uv["no-index"].flag(False):
         draft.default_index = None
     read_exclude_newer(draft, uv["exclude-newer"])
-    draft.exclude += texts(uv["exclude-dependencies"])
+    draft.exclude += text_list(uv["exclude-dependencies"])
     sources = {canonicalize_name(name): value for name, value in uv["sources"].table().items()}
     own, draft.deps = draft.deps[first:], draft.deps[:first]
     for dep in own:
@@ -292,13 +287,12 @@ def _uv(draft: Draft, uv: Value, first: int) -> None:
                 add_dependency(draft, Dependency(table, read_pip(draft, item.text() or "", item.origin), item.origin))
 
 
-def _uv_conflicts(draft: Draft, conflicts: Value, environment: str | None, main: str, first: int) -> None:
-    """Extras and groups that exclude each other are environments, and only the chosen one's packages stay."""
-    sets = [
-        {group_name(item["extra"].text() or item["group"].text() or "") for item in items.items()}
-        for items in conflicts.items()
-    ]
-    names = {name for group in sets for name in group} - {MAIN_GROUP}
+def _read_uv_conflicts(draft: Draft, conflicts: Value, environment: str | None, main: str, first: int) -> None:
+    """Treat extras and groups that exclude each other as environments, and keep only the chosen one."""
+    names = set()
+    for conflict in conflicts.items():
+        names |= {group_name(item["extra"].text() or item["group"].text() or "") for item in conflict.items()}
+    names.discard(MAIN_GROUP)
     if environment and environment not in names:
         raise InputError(
             f'{conflicts.origin.file} has no environment "{environment}"', hint=suggestion(environment, names)
@@ -314,14 +308,14 @@ def _uv_conflicts(draft: Draft, conflicts: Value, environment: str | None, main:
 def _with_uv_sources(
     draft: Draft, dep: Dependency, sources: Value, uv: Value, indexes: dict[str | None, str]
 ) -> list[Dependency]:
-    """One entry for each source, and one for the machines that no source's marker covers."""
+    """Return one entry for each of a package's sources, and one for the machines that no source covers."""
     found = []
     name, uncovered = dep.entry.name, ALWAYS
     for value in sources.items() if isinstance(sources.raw, list) else [sources]:
         only_for = value["extra"].text() or value["group"].text()
         if only_for and group_name(only_for) != dep.group:
             continue
-        source = table_entry(draft, name, value, "", ("index", "workspace", "extra", "group"))
+        source = read_table_entry(draft, name, value, "", ("index", "workspace", "extra", "group"))
         if index := value["index"].text():
             if index not in indexes:
                 raise ValueError(f'there is no [[tool.uv.index]] named "{index}"')
@@ -329,19 +323,21 @@ def _with_uv_sources(
         if value["workspace"].flag(False):
             source = source.changed(**_workspace_member(draft, name, uv).fields)
         marker = source.text("marker")
-        left = (case for case in uncovered.cases if not holds(marker, Target.default(case[0]), case[1]))
-        uncovered = Condition(frozenset(left))
-        entry = dep.entry.changed(**source.changed(marker=both(dep.entry.text("marker"), marker)).fields)
+        covered = {case for case in uncovered.cases if marker_holds(marker, Target.default(case[0]), case[1])}
+        uncovered = Condition(uncovered.cases - covered)
+        entry = dep.entry.changed(**source.changed(marker=all_of(dep.entry.text("marker"), marker)).fields)
         found.append(replace(dep, entry=entry))
     if uncovered.cases:
-        found.append(replace(dep, entry=dep.entry.changed(marker=both(dep.entry.text("marker"), uncovered.marker))))
+        found.append(replace(dep, entry=dep.entry.changed(marker=all_of(dep.entry.text("marker"), uncovered.marker))))
     return found
 
 
 def _workspace_member(draft: Draft, name: str, uv: Value) -> Entry:
     root = uv.document.path.parent
-    patterns = [member for member in texts(uv["workspace"]["members"]) if member != "." and not member.startswith("/")]
-    for folder in (folder for pattern in patterns for folder in sorted(root.glob(pattern))):
+    patterns = [
+        member for member in text_list(uv["workspace"]["members"]) if member != "." and not member.startswith("/")
+    ]
+    for folder in chain.from_iterable(sorted(root.glob(pattern)) for pattern in patterns):
         if (folder / "pyproject.toml").is_file() and canonicalize_name(project_name(folder)) == name:
             return Entry.of(name, path=local_location(str(folder.resolve()), root, draft.folder), editable=True)
     raise ValueError(f"{name} is in none of this file's workspace members; import the workspace's root, or give a path")

@@ -1,4 +1,7 @@
-"""pip's requirements files. pip's own reader is private, fetches URLs and puts secrets in for `${NAME}`."""
+"""Reads pip's requirements files.
+
+pip's own reader is not used, because it is private, it fetches URLs, and it fills in secrets for `${NAME}`.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from lockgen.base.locations import is_url
 from lockgen.base.toml import Origin
 from lockgen.base.wording import did_you_mean
 from lockgen.edit.entry import PYPI
-from lockgen.edit.importers.conditions import both
+from lockgen.edit.importers.conditions import all_of
 from lockgen.edit.importers.draft import CONSTRAINTS, Dependency, Draft
 from lockgen.edit.importers.packages import add_dependency, read_pip, with_system_marker
 
@@ -50,46 +53,48 @@ _PASTE_ARTIFACTS = re.compile(r"\x1b\[[\d;]*m|^```\w*[ \t]*$|[\u200b\ufeff]", re
 
 @dataclass(frozen=True)
 class PipReader:
-    """Reads lines into one table and group. `open_files` are those whose `-r` led here."""
+    """Reads requirements into one table and group of a draft. `open_files` are the files whose `-r` led here."""
 
     draft: Draft
     group: str
     table: str = PYPI
     marker: str | None = None
     open_files: tuple[Path, ...] = ()
-    # Every include so far, shared with nested readers and limited: files that include the next twice multiply fast.
+    # Every file that was included so far. The count is limited, because files that include the next twice multiply.
     included: list[Path] = field(default_factory=list)
 
-    def file(self, path: Path) -> None:
+    def read_file(self, path: Path) -> None:
+        """Read every line of a requirements file."""
         text = source_text(path)
         if compiled := re.search(r"^#.*pip-compile\swith\s[Pp]ython\s(3\.\d+)", text, re.MULTILINE):
             self.draft.python_in_use = self.draft.python_in_use or compiled[1]
         inner = replace(self, open_files=(*self.open_files, path.resolve()))
         for number, line in logical_lines(text):
-            inner.line(line, Origin(str(path), number))
+            inner.read_line(line, Origin(str(path), number))
 
-    def line(self, line: str, origin: Origin) -> None:
+    def read_line(self, line: str, origin: Origin) -> None:
+        """Read one logical line: a requirement, options, or both."""
         limits.check_expression(line, origin)
         with self.draft.reading(origin):
-            line = _unquoted(self.draft.scrubbed(" ".join(line.split()), origin))
+            line = _strip_shell_quotes(self.draft.scrubbed(" ".join(line.split()), origin))
             requirement, *rest = re.split(r"(?:^| )(?=--?[A-Za-z])", line, maxsplit=1)
             editable = False
             hashes = set()
-            for name, value in _options(rest[0]) if rest else ():
+            for name, value in _parse_options(rest[0]) if rest else ():
                 if name == "editable":
                     requirement, editable = value, True
                 elif name == "hash":
                     hashes.add(value.lower())
                 else:
-                    self._option(name, value, origin)
+                    self._apply_option(name, value, origin)
             if requirement:
-                self._requirement(requirement, editable, hashes, origin)
+                self._add_requirement(requirement, editable, hashes, origin)
 
-    def _requirement(self, text: str, editable: bool, hashes: set[str], origin: Origin) -> None:
+    def _add_requirement(self, text: str, editable: bool, hashes: set[str], origin: Origin) -> None:
         entry = read_pip(self.draft, text, origin, editable=editable)
         if self.table != CONSTRAINTS:
             entry = with_system_marker(self.draft, entry, origin)
-        entry = entry.changed(marker=both(self.marker, entry.text("marker")))
+        entry = entry.changed(marker=all_of(self.marker, entry.text("marker")))
         add_dependency(self.draft, Dependency(self.table, entry, origin, self.group))
         for digest in hashes:
             if digest.startswith("sha256:"):
@@ -97,7 +102,7 @@ class PipReader:
             else:
                 self.draft.not_carried(origin, f"a hash of {entry.name}", "only sha256 is compared with the lock")
 
-    def _option(self, name: str, value: str, origin: Origin) -> None:
+    def _apply_option(self, name: str, value: str, origin: Origin) -> None:
         if name in ("requirement", "constraint"):
             self.include(value, origin, CONSTRAINTS if name == "constraint" else self.table)
         elif name in ("index-url", "extra-index-url"):
@@ -110,6 +115,7 @@ class PipReader:
             self.draft.not_carried(origin, f"--{name}", _IGNORED[name])
 
     def include(self, name: str, origin: Origin, table: str) -> None:
+        """Read the file that the line at `origin` names, into the given table."""
         if is_url(name) and not name.startswith("file:"):
             raise ValueError(f"{name} is not a local file; download it, and name the copy here")
         path = Path(origin.file).parent / re.sub(r"^file:(//)?", "", name).replace("\\", "/")
@@ -120,11 +126,11 @@ class PipReader:
         self.included.append(path)
         limits.INCLUDES.check(len(self.included), origin)
         limits.NESTING.check(len(self.open_files), origin)
-        replace(self, table=table).file(path)
+        replace(self, table=table).read_file(path)
 
 
 def logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """The lines without comments, joined after a backslash, with the number of the line where they start."""
+    """Yield each line with its number, without its comment, and joined to the next after a backslash."""
     first, pending = 0, ""
     for number, raw in enumerate([*text.split("\n"), ""], start=1):
         line = re.sub(r"(^|\s)#.*", "", raw).rstrip()
@@ -136,15 +142,15 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
             pending = ""
 
 
-def _unquoted(line: str) -> str:
-    """A line copied from a shell command keeps that shell's quotes."""
+def _strip_shell_quotes(line: str) -> str:
+    """Remove the quotes around a line that was copied from a shell command."""
     return line[1:-1] if re.fullmatch(r"\"[^\"]+\"|'[^']+'", line) else line
 
 
-def _options(text: str) -> Iterator[tuple[str, str]]:
+def _parse_options(text: str) -> Iterator[tuple[str, str]]:
     # pip drops a marker after `-e`; it is kept here.
     if editable := re.fullmatch(r"(?:-e ?|--editable[ =])((?:(?! --?[A-Za-z]).)+)( -.*)?", text):
-        yield "editable", _unquoted(editable[1])
+        yield "editable", _strip_shell_quotes(editable[1])
         text = editable[2] or ""
     lexer = shlex.shlex(text, posix=True)
     # Backslashes are Windows paths, and # is a URL's fragment.
@@ -163,13 +169,15 @@ def _options(text: str) -> Iterator[tuple[str, str]]:
         if name not in _OPTIONS:
             advice = did_you_mean(name, (f"--{option}" for option in _OPTIONS)) or "remove it"
             raise ValueError(f"{word.partition('=')[0]} is not an option of a requirements file; {advice}")
-        if name in _WITH_VALUE and not (value := value or next(words, "")):
-            raise ValueError(f"--{name} needs a value")
+        if name in _WITH_VALUE and not value:
+            value = next(words, "")
+            if not value:
+                raise ValueError(f"--{name} needs a value")
         yield name, value
 
 
 def source_text(path: Path) -> str:
-    """The text of any file to import, without what pasting and redirecting leave in it."""
+    """Return the text of a file to import, without the debris that pasting and redirecting leave in it."""
     text = _PASTE_ARTIFACTS.sub("", read_text(path, limits.IMPORTED))
     if marker := re.search(r"^<{7} ", text, re.MULTILINE):
         line = text.count("\n", 0, marker.start()) + 1

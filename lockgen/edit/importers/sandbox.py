@@ -1,4 +1,4 @@
-"""Jinja's sandbox, with limits on a template's loops, calls and output. Imported late, as Jinja is optional."""
+"""Limits the loops, calls and output of a Jinja template. This module is imported late, as Jinja is optional."""
 
 from __future__ import annotations
 
@@ -15,10 +15,13 @@ _COUNT_FILTER = "lockgen_stepping"
 
 
 class Sandbox(SandboxedEnvironment):
+    """Jinja's sandbox, which also stops a template that takes too many steps or makes too large a value."""
+
     intercepted_binops = frozenset(("*", "**", "+"))
     _steps = 0
 
     def render(self, template: str, names: Mapping[str, object]) -> str:
+        """Render a template with these variables. Raises LimitError if it goes past a limit."""
         self.filters[_COUNT_FILTER] = self._counted
         tree = self.parse(template)
         # Jinja has no hook for loops, so every loop's iterable is passed through a filter that counts.

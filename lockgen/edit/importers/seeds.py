@@ -1,4 +1,4 @@
-"""The seed: an earlier lock whose versions the first solve prefers, and how the new lock differs from it."""
+"""Handles the seed: an earlier lock whose versions the first solve of an imported spec prefers."""
 
 from __future__ import annotations
 
@@ -22,14 +22,15 @@ _DEFAULT_CUDA = "12.0"
 
 
 def locks_beside(source: Path) -> list[Path]:
-    """The one that was likeliest made from this file comes first."""
+    """Return the locks in a file's folder, starting with the one that was likeliest made from that file."""
     ours = [source.stem + LOCK_SUFFIX, "conda-lock.yml", "conda-lock.yaml"]
     first = ["pixi.lock"] * (source.name.lower() == "pixi.toml")
     names = dict.fromkeys([*first, *ours, "pixi.lock", "uv.lock", "poetry.lock", "pdm.lock", "pylock.toml"])
-    return [path for name in names if (path := source.with_name(name)).is_file()]
+    return [path for path in map(source.with_name, names) if path.is_file()]
 
 
 def read_seed(path: Path) -> Lock:
+    """Read a lock in conda-lock's format, without any credentials that it holds."""
     return parse_lock(credentials.scrubbed(read_text(path, limits.LOCK)), path)[0]
 
 
@@ -51,22 +52,23 @@ def with_locked_floors(target: Target, locked: LockedTarget | None) -> Target:
 
 
 def changed_pins(seed: Lock, lock: Lock, source: str, fully_pinned: Collection[str]) -> Iterator[Note]:
-    """Report versions that moved, and packages that are gone where the seed was a whole environment."""
+    """Report the versions that moved. For platforms that the seed pinned whole, also report lost packages."""
     for before in seed.targets:
         platform = before.target.platform
         after = lock.target(platform)
         if after is None:
             continue
         moved, gone = [], []
-        # A Python with no file is only a hint of the minor version.
-        for old in (package for package in before.packages if package.url or package.manager == "pip"):
+        for old in before.packages:
+            # A Python with no file only stands for a minor version.
+            if not old.url and old.manager == "conda":
+                continue
             same = [package for package in after.packages if (package.manager, package.name) == (old.manager, old.name)]
-            new = next(iter(same), None) or after.provider(canonicalize_name(old.name))
+            new = same[0] if same else after.provider(canonicalize_name(old.name))
+            unchanged = (canonicalize_version(old.version), canonicalize_version(old.version.partition("+")[0]))
             if new is None:
                 gone.append(old.name)
-            elif canonicalize_version(new.version) not in map(
-                canonicalize_version, (old.version, old.version.partition("+")[0])
-            ):
+            elif canonicalize_version(new.version) not in unchanged:
                 moved.append(f"{old.name} {old.version} -> {new.version}")
         if moved:
             yield Note("warning", f"these versions of {source} could not be kept: {listed(moved)}", (platform,))
@@ -75,6 +77,7 @@ def changed_pins(seed: Lock, lock: Lock, source: str, fully_pinned: Collection[s
 
 
 def hash_mismatches(hashes: Mapping[str, Collection[str]], lock: Lock) -> Sequence[Note]:
+    """Warn of each locked file whose hash is not among those that a requirements file listed."""
     notes = []
     for locked in lock.targets:
         for name, allowed in hashes.items():

@@ -90,7 +90,7 @@ def test_environments_that_exclude_each_other_extend_one_base(imported, world):
 
 
 def test_poetrys_alternatives(imported):
-    text = '[tool.poetry.dependencies]\npython = "^3.11"\nnear = "^1.2 || ^2.0"\nfar = "^1.0 || ^3.0"\n'
+    text = '[tool.poetry.dependencies]\npython = "^3.11"\nnear = "^1.2 || ^2.0"\nfar = "1.0.1 || ^3.0"\n'
     result = imported({"pyproject.toml": text})
     bounds = {name: set(bound.split(",")) for name, bound in result.spec["pypi-dependencies"].items()}
     assert bounds == {"near": {">=1.2", "<3"}, "far": {">=3.0", "<4"}}

@@ -3,8 +3,8 @@ from itertools import product
 
 import pytest
 
-from lockgen.edit.importers.conditions import MINORS, holds, selector_condition
-from lockgen.edit.importers.pyproject import poetry_to_pep_440
+from lockgen.edit.importers.conditions import MINORS, marker_holds, selector_condition
+from lockgen.sources.declared import poetry_bound
 from lockgen.spec.targets import PLATFORMS, Target
 
 PROJECT = '[project]\nname = "mine"\n'
@@ -98,7 +98,7 @@ priority = "explicit"
     [("^0.2.3", ">=0.2.3,<0.3"), ("^0.0", ">=0.0,<0.1"), ("~1", ">=1,<2"), ("1.*", "==1.*"), (">= 1 < 2", ">=1,<2")],
 )
 def test_poetrys_bounds(poetry, standard):
-    assert poetry_to_pep_440(poetry) == standard
+    assert poetry_bound(poetry) == (standard, [])
 
 
 def test_conda_locks_table_and_dynamic_dependencies(imported):
@@ -127,7 +127,7 @@ def test_a_uv_workspace_member_is_an_editable_folder(imported):
 def test_a_selectors_marker_holds_exactly_where_the_selector_does(selector):
     condition = selector_condition(selector)
     marker = condition.marker
-    cases = {case for case in product(PLATFORMS, MINORS) if holds(marker, Target.default(case[0]), case[1])}
+    cases = {case for case in product(PLATFORMS, MINORS) if marker_holds(marker, Target.default(case[0]), case[1])}
     assert cases == condition.cases != set()
 
 
