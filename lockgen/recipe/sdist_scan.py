@@ -33,7 +33,7 @@ _LANGUAGES = {
 _WITH_INCLUDES = {".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".pxi"}
 _INCLUDE = re.compile(rb"""^\s*(?:#\s*include|cdef extern from)\s*["'<]([\w./-]+)""", re.MULTILINE)
 _CYTHON_TO_CXX = re.compile(rb"""language\s*=\s*['"]?c\+\+""")
-_IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
+_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+([\w., \t]+?)(?:[ \t]import\b|[^\w., \t]|$)", re.MULTILINE)
 # This matches the first word of a string literal, which may be a program that setup.py starts.
 _COMMAND = re.compile(r"""["'](?:\./)?([\w-]+)["' ]""")
 _REQUIREMENT_KEYS = ("install_requires", "extras_require")
@@ -84,7 +84,7 @@ def scan_sdist(file: IO[bytes], file_name: str) -> SdistScan:
         is_top_module = suffix == ".py" and len(path.parts) == 1
         data = member.read(limits.METADATA.most) if is_setting or is_top_module or suffix in _WITH_INCLUDES else b""
         if is_top_module:
-            imports[path.stem] = _IMPORT.findall(data.decode(errors="replace"))
+            imports[path.stem] = _imported_modules(data.decode(errors="replace"))
         if is_setting:
             settings[str(path)] = data
         else:
@@ -122,6 +122,15 @@ def scan_sdist(file: IO[bytes], file_name: str) -> SdistScan:
             sorted(str(path) for path in paths if re.fullmatch(r"(?i)(licen[cs]e|copying)[a-z0-9_.-]*", str(path)))
         ),
     )
+
+
+def _imported_modules(source: str) -> list[str]:
+    """Return the top-level modules that Python source imports. A pattern is used so that Python 2 can be read too."""
+    modules = []
+    for names in _IMPORT.findall(source):
+        for name in names.split(","):
+            modules += re.findall(r"^\s*(\w+)", name)
+    return modules
 
 
 def _imports_of_setup(imports: dict[str, list[str]]) -> set[str]:

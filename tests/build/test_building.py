@@ -190,7 +190,7 @@ FAILURES = {
     ),
     "architecture": (
         {"script": f'"$PYTHON" -c "import sys; sys.stdout.buffer.write(bytes({list(RISC_V)}))" > "$site/x.so"'},
-        ["has the wrong architecture", "x.so is for ELF machine 243"],
+        ["has the wrong architecture", "x.so is for ELF machine EM_RISCV"],
     ),
     "tool": ({"host": ["cython >=3"]}, ["cython >=3", "the channels lack a build requirement"]),
 }

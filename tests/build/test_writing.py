@@ -8,6 +8,7 @@ from support.packages import core_metadata, tar_of
 
 from lockgen.build.workdir import mac_exports
 from lockgen.recipe.render import RecipeContext, render
+from lockgen.recipe.written import SHIPPED, read_recipe, shipped_folder
 from lockgen.spec.targets import Target
 
 RUNS = "raise SystemExit('the sdist was run')\n"
@@ -50,6 +51,35 @@ def test_compilers_and_libraries_follow_from_the_sources(world, files, compilers
     recipe = rendered(new(world)[0])
     assert recipe.build == (*(f"{compiler}_linux-64" for compiler in compilers), "sysroot_linux-64 2.28.*")
     assert recipe.host == ("python", "pip", "setuptools >=40.8.0", "wheel", *host)
+
+
+def test_what_the_helpers_of_setup_py_import_is_a_build_requirement(world):
+    helpers = {
+        "setup_build.py": "import setup_configure\ndef run():\n    import numpy\n",
+        "setup_configure.py": "import setup_build\nimport pkgconfig\n",
+        "unused.py": "import jinja2\n",
+    }
+    publish(world, {"setup.py": f"import os, setup_build\n{EXTENSION}", "a.c": "", **helpers})
+    assert rendered(new(world)[0]).host[4:] == ("numpy", "pkgconfig")
+
+
+@pytest.mark.parametrize(
+    ("version", "newest_python", "next_python", "numpy"),
+    [
+        ("2.10.0", "3.11", "3.12", "numpy <1.24"),
+        ("3.1.0", "3.11", "3.12", "numpy <1.24"),
+        ("3.2.1", "3.12", "3.13", "numpy <2"),
+        ("3.10.0", "3.12", "3.13", "numpy <2"),
+    ],
+)
+def test_an_old_h5py_gets_a_numpy_that_it_runs_with(version, newest_python, next_python, numpy):
+    recipe = read_recipe(shipped_folder() / "h5py", SHIPPED)
+    newest, too_new = (
+        render(recipe.text, RecipeContext(version, Target.default("linux-64"), python), "h5py")
+        for python in (newest_python, next_python)
+    )
+    assert recipe.covers(version) and numpy in newest.host
+    assert (newest.skipped, too_new.skipped) == (False, True)
 
 
 def test_markers_become_selectors(world):
