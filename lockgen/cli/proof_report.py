@@ -1,24 +1,44 @@
-"""Showing what a proof found."""
+"""Shows what a proof found."""
 
 from __future__ import annotations
 
 from lockgen.base.wording import counted, listed
 from lockgen.cli import output
-from lockgen.project.proof import Proof
+from lockgen.project.proof import Mend, Proof
+from lockgen.spec.rules.model import Learnt
+
+_MOST_LISTED = 5
 
 
 def show_proof(proof: Proof) -> None:
-    for mend in proof.mends:
-        output.remark("failed", f"{mend.check}: {mend.error}")
-        needer = f" for {mend.needed_by}" if mend.needed_by else ""
-        output.remark(
-            "added" if mend.requirement == mend.package else "held", f"{mend.requirement}{needer}: {mend.sides}"
-        )
+    """Print which checks passed where, and then each package that had to be held, with the evidence."""
     where = f"a stand-in for {proof.target}" if proof.stand_in else proof.target
     after = f", after {counted(proof.trials, 'trial')}" if proof.trials else ""
-    output.remark(
-        "proven",
-        f"{where} passed {listed(proof.checks) if proof.checks else 'its install; there is no check to run'}{after}",
-    )
-    if proof.unproven:
-        output.remark("unproven", listed(proof.unproven))
+    if proof.checks:
+        output.remark("proven", f"{where} passed {listed(proof.checks)}{after}")
+    else:
+        output.remark("installed", f"{where}, but no check has passed there; add one to the spec's [verify]")
+    if others := [target for target in proof.unproven if target != proof.target]:
+        output.remark("unproven", listed(others))
+    if proof.upgraded is not None:
+        passing = f"; the checks pass on {where}" if proof.checks else ""
+        output.status(f"upgraded {counted(proof.upgraded, 'package')}{passing}")
+    for rule in proof.lifted:
+        output.remark("lifted", f"the rule {rule} is no longer needed, and is deleted")
+    for mend in proof.mends:
+        _show_mend(mend)
+
+
+def _show_mend(mend: Mend) -> None:
+    is_addition = mend.requirement == mend.package
+    label = "added" if is_addition else "raised" if ">=" in mend.requirement else "held"
+    output.remark(label, f"{mend.requirement}, for {mend.needed_by or Learnt(mend.check, '').check_in_words}")
+    output.status(f"  {mend.at or mend.check}: {mend.error}")
+    output.status(f"  {mend.sides}")
+    if mend.also_holds:
+        shown = [held for held in mend.also_holds if held.named] or mend.also_holds[:_MOST_LISTED]
+        names = [f"{held.package} at {held.version} (newest {held.newest})" for held in shown]
+        rest = len(mend.also_holds) - len(shown)
+        output.status(f"  this also holds {listed([*names, *([counted(rest, 'other package')] if rest else [])])}")
+    if is_addition and mend.needed_by is None:
+        output.remark("hint", f"your own code imports it, so it belongs in the spec: `lockgen add {mend.package}`")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,6 +13,8 @@ Status = Literal["passed", "warning", "failed", "skipped"]
 
 @dataclass(frozen=True)
 class Result:
+    """How one check ended, with the lines and the hints to show for it."""
+
     check: str
     status: Status
     summary: str
@@ -21,18 +23,25 @@ class Result:
     # All that a failed command printed, of which `details` is the end.
     output: str = field(default="", compare=False, repr=False)
     timed_out: bool = False
+    # The check is about whether a GPU can be used.
+    on_gpu: bool = False
+    # A Python program from outside the environment that the check ran, so that it says nothing about the environment.
+    outside_program: str | None = None
+    # For a check of many names, the traceback of each name that fails.
+    tracebacks: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
 
 def as_json(result: Result) -> dict[str, object]:
+    """Return a result as `--json` shows it."""
     return {key: getattr(result, key) for key in ("check", "status", "summary", "details", "hints")}
 
 
 def result_from_faults(
-    check: str, success: str, faults: Sequence[str], doubts: Sequence[str] = (), *, hint: str
+    check: str, success: str, faults: Sequence[str], warnings: Sequence[str] = (), *, hint: str
 ) -> Result:
-    """Faults fail the check and doubts only warn. `success` sums up a check that has neither."""
+    """Faults fail the check and warnings do not. `success` sums up a check that has neither."""
     if faults:
-        return Result(check, "failed", counted(len(faults), "fault"), (*faults, *doubts), (hint,))
-    if doubts:
-        return Result(check, "warning", f"{success}; {counted(len(doubts), 'doubt')}", tuple(doubts))
+        return Result(check, "failed", counted(len(faults), "fault"), (*faults, *warnings), (hint,))
+    if warnings:
+        return Result(check, "warning", f"{success}; {counted(len(warnings), 'warning')}", tuple(warnings))
     return Result(check, "passed", success)

@@ -17,7 +17,7 @@ from lockgen.prefix.result import Result
 # What a check prints before its answer, among whatever libraries print.
 ANSWER = "lockgen-answer: "
 
-_KEPT_BYTES = 1 << 16
+_KEPT_BYTES = 1 << 20
 _SHOWN_LINES = 20
 _KNOWN_CAUSES = {
     r"SIGILL|AVX instructions": "this processor lacks an instruction that the package uses: run `lockgen doctor`",
@@ -27,7 +27,7 @@ _KNOWN_CAUSES = {
     r"_ARRAY_API not found|numpy\.dtype size changed": 'a package was built for NumPy 1: add numpy = "<2" to the spec',
     r"GLIBC_[\d.]+' not found": "a package needs a newer glibc than its label says: bound it to an older version",
     r"ModuleNotFoundError: No module named '(\w+)'": 'if "{0}" is not locked, add the package that has it to the spec',
-    r"(lib[\w.+-]+): cannot open shared": "add the conda package that has {0} to [conda-dependencies]",
+    r"\b(lib[\w.+-]{1,100}): cannot open shared": "add the conda package that has {0} to [conda-dependencies]",
 }
 
 
@@ -37,13 +37,15 @@ class NotRunnable(Exception):
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a command ended, and the end of what it printed."""
+
     # What went wrong, such as "exited with 1"; None for success.
     failure: str | None
     output: str = ""
     timed_out: bool = False
 
     def result(self, check: str, success: str, hints: Sequence[str] = ()) -> Result:
-        """`success` sums up a check that passed; `hints` go with one that failed."""
+        """Make a check's result. `success` sums up a check that passed, and `hints` go with one that failed."""
         if self.failure is None:
             return Result(check, "passed", success)
         text = f"{self.failure}\n{self.output}"
@@ -54,26 +56,31 @@ class Outcome:
         )
 
     def answer(self, mark: str) -> str | None:
-        """What follows `mark` on a line of the output, among whatever else libraries print."""
+        """Return what follows `mark` on a line of the output, among whatever else libraries print."""
         return next((line.partition(mark)[2] for line in self.output.splitlines() if mark in line), None)
 
 
 @dataclass(frozen=True)
 class Runner:
+    """Runs commands with a prefix's variables, each for at most `timeout` seconds."""
+
     prefix: Path
     variables: Mapping[str, str]
     timeout: float
     # Turns a command into the one that starts it on this machine.
     launch: Callable[[Sequence[str], Path], Sequence[str]] = lambda command, folder: command
+    # It is called often while a command runs, and may raise to end the command.
+    while_waiting: Callable[[], None] = lambda: None
 
     def python(self, code: str, *arguments: str) -> Outcome:
+        """Run a program's text with the prefix's Python."""
         try:
             return self.run([str(self.prefix / "bin" / "python"), "-c", code, *arguments])
         except NotRunnable as reason:
             return Outcome(str(reason))
 
     def run(self, command: Sequence[str], folder: Path | None = None) -> Outcome:
-        """With no folder it runs in an empty one, so that Python cannot import a stray file from there."""
+        """Run a command. With no folder it runs in an empty one, so that Python cannot import a stray file from there."""
         # Output goes to a file: a pipe would keep us waiting for any process that the command leaves behind.
         with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as log:
             folder = folder or Path(empty)
@@ -85,6 +92,7 @@ class Runner:
                     log=log,
                     timeout=self.timeout,
                     contained=True,
+                    while_waiting=self.while_waiting,
                 )
             except TimeoutError:
                 return Outcome(f"did not finish in {self.timeout:g} s", _end_of(log), timed_out=True)

@@ -14,7 +14,10 @@ from lockgen.net.cache import cache_dir
 
 @contextlib.contextmanager
 def scratch_prefix() -> Iterator[Path]:
-    """In the cache, so that files are linked and not copied. Those that killed runs left behind are deleted."""
+    """Make a folder for a prefix, and delete it at the end, along with any that killed runs left behind.
+
+    It is in the cache, so that files are linked and not copied.
+    """
     parent = cache_dir() / "scratch"
     parent.mkdir(parents=True, exist_ok=True)
     # A live run holds a shared lock on its folder. Empty folders are skipped: their run may not have locked them yet.

@@ -1,152 +1,291 @@
-"""What a failed check's output says about who is at fault. Every name comes from installed packages' own records."""
+"""Reads a failed check's output for evidence of who is at fault.
+
+Every package that it names comes from the installed packages' own records or from the shipped table of modules. No name
+is taken from an error's text, since anyone can register one.
+"""
 
 from __future__ import annotations
 
 import difflib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from lockgen.base import limits
 from lockgen.base.names import name_in
+from lockgen.lock.graph import dependencies
+from lockgen.lock.model import LockedTarget
 from lockgen.prefix.inventory import Inventory
 from lockgen.prefix.result import Result
-from lockgen.solver.trials import PYTHON, Package
+from lockgen.solver.trials import PYTHON, Package, packages_in
+from lockgen.sources.modules import distribution_for, pythons_with
 
-# Modules that packages often import without saying so, and the distributions that are known to hold them.
-_OFTEN_UNDECLARED = {
-    **{name: name for name in ("six", "packaging", "numpy", "scipy", "requests", "decorator", "tqdm", "setuptools")},
-    **{name: name for name in ("matplotlib", "seaborn", "pandas", "psutil", "jinja2")},
-    **{name: name.replace("_", "-") for name in ("typing_extensions", "importlib_resources", "importlib_metadata")},
-    "pkg_resources": "setuptools",
-    "distutils": "setuptools",
-    "yaml": "pyyaml",
-    "dateutil": "python-dateutil",
-    "absl": "absl-py",
-    "pytz": "pytz",
-    "jaxlib": "jaxlib",
-}
-_ERROR_LINE = re.compile(r"(?:E\s+)?((?:\w+\.)*\w*(?:Error|Exception|Warning)\b(?::.*)?|Fatal Python error:.*)")
-_NETWORK_FAULT = re.compile(
-    r"\b(Connect(ion\w*)?Error|URLError|gaierror|(Read|Connect)Timeout\w*|SSL\w*Error|MaxRetryError|ProxyError)\b"
-    r"|Could not resolve host|Network is unreachable|Connection refused"
+# Only this much of a line is read, so that the time to read an output stays in proportion to its size.
+_LINE_LENGTH = 600
+# pytest puts an "E" before the lines of an error.
+_ERROR_LINE = re.compile(
+    r"(?:E\s+)?((?:\w+\.)*\w*(?:Error|Exception|Warning|Timeout|gaierror)\b(?::.*)?|Fatal Python error:.*)"
 )
-_PATH = re.compile(r"""[^\s"'(\[]*/[^\s"':,)\]]+""")
+_PYTEST_ASSERTION = re.compile(r"E\s+(assert .*)")
+_PYTHON_FRAME = re.compile(r'(?:E\s+|\|\s*)?File "(.+)", line (\d+)')
+_PYTEST_FRAME = re.compile(r"([^\s:][^:]*\.py):(\d+):(?: in \S+| \w*Error| \w*Exception| Failed|)$")
+_PATH = re.compile(r"""(?<![^\s"'(\[])[^\s"'(\[/]*/[^\s"':,)\]]+""")
+_NETWORK_EXCEPTION = re.compile(
+    r"Connect(ion(Refused|Reset|Aborted)?)?Error|NewConnectionError|NameResolutionError|URLError|gaierror"
+    r"|(Read|Connect)Timeout(Error)?|SSL\w*Error|MaxRetryError|ProxyError"
+)
+# How the C library, curl and git report a network that is out of reach.
+_NETWORK_MESSAGE = re.compile(
+    r"OSError: \[Errno \d+\] (Network is unreachable|No route to host)|curl: \((6|7|28|35)\) |fatal: unable to access '"
+)
+# These come from code that does not fit its libraries, even if it had handled a fault of the network before.
+_CODE_EXCEPTIONS = {"AttributeError", "ImportError", "ModuleNotFoundError", "NameError", "SyntaxError", "TypeError"}
+
+
+class Frame(NamedTuple):
+    """A frame of a traceback, outside the standard library."""
+
+    # The package that holds the code. None stands for the project, editable entries included.
+    owner: Package | None
+    # The file and the line, such as "train.py:12".
+    place: str
+    # All that the owner depends on, directly or not.
+    dependencies: frozenset[Package] = frozenset()
 
 
 @dataclass(frozen=True)
 class Failure:
+    """A failed check, with what its output says."""
+
     result: Result
     # The line that says what went wrong, without this machine's paths.
     error: str
-    # The owner of the module that the error names, then those of the traceback's frames, innermost first.
-    suspects: tuple[Package, ...] = ()
-    # The owner of the innermost frame.
-    raiser: Package | None = None
-    # A top-level module that nothing installed has.
+    # Innermost first.
+    frames: tuple[Frame, ...] = ()
+    # The packages that hold the modules and files which the error names.
+    named: tuple[Package, ...] = ()
+    # The package whose own import or smoke program this check is.
+    subject: Package | None = None
+    # The traceback ends in the standard library, or the error is about Python's syntax or its modules.
+    blames_python: bool = False
+    # A top-level module that nothing installed has, and the distributions that may hold it, likeliest first.
     missing: str | None = None
-    # Distributions that may hold it, likeliest first.
     additions: tuple[str, ...] = ()
+    is_network_fault: bool = False
+
+    @property
+    def suspects(self) -> tuple[Package, ...]:
+        """The packages whose version may be the cause, likeliest first."""
+        owners = [frame.owner for frame in self.frames]
+        found = [*self.named, *owners, self.subject, PYTHON if self.blames_python else None]
+        return tuple(dict.fromkeys(filter(None, found)))
+
+    @property
+    def importer(self) -> Package | None:
+        """The package whose code ran last, unless that was the project's."""
+        return self.frames[0].owner if self.frames else self.subject
+
+    @property
+    def is_missing_from_the_project(self) -> bool:
+        """The project's own code imports a module that no version of an installed package is known to hold."""
+        return bool(self.missing and self.frames and self.importer is None and not self.named)
+
+    @property
+    def is_assertion(self) -> bool:
+        return self.error.startswith("AssertionError")
 
     @property
     def signature(self) -> object:
-        """Equal for two runs that fail in the same way, whatever numbers the message holds."""
-        return self.result.check, re.sub(r"0x\w+|\d+", "", self.error), frozenset(self.suspects)
+        """A value that is equal for two runs that fail in the same way, whatever numbers the message holds."""
+        return re.sub(r"0x\w+|\d+", "", self.error), frozenset(self.suspects)
 
     @property
     def is_about_versions(self) -> bool:
-        """No other version would mend a missing GPU or network, and a hang would use up the time."""
-        return not (self.result.check.split()[0] == "gpu" or self.result.timed_out or _NETWORK_FAULT.search(self.error))
+        """False where no other version would help, or where trying would use up the time, as with a hang."""
+        result = self.result
+        return not (result.on_gpu or result.timed_out or result.outside_program or self.is_network_fault)
 
 
-def read_failure(result: Result, inventory: Inventory, subject: str | None = None) -> Failure:
-    """`subject` is the distribution that the check is about."""
-    owners = _Owners(inventory)
-    lines = [line.strip() for line in result.output.splitlines() if line.strip()]
-    errors = [(at, match[1]) for at, line in enumerate(lines) if (match := _ERROR_LINE.fullmatch(line))]
-    at, error = errors[-1] if errors else (len(lines), ": ".join([result.summary, *lines[-1:]]))
-    if error.endswith(":"):
-        error = " ".join([error, *lines[at + 1 : at + 2]])
-    # Warnings name files too, so only a traceback's own lines count where there are any.
-    frames = [line for line in lines if line.startswith('File "')] or lines
-    if "most recent call first" not in result.output:
-        frames.reverse()
-    raisers = [owner for line in frames for owner in owners.of_paths(line)]
-    absent = re.findall(r"No module named '(\w+)'", result.output)
-    missing = next((name for name in reversed(absent) if not owners.of_module(name)), None)
-    known = _OFTEN_UNDECLARED.get(missing or "")
-    named = [*owners.of_paths(error), *filter(None, map(owners.of_module, _modules_in(error)))]
-    # Most tracebacks pass through the standard library, which matters only if they end there.
-    callers = [owner for owner in raisers if owner != PYTHON]
-    suspects = [*named, *owners.installed(known), *callers, *owners.installed(subject), *raisers[:1]]
-    return Failure(
-        result,
-        _portable(error),
-        tuple(dict.fromkeys(suspects)),
-        next(iter([*callers, *owners.installed(subject)]), None),
-        missing,
-        _additions(missing, known, callers, inventory) if missing and callers else (),
-    )
+class FailureReader:
+    """Reads the failures of checks that ran in one prefix. `folder` is the project's."""
 
-
-def _portable(error: str) -> str:
-    """Short, without this machine's paths, and within the nesting that a rule file may have."""
-    error = _PATH.sub(lambda path: path[0].partition("site-packages/")[2] or "...", error)
-    return "(".join(error[:200].split("(")[: limits.NESTING.most])
-
-
-def _modules_in(error: str) -> list[str]:
-    quoted = re.findall(r"(?:module|from|named) ['\"]([\w.]+)['\"]", error)
-    return [*quoted, *re.findall(r"\b[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+", _PATH.sub("", error))]
-
-
-def _additions(missing: str, known: str | None, callers: list[Package], inventory: Inventory) -> tuple[str, ...]:
-    """Anyone can register a name, so one is taken only from the table above or from the callers' own metadata."""
-    present = {distribution.name for distribution in inventory.distributions}
-    offered = {
-        str(canonicalize_name(name_in(requirement)))
-        for distribution in inventory.distributions
-        if Package(distribution.name) in callers
-        for requirement in distribution.requires
-        if "@" not in requirement
-    }
-    names = dict.fromkeys([*filter(None, [known]), *likeliest_for(missing, offered)])
-    return tuple(name for name in names if name not in present)
-
-
-def likeliest_for(module: str, distributions: set[str]) -> list[str]:
-    """Those whose names are most like the module's come first."""
-    wanted = module.lower().replace("_", "-")
-    return sorted(distributions, key=lambda name: (-difflib.SequenceMatcher(None, wanted, name).ratio(), name))
-
-
-class _Owners:
-    def __init__(self, inventory: Inventory) -> None:
-        self._folder = f"{inventory.prefix.name}/"
+    def __init__(self, locked: LockedTarget, inventory: Inventory, folder: Path) -> None:
+        self._inventory, self._folder = inventory, folder.resolve()
         self._sites = {distribution.site for distribution in inventory.distributions}
-        self._names = {distribution.name for distribution in inventory.distributions}
+        self._installed = {distribution.name for distribution in inventory.distributions}
+        self._local = {Package(package.name) for package in locked.packages if package.kind == "path"}
+        self._graph = dependency_graph(locked)
         held = {distribution.owner.name: Package(distribution.name) for distribution in inventory.distributions}
-        self._by_path = {
+        self._owners = {
             path: held.get(package.name) or Package(package.name, native=True)
             for package in inventory.packages
             for path in package.files
         }
 
-    def installed(self, name: str | None) -> list[Package]:
-        return [Package(name)] if name and name in self._names else []
+    def read(self, result: Result, subject: str | None = None, defined_at: str | None = None) -> Failure:
+        """`subject` is the distribution that the check is about, and `defined_at` the spec's line with its code."""
+        lines = [line[:_LINE_LENGTH].strip() for line in result.output.splitlines() if line.strip()]
+        errors = list(_errors_in(lines))
+        real_errors = [error for error in errors if not _exception_of(error).endswith("Warning")]
+        error = (real_errors or errors or [": ".join([result.summary, *lines[-1:]])])[-1]
+        frames = list(self._frames(lines, f"<{result.check}>", defined_at))
+        # Python's fault handler prints a crash's frames in the other order.
+        if "most recent call first" not in result.output:
+            frames.reverse()
+        outside_python = tuple(frame for frame in frames if frame.owner != PYTHON)
+        missing = self._missing_module(real_errors)
+        known = distribution_for(missing) if missing else None
+        named = [*self._owners_in(error), *([Package(known)] if known in self._installed else [])]
+        blames_python = (
+            bool(frames and frames[0].owner == PYTHON and not missing)
+            or PYTHON in named
+            or _exception_of(error) == "SyntaxError"
+            or any(pythons_with(module.partition(".")[0]) for module in _modules_in(error))
+        )
+        is_own_package = subject is not None and subject in self._installed and Package(subject) not in self._local
+        return Failure(
+            result,
+            _portable(error),
+            outside_python,
+            tuple(package for package in dict.fromkeys(named) if package not in (PYTHON, *self._local)),
+            Package(subject) if subject and is_own_package else None,
+            blames_python,
+            missing,
+            self._additions(missing, known, outside_python) if missing else (),
+            _is_network_fault(real_errors, lines),
+        )
 
-    def of_paths(self, text: str) -> Iterator[Package]:
-        """By the part after the prefix's own name, since test runners print relative paths."""
-        for tail in text.split(self._folder)[1:]:
-            if (path := _PATH.match(tail)) and (owner := self._by_path.get(os.path.normpath(path[0]))):
+    def _frames(self, lines: Sequence[str], check_file: str, defined_at: str | None) -> Iterator[Frame]:
+        for line in lines:
+            match = _PYTHON_FRAME.match(line) or _PYTEST_FRAME.match(line)
+            if match is None:
+                continue
+            file, number = match.groups()
+            if file == check_file and defined_at:
+                yield Frame(None, defined_at)
+            elif (inside := self._in_prefix(file)) is not None:
+                if owner := self._owners.get(inside):
+                    place = f"{inside.rpartition('site-packages/')[2]}:{number}"
+                    yield Frame(None if owner in self._local else owner, place, reachable(self._graph, [owner]))
+            elif frame := self._frame_outside_the_prefix(file, number):
+                yield frame
+
+    def _in_prefix(self, file: str) -> str | None:
+        """Return a file's path within the prefix. It goes by the prefix's name, as test runners print relative paths."""
+        _, found, tail = file.partition(f"{self._inventory.prefix.name}/")
+        return os.path.normpath(tail) if found else None
+
+    def _frame_outside_the_prefix(self, file: str, number: str) -> Frame | None:
+        path = Path(os.path.normpath(self._folder / file))
+        if "lib/python3" in file and "site-packages" not in file:
+            return Frame(PYTHON, f"{path.name}:{number}")
+        if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long.
+            return Frame(None, f"{os.path.relpath(path, self._folder)}:{number}")
+        # Compiled Cython code names its source relative to its package, and that file is often not installed.
+        owner = self._owner_of_module(file.partition("/")[0]) if file.endswith(".pyx") else None
+        return Frame(owner, f"{file}:{number}", reachable(self._graph, [owner])) if owner else None
+
+    def _owners_in(self, error: str) -> Iterator[Package]:
+        for path in _PATH.findall(error):
+            if owner := self._owners.get(self._in_prefix(path) or ""):
                 yield owner
+        yield from filter(None, map(self._owner_of_module, _modules_in(error)))
 
-    def of_module(self, dotted: str) -> Package | None:
-        """The owner of the module, or of the nearest package above it."""
+    def _owner_of_module(self, dotted: str) -> Package | None:
+        """Return the package that holds a module, or else the nearest module above it."""
         parts = dotted.split(".")
-        stems = ("/".join([site, *parts[:end]]) for end in range(len(parts), 0, -1) for site in self._sites)
-        files = (stem + ending for stem in stems for ending in ("/__init__.py", ".py"))
-        return next((self._by_path[file] for file in files if file in self._by_path), None)
+        for end in range(len(parts), 0, -1):
+            for site in self._sites:
+                stem = "/".join([site, *parts[:end]])
+                if owner := self._owners.get(f"{stem}/__init__.py") or self._owners.get(f"{stem}.py"):
+                    return owner
+        return None
+
+    def _missing_module(self, errors: Sequence[str]) -> str | None:
+        """Return the module whose absence led to the last error, which may be a package's own advice to install it."""
+        if not errors or _exception_of(errors[-1]) in _CODE_EXCEPTIONS - {"ImportError", "ModuleNotFoundError"}:
+            return None
+        for error in reversed(errors):
+            if match := re.search(r"No module named '([\w.]+)'", error):
+                return None if self._owner_of_module(match[1]) else match[1]
+        return None
+
+    def _additions(self, missing: str, known: str | None, frames: Sequence[Frame]) -> tuple[str, ...]:
+        """List what may hold a missing module: the table's answer, and what the importers' own metadata offers."""
+        importers = {frame.owner for frame in frames} if frames and frames[0].owner else set()
+        offered = {
+            str(canonicalize_name(name_in(requirement)))
+            for distribution in self._inventory.distributions
+            if Package(distribution.name) in importers
+            for requirement in distribution.requires
+            if "@" not in requirement
+        }
+        names = dict.fromkeys([*filter(None, [known]), *likeliest_for(missing, offered)])
+        return tuple(name for name in names if name not in self._installed)
+
+
+def dependency_graph(locked: LockedTarget) -> dict[Package | None, set[Package]]:
+    """Return what each package directly depends on. None stands for the spec. Python's own needs are left out."""
+    graph: dict[Package | None, set[Package]] = {}
+    for dependency in dependencies(locked):
+        holders: Sequence[Package | None] = packages_in(dependency.holder) if dependency.holder else [None]
+        for holder in holders:
+            if holder != PYTHON and not dependency.optional:
+                graph.setdefault(holder, set()).update(packages_in(dependency.package))
+    return graph
+
+
+def reachable(graph: dict[Package | None, set[Package]], roots: Collection[Package | None]) -> frozenset[Package]:
+    """Return all that the roots depend on, directly or not."""
+    found: set[Package] = set()
+    waiting = list(roots)
+    while waiting:
+        fresh = graph.get(waiting.pop(), set()) - found
+        found |= fresh
+        waiting += fresh
+    return frozenset(found)
+
+
+def likeliest_for(module: str, distributions: Collection[str]) -> list[str]:
+    """Sort distributions so that those whose names are most like a module's come first."""
+    wanted = module.lower().replace("_", "-")
+    return sorted(distributions, key=lambda name: (-difflib.SequenceMatcher(None, wanted, name).ratio(), name))
+
+
+def _errors_in(lines: Sequence[str]) -> Iterator[str]:
+    for at, line in enumerate(lines):
+        if match := _ERROR_LINE.fullmatch(line):
+            # A message may begin on the next line.
+            yield " ".join([match[1], *lines[at + 1 : at + 2]]) if match[1].endswith(":") else match[1]
+        elif match := _PYTEST_ASSERTION.fullmatch(line):
+            yield f"AssertionError: {match[1]}"
+
+
+def _exception_of(error: str) -> str:
+    return error.partition(":")[0].rpartition(".")[2]
+
+
+def _is_network_fault(errors: Sequence[str], lines: Sequence[str]) -> bool:
+    """Judge by the kind of exception that was raised, and never by a word in its message."""
+    if errors and _exception_of(errors[-1]) in _CODE_EXCEPTIONS:
+        return False
+    # Libraries often raise an error of their own from the network's, so the one before the last counts too.
+    is_raised = any(_NETWORK_EXCEPTION.fullmatch(_exception_of(error)) for error in errors[-2:])
+    return is_raised or any(map(_NETWORK_MESSAGE.match, errors[-1:] or lines[-3:]))
+
+
+def _portable(error: str) -> str:
+    """Shorten an error, take this machine's paths out of it, and keep it within the nesting that a rule file allows."""
+    error = _PATH.sub(lambda path: path[0].partition("site-packages/")[2] or "...", error)
+    return "(".join(error[:200].split("(")[: limits.NESTING.most])
+
+
+def _modules_in(error: str) -> list[str]:
+    message = _PATH.sub("", error)
+    quoted = re.findall(r"(?:module|from|named) ['\"]([\w.]+)['\"]", message)
+    return [*quoted, *re.findall(r"\b[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+", message)]

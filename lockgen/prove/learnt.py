@@ -1,88 +1,240 @@
-"""A repair as a rule, and the file of such rules beside a spec."""
+"""Turns what the search found into rules, and keeps the file of such rules beside a spec."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 
 import tomlkit
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
-from lockgen.project.proof import Mend
-from lockgen.prove.search import Repair
-from lockgen.solver.trials import PYTHON, Hold
+from lockgen.base.names import name_in
+from lockgen.project.proof import AlsoHeld, Mend
+from lockgen.prove.search import Finding
+from lockgen.prove.trial import Versions, is_older
+from lockgen.solver.trials import PYTHON, Bound, Package
 from lockgen.sources.pypi.releases import parse_version
-from lockgen.spec.rules.load import LEARNT_HEADER, is_learnt
+from lockgen.spec.model import Spec
+from lockgen.spec.rules.load import LEARNT_HEADER, is_learnt, learnt_path, read_rules
+from lockgen.spec.rules.model import Rule, matches_any
 
-RuleTable = dict[str, str | bool]
+RuleTable = dict[str, object]
 
 _PREAMBLE = f"""{LEARNT_HEADER}
-# Every solve of the spec beside this file reads it, so commit it with the lock. Delete it to start afresh.
+# Every solve of the spec beside this file reads it, so commit it with the lock.
+# `lockgen solve --upgrade --prove` tries each rule again, and deletes those that are no longer needed.
 """
 
 
 def identifier(*parts: str) -> str:
+    """Join words into a rule's id."""
     return re.sub(r"[^a-z0-9.]+", "-", "-".join(parts).lower())
 
 
-def rule_for(repair: Repair, platform: str) -> RuleTable:
-    """The keys of a rule but its id.
-
-    It holds for the release that needed it and all earlier ones, or the solver would escape to one with no rule.
-    Where a dependent is too new for a pinned dependency, the latter is the one in need, so the dependent is capped.
-    """
-    hold, name = repair.hold, repair.hold.package.name
-    table: RuleTable
-    if repair.needer:
-        package, version = repair.needer
-        parsed = parse_version(version)
-        table = {"package": package.name, **({"versions": f"<={parsed.public}"} if parsed else {}), **action_for(hold)}
-    elif hold.below and repair.unheld and not hold.package.native:
-        # It fails by itself, so a later release may be fine.
-        table = {"package": name, "versions": f">={hold.below},<={repair.unheld}", "refuse": True}
-    else:
-        table = action_for(hold)
-    mend, python = mend_of(repair), repair.passed.versions[PYTHON]
-    return {**table, "reason": mend.error, "basis": f"{mend.check} {mend.sides}, on {platform} with Python {python}"}
+def rule_for(finding: Finding) -> RuleTable:
+    """Return the keys that say whom a finding's rule is about, and what it does."""
+    bound, blamed = finding.bound, finding.blamed
+    if blamed is None:
+        return _action_for(bound)
+    version = finding.blamed_version.partition("+")[0]
+    if blamed == bound.package:
+        # It fails by itself, so a release outside the range that was seen to fail may be fine.
+        failing = f">={bound.version},<={version}" if bound.operator == "<" else f">={version},<{bound.version}"
+        return {"package": blamed.name, "versions": failing, "refuse": True}
+    # A cap holds for all earlier releases too, or the solver would escape to one that has no rule.
+    versions = {"versions": f"{'>=' if bound.operator == '>=' else '<='}{version}"} if parse_version(version) else {}
+    return {"package": blamed.name, **versions, **_action_for(bound)}
 
 
-def action_for(hold: Hold) -> RuleTable:
-    if hold.below is None:
-        return {"require": hold.package.name}
-    return {"constrain-conda": str(hold)} if hold.package.native else {"constrain": f"{hold.package.name}<{hold.below}"}
+def _action_for(bound: Bound) -> RuleTable:
+    if not bound.operator:
+        return {"require": bound.package.name}
+    return {"constrain-conda": str(bound)} if bound.package.native else {"constrain": str(bound).replace(" ", "")}
 
 
-def mend_of(repair: Repair) -> Mend:
-    package, failure = repair.hold.package, repair.failure
-    needer = f"{repair.needer[0].name} {repair.needer[1]}" if repair.needer else None
-    passed, failed = (trial.versions.get(package) for trial in (repair.passed, repair.failed))
-    return Mend(failure.result.check, failure.error, package.name, str(repair.hold), needer, passed, failed)
+def mend_of(finding: Finding, named: Collection[Package] = ()) -> Mend:
+    """Describe a finding for the report. `named` are the packages that the spec names."""
+    package, blamed, failure = finding.bound.package, finding.blamed, finding.failure
+    needed_by = f"{blamed.name} {finding.blamed_version}" if blamed and blamed != package else None
+    also_holds = []
+    for other, version in sorted(finding.passed.versions.items()):
+        newest = finding.unbounded.versions.get(other, version)
+        if other != package and (other == PYTHON or not other.native) and is_older(other, version, newest):
+            also_holds.append(AlsoHeld(other.name, version, newest, other in named))
+    return Mend(
+        failure.result.check,
+        failure.error,
+        package.name,
+        str(finding.bound),
+        needed_by,
+        finding.passed.versions.get(package),
+        finding.failed.versions.get(package),
+        finding.at,
+        tuple(also_holds),
+    )
+
+
+def bounds_of(rule: Rule) -> list[Bound]:
+    """Return the bounds that a learnt rule imposes, which are the reverse of `rule_for`."""
+    bounds = [Bound(Package(name_in(need.template))) for need in rule.require]
+    for text in rule.constrain_conda:
+        if match := re.fullmatch(r"([\w.-]+) (<|>=)([\w.]+)", text):
+            bounds.append(Bound(Package(match[1], native=True), "<" if match[2] == "<" else ">=", match[3]))
+    for need in rule.constrain:
+        requirement = Requirement(need.template.replace("{version}", "0"))
+        package = Package(canonicalize_name(requirement.name))
+        bounds += [Bound(package, "<", clause.version) for clause in requirement.specifier if clause.operator == "<"]
+        bounds += [Bound(package, ">=", clause.version) for clause in requirement.specifier if clause.operator == ">="]
+    if rule.refuse:
+        first = [clause.version for clause in rule.package.versions if clause.operator == ">="]
+        bounds += [Bound(Package(name), "<", version) for name in rule.package.names for version in first]
+    return bounds
+
+
+def is_broken_by(rule: Rule, versions: Versions) -> bool:
+    """Say whether these versions are ones that a learnt rule forbids."""
+    if rule.package.names:
+        subjects = (version for package, version in versions.items() if package.name in rule.package.names)
+        if not any(_is_within(version, rule.package.versions) for version in subjects):
+            return False
+    return rule.refuse or not all(_is_met(bound, versions) for bound in bounds_of(rule))
+
+
+def _is_within(version: str, versions: SpecifierSet) -> bool:
+    parsed = parse_version(version)
+    return not versions or (parsed is not None and versions.contains(parsed, prereleases=True))
+
+
+def _is_met(bound: Bound, versions: Versions) -> bool:
+    if bound.package not in versions or not bound.operator:
+        return bool(bound.operator) or bound.package in versions
+    return is_older(bound.package, versions[bound.package], bound.version) == (bound.operator == "<")
 
 
 def rules_text(tables: Iterable[Mapping[str, object]]) -> str:
     return "\n".join(f"[[rule]]\n{tomlkit.dumps(table)}" for table in tables)
 
 
-def existing_text(path: Path) -> str:
-    if not path.exists():
-        return _PREAMBLE
-    if not is_learnt(path):
-        raise InputError(
-            f"{path} is where --prove keeps what it learns, but lockgen did not write that file",
-            hint="give it another name, also in the spec's [rules] files",
-        )
-    return read_text(path)
+def without_rules(text: str, ids: Collection[str]) -> str:
+    """Return the text of a rule file without some of its rules. The others keep their comments."""
+    document = tomlkit.parse(text)
+    tables = document.get("rule", [])
+    for at in reversed(range(len(tables))):
+        if tables[at].get("id") in ids:
+            del tables[at]
+    return tomlkit.dumps(document).rstrip() + "\n"
 
 
-def with_repairs(text: str, repairs: Iterable[Repair], platform: str) -> str:
-    """Earlier rules stay, with any comments: they may be what keeps the solver from sliding back to an old release."""
-    taken = {rule["id"] for rule in tomlkit.parse(text).get("rule", ())}
-    tables = []
-    for repair in repairs:
-        stem = identifier("learnt", *([repair.needer[0].name] if repair.needer else []), repair.hold.package.name)
-        names = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(taken) + 2))
-        taken.add(name := next(name for name in names if name not in taken))
-        tables.append({"id": name, **rule_for(repair, platform)})
-    return f"{text.rstrip()}\n\n{rules_text(tables)}"
+@dataclass(frozen=True)
+class LearntRules:
+    """A spec's file of learnt rules, with the changes that a proof has made so far. Nothing here writes the file."""
+
+    path: Path
+    # The file as it was read. None means that the path has a file of the user's own, which is never overwritten.
+    stored_text: str | None
+    stored: tuple[Rule, ...] = ()
+    # The stored rules that are set aside, to find out whether they are still needed.
+    retried: tuple[Rule, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    # The platform on which the findings were made.
+    platform: str = ""
+
+    @classmethod
+    def beside(cls, spec: Spec) -> LearntRules:
+        path = learnt_path(spec.path)
+        if not path.exists():
+            return cls(path, _PREAMBLE)
+        return cls(path, read_text(path), read_rules(path)) if is_learnt(path) else cls(path, None)
+
+    def retrying(self, spec: Spec, platform: str, *, additions: bool) -> LearntRules:
+        """Set aside the rules whose check can run here again. One that adds a package goes only with `additions`."""
+        retried = [
+            rule
+            for rule in self.stored
+            if rule.learnt and rule.learnt.platform == platform and rule in spec.rules
+            if additions or not rule.require
+        ]
+        return replace(self, retried=tuple(retried))
+
+    def keeping_unbroken(self, versions: Versions) -> LearntRules:
+        """Take back the rules that are not in the way of these versions, since no check can show that they may go."""
+        return replace(self, retried=tuple(rule for rule in self.retried if is_broken_by(rule, versions)))
+
+    def keeping_untested(self, passed: Collection[str]) -> LearntRules:
+        """Take back the rules whose own check is not among those that have passed without them."""
+        return replace(self, retried=tuple(rule for rule in self.retried if rule.learnt and rule.learnt.check in passed))
+
+    def with_findings(self, findings: Sequence[Finding], platform: str, passing: Versions) -> LearntRules:
+        """Add a search's findings. Each replaces an earlier one, or a retried rule, that it makes needless."""
+        if findings and self.stored_text is None:
+            raise InputError(
+                f"{self.path} is where --prove keeps what it learns, but lockgen did not write that file",
+                hint="give it another name, also in the spec's [rules] files",
+            )
+        subjects = {_subject_of(finding) for finding in findings}
+        kept = (finding for finding in self.findings if _subject_of(finding) not in subjects)
+        learnt = replace(self, findings=(*kept, *findings), platform=platform)
+        retried = (rule for rule in self.retried if is_broken_by(rule, passing) or learnt._is_learnt_again(rule))
+        return replace(learnt, retried=tuple(retried))
+
+    def _is_learnt_again(self, rule: Rule) -> bool:
+        bounded = {(bound.package, bound.operator) for bound in bounds_of(rule)}
+        return any((finding.bound.package, finding.bound.operator) in bounded for finding in self.findings)
+
+    @property
+    def retried_bounds(self) -> list[Bound]:
+        return [bound for rule in self.retried for bound in bounds_of(rule)]
+
+    @property
+    def lifted(self) -> tuple[str, ...]:
+        """The ids of the rules that are deleted with none in their place."""
+        return tuple(rule.id for rule in self.retried if not self._is_learnt_again(rule))
+
+    def new_findings(self) -> dict[str, Finding]:
+        """Return the findings by the ids of their rules."""
+        taken = {rule.id for rule in self.stored if rule not in self.retried}
+        found: dict[str, Finding] = {}
+        for finding in self.findings:
+            package, blamed = finding.bound.package, finding.blamed
+            stem = identifier("learnt", *([blamed.name] if blamed and blamed != package else []), package.name)
+            names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+            found[next(name for name in names if name not in taken and name not in found)] = finding
+        return found
+
+    @property
+    def changed_text(self) -> str | None:
+        """The new text of the file, or None if it stays as it is. The rules that stay keep their comments."""
+        if self.stored_text is None or not (self.retried or self.findings):
+            return None
+        tables = [self._table(name, finding) for name, finding in self.new_findings().items()]
+        kept = without_rules(self.stored_text, [rule.id for rule in self.retried])
+        return f"{kept}\n{rules_text(tables)}".rstrip() + "\n"
+
+    def _table(self, name: str, finding: Finding) -> RuleTable:
+        mend, record = mend_of(finding), tomlkit.inline_table()
+        record.update({"check": mend.check, "platform": self.platform, **({"at": mend.at} if mend.at else {})})
+        basis = f"{mend.sides}, with Python {finding.passed.versions[PYTHON]}"
+        return {"id": name, **rule_for(finding), "reason": mend.error, "basis": basis, "learnt": record}
+
+    def applied_to(self, spec: Spec) -> Spec:
+        """Return the spec as it would be loaded once the file is written."""
+        if (text := self.changed_text) is None:
+            return spec
+        kept = [rule for rule in spec.rules if rule not in self.retried]
+        # As when the file is loaded, the spec's own rules win over learnt ones with the same id.
+        new = self.new_findings().keys() - {rule.id for rule in kept}
+        added = [rule for rule in read_rules(self.path, text) if rule.id in new]
+        return replace(spec, rules=(*kept, *(rule for rule in added if not matches_any(rule.id, spec.rules_off))))
+
+
+def _subject_of(finding: Finding) -> tuple[object, ...]:
+    """Return a key that is equal for two findings of which the later makes the earlier needless."""
+    is_refusal = finding.blamed == finding.bound.package
+    return finding.bound.package, finding.bound.operator, finding.blamed, finding.bound.version if is_refusal else None

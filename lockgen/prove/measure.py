@@ -16,6 +16,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -27,11 +28,14 @@ from lockgen.base.toml import Document, Origin
 from lockgen.host.probe import probe_host
 from lockgen.lock.model import LockedTarget
 from lockgen.net.cache import Bucket, cache_dir
-from lockgen.prove.lab import Checker, MachineLab
+from lockgen.prove.checking import Checker
+from lockgen.prove.exploring import QUICK, THOROUGH
+from lockgen.prove.lab import Goal, MachineLab, Workbench
 from lockgen.prove.learnt import RuleTable, identifier, mend_of, rule_for, rules_text
-from lockgen.prove.search import QUICK, THOROUGH, Repair, Search, Trial
+from lockgen.prove.search import Finding, search
+from lockgen.prove.trial import Attempt, Trial
 from lockgen.prove.staircase import Failed, Span, Staircase
-from lockgen.solver.trials import Dated, Hold, TrialSolver, trial_solver
+from lockgen.solver.trials import PYTHON, Bound, Release, TrialSolver, trial_solver
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import PythonEntry, Spec
@@ -54,15 +58,15 @@ def _rules_in(file: Path, text: str | None = None) -> list[Rule]:
     return list(map(parse_rule, Document(file, text).root["rule"].items()))
 
 
-def _releases_of(program: SmokeProgram, solver: TrialSolver) -> list[Dated]:
-    """Pre-releases count only for a package that has nothing else."""
+def _releases_of(program: SmokeProgram, solver: TrialSolver) -> list[Release]:
+    """List the releases that a program is for. Pre-releases count only for a package that has nothing else."""
     published = {release.version: release for release in solver.published(program.package)}
     finals = list(program.versions.filter(published, prereleases=False))
     return [published[version] for version in finals or program.versions.filter(published, prereleases=True)]
 
 
 def _python_for_jax(version: str, spec: Spec, solver: TrialSolver) -> str:
-    """Empty if that jax cannot be had here. Every package asks, so the answer is kept for the day."""
+    """Return the Python on which a jax solves, or "" if none. Every package asks, so answers are kept for a day."""
     answers, key = Bucket("measure-v1"), f"jax {version} on {datetime.date.today()}"
     if (minor := answers.get(key)) is None:
         locked = solver.solve(spec, replace(spec.targets[0], python_entries=(_entry("jax", version),)), _PYTHONS)
@@ -73,10 +77,9 @@ def _python_for_jax(version: str, spec: Spec, solver: TrialSolver) -> str:
 class PackageGrid:
     """One package's releases against jax's, under the rules that are known so far."""
 
-    def __init__(
-        self, spec: Spec, program: SmokeProgram, jax: SmokeProgram, solver: TrialSolver, checker: Checker
-    ) -> None:
-        self._spec, self._solver, self._checker = spec, solver, checker
+    def __init__(self, spec: Spec, program: SmokeProgram, jax: SmokeProgram, bench: Workbench) -> None:
+        solver = bench.solver
+        self._spec, self._solver, self._bench = spec, solver, bench
         self._name, self._needs = program.package, program.needs
         self._step = f"smoke {self._name}" if program.code else self._name
         self._own = _releases_of(program, solver)
@@ -86,8 +89,8 @@ class PackageGrid:
         }
         self._jax = [release for release in self._every_jax if self._jax_pythons[release.version]]
         self.releases, self.jaxes = len(self._own), 1 if program is jax else len(self._jax)
-        # What other dependencies must do, by the package in need and its hold.
-        self._rows: dict[tuple[str, Hold], RuleTable] = {}
+        # What other dependencies must do, by the package in need and its bound.
+        self._rows: dict[tuple[str, Bound], RuleTable] = {}
         self._rules = spec.rules
         self._solved: dict[tuple[int, int | None], LockedTarget | None] = {}
 
@@ -95,10 +98,10 @@ class PackageGrid:
         day = self._own[release].time or 0
         return max((at for at, jax in enumerate(self._jax[: self.jaxes]) if (jax.time or 0) <= day), default=0)
 
-    def mends(self, release: int) -> object:
+    def other_needs(self, release: int) -> object:
         version = self._own[release].version
-        own = ((hold, row) for (name, hold), row in self._rows.items() if name == self._name)
-        return {hold for hold, row in own if SpecifierSet(str(row["versions"])).contains(version, prereleases=True)}
+        own = ((bound, row) for (name, bound), row in self._rows.items() if name == self._name)
+        return {bound for bound, row in own if SpecifierSet(str(row["versions"])).contains(version, prereleases=True)}
 
     def _spec_of(self, release: int, jax: int | None) -> Spec:
         entries = (_entry(self._name, self._own[release].version), *map(_entry, self._needs))
@@ -129,41 +132,39 @@ class PackageGrid:
         version, jax_version = self._own[release].version, self._jax[jax].version
         spec, locked = self._spec_of(release, jax), self._locked(release, jax)
         if locked is None:
-            return Trial((), {})
-        deadline = time.monotonic() + _SECONDS_FOR_A_CELL
-        pythons = sorted(_PYTHONS, key=lambda minor: minor != minor_of(locked.python or ""))
-        lab = MachineLab(
-            self._solver, self._checker, spec, spec.targets[0], pythons, locked, [self._step], 300, deadline
-        )
-        trial = lab.run(
-            (),
-            f"{self._name} {version}"
-            + (f" with jax {jax_version}" if spec.constraints and locked.provider("jax") else ""),
-        )
-        search = Search(lab, effort=THOROUGH if thorough else QUICK, hunches=(hold for _, hold in self._rows))
-        repairs = search.repairs(trial) if trial.failure else None
-        for line in lab.log:
-            print(line, flush=True)
-        for repair in repairs or ():
-            self._learn(repair, version)
-        return repairs[0].passed if repairs else trial
+            return Trial(Attempt(), {})
+        self._bench.deadline = time.monotonic() + _SECONDS_FOR_A_CELL
+        lab = MachineLab(self._bench, spec, spec.targets[0], locked, Goal((self._step,)), timeout=300)
+        beside_jax = f" with jax {jax_version}" if spec.constraints and locked.provider("jax") else ""
+        trial = lab.run(Attempt(), f"{self._name} {version}{beside_jax}")
+        if not trial.failure:
+            return trial
+        known = [bound for _, bound in self._rows]
+        outcome = search(lab, trial, known=known, effort=THOROUGH if thorough else QUICK)
+        if outcome is None or not outcome.is_complete:
+            return trial
+        for finding in outcome.findings:
+            self._learn(finding, version)
+        return outcome.best
 
-    def _learn(self, repair: Repair, version: str) -> None:
-        mend = mend_of(repair)
-        row = {"package": self._name, "versions": f"<={version}", **rule_for(repair, self._spec.targets[0].target.name)}
-        if repair.needer and row["package"] != self._name and not mend.failed:
+    def _learn(self, finding: Finding, version: str) -> None:
+        mend = mend_of(finding)
+        basis = f"{mend.check} {mend.sides}, on {self._spec.targets[0].target.name}"
+        row: RuleTable = {"package": self._name, "versions": f"<={version}", **rule_for(finding), "reason": ""}
+        row["basis"] = f"{basis} with Python {finding.passed.versions[PYTHON]}"
+        if finding.blamed and row["package"] != self._name and not mend.failed:
             # Another package lacks a requirement, and nothing was seen of its other releases.
-            row["versions"] = f"=={repair.needer[1]}"
-        elif row["package"] != self._name and row["package"] in (*smoke_programs(), "jaxlib"):
-            # That one passed its own program without this cap, so only this package's use of it needs one.
+            row["versions"] = f"=={finding.blamed_version}"
+        elif row["package"] != self._name and row["package"] in (*smoke_programs(), "jaxlib") and mend.needed_by:
+            # That package passed its own program without this cap, so only this package's use of it needs the cap.
             row.update(package=self._name, versions=f"<={version}")
         beside = f"with {mend.package} {mend.failed}" if mend.failed else f"without {mend.package}"
         row["reason"] = f"{mend.needed_by or f'{self._name} {version}'} fails {beside}: {mend.error}"
-        self._rows[str(row["package"]), repair.hold] = {
+        self._rows[str(row["package"]), finding.bound] = {
             "id": identifier("measured", str(row["package"]), mend.package),
             **row,
         }
-        print(f"  learnt: {row['package']} {row['versions']} needs {repair.hold}", flush=True)
+        print(f"  learnt: {row['package']} {row['versions']} needs {finding.bound}", flush=True)
         self._solved.clear()
         self._rules = (*self._spec.rules, *_rules_in(Path(self._name), rules_text(self._rows.values())))
 
@@ -195,7 +196,7 @@ class PackageGrid:
                 yield self._broken_row([failed for _, failed in run if isinstance(failed, Failed)])
 
     def _broken_row(self, run: Sequence[Failed]) -> RuleTable:
-        """For releases that pass with no jax that was tried."""
+        """Return the rule for a run of releases that pass with no jax that was tried."""
         last = self._own[run[-1].release]
         versions = f">={self._own[run[0].release].version},<={last.version}"
         if (last.time or 0) < (self._jax[0].time or 0) and "jax" in run[-1].error.lower():
@@ -227,23 +228,24 @@ class PackageGrid:
 
 
 def is_current(program: SmokeProgram, jax: SmokeProgram, solver: TrialSolver, folder: Path) -> bool:
-    """Neither it nor jax has had a release since it was measured."""
+    """Say whether a package was measured after its own last release and after jax's."""
     coverage = coverage_of(program.package, folder)
     times = [release.time or 0 for measured in (program, jax) for release in _releases_of(measured, solver)]
     return coverage is not None and max(times) < coverage.day.timestamp() + 86_400
 
 
 def measure(program: SmokeProgram, jax: SmokeProgram, spec: Spec, solver: TrialSolver, folder: Path) -> None:
+    """Measure one package, and write its file of rules into the folder."""
     file = folder / f"{program.package}.toml"
     others = [rule for other in sorted(folder.glob("*.toml")) if other != file for rule in _rules_in(other)]
     # A rule for named packages would hide what the package needs where it is only a dependency.
     always = (rule for rule in spec.rules if not rule.named)
     spec = replace(spec, rules=(*always, *others), rules_off=("measured-*",))
     # Each trial's outcome is kept, so that a run which was stopped goes on where it was.
-    journal = cache_dir() / "measure" / f"{program.package}-{hashlib.sha256(program.code.encode()).hexdigest()[:12]}"
+    journal = cache_dir() / "measure-v2" / f"{program.package}-{hashlib.sha256(program.code.encode()).hexdigest()[:12]}"
     journal.parent.mkdir(parents=True, exist_ok=True)
-    with shelve.open(journal) as known, Checker(probe_host(), known=known) as checker:
-        grid = PackageGrid(spec, program, jax, solver, checker)
+    with shelve.open(journal) as outcomes, Checker(probe_host(), progress=partial(print, flush=True)) as checker:
+        grid = PackageGrid(spec, program, jax, Workbench(solver, checker, outcomes=outcomes))
         stairs = Staircase(grid)
         stairs.measure(random.Random(program.package))
     for hole in stairs.holes:

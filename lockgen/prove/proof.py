@@ -1,217 +1,325 @@
-"""Proving one spec: solve, run the checks, learn rules from a failure, and repeat until a fresh solve passes."""
+"""Proves one spec: solve, run the checks, search when one fails, learn rules, and repeat until every check passes."""
 
 from __future__ import annotations
 
+import contextlib
+import datetime
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from lockgen.base.errors import CheckError, NoSolutionError, Problem
 from lockgen.base.settings import number_setting
 from lockgen.base.wording import Note, counted, listed
 from lockgen.host.probe import probe_host
 from lockgen.lock.model import Lock, LockedTarget
-from lockgen.project.fitness import install_obstacles
-from lockgen.project.opened import suitability
 from lockgen.project.proof import Proof
+from lockgen.prove.checking import WHOLE_STEP, Checked, Checker
 from lockgen.prove.evidence import Failure
-from lockgen.prove.lab import Checked, Checker, MachineLab
-from lockgen.prove.learnt import existing_text, mend_of, with_repairs
-from lockgen.prove.search import Repair, Search
+from lockgen.prove.exploring import THOROUGH
+from lockgen.prove.lab import Goal, MachineLab, Workbench
+from lockgen.prove.learnt import LearntRules, mend_of
+from lockgen.prove.runnable import Runnable, preferring, runnable_target
+from lockgen.prove.search import Finding, Outcome, search
+from lockgen.prove.trial import Attempt, is_older
 from lockgen.solver.api import SolveOptions, solve_spec
 from lockgen.solver.explain.outcome import Resolution
-from lockgen.solver.trials import TrialSolver, trial_solver
-from lockgen.spec.interpreter import minor_of
-from lockgen.spec.model import OLDEST_PYTHON, Spec
-from lockgen.spec.rules.load import learnt_path, read_rules
-from lockgen.spec.rules.model import matches_any
-from lockgen.spec.targets import PLATFORMS, Target, numbers
+from lockgen.solver.trials import PYTHON, Package, trial_solver, versions_in
+from lockgen.spec.model import Spec
 
 _LIMIT = "LOCKGEN_PROVE_SECONDS"
 _TRIALS_SHOWN = 15
+# How often to search for other versions that pass, when some target has no solution with those that were found.
+_MOST_SEARCHES = 3
 
 
-def prove(spec: Spec, options: SolveOptions) -> Resolution:
-    """Solve and prove a spec. Nothing is written: the lock carries the text of the learnt rules."""
-    offline = options.offline
-    with Checker(probe_host(), offline, options.progress) as checker, trial_solver(spec, offline=offline) as solver:
-        return _Prover(spec, options.targets, checker, solver).run(lambda spec: solve_spec(spec, options))
+def prove(spec: Spec, options: SolveOptions, *, reviving: bool = False) -> Resolution:
+    """Solve and prove a spec. Nothing is written: the resolution's lock carries the text of the learnt rules.
+
+    `reviving` is for a folder that is being imported, and lets the search go past the spec's `as-of`.
+    """
+    with (
+        Checker(probe_host(), offline=options.offline, progress=options.progress) as checker,
+        trial_solver(spec, offline=options.offline) as solver,
+    ):
+        return _Prover(spec, options, Workbench(solver, checker), reviving).run()
+
+
+class _Failed(NamedTuple):
+    """A check that failed, and the environment in which it did."""
+
+    where: Runnable
+    checked: Checked
+    # The steps that a trial may run to find out whether the failure is gone.
+    steps: tuple[str, ...]
 
 
 class _Prover:
-    def __init__(self, spec: Spec, targets: Collection[str], checker: Checker, solver: TrialSolver) -> None:
-        self._spec, self._targets, self._checker, self._solver = spec, targets, checker, solver
+    def __init__(self, spec: Spec, options: SolveOptions, bench: Workbench, reviving: bool) -> None:
+        self._spec, self._options, self._bench, self._reviving = spec, options, bench, reviving
         self._limit = number_setting(_LIMIT, 900)
-        self._deadline = 0.0
-        self._learnt: str | None = None
-        self._repairs: list[Repair] = []
-        self._log: list[str] = []
+        self._learnt = LearntRules.beside(spec)
+        self._as_of = spec.as_of
+        # The failures that no version fixes and that are only warnings, by step and name.
+        self._waived: set[tuple[str, str]] = set()
+        self._searched: set[tuple[str, Goal]] = set()
         self._notes: list[Note] = []
 
-    def run(self, solve: Callable[[Spec], Resolution]) -> Resolution:
-        failed_before = set()
+    def run(self) -> Resolution:
+        resolution = self._first_resolution()
         while True:
-            resolution = self._solved(solve)
-            spec, locked = self._runnable(resolution.lock)
-            checked = list(self._checker.check(spec, locked, self._limit))
-            self._deadline = self._deadline or time.monotonic() + self._limit - sum(step.seconds for step in checked)
-            failed = self._lasting(spec, locked, checked)
-            if not failed:
-                return self._proven(resolution, locked, list(self._checker.check(spec, locked, self._limit)))
-            if locked.packages_digest in failed_before:
-                raise self._error(failed, "the versions that passed cannot be kept by rules")
-            failed_before.add(locked.packages_digest)
-            self._learn(spec, locked, failed, patience=max(60, 10 * max(step.seconds for step in checked)))
+            runnable = self._runnable(resolution.lock)
+            outcome = self._run_checks(runnable)
+            if isinstance(outcome, _Failed):
+                resolution = self._fixed(resolution, outcome)
+                continue
+            passed = [result.check for checked in outcome for result in checked.results if result.status == "passed"]
+            confirmed = self._learnt.keeping_untested(passed)
+            if confirmed == self._learnt:
+                return self._proven(resolution, runnable, outcome, tuple(passed))
+            self._learnt = confirmed
+            resolution = self._solve(confirmed, resolution.lock)
 
-    def _solved(self, solve: Callable[[Spec], Resolution]) -> Resolution:
+    def _current_spec(self, learnt: LearntRules) -> Spec:
+        return replace(learnt.applied_to(self._spec), as_of=self._as_of)
+
+    def _solve(self, learnt: LearntRules, preferred: Lock | None = None) -> Resolution:
+        """Solve with these learnt rules, as the command asked or else keeping the versions of `preferred`."""
+        options = self._options
+        if preferred:
+            options = replace(options, previous=(preferred,), upgrade=False, upgrade_packages=(), refresh=False)
+        return solve_spec(self._current_spec(learnt), options)
+
+    def _runnable(self, lock: Lock) -> Runnable:
+        spec = self._current_spec(self._learnt)
+        return runnable_target(spec, lock, self._options.targets, self._bench.checker.host, self._bench.solver)
+
+    def _first_resolution(self) -> Resolution:
+        """Solve without the learnt rules that are in the way, since findings age. The checks will show which return."""
+        loaded = self._learnt
+        retried = loaded.retrying(self._spec, self._bench.checker.host.platform, additions=self._options.upgrade)
+        resolution = self._solve(retried)
+        if retried == loaded:
+            return resolution
+        self._learnt = retried
+        self._learnt = retried.keeping_unbroken(versions_in(self._runnable(resolution.lock).locked))
+        return resolution if self._learnt == retried else self._solve(self._learnt)
+
+    def _run_checks(self, runnable: Runnable) -> list[Checked] | _Failed:
+        """Run every check afresh, and then import the main packages without the groups. Stop at the first failure."""
+        outcome = self._run_steps(runnable, only_imports=False)
+        main = runnable.without_groups()
+        if isinstance(outcome, _Failed) or main is None:
+            return outcome
+        without_groups = self._run_steps(main, only_imports=True)
+        return without_groups if isinstance(without_groups, _Failed) else outcome
+
+    def _run_steps(self, runnable: Runnable, *, only_imports: bool) -> list[Checked] | _Failed:
+        checker = self._bench.checker
+        installation = checker.install(runnable.spec, runnable.locked, quietly=only_imports)
+        steps = [step for step in installation.steps if step.is_import or not only_imports]
+        outcomes = []
+        with contextlib.closing(installation.run_all(steps, self._limit, checker.progress)) as running:
+            for checked in running:
+                self._require_same_answer(runnable.locked, checked)
+                self._bench.remember(runnable.locked, checked)
+                if any((checked.step, name) not in self._waived for name in checked.failures):
+                    # A package's smoke program imports it too, and may need a stricter bound than the import does.
+                    smoke = [step.name for step in steps if checked.subject and step.subject == checked.subject]
+                    return _Failed(runnable, checked, (*smoke[-1:], checked.step))
+                outcomes.append(checked)
+        return outcomes
+
+    def _require_same_answer(self, locked: LockedTarget, checked: Checked) -> None:
+        earlier = self._bench.recall(locked, [checked.step])
+        failure = checked.failures.get(WHOLE_STEP)
+        if earlier and not earlier.failures and failure and failure.is_about_versions:
+            raise self._flaky(failure, "passed and then failed")
+
+    def _fixed(self, resolution: Resolution, failed: _Failed) -> Resolution:
+        """Search for versions that fix a failed check, and solve every target with what was learnt."""
+        bench, checked = self._bench, failed.checked
+        bench.deadline = min(bench.deadline, time.monotonic() + self._limit)
+        for name, failure in checked.failures.items():
+            if (checked.step, name) in self._waived:
+                continue
+            bench.checker.progress(f"{checked.step} fails: {failure.error}")
+            goal = Goal(failed.steps, name, frozenset(checked.failures) - {name})
+            if failure.is_about_versions and (fixed := self._search_for(goal, resolution, failed)):
+                return fixed
+            if name == WHOLE_STEP and not failed.where.is_import_of_a_group(checked):
+                raise self._no_fix(failure)
+            self._waived.add((checked.step, name))
+        return resolution
+
+    def _search_for(self, goal: Goal, resolution: Resolution, failed: _Failed) -> Resolution | None:
+        """Return None if no versions pass. Among those that do, it prefers ones that every target can have."""
+        where, fixed = failed.where, set[Package]()
+        if (where.locked.packages_digest, goal) in self._searched:
+            raise self._error(failed.checked.failures[goal.name], "the versions that passed cannot be kept by rules")
+        self._searched.add((where.locked.packages_digest, goal))
+        conflict = None
+        for _ in range(_MOST_SEARCHES):
+            lab = self._lab(goal, failed, fixed)
+            # A usable environment may never have every name, so a single name is not worth the slowest changes.
+            effort = float("inf") if goal.name == WHOLE_STEP else THOROUGH
+            outcome = search(lab, lab.run(Attempt(), "the lock"), known=self._learnt.retried_bounds, effort=effort)
+            if conflict is None and goal.name == WHOLE_STEP:
+                self._confirm(lab, failed.checked.failures[goal.name], was_fixed=outcome is not None)
+            if outcome is None:
+                break
+            try:
+                return self._learn(outcome, lab, resolution.lock)
+            except NoSolutionError as error:
+                conflict = conflict or _no_solution_with(outcome.findings, error)
+                fixed.update(self._in_the_way(outcome, resolution.lock))
+        if conflict and goal.name == WHOLE_STEP:
+            raise conflict
+        return None
+
+    def _lab(self, goal: Goal, failed: _Failed, fixed: Collection[Package]) -> MachineLab:
+        where = failed.where
+        # A check that fails at once may take long where it passes, above all if it is the project's own.
+        timeout = max(10 * failed.checked.seconds, self._limit / (8 if failed.checked.subject else 2))
+        previous = where.counterpart_in(self._options.previous)
+        return MachineLab(
+            self._bench, where.spec, where.wanted, where.locked, goal, timeout, previous, fixed, self._reviving
+        )
+
+    def _confirm(self, lab: MachineLab, failure: Failure, *, was_fixed: bool) -> None:
+        """Run the first failing set again. If it now passes, the trials have shown nothing about versions."""
+        if was_fixed or (self._bench.seconds_left and not failure.missing):
+            self._bench.checker.progress(f"running {failure.result.check} again on the versions that failed")
+            checked = replace(lab, goal=Goal(lab.goal.steps[-1:])).check(lab.failing, self._limit)
+            if checked and not checked.failures:
+                raise self._flaky(failure, "failed and then passed")
+
+    def _learn(self, outcome: Outcome, lab: MachineLab, lock: Lock) -> Resolution:
+        passing = lab.locked(outcome.best.attempt)
+        assert passing
+        learnt = self._learnt.with_findings(outcome.findings, passing.target.platform, outcome.best.versions)
+        as_of = self._as_of
+        if self._reviving:
+            self._as_of = lab.day_needed(outcome.best.versions)
+        chosen = [wanted.target.name for wanted in self._spec.select(self._options.targets)]
         try:
-            return solve(self._spec)
-        except NoSolutionError as error:
-            if not self._repairs:
-                raise
-            holds = listed(str(repair.hold) for repair in self._repairs)
-            problem = Problem(
-                f"the checks pass with {holds}, but not every target solves with that, so nothing was written"
+            resolution = self._solve(learnt, preferring(lock, lab.failing, passing, chosen))
+        except NoSolutionError:
+            self._as_of = as_of
+            raise
+        self._learnt = learnt
+        if not self._bench.seconds_left:
+            self._warn(f"the time ran out, so more may be held back than is needed; {_LIMIT} allows more")
+        elif not outcome.is_complete:
+            self._warn(
+                f"no bound on a version explains why {lab.goal.steps[-1]} failed, so the lock keeps the packages that "
+                "passed; an upgrade without --prove would bring the failure back"
             )
-            raise NoSolutionError([problem, *error.problems]) from error
+        return resolution
 
-    def _runnable(self, lock: Lock) -> tuple[Spec, LockedTarget]:
-        """The target that suits this machine, or else a stand-in with a target's entries and, if it can, versions."""
-        spec, host = self._spec, self._checker.host
-        chosen = spec.select(self._targets)
-        solved = [locked for locked in lock.targets if any(locked.target == wanted.target for wanted in chosen)]
-        if fitting := [locked for locked in solved if not install_obstacles(locked, host)]:
-            return spec, max(fitting, key=lambda locked: suitability(locked, host))
-        if host.platform in PLATFORMS:
-            target = Target.default(host.platform, f"{host.platform}-stand-in")
-            whole = replace(
-                chosen[0],
-                target=replace(target, glibc=_lower(target.glibc, host.glibc), macos=_lower(target.macos, host.macos)),
-            )
-            shared = replace(
-                whole,
-                python_entries=tuple(entry for entry in whole.python_entries if not entry.per_target),
-                conda_entries=tuple(entry for entry in whole.conda_entries if not entry.per_target),
-            )
-            for wanted in (whole, shared):
-                locked = self._solver.solve(spec, wanted, _pythons(solved[0])[:1], near=solved[0])
-                if locked and wanted.entries and not install_obstacles(locked, host):
-                    return replace(spec, targets=(wanted,)), locked
-        raise CheckError(
-            f"no target runs on this {host.platform} machine, and the spec's entries cannot be installed on it either",
-            hint="run --prove on a machine of one of the targets",
-        )
+    def _in_the_way(self, outcome: Outcome, lock: Lock) -> list[Package]:
+        """Return the bounded packages whose bound leaves some target without a solution, or all if none does alone."""
+        spec, solver = self._current_spec(self._learnt), self._bench.solver
+        python = [outcome.best.versions[PYTHON]]
+        packages = []
+        for finding in outcome.findings:
+            for wanted in spec.select(self._options.targets):
+                locked = lock.target(wanted.target.name)
+                if not solver.solve(spec, wanted, python, [finding.bound], locked.packages if locked else ()):
+                    packages.append(finding.bound.package)
+        return packages or [finding.bound.package for finding in outcome.findings]
 
-    def _lasting(self, spec: Spec, locked: LockedTarget, checked: Sequence[Checked]) -> list[Checked]:
-        """The failures that are worth a search: those that happen again."""
-        failed = [step for step in checked if step.failure]
-        # What fails only beside a broken import is searched for later, if it is still there.
-        if failed and not _failure(failed[0]).is_about_versions:
-            raise self._error(failed, "no other version would mend a hang, the network or the GPU, so none was tried")
-        failed = [step for step in failed if _failure(step).is_about_versions] or failed
-        # A package's smoke program imports it too.
-        failed = list({step.subject or step.step: step for step in failed}.values())
-        while failed:
-            (again,) = self._checker.check(spec, locked, self._limit, [failed[0].step], again=True)
-            if again.failure:
-                return failed
-            self._notes.append(
-                Note("warning", f"{again.step} failed once, and then passed: {_failure(failed.pop(0)).error}")
-            )
-        return []
+    def _warn(self, text: str) -> None:
+        if (note := Note("warning", text)) not in self._notes:
+            self._notes.append(note)
 
-    def _learn(self, spec: Spec, locked: LockedTarget, failed: Sequence[Checked], patience: float) -> None:
-        path = learnt_path(self._spec.path)
-        text = self._learnt or existing_text(path)
-        self._checker.progress(f"{failed[0].step} fails: {_failure(failed[0]).error}")
-        (wanted,) = spec.select([locked.target.name])
-        self._solver.solve(spec, wanted, _pythons(locked), near=locked)  # So that it knows these packages' releases.
-        names = [step.step for step in failed]
-        lab = MachineLab(
-            self._solver,
-            self._checker,
-            spec,
-            wanted,
-            _pythons(locked),
-            locked,
-            names,
-            patience,
-            self._deadline,
-            self._log,
-        )
-        start = lab.run((), "the lock as it is")
-        repairs = Search(lab).repairs(start) if start.failure else None
-        if not repairs:
-            tried = f"{counted(len(self._log), 'trial')} found no versions that pass"
-            raise self._error(
-                failed, tried if lab.seconds_left else f"{tried} in {self._limit} s", out_of_time=not lab.seconds_left
-            )
-        if not lab.seconds_left:
-            self._notes.append(
-                Note("warning", f"the time ran out, so more may be held back than is needed; {_LIMIT} allows more")
-            )
-        self._repairs += repairs
-        self._learnt = with_repairs(text, repairs, locked.target.platform)
-        # As when the file is loaded, the spec's own rules win over learnt ones with the same id.
-        taken = {rule.id for rule in self._spec.rules}
-        new = (rule for rule in read_rules(path, self._learnt) if rule.id not in taken)
-        on = (rule for rule in new if not matches_any(rule.id, self._spec.rules_off))
-        self._spec = replace(self._spec, rules=(*self._spec.rules, *on))
+    def _no_fix(self, failure: Failure) -> CheckError:
+        result, bench = failure.result, self._bench
+        slow = f"raise {_LIMIT} if it is only slow"
+        if result.outside_program:
+            cause = f"{result.outside_program} is not in the environment, so no other version was tried"
+            return self._error(failure, cause, "add the package that has that program to the spec")
+        if not failure.is_about_versions:
+            cause = "no other version would fix a hang, the network or the GPU, so none was tried"
+            return self._error(failure, cause, slow if result.timed_out else None)
+        if failure.is_missing_from_the_project:
+            cause = f"{failure.frames[0].place} imports {failure.missing}, which no lock and no allowed Python has"
+            known = [f"`lockgen add {name}` adds the package that has it" for name in failure.additions]
+            return self._error(failure, cause, *known or ["add the package that has it to the spec"])
+        cause = f"{counted(len(bench.tried), 'trial')} found no versions that pass"
+        if not bench.seconds_left:
+            return self._error(failure, f"{cause} in {self._limit} s", slow)
+        return self._error(failure, cause, "fix the check, add what it lacks to the spec, or loosen the spec's bounds")
 
-    def _error(self, failed: Sequence[Checked], cause: str, *, out_of_time: bool = False) -> CheckError:
-        results = (_failure(step).result for step in failed)
-        problems = [Problem(f"{result.check}: {result.summary}", result.details) for result in results]
-        if out_of_time or any(_failure(step).result.timed_out for step in failed):
-            hint = f"raise {_LIMIT} if it is only slow"
-        else:
-            hint = "mend the check, add what it lacks to the spec, or loosen the spec's bounds"
+    def _flaky(self, failure: Failure, change: str) -> CheckError:
+        cause = f"{failure.result.check} {change} on the same packages, so it is flaky or keeps state between runs"
+        return self._error(failure, cause, "make the check give the same answer every time, with no files left over")
+
+    def _error(self, failure: Failure, cause: str, *hints: str | None) -> CheckError:
+        result, trials = failure.result, tuple(self._bench.log[-_TRIALS_SHOWN:])
         return CheckError(
-            [*problems, Problem(f"nothing was written: {cause}", tuple(self._log[-_TRIALS_SHOWN:]), (hint,))]
+            [
+                Problem(f"{result.check}: {result.summary}", result.details),
+                Problem(f"nothing was written: {cause}", trials, tuple(filter(None, hints))),
+            ]
         )
 
-    def _proven(self, resolution: Resolution, locked: LockedTarget, checked: Sequence[Checked]) -> Resolution:
-        results = [result for step in checked for result in step.results]
-        passed = tuple(result.check for result in results if result.status == "passed")
-        name = locked.target.name
+    def _proven(
+        self, resolution: Resolution, runnable: Runnable, outcomes: Sequence[Checked], passed: tuple[str, ...]
+    ) -> Resolution:
+        name, learnt = runnable.locked.target.name, self._learnt
         targets = tuple(
-            replace(other, proof=passed) if other.target.name == name else other for other in resolution.lock.targets
+            with_proof(locked, runnable.wanted, passed) if locked.target.name == name else locked
+            for locked in resolution.lock.targets
         )
         stand_in = resolution.lock.target(name) is None
-        unproven = tuple(other.target.name for other in targets if other.target.name != name and not other.proof)
-        warnings = [
-            Note("warning", line) for result in results if result.status == "warning" for line in result.details
-        ]
-        skipped = [
-            Note("note", f"{result.check} was skipped: {result.summary}")
-            for result in results
-            if result.status == "skipped"
-        ]
-        return Resolution(
-            replace(resolution.lock, targets=targets, learnt_rules=self._learnt),
-            (*resolution.notes, *skipped, *self._notes, *warnings),
-            resolution.rules,
-            Proof(
-                locked.target.platform if stand_in else name,
-                stand_in,
-                passed,
-                tuple(map(mend_of, self._repairs)),
-                len(self._log),
-                unproven,
-            ),
-            resolution.downloads,
+        named = {Package(entry.name) for entry in runnable.wanted.entries}
+        has_moved = self._as_of and self._as_of != self._spec.as_of
+        proof = Proof(
+            runnable.locked.target.platform if stand_in else name,
+            stand_in,
+            passed,
+            tuple(replace(mend_of(finding, named), rule=rule) for rule, finding in learnt.new_findings().items()),
+            len(self._bench.tried),
+            tuple(locked.target.name for locked in targets if not locked.proof),
+            self._upgraded(runnable),
+            learnt.lifted,
+            str(self._as_of.date() - datetime.timedelta(days=1)) if self._as_of and has_moved else None,
+        )
+        return replace(
+            resolution,
+            lock=replace(resolution.lock, targets=targets, learnt_rules=learnt.changed_text),
+            notes=(*resolution.notes, *self._notes, *(note for checked in outcomes for note in _notes_on(checked))),
+            proof=proof,
         )
 
-
-def _failure(step: Checked) -> Failure:
-    assert step.failure
-    return step.failure
-
-
-def _pythons(locked: LockedTarget) -> list[str]:
-    """The locked one, and then the older ones. A solve takes only those that the spec allows."""
-    newest = numbers(minor_of(locked.python or ""))[1]
-    return [f"3.{minor}" for minor in range(newest, OLDEST_PYTHON[1] - 1, -1)]
+    def _upgraded(self, runnable: Runnable) -> int | None:
+        previous = runnable.counterpart_in(self._options.previous)
+        if not previous or not (self._options.upgrade or self._options.upgrade_packages):
+            return None
+        before, after = versions_in(previous), versions_in(runnable.locked)
+        return sum(is_older(package, before[package], after[package]) for package in before.keys() & after.keys())
 
 
-def _lower(usual: str | None, actual: str | None) -> str | None:
-    return min(usual, actual, key=numbers) if usual and actual else usual
+def _no_solution_with(findings: Sequence[Finding], error: NoSolutionError) -> NoSolutionError:
+    bounds = listed(str(finding.bound) for finding in findings)
+    problem = Problem(f"the checks pass with {bounds}, but not every target solves with that, so nothing was written")
+    return NoSolutionError([problem, *error.problems])
+
+
+def _notes_on(checked: Checked) -> list[Note]:
+    """Return what the user should know about a step of the final run, which did not stop the proof."""
+    notes = []
+    for result in checked.results:
+        if result.status == "skipped":
+            notes.append(Note("note", f"{result.check} was skipped: {result.summary}"))
+        elif result.status == "failed":
+            error = checked.failures[WHOLE_STEP].error
+            notes.append(Note("warning", f"{result.check} fails with every version that was tried: {error}"))
+        else:
+            notes += [Note("warning", line) for line in result.details]
+    if checked.installed:
+        installed = listed(checked.installed)
+        notes.append(Note("warning", f"{checked.step} installed {installed}, which the lock does not hold"))
+    return notes

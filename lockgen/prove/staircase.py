@@ -1,4 +1,4 @@
-"""For each release of a package, the oldest and the newest jax that it passes with, in few trials. No I/O.
+"""Finds, in few trials and with no I/O, the oldest and the newest jax that each release of a package passes with.
 
 Both bounds nearly always rise with the package's version. So two releases with the same bounds stand for all those
 between them, and the neighbours of a release say where to look for its own.
@@ -12,38 +12,40 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 from typing import NamedTuple, Protocol
 
-from lockgen.prove.search import Trial
+from lockgen.prove.trial import Trial
 
 _SPOT_CHECKS = 2
 
 
 class Grid(Protocol):
-    """Releases of the package and of jax are known by their places, from 0 for the oldest."""
+    """A package's releases against jax's. Each release is known by its place, from 0 for the oldest."""
 
     releases: int
     jaxes: int
 
     def contemporary(self, release: int) -> int:
-        """The jax that was current when the release came out."""
+        """Return the jax that was current when the release came out."""
 
     def solves(self, release: int, jax: int | None) -> bool:
-        """With None, with any jax. This costs far less than a cell."""
+        """Say whether a release solves with this jax or, for None, with any. It costs far less than a cell."""
 
     def cell(self, release: int, jax: int, *, thorough: bool = False) -> Trial:
-        """A failure that another dependency causes is mended first: with more effort if `thorough`."""
+        """Run one pair. A failure that another dependency causes is fixed first, with more effort if `thorough`."""
 
-    def mends(self, release: int) -> object:
-        """Equal for two releases that need the same of their other dependencies."""
+    def other_needs(self, release: int) -> object:
+        """Return a value that is equal for two releases that need the same of their other dependencies."""
 
 
 class Failed(NamedTuple):
+    """A cell that failed, with its error."""
+
     release: int
     jax: int
     error: str
 
 
 class Span(NamedTuple):
-    """Beyond either end lies a failure, or else nothing that solves."""
+    """The jax releases that one release passes with. Beyond either end lies a failure, or nothing that solves."""
 
     floor: int
     cap: int
@@ -52,6 +54,8 @@ class Span(NamedTuple):
 
 
 class Staircase:
+    """Measures a grid, and keeps the span of each release that it tried."""
+
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         # By release, of those that were tried: where it passes, how it fails everywhere, or None if it never solves.
@@ -78,7 +82,7 @@ class Staircase:
 
     def _looks(self, release: int) -> object:
         found = self.found[release]
-        return (found.floor, found.cap, self._grid.mends(release)) if isinstance(found, Span) else type(found)
+        return (found.floor, found.cap, self._grid.other_needs(release)) if isinstance(found, Span) else type(found)
 
     def _spot_check(self, release: int, chance: random.Random) -> None:
         if release in self.found:
@@ -91,7 +95,7 @@ class Staircase:
                 self._try(release, hinted=False)
                 if isinstance(own := self.found[release], Span) and own.floor <= jax <= own.cap:
                     self.holes.append(Failed(release, jax, failure.error))
-            elif self._grid.mends(release) != self._grid.mends(new):
+            elif self._grid.other_needs(release) != self._grid.other_needs(new):
                 self._try(release)
             if release in self.found:
                 self._between(release, new)
@@ -116,7 +120,7 @@ class Staircase:
         self.found[release] = Span(floor, cap, below, above)
 
     def _passing(self, release: int, likely: Sequence[int]) -> int | Failed | None:
-        """A jax that it passes with: a likely one, or one of the nearest to its own day."""
+        """Find a jax that a release passes with: a likely one, or one of the nearest to its own day."""
         if not self._grid.solves(release, None):
             return None
         home, failed = self._grid.contemporary(release), None
@@ -136,7 +140,7 @@ class Staircase:
     def _edge(
         self, release: int, good: int, outward: Sequence[int], *, near: bool = False
     ) -> tuple[int, Failed | None]:
-        """The farthest jax that passes, and the failure next to it. `near` says that it is likely to be `good`."""
+        """Find the farthest jax that passes, and the failure next to it. With `near`, it is likely to be `good`."""
         left, failed = list(outward), None
 
         def is_beyond_the_metadata(at: int) -> bool:
@@ -159,7 +163,10 @@ class Staircase:
         return good, failed
 
     def steps(self, bound: str) -> Iterator[tuple[int, int | None, int, Failed]]:
-        """For "floor" or "cap": each first release, the first after it with another bound, the bound, and a failure."""
+        """Yield each run of releases that share a "floor" or a "cap".
+
+        A run is its first release, the first release after it, the bound, and a failure beyond that bound.
+        """
         spans = [(release, span) for release, span in sorted(self.found.items()) if isinstance(span, Span)]
         runs = [list(run) for _, run in groupby(spans, key=lambda pair: getattr(pair[1], bound))]
         for run, following in zip_longest(runs, runs[1:]):

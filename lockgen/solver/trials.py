@@ -1,18 +1,19 @@
-"""Many solves of one target under extra bounds, for experiments. They share what they read, and explain nothing."""
+"""Many solves of one target under extra bounds, for experiments. They share what they fetch, and explain nothing."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockgen.lock.model import LockedTarget
+from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.solver.engine.candidates import Candidate
-from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need
+from lockgen.solver.engine.dates import python_release_day
+from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, Reason, Trial
 from lockgen.solver.engine.request import Pins, Request
 from lockgen.solver.engine.rounds import solve_target
 from lockgen.solver.engine.solution import Solution
@@ -22,14 +23,13 @@ from lockgen.solver.provider import Sources
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec, TargetSpec
-from lockgen.spec.targets import numbers
 
-# Compiling a larger one, such as an old SciPy, could take hours.
-_LARGE_SDIST = 500_000
+# Compiling an sdist of this many bytes or more, such as an old SciPy, could take hours.
+_LARGE_SDIST = 2_000_000
 
 
 class Package(NamedTuple):
-    """A distribution from any source or, if `native`, a conda package that holds none."""
+    """A distribution from any source or, if it is `native`, a conda package that holds no distribution."""
 
     name: str
     native: bool = False
@@ -38,35 +38,44 @@ class Package(NamedTuple):
 PYTHON = Package("python", native=True)
 
 
-class Dated(NamedTuple):
+class Release(NamedTuple):
+    """A version of a package that a trial may choose."""
+
     version: str
-    # In seconds since 1970; None where the source does not say.
+    # When it was released, in seconds since 1970, as `as-of` dates it. None means that the source does not say.
     time: float | None
     needs_compiler: bool = False
 
 
-class Hold(NamedTuple):
-    """A cap on a package; or, with no version, a request for a distribution."""
+class Bound(NamedTuple):
+    """A bound on a package's version. With no operator, it asks for the package to be installed."""
 
     package: Package
-    below: str | None = None
+    operator: Literal["", "==", "<", ">="] = ""
+    version: str = ""
 
     def __str__(self) -> str:
-        return f"{self.package.name} <{self.below}" if self.below else self.package.name
+        return f"{self.package.name} {self.operator}{self.version}".strip()
+
+
+def packages_in(locked: LockedPackage) -> list[Package]:
+    """Return the distributions that a locked file holds, or else the native package that it is."""
+    return [Package(name) for name in locked.distributions] or [Package(locked.name, native=True)]
 
 
 def versions_in(locked: LockedTarget) -> dict[Package, str]:
-    """Python counts by its minor version, since it is for those that packages are written."""
-    found = {Package(name): version for package in locked.packages for name, version in package.distributions.items()}
-    found.update(
-        (Package(package.name, True), package.version) for package in locked.packages if not package.distributions
-    )
-    return {**found, PYTHON: minor_of(found[PYTHON])}
+    """Return the version of every package. Python has only its minor version, since packages are written for those."""
+    versions = {
+        package: file.distributions.get(package.name, file.version)
+        for file in locked.packages
+        for package in packages_in(file)
+    }
+    return {**versions, PYTHON: minor_of(versions[PYTHON])}
 
 
 @contextlib.contextmanager
 def trial_solver(spec: Spec, *, offline: bool = False) -> Iterator[TrialSolver]:
-    """For this spec, and for others with the same channels and indexes."""
+    """Open a solver for this spec, and for other specs with the same channels and indexes."""
     with asyncio.Runner() as runner:
         sources = Sources(spec, offline=offline)
         try:
@@ -76,8 +85,11 @@ def trial_solver(spec: Spec, *, offline: bool = False) -> Iterator[TrialSolver]:
 
 
 class TrialSolver:
+    """Solves one target at a time, and lists the releases of the packages that it has met."""
+
     def __init__(self, runner: asyncio.Runner, sources: Sources) -> None:
         self._runner, self._sources = runner, sources
+        # For each package, the state of the latest solve that chose it.
         self._states: dict[Package, SolveState] = {}
 
     def solve(
@@ -85,14 +97,14 @@ class TrialSolver:
         spec: Spec,
         wanted: TargetSpec,
         pythons: Sequence[str],
-        holds: Sequence[Hold] = (),
-        near: LockedTarget | None = None,
+        bounds: Sequence[Bound] = (),
+        preferred: Sequence[LockedPackage] = (),
         seconds: float | None = None,
     ) -> LockedTarget | None:
-        """With the first of `pythons` that solves, preferring the packages of `near`. None if none does in time."""
-        pins, imposed = Pins.of(near.packages if near else ()), tuple(map(_need, holds))
+        """Solve with the first of `pythons` that has a solution. Return None if none has one within `seconds`."""
+        pins, imposed = Pins.of(preferred), tuple(map(_need_for, bounds))
 
-        async def first() -> LockedTarget | None:
+        async def first_solution() -> LockedTarget | None:
             for minor in pythons:
                 request = Request(spec, wanted, minor, pins, imposed, thorough=False)
                 solution = await solve_target(self._sources, request)
@@ -103,89 +115,89 @@ class TrialSolver:
             return None
 
         with contextlib.suppress(TimeoutError):
-            return self._runner.run(asyncio.wait_for(first(), seconds))
+            return self._runner.run(asyncio.wait_for(first_solution(), seconds))
         return None
 
-    def releases(self, package: Package) -> list[Dated]:
-        """Oldest first, for a package of an earlier solution: those that the spec allows and are quick to get."""
+    def releases(self, package: Package) -> list[Release]:
+        """List the releases of a package of an earlier solution that the spec allows, whatever its `as-of` says."""
         state = self._states.get(package)
-        return self._runner.run(_releases(state, package)) if state else []
+        if state is None:
+            return []
+        if package == PYTHON:
+            return _pythons(state)
+        if package.native:
+            builds = [build for build in state.pool.usable(package.name) if _spec_allows(state, build)]
+            return [Release(version, time) for version, time in _first_built(builds).items()]
+        return self._runner.run(_distribution_releases(state, package.name))
 
-    def published(self, name: str) -> list[Dated]:
-        """Oldest first: all that the indexes list, whatever the target."""
+    def published(self, name: str) -> list[Release]:
+        """List every release that the indexes have, whatever the target, oldest first."""
         releases = self._runner.run(self._sources.releases(name))
-        kept = (release for release in releases if not all(form.is_yanked for form in release.shape.forms))
-        return [Dated(str(release.version), _known(release.first_upload)) for release in kept][::-1]
+        kept = [release for release in releases if not all(form.is_yanked for form in release.shape.forms)]
+        return [Release(str(release.version), max(release.first_upload, 0) or None) for release in reversed(kept)]
 
 
 def _may_build(solution: Solution, name: str) -> bool:
-    """What the lock builds anyway; or a small sdist, if a hold asks for that."""
+    """Say whether a trial may compile this distribution: the lock does so anyway, or a bound asks for a small one."""
     pinned = solution.request.pins.distributions.get(name)
-    is_held = any(isinstance(need, Need) and need.name == name for need in solution.request.imposed)
-    return bool(pinned and pinned.recipe) or (is_held and _is_small(solution.chosen[name]))
+    is_bounded = any(isinstance(need, Need) and need.name == name for need in solution.request.imposed)
+    return bool(pinned and pinned.recipe) or (is_bounded and _is_small(solution.chosen[name]))
 
 
 def _is_small(recipe: Candidate) -> bool:
     return recipe.file is not None and (recipe.file.size or _LARGE_SDIST) < _LARGE_SDIST
 
 
-def _need(hold: Hold) -> AnyNeed:
-    why = "the trial"
-    if hold.package.native:
-        return CondaNeed(str(hold), optional=True, why=why)
-    return Need(
-        hold.package.name, SpecifierSet(f"<{hold.below}" if hold.below else ""), optional=bool(hold.below), why=why
-    )
+def _need_for(bound: Bound) -> AnyNeed:
+    is_optional = bool(bound.operator)
+    if bound.package.native:
+        return CondaNeed(str(bound), optional=is_optional, why=Trial())
+    return Need(bound.package.name, SpecifierSet(bound.operator + bound.version), optional=is_optional, why=Trial())
 
 
-async def _releases(state: SolveState, package: Package) -> list[Dated]:
-    entries = [entry for entry in state.request.wanted.conda_entries if not entry.channel or entry.name == package.name]
+def _spec_allows(state: SolveState, build: CondaPackage) -> bool:
+    entries = state.request.wanted.conda_entries
+    return all(build.matches(str(entry)) for entry in entries if entry.name == build.name)
 
-    def allowed(build: CondaPackage) -> bool:
-        return all(build.matches(str(entry)) for entry in entries if entry.name == build.name)
 
-    built = _first_built(state.pool.everything("python"))
-    minors = {minor_of(version): time for version, time in built.items() if state.request.spec.python.contains(version)}
-    if package == PYTHON:
-        return [Dated(minor, minors[minor]) for minor in sorted(minors, key=numbers)]
-    if package.native:
-        return [Dated(*pair) for pair in _first_built(list(filter(allowed, state.pool.usable(package.name)))).items()][
-            ::-1
-        ]
-    project = await state.project(package.name)
-    allowed_ranks = state.root_mask(project)
-    usable = allowed_ranks & ~project.ranking.refused
-    times: dict[Version, float | None] = {}
-    for rank, candidate in enumerate(project.ranking.candidates):
-        builds = list(filter(allowed, project.builds.get(candidate, ())))
-        is_ready = usable >> rank & 1 and (builds or candidate.kind in ("wheel", "sdist"))
-        # Under a range of Pythons, a trial may end up with a release that only another of them has.
-        suits_another = (
-            len(minors) > 1 and allowed_ranks >> rank & 1 and candidate.refusal and candidate.refusal.is_about_python
-        )
-        if candidate.version and (is_ready or suits_another):
-            listed = project.listed.at(candidate.version)
-            uploaded = _known(listed.release.first_upload) if listed and listed.release else None
-            times[Version(candidate.version.public)] = uploaded or next(iter(_first_built(builds).values()), None)
-    found = {version: Dated(str(version), time) for version, time in times.items()}
-    bounds = [need.specifier for need in state.root_needs(package.name)]
-    for recipe in filter(_is_small, project.buildable.candidates):
-        if (
-            (release := recipe.release)
-            and all(bound.contains(release.version) for bound in bounds)
-            and not recipe.is_yanked
-        ):
-            found.setdefault(release.version, Dated(str(release.version), _known(release.first_upload), True))
-    return [found[version] for version in sorted(found)]
+def _pythons(state: SolveState) -> list[Release]:
+    """List the minor versions of Python that the channels have and the spec allows."""
+    versions = {build.version for build in state.pool.everything("python")}
+    minors = {minor_of(version) for version in versions if state.request.spec.python.contains(version)}
+    return [Release(minor, python_release_day(minor).timestamp()) for minor in minors]
+
+
+async def _distribution_releases(state: SolveState, name: str) -> list[Release]:
+    project = await state.project(name)
+    await state.dates.load([name])
+    bounds = [need.specifier for need in state.root_needs(name) if not isinstance(need.why, Trial)]
+    has_other_pythons = len(_pythons(state)) > 1
+    found: dict[Version, Release] = {}
+
+    def add(version: Version, build: CondaPackage | None = None, *, needs_compiler: bool = False) -> None:
+        if all(bound.contains(version, prereleases=True) for bound in bounds):
+            public = Version(version.public)
+            found.setdefault(public, Release(str(public), state.dates.released(name, version, build), needs_compiler))
+
+    for candidate in project.ranking.candidates:
+        builds = [build for build in project.builds.get(candidate, ()) if _spec_allows(state, build)]
+        if refusal := candidate.refusal:
+            # Under a range of Pythons, a trial may end up with a release that only another of them has.
+            is_usable = refusal.reason is Reason.AFTER_AS_OF or (has_other_pythons and refusal.is_about_python)
+        else:
+            is_usable = bool(builds) or candidate.kind in ("wheel", "sdist")
+        if candidate.version and is_usable and not candidate.is_yanked:
+            add(candidate.version, next(iter(builds), None))
+    for recipe in project.buildable.candidates:
+        if recipe.version and _is_small(recipe) and not recipe.is_yanked:
+            add(recipe.version, needs_compiler=True)
+    return list(found.values())
 
 
 def _first_built(builds: Sequence[CondaPackage]) -> dict[str, float | None]:
-    """By version, in the order of the builds."""
+    """Return when each version among these builds was first built."""
     times: dict[str, list[float]] = {}
     for build in builds:
-        times.setdefault(build.version, []).extend([built.timestamp()] if (built := build.record.timestamp) else [])
+        built = build.record.timestamp
+        times.setdefault(build.version, []).extend([built.timestamp()] if built else [])
     return {version: min(found, default=None) for version, found in times.items()}
-
-
-def _known(time: float) -> float | None:
-    return time if time > 0 else None

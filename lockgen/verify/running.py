@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockgen.base.names import name_in
-from lockgen.base.wording import listed
+from lockgen.base.wording import counted, listed
 from lockgen.host.probe import Host
 from lockgen.host.resources import read_system_file
 from lockgen.install.environment import Environment
@@ -22,8 +22,8 @@ from lockgen.prefix.result import Result
 from lockgen.prefix.runner import ANSWER, NotRunnable, Runner
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Check, Spec
-from lockgen.spec.rules.load import shipped_rules
-from lockgen.spec.rules.model import matches_any
+from lockgen.spec.rules.book import allows_cpu_build
+from lockgen.verify.names import missing_names
 from lockgen.verify.smoke import SmokeProgram, smoke_programs
 
 # From the caller's shell, these could stand in for a missing package or switch off a check's assertions.
@@ -110,6 +110,10 @@ class Step(NamedTuple):
     subject: str | None = None
     # It can only warn.
     advisory: bool = False
+    # It only imports its subject.
+    is_import: bool = False
+    # For one of the spec's own checks, the file name and the line that define it.
+    defined_at: str | None = None
 
 
 def running_checks(
@@ -122,7 +126,7 @@ def running_checks(
     skip_gpu: bool,
     announce: Callable[[str], None],
 ) -> Iterator[Result]:
-    """`repair` is the hint for a damaged prefix."""
+    """Run every check on an installed environment. `repair` is the hint for a damaged prefix."""
     locked, spec = environment.locked, environment.opened.spec
     if locked.python:
         yield (python := check_python(locked, runner, repair))
@@ -139,10 +143,10 @@ def running_checks(
 def check_steps(
     locked: LockedTarget, inventory: Inventory, spec: Spec | None, host: Host, *, skip_gpu: bool
 ) -> list[Step]:
-    """Imports, JAX, smoke programs and the spec's own checks, in that order."""
+    """List the steps that apply to a target: imports, JAX, smoke programs and the spec's own checks, in that order."""
     named = {distribution.name: distribution for distribution in named_distributions(locked, inventory)}
     found = [
-        Step(f"import {name}", f"importing {name}", partial(check_import, distribution, locked), name)
+        Step(f"import {name}", f"importing {name}", partial(check_import, distribution, locked), name, is_import=True)
         for name, distribution in named.items()
     ]
     if locked.provider("jax") or locked.conda_package("jax"):
@@ -159,12 +163,18 @@ def check_steps(
             )
     if spec:
         for check in spec.select([locked.target.name])[0].checks:
-            run = partial(run_check, check, Path(check.origin.file).parent.resolve())
-            found.append(Step(f"verify.{check.name}", f"running the check {check.name}", run))
+            file = Path(check.origin.file)
+            if check.imports:
+                run = partial(check_names, check, spec.folder / check.imports)
+            else:
+                run = partial(run_check, check, file.parent.resolve())
+            place = str(replace(check.origin, file=file.name))
+            found.append(Step(f"verify.{check.name}", f"running the check {check.name}", run, defined_at=place))
     return found
 
 
 def check_variables(locked: LockedTarget, prefix: Path, *, skip_gpu: bool, foreign: bool = False) -> dict[str, str]:
+    """Return the environment variables with which checks run in a prefix."""
     base = {**_DEFAULT_VARIABLES, **{name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}}
     variables = activated_environment(prefix, locked.env, base, run_scripts=not foreign)
     return {**variables, "JAX_PLATFORMS": "cpu"} if skip_gpu else variables
@@ -181,7 +191,7 @@ def check_python(locked: LockedTarget, runner: Runner, repair: str) -> Result:
 
 
 def named_distributions(locked: LockedTarget, inventory: Inventory) -> list[Distribution]:
-    """Those that the spec names; or, in another tool's lock, those that nothing else depends on."""
+    """List the distributions that the spec names or, in another tool's lock, that nothing else depends on."""
     names = set(map(name_in, locked.requested))
     conda_names = set(map(name_in, locked.requested_conda))
     if not locked.target.glibc and not locked.target.macos:
@@ -212,7 +222,7 @@ def check_import(distribution: Distribution, locked: LockedTarget, runner: Runne
 
 
 def _editable_sources(name: str, site: Path, paths: Iterable[str]) -> list[str]:
-    """An editable project's files only point at its modules: by name, or through a folder in a .pth file."""
+    """List an editable project's modules. Its files only point at them: by name, or by a folder in a .pth file."""
     found = []
     for path in paths:
         if path.endswith(".dist-info/top_level.txt"):
@@ -226,7 +236,7 @@ def _editable_sources(name: str, site: Path, paths: Iterable[str]) -> list[str]:
 
 
 def modules_in(distribution: str, paths: Iterable[str]) -> list[str]:
-    """The outermost modules among these files. Importing a namespace package proves nothing, so go inside those."""
+    """List the modules to import for these files: the outermost ones, or those inside a namespace package."""
     found = set()
     for path in paths:
         if match := re.fullmatch(r"([\w/]+?)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.so)", path):
@@ -242,19 +252,19 @@ def modules_in(distribution: str, paths: Iterable[str]) -> list[str]:
 
 
 def promised_backend(locked: LockedTarget) -> str | None:
-    """JAX's name for the GPU backend that this target must use."""
+    """Return JAX's name for the GPU backend that this target must use."""
     return "cuda" if locked.target.promises_cuda else "METAL" if locked.provider("jax-metal") else None
 
 
 def check_jax(locked: LockedTarget, host: Host, skip_gpu: bool, runner: Runner) -> list[Result]:
-    """One result for whether JAX runs and, where a GPU is promised, one for whether it runs there."""
+    """Give one result for whether JAX runs and, where a GPU is promised, one for whether it runs there."""
     promised = promised_backend(locked)
     outcome = runner.python(_JAX_PROGRAM, "" if skip_gpu else promised or "")
     if actual := outcome.answer(_WRONG_BACKEND):
         output = "\n".join(line for line in outcome.output.splitlines() if _WRONG_BACKEND not in line)
         failure = f"JAX runs on {actual}, but {locked.target.name} promises {promised}"
         cause = _gpu_hint(host, promised)
-        gpu = replace(replace(outcome, failure=failure, output=output).result("gpu", ""), hints=(cause,))
+        gpu = replace(replace(outcome, failure=failure, output=output).result("gpu", ""), hints=(cause,), on_gpu=True)
         return [Result("jax", "passed", f"ran a jitted gradient on {actual}"), gpu]
     if outcome.failure is None and outcome.answer(ANSWER) is None:
         outcome = replace(outcome, failure="ended before it gave a result")
@@ -267,24 +277,18 @@ def check_jax(locked: LockedTarget, host: Host, skip_gpu: bool, runner: Runner) 
 
 
 def gpu_frameworks(locked: LockedTarget, spec: Spec | None) -> list[str]:
-    """Those besides JAX that must use the GPU, unless the spec has asked for a CPU build."""
+    """List the frameworks besides JAX that must use the GPU, unless the spec has asked for a CPU build."""
+    if not locked.target.promises_cuda:
+        return []
     named = set(map(name_in, (*locked.requested, *locked.requested_conda)))
-    off = [rule.id for rule in shipped_rules() if spec and matches_any(rule.id, spec.rules_off)]
-    wanted = {
-        "torch": locked.provider("torch") and named.isdisjoint(("pytorch-cpu", "cpuonly")),
-        "tensorflow": "tensorflow" in named,
-        "cupy": any(
-            name.startswith("cupy-cuda") or name == "cupy"
-            for package in locked.packages
-            for name in package.distributions
-        ),
-    }
-    kept = (
-        name
-        for name, is_locked in wanted.items()
-        if is_locked and not any(rule.startswith(f"gpu-{name}") for rule in off)
-    )
-    return list(kept) if locked.target.promises_cuda else []
+    distributions = [name for package in locked.packages for name in package.distributions]
+    found = {name: "cupy" for name in distributions if name == "cupy" or name.startswith("cupy-cuda")}
+    if "tensorflow" in named:
+        found["tensorflow"] = "tensorflow"
+    if "torch" in distributions and named.isdisjoint(("pytorch-cpu", "cpuonly")):
+        found["torch"] = "torch"
+    wanted = {framework for name, framework in found.items() if not (spec and allows_cpu_build(spec, name))}
+    return [framework for framework in _GPU_PROGRAMS if framework in wanted]
 
 
 def check_gpu(framework: str, host: Host, skip_gpu: bool, runner: Runner) -> list[Result]:
@@ -292,7 +296,7 @@ def check_gpu(framework: str, host: Host, skip_gpu: bool, runner: Runner) -> lis
     if skip_gpu:
         return [Result(name, "skipped", "cuda is promised, and was not checked")]
     outcome = runner.python(_WITH_SOURCE, f"<{name}>", _GPU_PROGRAMS[framework])
-    return [outcome.result(name, "ran a convolution on the GPU", [_gpu_hint(host, "cuda")])]
+    return [replace(outcome.result(name, "ran a convolution on the GPU", [_gpu_hint(host, "cuda")]), on_gpu=True)]
 
 
 def _gpu_hint(host: Host, promised: str | None) -> str:
@@ -302,17 +306,31 @@ def _gpu_hint(host: Host, promised: str | None) -> str:
 
 
 def check_smoke(program: SmokeProgram, is_named: bool, runner: Runner) -> list[Result]:
-    """What the spec does not name may be there for one small part of it, so its failure is only a warning."""
+    """Run a smoke program. A package that the spec does not name may be needed only in part, so it can only warn."""
     name = f"smoke {program.package}"
     outcome = runner.python(_WITH_SOURCE, f"<{name}>", program.code)
     result = outcome.result(name, "ran", ["`lockgen solve --prove` on the spec looks for versions that run"])
     if outcome.failure and not is_named:
-        doubt = f"{program.package}, which the spec does not name, fails its smoke program"
-        return [Result(name, "warning", outcome.failure, (": ".join([doubt, *result.details[-1:]]),))]
+        warning = f"{program.package}, which the spec does not name, fails its smoke program"
+        return [Result(name, "warning", outcome.failure, (": ".join([warning, *result.details[-1:]]),))]
     return [result]
 
 
+def check_names(check: Check, folder: Path, runner: Runner) -> list[Result]:
+    """Look up the names that a folder's code uses. Code that runs may still have a dead branch, so this only warns."""
+    name, missing = f"verify.{check.name}", missing_names(runner, folder)
+    if not missing:
+        return [Result(name, "passed", "every name that the code uses exists")]
+    tracebacks = {
+        each.name: each.traceback or f'  File "{folder.resolve() / each.file}", line {each.line}\n{each.error}'
+        for each in missing
+    }
+    summary, timed_out = f"{counted(len(missing), 'name')} cannot be used", any(each.timed_out for each in missing)
+    return [Result(name, "warning", summary, tuple(map(str, missing)), timed_out=timed_out, tracebacks=tracebacks)]
+
+
 def run_check(check: Check, spec_folder: Path, runner: Runner) -> list[Result]:
+    """Run one of the spec's own commands."""
     name, command = f"verify.{check.name}", check.command
     if len(command) == 3 and command[:2] == ("python", "-c"):
         command = ("python", "-c", _WITH_SOURCE, f"<{name}>", command[2])

@@ -1,0 +1,147 @@
+"""Installs a locked target in a scratch prefix, and runs `verify`'s checks there."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from lockgen.host.probe import Host
+from lockgen.install.environment import sync
+from lockgen.lock.model import Lock, LockedTarget
+from lockgen.prefix.installed import distribution_folders, distribution_name
+from lockgen.prefix.inventory import Inventory, take_inventory
+from lockgen.prefix.result import Result
+from lockgen.prefix.runner import Runner
+from lockgen.prefix.scratch import scratch_prefix
+from lockgen.project.opened import OpenedLock, with_build_hashes
+from lockgen.prove.evidence import Failure, FailureReader
+from lockgen.spec.interpreter import minor_of
+from lockgen.spec.model import Spec
+from lockgen.verify.running import Step, check_steps, check_variables
+
+# The key of a step's failure, where the step is not a check of many names.
+WHOLE_STEP = ""
+# More checks than this at once could use up the memory, since each may import TensorFlow.
+_MOST_AT_ONCE = 4
+
+
+class Checked(NamedTuple):
+    """The outcome of one of `verify`'s steps."""
+
+    step: str
+    subject: str | None
+    is_import: bool
+    results: tuple[Result, ...]
+    # By the name that is missing, or under WHOLE_STEP.
+    failures: Mapping[str, Failure]
+    seconds: float
+    # The distributions that the check itself put into the prefix.
+    installed: tuple[str, ...] = ()
+
+
+@dataclass
+class Installation:
+    """A locked target in a scratch prefix. It is valid until its checker installs another one."""
+
+    spec: Spec
+    locked: LockedTarget
+    inventory: Inventory
+    host: Host
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The steps that apply to this target. Those that can only warn come last."""
+        steps = check_steps(self.locked, self.inventory, self.spec, self.host, skip_gpu=self._skips_gpu)
+        return sorted(steps, key=lambda step: step.advisory)
+
+    def run(self, step: Step, timeout: float, while_waiting: Callable[[], None] = lambda: None) -> Checked:
+        prefix = self.inventory.prefix
+        before = set(distribution_folders(prefix))
+        started = time.monotonic()
+        results = tuple(step.run(Runner(prefix, self._variables, timeout, while_waiting=while_waiting)))
+        seconds = time.monotonic() - started
+        installed = sorted(map(distribution_name, set(distribution_folders(prefix)) - before))
+        failures = self._failures(step, results)
+        return Checked(step.name, step.subject, step.is_import, results, failures, seconds, tuple(installed))
+
+    def run_all(self, steps: Sequence[Step], timeout: float, announce: Callable[[str], None]) -> Generator[Checked]:
+        """Yield the steps' outcomes in order. Closing the iterator ends the steps that are still running.
+
+        The shipped steps run side by side. The spec's own run one after another, since they may share files.
+        """
+        is_closed = threading.Event()
+
+        def stop_if_closed() -> None:
+            if is_closed.is_set():
+                raise CancelledError
+
+        threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE))
+        shipped = [step for step in steps if step.defined_at is None]
+        running = {step.name: threads.submit(self.run, step, timeout, stop_if_closed) for step in shipped}
+        try:
+            for step in steps:
+                announce(step.doing)
+                yield running[step.name].result() if step.name in running else self.run(step, timeout)
+        finally:
+            is_closed.set()
+            threads.shutdown(cancel_futures=True)
+
+    @property
+    def _skips_gpu(self) -> bool:
+        return self.host.cuda is None and self.locked.target.cuda is not None
+
+    @cached_property
+    def _variables(self) -> dict[str, str]:
+        variables = check_variables(self.locked, self.inventory.prefix, skip_gpu=self._skips_gpu)
+        # Without bytecode, every trial would compile all that it imports.
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)
+        # Bytecode outside the prefix would outlive its source, and could be taken for another version's.
+        variables.pop("PYTHONPYCACHEPREFIX", None)
+        # JAX hides its own frames by default, and they say which package a failure is about.
+        return {**variables, "JAX_TRACEBACK_FILTERING": "off"}
+
+    @cached_property
+    def _reader(self) -> FailureReader:
+        return FailureReader(self.locked, self.inventory, self.spec.folder)
+
+    def _failures(self, step: Step, results: Sequence[Result]) -> dict[str, Failure]:
+        failures = {}
+        for result in results:
+            for name, traceback in result.tracebacks.items():
+                failures[name] = self._reader.read(replace(result, output=traceback))
+            if result.status == "failed" and WHOLE_STEP not in failures:
+                failures[WHOLE_STEP] = self._reader.read(result, step.subject, step.defined_at)
+        return failures
+
+
+class Checker(contextlib.ExitStack):
+    """Installs one locked target after another. Its scratch prefixes are deleted when it is closed."""
+
+    def __init__(self, host: Host, *, offline: bool = False, progress: Callable[[str], None] = lambda text: None):
+        super().__init__()
+        self.host, self.progress, self._offline = host, progress, offline
+        # There is one for each Python, since changing that would replace every package.
+        self._prefixes: dict[str, Path] = {}
+
+    def install(self, spec: Spec, locked: LockedTarget, *, quietly: bool = False) -> Installation:
+        """Make a scratch prefix hold exactly this target. The packages that stay keep their bytecode."""
+        minor = minor_of(locked.python or "")
+        if minor not in self._prefixes:
+            self._prefixes[minor] = self.enter_context(scratch_prefix())
+        prefix = self._prefixes[minor]
+        lock = with_build_hashes(Lock(spec.name, spec.path.name, spec.channels, (locked,)), spec.folder)
+
+        def show(stage: str, done: int, total: int, detail: str = "") -> None:
+            if not quietly:
+                self.progress(f"installing {locked.target.name} in a scratch folder ({stage}: {done} of {total})")
+
+        sync(OpenedLock(lock, spec.lock_path, spec), lock.targets[0], prefix, offline=self._offline, progress=show)
+        return Installation(spec, locked, take_inventory(prefix), self.host)
