@@ -72,17 +72,22 @@ class Http:
         self._tls: TlsContexts | None = None
         # Each thread has its own client. In a shared pool, each request would poll every idle connection under a lock.
         self._clients: dict[int, httpx.Client] = {}
+        self._direct: Http | None = None
         self._closed = threading.Event()
         self._using_cache = lock_cache()
 
-    @classmethod
-    def probing(cls) -> Http:
-        """Return a client for a server that may well be blocked. It uses no mirror, waits briefly and never retries."""
-        http = cls()
-        http.access.mirrors = {}
-        http._retries = 0
-        http._timeout = min(http._timeout, _PROBE_SECONDS)
-        return http
+    def without_mirrors(self) -> Http:
+        """Return a client for the public servers behind the mirrors, which is closed together with this one.
+
+        A firewall may well block those servers, so the client waits briefly and never retries.
+        """
+        with self._lock:
+            if self._direct is None:
+                self._direct = Http(offline=self.offline)
+                self._direct.access.mirrors = {}
+                self._direct._retries = 0
+                self._direct._timeout = min(self._timeout, _PROBE_SECONDS)
+            return self._direct
 
     def close(self) -> None:
         """Close all connections, stop waiting for retries, and release the cache."""
@@ -90,6 +95,8 @@ class Http:
         self._using_cache.close()
         for client in list(self._clients.values()):
             client.close()
+        if self._direct:
+            self._direct.close()
 
     def size(self, url: str) -> int | None:
         """Return the size of a remote file, or None if the server does not tell.

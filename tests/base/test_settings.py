@@ -30,7 +30,7 @@ def test_a_mistake_has_its_line(settings, line):
         retries()
 
 
-def test_the_line_that_an_error_shows_mends_it(world, settings, tmp_path, monkeypatch):
+def test_the_line_that_an_error_shows_fixes_it(world, settings, tmp_path, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         public = f"http://127.0.0.1:{closed.getsockname()[1]}/simple"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
 import time
@@ -134,8 +133,7 @@ class Listings:
         if host in self._unreachable_hosts:
             return files
         try:
-            with contextlib.closing(Http.probing()) as direct:
-                by_name = {file.name: file for file in fetch_page(direct, page)}
+            by_name = {file.name: file for file in fetch_page(self._http.without_mirrors(), page)}
         except SystemFault:
             self._unreachable_hosts.add(host)
             return files
