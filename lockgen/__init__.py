@@ -1,4 +1,4 @@
-"""lockgen: one spec, one joint conda and PyPI solve, one lock for every target.
+"""lockgen solves the conda packages and the wheels of a spec together, into one lock for all its targets.
 
 spec = lockgen.load_spec("environments/trax.toml")
 lockgen.write_lock(lockgen.solve(spec).lock, spec.lock_path)
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from lockgen.spec.model import Spec as Spec
     from lockgen.spec.targets import Target as Target
 
-# Imported on first use, so that a command pays only for what it needs.
-_HOMES = {
+# Each public name is imported from its module on first use, so that a command loads only what it needs.
+_MODULES = {
     **dict.fromkeys(("CheckError", "InputError", "LockgenError", "NoSolutionError", "SystemFault"), "base.errors"),
     **dict.fromkeys(("Lock", "LockedPackage", "LockedTarget"), "lock.model"),
     "solve": "solving",
@@ -38,11 +38,11 @@ _HOMES = {
     "Spec": "spec.model",
     "Target": "spec.targets",
 }
-__all__ = sorted(_HOMES)
+__all__ = sorted(_MODULES)
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module 'lockgen' has no attribute {name!r}")
-        return getattr(import_module(f"lockgen.{_HOMES[name]}"), name)
+        return getattr(import_module(f"lockgen.{_MODULES[name]}"), name)

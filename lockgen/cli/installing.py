@@ -1,4 +1,4 @@
-"""The options and the steps that `install`, `run` and `pack` share."""
+"""This module has the options and the steps that `install`, `run`, `shell`, `verify` and `pack` share."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lockgen.base.errors import Problem
 from lockgen.base.wording import counted, listed
 from lockgen.cli import output
 from lockgen.spec.discovery import find_spec
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
     from lockgen.prefix.sync import Changes, Policy
 
 
-# As a shell has them.
+# These are the exit codes that a shell gives in the same cases.
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
 def add_source_options(parser: argparse.ArgumentParser, target_help: str, *, positional: bool = True) -> None:
+    """Add the options that choose a lock, one of its targets and its groups."""
     if positional:
         parser.add_argument(
             "source", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="a spec, a conda-lock file or a pack"
@@ -33,6 +35,7 @@ def add_source_options(parser: argparse.ArgumentParser, target_help: str, *, pos
 
 
 def add_group_options(parser: argparse.ArgumentParser) -> None:
+    """Add `--group` and `--no-groups`."""
     groups = parser.add_mutually_exclusive_group()
     groups.add_argument(
         "--group",
@@ -52,6 +55,7 @@ def add_environment_options(
     *,
     positional: bool = True,
 ) -> None:
+    """Add the options that choose what to install and where to put it."""
     add_source_options(parser, target_help, positional=positional)
     place = parser.add_mutually_exclusive_group()
     place.add_argument(
@@ -65,44 +69,66 @@ def add_environment_options(
 
 
 def place_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the options that choose an environment, as keyword arguments for `choose_environment`."""
     return {key: getattr(arguments, key) for key in ("prefix", "name", "target", "groups")}
 
 
 def entered(arguments: argparse.Namespace) -> tuple[Path, dict[str, str]]:
-    """The environment, installed if it has to be, and all the variables of a process in it."""
+    """Install the environment if that is needed, and return its prefix and all the variables of a process in it."""
     from lockgen.prefix.activation import activated_environment
     from lockgen.prefix.readiness import find_ready
 
     source = arguments.source or find_spec()
-    is_plain = arguments.name is None and arguments.target is None and arguments.groups is None
-    prefix, env = (is_plain and find_ready(source, arguments.prefix)) or _made_ready(source, arguments)
+    has_choices = arguments.name is not None or arguments.target is not None or arguments.groups is not None
+    ready = None if has_choices else find_ready(source, arguments.prefix)
+    prefix, env = (ready.prefix, ready.env) if ready else _make_ready(source, arguments)
     # Packages in the user's own site-packages would come before the locked ones.
     return prefix, activated_environment(prefix, {"PYTHONNOUSERSITE": "1", **env})
 
 
-def _made_ready(source: Path, arguments: argparse.Namespace) -> tuple[Path, dict[str, str]]:
-    from lockgen.install.environment import environment_to_run, inputs_of, mark_ready
-    from lockgen.prefix.state import is_complete
+def _make_ready(source: Path, arguments: argparse.Namespace) -> tuple[Path, dict[str, str]]:
+    """Check the lock, install what the prefix lacks, and return the prefix and the lock's variables."""
+    from lockgen.install.environment import environment_to_run, is_installed, mark_ready
     from lockgen.prefix.sync import Policy
 
     environment = environment_to_run(source, **place_options(arguments))
-    inputs = inputs_of(environment)
-    if not is_complete(environment.prefix, environment.locked):
+    if not is_installed(environment):
         install(environment, Policy(sparing=True), offline=arguments.offline)
-    mark_ready(environment, source, inputs)
+    mark_ready(environment, source)
     return environment.prefix, dict(environment.locked.env)
 
 
 def become(words: list[str], prefix: Path, variables: dict[str, str]) -> int:
-    """The command takes over this process, so signals and the exit code are its own. Returns only on failure."""
+    """Replace this process with a command, so that signals and the exit code are the command's own.
+
+    The function returns only if the command cannot be started, and then with the exit code for that.
+    """
+    from lockgen.prefix.programs import find_program, outside_python
+
+    outside = outside_python(words[0], prefix, variables)
+    if outside and outside.is_fallback:
+        message = f'there is no program "{outside.interpreter.name}" in {prefix}'
+        detail = f"{outside.interpreter} was not started in its place, because it does not see the locked packages"
+        hint = "use `python` for the environment's Python, or give the other Python's full path"
+        output.show_problems([Problem(message, (detail,), (hint,))])
+        return _NOT_FOUND
+    if outside:
+        output.remark("warning", str(outside))
+        if outside.program != outside.interpreter:
+            output.remark("hint", "add its package to the spec, or run it with the environment's `python`")
     sys.stdout.flush()
     sys.stderr.flush()
-    # Python ignores these, and the command would inherit that.
+    # Python ignores these signals, and the command would inherit that.
     former = {number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGPIPE, signal.SIGXFSZ)}
+    program = find_program(words[0], variables)
     try:
-        os.execvpe(words[0], words, variables)
+        # Given a bare name, exec would go on along the PATH if the environment's own program fails to start.
+        os.execvpe(program or words[0], words, variables)
     except (FileNotFoundError, ValueError):
-        output.remark("error", f'there is no program "{words[0]}" in {prefix} or on PATH')
+        if program:
+            output.remark("error", f"{program} cannot be run, because the interpreter that it names does not exist")
+        else:
+            output.remark("error", f'there is no program "{words[0]}" in {prefix} or on PATH')
         return _NOT_FOUND
     except OSError as error:
         output.remark("error", f'"{words[0]}" cannot be run: {error.strerror}')
@@ -113,6 +139,7 @@ def become(words: list[str], prefix: Path, variables: dict[str, str]) -> int:
 
 
 def install(environment: Environment, policy: Policy, *, offline: bool) -> Changes:
+    """Install an environment with progress bars, and tell the user what changed."""
     from lockgen.cli.bars import bars
     from lockgen.install.environment import sync
 
@@ -132,9 +159,12 @@ def install(environment: Environment, policy: Policy, *, offline: bool) -> Chang
     for clash in changes.clashes:
         others = f" and {counted(len(clash.files) - 1, 'other file')}" if clash.files[1:] else ""
         output.remark("warning", f"{listed(clash.packages)} each have their own {clash.files[0]}{others}")
-    staying = {name for package in locked.packages for name in (package.name, *package.names)}
-    if gone := sorted({package.name for package in changes.removed} - staying):
-        output.remark("note", f"removed {listed(gone)}")
+    # A package that was replaced or repaired is among the removed ones too, but it is not gone.
+    gone = {package.name for package in changes.removed}
+    for package in locked.packages:
+        gone -= {package.name, *package.names}
+    if gone:
+        output.remark("note", f"removed {listed(sorted(gone))}")
     counts = f"{len(changes.added)} added, {len(changes.removed)} removed, " if changes.written else ""
     output.remark(
         "installed" if changes.written else "unchanged",

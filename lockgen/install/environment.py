@@ -1,10 +1,11 @@
-"""Installing a spec, a lock or a pack on this machine."""
+"""This module chooses the environment that a spec, a lock or a pack gives on this machine, and installs it."""
 
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lockgen.base.errors import InputError
@@ -16,24 +17,27 @@ from lockgen.lock.model import LockedTarget
 from lockgen.lock.read import companion_path
 from lockgen.prefix.guard import is_environment
 from lockgen.prefix.pruning import register_prefix
-from lockgen.prefix.readiness import digests, note_ready
-from lockgen.prefix.state import STATE_FILE, read_state
+from lockgen.prefix.readiness import ReadyPrefix, Snapshot, note_ready, take_snapshot
+from lockgen.prefix.state import STATE_FILE, is_complete, read_state
 from lockgen.prefix.sync import Changes, Policy, update_prefix
 from lockgen.project.fitness import install_notes, require_fit
 from lockgen.project.opened import OpenedLock, known_groups, open_lock, pick_target, resolve_prefix, with_groups
-from lockgen.sources.direct.tree import DECLARING_FILES
+from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import MAIN_GROUP
+from lockgen.spec.rules.load import SHIPPED
 
 
 @dataclass(frozen=True)
 class Environment:
-    """A target that fits this machine, cut down to the chosen groups, and the place for it."""
+    """This is a locked target that fits this machine, with only the chosen groups, and the prefix for it."""
 
     opened: OpenedLock
     locked: LockedTarget
     prefix: Path
     groups: Collection[str] | None
     notes: tuple[Note, ...]
+    # The inputs from which the lock was found current. If this is None, `run` may not remember that answer.
+    inputs: Snapshot | None = field(default=None, compare=False)
 
 
 def choose_environment(
@@ -46,70 +50,92 @@ def choose_environment(
     as_installed: bool = False,
     host: Host | None = None,
 ) -> Environment:
-    """Decide everything and write nothing. `as_installed` defaults the target and groups to the prefix's own."""
+    """Open a current lock and choose its target, groups and prefix. Nothing is written.
+
+    With `as_installed`, the target and the groups default to those that the prefix was installed with.
+    """
+    opened_at = time.time_ns()
     opened = open_lock(path)
+    inputs = _snapshot_of_inputs(opened, opened_at)
     host = host or probe_host()
     prefix = resolve_prefix(opened, prefix, name)
     if as_installed:
         state = read_state(prefix)
-        former = opened.lock.target(state.target or "")
-        if target is None and former and former.target.platform == host.platform:
+        installed = opened.lock.target(state.target or "")
+        if target is None and installed and installed.target.platform == host.platform:
             target = state.target
         if groups is None and state.groups is not None:
             groups = known_groups(opened).intersection(state.groups)
     locked = with_groups(opened, pick_target(opened, target, host), groups)
     require_fit(locked, host)
-    return Environment(opened, locked, prefix, groups, tuple(install_notes(locked, host)))
+    return Environment(opened, locked, prefix, groups, tuple(install_notes(locked, host)), inputs)
 
 
-def inputs_of(environment: Environment) -> dict[str, str | None] | None:
-    """A digest of each file that decides what the environment holds. None if that takes more than a few files."""
-    opened = environment.opened
-    packages = [package for locked in opened.lock.targets for package in locked.packages]
-    if opened.spec is None or any(
-        package.recipe or (package.kind == "path" and not package.editable) for package in packages
-    ):
+def _snapshot_of_inputs(opened: OpenedLock, opened_at: int) -> Snapshot | None:
+    """Return the state of everything that `open_lock` read, or None if that cannot stand in for reading it again."""
+    if opened.spec is None:
         return None
-    companions = (companion_path(opened.path, locked.target.name) for locked in opened.lock.targets)
-    projects = (opened.folder / package.url for package in packages if package.kind == "path")
-    return digests(
-        [
-            *opened.spec.files,
-            opened.path,
-            *companions,
-            *(project / name for project in projects for name in DECLARING_FILES),
-        ]
-    )
-
-
-def mark_ready(environment: Environment, source: Path, inputs: dict[str, str | None] | None) -> None:
-    """`inputs` are from before the install, during which the files may have changed."""
-    prefix = environment.prefix
-    if inputs is not None:
-        records = (receipt.record for receipt in read_state(prefix).receipts.values())
-        is_default = prefix == resolve_prefix(environment.opened)
-        note_ready(
-            prefix, source, is_default, {**inputs, **digests([prefix / STATE_FILE])}, records, environment.locked.env
-        )
+    files = [*opened.spec.files, SHIPPED, opened.path]
+    projects = set()
+    for locked in opened.lock.targets:
+        files.append(companion_path(opened.path, locked.target.name))
+        for package in locked.packages:
+            # These depend on whole folders of source, which a snapshot would take too long to compare.
+            if package.recipe or (package.kind == "path" and not package.editable):
+                return None
+            if package.kind == "path":
+                projects.add(opened.folder / package.url)
+    snapshot = take_snapshot(files, opened.spec.probed_paths(), sorted(projects))
+    # If a file was saved while the lock was being judged, the judgement may be about its former contents.
+    existing = (Path(name) for name, digest in snapshot.files.items() if digest)
+    return None if any(file.stat().st_ctime_ns >= opened_at for file in existing) else snapshot
 
 
 def environment_to_run(
     path: Path, *, prefix: Path | None, name: str | None, target: str | None, groups: Collection[str] | None
 ) -> Environment:
-    """Like `choose_environment`, but no choice of groups takes packages from under another job."""
+    """Choose the environment for `run`, so that a choice of groups never removes packages that another job may use.
+
+    Another choice of groups gets a prefix of its own. In a prefix that the user named, groups are only added.
+    """
     usual = choose_environment(path, prefix=prefix, name=name, target=target, as_installed=True)
     if groups is None:
         return usual
-    opened, whole = usual.opened, pick_target(usual.opened, usual.locked.target.name)
-    asked = with_groups(opened, whole, groups)
+    opened = usual.opened
+    with_all_groups = pick_target(opened, usual.locked.target.name)
+    asked_for = with_groups(opened, with_all_groups, groups)
     if prefix is None and name is None:
-        if asked == usual.locked:
+        if asked_for == usual.locked:
             return usual
         folder = "+".join([usual.prefix.name, *sorted({MAIN_GROUP, *groups})])
-        return replace(usual, locked=asked, groups=groups, prefix=usual.prefix.with_name(folder))
+        return replace(usual, locked=asked_for, groups=groups, prefix=usual.prefix.with_name(folder))
     if is_environment(usual.prefix) and read_state(usual.prefix).target:
         groups = None if usual.groups is None else {*usual.groups, *groups}
-    return replace(usual, locked=with_groups(opened, whole, groups), groups=groups)
+    return replace(usual, locked=with_groups(opened, with_all_groups, groups), groups=groups)
+
+
+def is_installed(environment: Environment) -> bool:
+    """Return whether an install of the environment finished, and its packages and its Python are still there."""
+    prefix = environment.prefix
+    has_python = all((prefix / path).exists() for path in _python_paths(environment.locked))
+    return has_python and is_complete(prefix, environment.locked)
+
+
+def _python_paths(locked: LockedTarget) -> list[str]:
+    """Return Python's names in a prefix. If one is lost, a shell in the environment finds another Python by it."""
+    return ["bin/python", "bin/python3", f"bin/python{minor_of(locked.python)}"] if locked.python else []
+
+
+def mark_ready(environment: Environment, source: Path) -> None:
+    """Note in the prefix that it is installed from `source`, so that the next `run` can start at once."""
+    prefix, inputs = environment.prefix, environment.inputs
+    if inputs is None:
+        return
+    markers = [receipt.record for receipt in read_state(prefix).receipts.values()]
+    markers += _python_paths(environment.locked)
+    inputs = inputs._replace(files={**inputs.files, **take_snapshot([prefix / STATE_FILE]).files})
+    ready = ReadyPrefix(prefix, dict(environment.locked.env), False)
+    note_ready(ready, source, prefix == resolve_prefix(environment.opened), inputs, markers)
 
 
 def sync(

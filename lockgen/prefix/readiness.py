@@ -1,6 +1,7 @@
-"""A note in a prefix of the files that it was installed from, so that `run` need not read a spec and a lock.
+"""This module lets `run` skip reading the spec and the lock when nothing has changed since the last time.
 
-It loads little, since every `run` waits for it.
+After a lock has been found current and installed, a note in the prefix remembers that answer together with every
+input that it came from. The module imports little, because every `run` loads it.
 """
 
 from __future__ import annotations
@@ -8,69 +9,112 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from lockgen.base.errors import SystemFault
 from lockgen.base.files import digest_of, write_atomically
 from lockgen.base.names import DEFAULT_PREFIXES
 from lockgen.base.variables import Expanded, expanded_names
 
-_FILE = "conda-meta/lockgen-inputs"
+_NOTE_FILE = "conda-meta/lockgen-inputs"
 
 
-def digests(files: Iterable[Path]) -> dict[str, str | None]:
-    """None for a file that does not exist."""
-    return {str(file.absolute()): digest_of(file) if file.is_file() else None for file in files}
+class Snapshot(NamedTuple):
+    """This is the state of some inputs at one moment, each by its absolute path."""
+
+    # The digest of each file, or None if the file does not exist.
+    files: dict[str, str | None]
+    # "file", "folder" or None for each path of which only the existence matters.
+    kinds: dict[str, str | None]
+    # For each local project's folder, the files that may declare its requirements. They are in `files` too.
+    projects: dict[str, list[str]]
+
+
+class ReadyPrefix(NamedTuple):
+    """This is an installed environment whose inputs have not changed."""
+
+    prefix: Path
+    env: dict[str, str]
+    # The lock also has a CUDA target for this platform, so this environment may leave a GPU unused.
+    has_cuda_alternative: bool
+
+
+def take_snapshot(files: Iterable[Path], probed: Iterable[Path] = (), projects: Iterable[Path] = ()) -> Snapshot:
+    """Return the present state of files that were read, of paths that were only looked for, and of local projects."""
+    files = list(files)
+    names_by_project = {}
+    for folder in projects:
+        from lockgen.sources.direct.declaring_files import named_files, usual_files
+
+        names = names_by_project[str(folder.absolute())] = [*usual_files(folder), *named_files(folder)]
+        files += [folder / name for name in names]
+    return Snapshot(
+        {str(file.absolute()): digest_of(file) if _kind_of(file) == "file" else None for file in files},
+        {str(path.absolute()): _kind_of(path) for path in probed},
+        names_by_project,
+    )
+
+
+def _kind_of(path: Path) -> str | None:
+    if os.path.isfile(path):  # noqa: PTH113
+        return "file"
+    return "folder" if os.path.isdir(path) else None  # noqa: PTH112
+
+
+def note_ready(ready: ReadyPrefix, source: Path, is_default: bool, inputs: Snapshot, markers: Sequence[str]) -> None:
+    """Write the note that a prefix holds what the spec or lock at `source` asks for.
+
+    `is_default` says that the prefix is the one that `source` gets when no prefix is named. `markers` are paths in
+    the prefix that disappear if a package or Python is removed by hand.
+    """
+    note = {
+        "key": _key(source, ready.prefix, is_default),
+        "inputs": inputs,
+        "markers": sorted(markers),
+        "env": ready.env,
+        "expand": expanded_names(ready.env),
+        "has_cuda_alternative": ready.has_cuda_alternative,
+    }
+    path, data = ready.prefix / _NOTE_FILE, json.dumps(note).encode()
+    # A read-only prefix gets no note, and `run` then reads the spec and the lock each time.
+    with contextlib.suppress(OSError, SystemFault):
+        if not path.exists() or path.read_bytes() != data:
+            write_atomically({path: data}, durable=False)
+
+
+def find_ready(source: Path, given_prefix: Path | None) -> ReadyPrefix | None:
+    """Return the given prefix, or else the default one, if its note says that it is ready and no input has changed."""
+    candidates = [given_prefix.expanduser()] if given_prefix else source.parent.glob(f"{DEFAULT_PREFIXES}/*")
+    for candidate in candidates:
+        prefix = candidate.resolve()
+        # A note that is missing, damaged or from another release counts as no note.
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            note = json.loads((prefix / _NOTE_FILE).read_bytes())
+            if note["key"] != _key(source, prefix, given_prefix is None):
+                continue
+            then = Snapshot(*note["inputs"])
+            now = take_snapshot(map(Path, then.files), map(Path, then.kinds), map(Path, then.projects))
+            if now == then and all(os.path.exists(f"{prefix}/{marker}") for marker in note["markers"]):  # noqa: PTH110
+                return ReadyPrefix(prefix, _restore_expanded(note["env"], note["expand"]), note["has_cuda_alternative"])
+    return None
+
+
+def _restore_expanded(env: Mapping[str, str], expanded: Sequence[str]) -> dict[str, str]:
+    return {name: Expanded(value) if name in expanded else value for name, value in env.items()}
 
 
 def _key(source: Path, prefix: Path, is_default: bool) -> list[object]:
-    """A folder may be moved, or shared with a machine that the lock does not fit."""
+    """Return the inputs that are not files.
+
+    A project's folder may be moved, or shared with a machine or a container that the lock does not fit. Another
+    installation of lockgen may judge the lock differently, and a `~` in a spec depends on the home folder.
+    """
     system = os.uname()
-    return [
-        str(source.parent.resolve() / source.name),
-        str(prefix),
-        is_default,
-        system.sysname,
-        system.machine,
-        system.release,
-    ]
-
-
-def note_ready(
-    prefix: Path,
-    source: Path,
-    is_default: bool,
-    files: Mapping[str, str | None],
-    records: Iterable[str],
-    env: Mapping[str, str],
-) -> None:
-    """`records` are the paths in the prefix that go if a package is uninstalled by hand."""
-    note = {
-        "key": _key(source, prefix, is_default),
-        "files": files,
-        "records": sorted(records),
-        "env": env,
-        "expand": expanded_names(env),
-    }
-    data = json.dumps(note).encode()
-    with contextlib.suppress(OSError, SystemFault):  # A read-only prefix takes the long way.
-        if not (prefix / _FILE).exists() or (prefix / _FILE).read_bytes() != data:
-            write_atomically({prefix / _FILE: data}, durable=False)
-
-
-def find_ready(source: Path, given: Path | None) -> tuple[Path, dict[str, str]] | None:
-    """The given prefix or the default one, with its variables, if it was installed from these very files."""
-    for candidate in [given.expanduser()] if given else source.parent.glob(f"{DEFAULT_PREFIXES}/*"):
-        prefix = candidate.resolve()
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-            note = json.loads((prefix / _FILE).read_bytes())
-            if (
-                note["key"] == _key(source, prefix, given is None)
-                and note["files"] == digests(map(Path, note["files"]))
-                and all(os.path.lexists(f"{prefix}/{record}") for record in note["records"])
-            ):
-                return prefix, {
-                    name: Expanded(value) if name in note["expand"] else value for name, value in note["env"].items()
-                }
-    return None
+    libc = None
+    with contextlib.suppress(OSError, ValueError):  # macOS and musl do not know this name.
+        libc = os.confstr("CS_GNU_LIBC_VERSION")
+    lockgen_installed_at = Path(__file__).stat().st_mtime_ns
+    paths = [str(source.parent.resolve() / source.name), str(prefix), is_default, os.environ.get("HOME")]
+    return [*paths, system.sysname, system.machine, system.release, libc, lockgen_installed_at]

@@ -1,1 +1,1 @@
-"""A spec together with its lock: opening them, and what can be told of them with no solve."""
+"""This package opens a spec together with its lock, and answers the questions about them that need no solve."""

@@ -1,4 +1,4 @@
-"""Can a locked target run on a machine, and what should its user know?"""
+"""This module says whether a locked target can be installed on a machine, and what its user should know first."""
 
 from __future__ import annotations
 
@@ -20,11 +20,14 @@ if TYPE_CHECKING:
 
 
 def require_fit(locked: LockedTarget, host: Host) -> None:
-    if found := install_obstacles(locked, host):
-        raise CheckError(found)
+    """Raise a CheckError if the target cannot be installed on this host."""
+    obstacles = install_obstacles(locked, host)
+    if obstacles:
+        raise CheckError(obstacles)
 
 
 def install_obstacles(locked: LockedTarget, host: Host) -> list[Problem]:
+    """Return what stops the target from being installed on this host. The list is empty if nothing does."""
     target = locked.target
 
     def problem(cause: str, hint: str, details: tuple[str, ...] = ()) -> list[Problem]:
@@ -39,27 +42,27 @@ def install_obstacles(locked: LockedTarget, host: Host) -> list[Problem]:
         return problem("lockgen installs on Linux and macOS", "install the lock with mamba or conda-lock")
     if target.system == "Linux" and host.musl:
         return problem("it needs glibc, and this system has musl", "use an image such as Debian's instead of Alpine")
-    key, shown = ("glibc", "glibc") if target.system == "Linux" else ("macos", "macOS")
+    key, system_name = ("glibc", "glibc") if target.system == "Linux" else ("macos", "macOS")
     floor, actual = getattr(target, key), getattr(host, key)
     if actual is None:
         return []
     actual = ".".join(f"{actual}.0".split(".")[:2])
     if floor is None:
         # A lock from another tool states no floor, but its packages do.
-        here = replace(target, glibc=actual) if key == "glibc" else replace(target, macos=actual)
-        unmet = tuple(_beyond(replace(locked, target=here)))
-        hint = f"lock again for {shown} {actual}, or use a newer system"
-        return problem(f"this machine's {shown} {actual} is too old", hint, unmet[:5]) if unmet else []
+        this_system = replace(target, glibc=actual) if key == "glibc" else replace(target, macos=actual)
+        unmet = tuple(_needs_of_newer_system(replace(locked, target=this_system)))
+        hint = f"lock again for {system_name} {actual}, or use a newer system"
+        return problem(f"this machine's {system_name} {actual} is too old", hint, unmet[:5]) if unmet else []
     if numbers(actual) < numbers(floor):
         return problem(
-            f"it needs {shown} {floor}, and this machine has {actual}",
+            f"it needs {system_name} {floor}, and this machine has {actual}",
             f'set {key} = "{actual}" under [targets.{target.name}] in the spec, then run `lockgen solve` on it',
         )
     return []
 
 
-def _beyond(locked: LockedTarget) -> Iterator[str]:
-    """What the packages need that the target's system is too old for."""
+def _needs_of_newer_system(locked: LockedTarget) -> Iterator[str]:
+    """Yield a sentence for each package that needs a newer glibc or macOS than the target has."""
     contents = Contents(locked)
     for package in locked.packages:
         for name in ("__glibc", "__osx"):

@@ -1,4 +1,4 @@
-"""What a lock holds: its packages with their sizes, and the tree of who needs what."""
+"""This module lists what a lock holds: the sizes of its packages, and the tree of their dependencies."""
 
 from __future__ import annotations
 
@@ -23,25 +23,34 @@ _REQUESTS_AT_ONCE = 24
 
 @dataclass(frozen=True)
 class Download:
+    """This is the total size of some files that must be downloaded."""
+
     bytes: int
-    # How many files are not counted, since their size is not known.
+    # The number of files that are not counted, because their size is not known.
     unknown: int
 
     @classmethod
     def of(cls, sizes: Iterable[int | None]) -> Download:
+        """Add up sizes in bytes, where None is a size that is not known."""
         sizes = list(sizes)
         return cls(sum(filter(None, sizes)), sizes.count(None))
 
     def __str__(self) -> str:
-        return "unknown" if self.unknown and not self.bytes else "over " * bool(self.unknown) + format_size(self.bytes)
+        if not self.unknown:
+            return format_size(self.bytes)
+        return f"over {format_size(self.bytes)}" if self.bytes else "unknown"
 
 
 def has_a_file(package: LockedPackage) -> bool:
+    """Return whether a package is one file to download, unlike a recipe, a git repository or a folder."""
     return package.kind in ("conda", "wheel", "sdist")
 
 
 def sizes_of(packages: Iterable[LockedPackage], folder: Path, *, offline: bool) -> dict[str, int | None]:
-    """By URL. A lock holds no sizes, so each file's server is asked once, and the answer is kept under its hash."""
+    """Return the size of each package's file by its URL, or None where that is not known.
+
+    A lock holds no sizes, so each file's server is asked once, and the answer is cached under the file's hash.
+    """
     from concurrent.futures import ThreadPoolExecutor
 
     from lockgen.net.cache import Bucket
@@ -50,7 +59,8 @@ def sizes_of(packages: Iterable[LockedPackage], folder: Path, *, offline: bool) 
     known = Bucket("sizes-v1")
 
     def size_of(package: LockedPackage) -> int | None:
-        if path := local_path(absolute_url(package.url, folder)):
+        path = local_path(absolute_url(package.url, folder))
+        if path:
             return path.stat().st_size if path.is_file() else None
         key = package.sha256 or package.url
         size: int | None = known.get(key)
@@ -70,56 +80,88 @@ def sizes_of(packages: Iterable[LockedPackage], folder: Path, *, offline: bool) 
 
 @dataclass(frozen=True)
 class Branch:
+    """This is a package in the tree of dependencies. The fields' names are the keys of `tree --json`."""
+
     name: str
     version: str
     source: str
     # The bound between this package and the one above it, if there is one.
     requirement: str
-    # Its own branches are shown where it first appears.
+    # The package's children are left out here, because they are shown where it first appears.
     repeated: bool
     children: list[Branch] = field(default_factory=list)
 
 
+def locked_names(targets: Iterable[LockedTarget]) -> set[str]:
+    """Return every normalised name by which a user may mean a package of these targets."""
+    names = set()
+    for locked in targets:
+        for package in locked.packages:
+            names.update(package.names)
+    return names
+
+
 def tree(targets: Sequence[LockedTarget], name: str | None, *, invert: bool) -> dict[str, list[Branch]]:
-    """By target: from the named package or else the spec's entries, what each needs; if `invert`, who needs each."""
-    known = {known for locked in targets for package in locked.packages for known in package.names}
+    """Return each target's tree of dependencies, from the named package or else from the spec's entries.
+
+    With `invert`, a package's children are its dependents.
+    """
+    known = locked_names(targets)
     if name and canonicalize_name(name) not in known:
         raise InputError(f'"{name}" is not in the lock', hint=did_you_mean(name, known))
-    return {locked.target.name: _tree(locked, name, invert) for locked in targets}
+    return {locked.target.name: _tree_of_target(locked, name, invert) for locked in targets}
 
 
-def _tree(locked: LockedTarget, name: str | None, invert: bool) -> list[Branch]:
-    edges = [edge for edge in dependencies(locked) if not edge.optional]
-    below: dict[str, dict[str, tuple[LockedPackage, str]]] = {}
-    for edge in edges:
+# For each package's URL, its children by their URLs, each with the bound between the two.
+_Children = dict[str, dict[str, tuple[LockedPackage, str]]]
+
+
+def _tree_of_target(locked: LockedTarget, name: str | None, invert: bool) -> list[Branch]:
+    children: _Children = {}
+    child_urls, entry_urls = set(), set()
+    for edge in dependencies(locked):
+        if edge.optional:
+            continue
         if edge.holder:
-            upper, lower = (edge.package, edge.holder) if invert else (edge.holder, edge.package)
-            below.setdefault(upper.url, {}).setdefault(lower.url, (lower, edge.requirement * edge.has_bound))
+            parent, child = (edge.package, edge.holder) if invert else (edge.holder, edge.package)
+            bound = edge.requirement if edge.has_bound else ""
+            children.setdefault(parent.url, {}).setdefault(child.url, (child, bound))
+            child_urls.add(child.url)
+        elif not invert:
+            entry_urls.add(edge.package.url)
     if name:
-        tops = [package for package in locked.packages if canonicalize_name(name) in package.names]
+        roots = [package for package in locked.packages if canonicalize_name(name) in package.names]
     else:
-        lower_ones = {url for lowers in below.values() for url in lowers}
-        named = set() if invert else {edge.package.url for edge in edges if edge.holder is None}
-        tops = [package for package in locked.packages if package.url in named or package.url not in lower_ones]
+        roots = [package for package in locked.packages if package.url in entry_urls or package.url not in child_urls]
     seen: set[str] = set()
-    roots: list[Branch] = []
-    # Packages that need each other in a circle may be below no top.
-    for top in (*sorted(tops, key=lambda package: package.name), *(() if name else locked.packages)):
-        pending = [(top, "", roots)] if top in tops or top.url not in seen else []
-        while pending:
-            package, requirement, siblings = pending.pop()
-            lowers = sorted(below.get(package.url, {}).values(), key=lambda pair: pair[0].name, reverse=True)
-            branch = Branch(
-                package.name, package.version, package.kind, requirement, bool(lowers) and package.url in seen
-            )
-            siblings.append(branch)
-            pending += [] if branch.repeated else [(*pair, branch.children) for pair in lowers]
-            seen.add(package.url)
-    return roots
+    branches = [_branch_from(root, children, seen) for root in sorted(roots, key=lambda package: package.name)]
+    if not name:
+        # Packages that need each other in a circle may be below no root.
+        for package in locked.packages:
+            if package.url not in seen:
+                branches.append(_branch_from(package, children, seen))
+    return branches
+
+
+def _branch_from(root: LockedPackage, children: _Children, seen: set[str]) -> Branch:
+    """Build a package's branch depth first. A loop is used, since a chain may be too long for recursion."""
+    top: list[Branch] = []
+    pending = [(root, "", top)]
+    while pending:
+        package, bound, siblings = pending.pop()
+        own_children = children.get(package.url, {}).values()
+        is_repeated = bool(own_children) and package.url in seen
+        branch = Branch(package.name, package.version, package.kind, bound, is_repeated)
+        siblings.append(branch)
+        seen.add(package.url)
+        if not is_repeated:
+            for child, child_bound in sorted(own_children, key=lambda pair: pair[0].name, reverse=True):
+                pending.append((child, child_bound, branch.children))
+    return top[0]
 
 
 def flattened(branches: list[Branch]) -> Iterator[tuple[int, Branch]]:
-    """Each with its depth, from the top down."""
+    """Yield each branch with its depth, in the order in which they are printed."""
     pending = [(0, branch) for branch in reversed(branches)]
     while pending:
         depth, branch = pending.pop()

@@ -1,4 +1,4 @@
-"""Why a package is in a lock. It is read off the lock and the spec, with no solve."""
+"""This module explains why a package is in a lock. It reads the answer off the lock and the spec, with no solve."""
 
 from __future__ import annotations
 
@@ -11,124 +11,172 @@ from lockgen.base.names import name_in
 from lockgen.base.wording import did_you_mean, listed
 from lockgen.lock.graph import Dependency, dependencies
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
-from lockgen.spec.model import Spec, TargetSpec
+from lockgen.project.freshness import ALWAYS_LOCKED
+from lockgen.project.learnt import learnt_evidence, learnt_headline, learnt_origin, learnt_rules_on
+from lockgen.project.listing import locked_names
+from lockgen.spec.model import PythonEntry, Spec, TargetSpec
+from lockgen.spec.rules.load import learnt_path
 
 
 @dataclass(frozen=True)
 class Reason:
+    """This is a requirement on the package, with who has it and the id of any rule that added it."""
+
     by: str
     requirement: str
     rule: str | None = None
 
 
 @dataclass(frozen=True)
+class LearntReason:
+    """This is the story of a rule that `--prove` learnt about the package."""
+
+    rule: str
+    headline: str
+    details: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Explanation:
+    """This is all that `lockgen why` says about one locked package. The fields' names are the keys of its JSON."""
+
     name: str
     version: str
     source: str
     file: str
-    # The shortest way from the spec to the package.
+    # The shortest path of dependencies from the spec to the package.
     chain: tuple[str, ...]
     needed_by: tuple[Reason, ...]
     bounded_by: tuple[Reason, ...]
     source_reason: str
+    learnt: tuple[LearntReason, ...]
 
 
 def why(spec: Spec, lock: Lock, name: str, targets: tuple[TargetSpec, ...]) -> dict[str, list[Explanation]]:
-    """By target, the packages that have this name or provide it: none, one, or two that only share it."""
-    wanted = canonicalize_name(name.strip())
-    found = {}
-    for target_spec in targets:
-        locked = lock.target(target_spec.target.name)
+    """Explain the packages that have this name or provide it, for each target.
+
+    A target has two if a conda package and a wheel only share the name. Raise an InputError if no target has any.
+    """
+    normalised = canonicalize_name(name.strip())
+    by_target = {}
+    for wanted in targets:
+        locked = lock.target(wanted.target.name)
         if locked:
-            packages = [package for package in locked.packages if wanted in package.names]
-            found[target_spec.target.name] = [_account(spec, target_spec, locked, package) for package in packages]
-    if not any(found.values()):
-        known = {name for locked in lock.targets for package in locked.packages for name in package.names}
-        raise InputError(f'"{name}" is not in {spec.lock_path}', hint=did_you_mean(name, known - {wanted}))
-    return found
+            packages = [package for package in locked.packages if normalised in package.names]
+            by_target[wanted.target.name] = [_explain(spec, wanted, locked, package) for package in packages]
+    if not any(by_target.values()):
+        others = locked_names(lock.targets) - {normalised}
+        raise InputError(f'"{name}" is not in {spec.lock_path}', hint=did_you_mean(name, others))
+    return by_target
 
 
-def _account(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: LockedPackage) -> Explanation:
+def _explain(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: LockedPackage) -> Explanation:
     edges = list(dependencies(locked))
     incoming = [edge for edge in edges if edge.package is package]
-    constraints = [
-        Reason(str(constraint.origin), str(constraint))
-        for constraint in spec.constraints
-        if constraint.name in package.distributions
-    ]
-
-    def reason(edge: Dependency) -> Reason:
-        return Reason(_holder(spec, wanted, edge), edge.requirement, edge.rule)
-
+    needed_by, bounded_by = [], []
+    for edge in incoming:
+        reason = Reason(_describe_dependent(spec, wanted, edge), edge.requirement, edge.rule)
+        if not edge.optional:
+            needed_by.append(reason)
+        if edge.has_bound:
+            bounded_by.append(reason)
+    for constraint in spec.constraints:
+        if constraint.name in package.distributions:
+            bounded_by.append(Reason(str(constraint.origin), str(constraint)))
+    learnt = tuple(
+        LearntReason(rule.id, learnt_headline(rule), (*learnt_evidence(rule), learnt_origin(rule, spec)))
+        for rule in learnt_rules_on(spec, wanted, locked, package)
+    )
     return Explanation(
         package.name,
         package.version,
         package.kind,
         package.file_name,
-        chain=_chain(spec, wanted, edges, package),
-        needed_by=tuple(reason(edge) for edge in incoming if not edge.optional),
-        bounded_by=(*(reason(edge) for edge in incoming if edge.has_bound), *constraints),
+        chain=_shortest_chain(spec, wanted, edges, package),
+        needed_by=tuple(needed_by),
+        bounded_by=tuple(bounded_by),
         source_reason=_source_reason(spec, wanted, incoming, package),
+        learnt=learnt,
     )
 
 
-def _holder(spec: Spec, wanted: TargetSpec, edge: Dependency) -> str:
+def _describe_dependent(spec: Spec, wanted: TargetSpec, edge: Dependency) -> str:
+    """Return who has a requirement: a package, a learnt rule's file, the target, or a line of the spec."""
     if edge.holder:
         return f"{edge.extra or edge.holder.name} {edge.holder.version}"
     if edge.rule:
-        return f"[targets.{wanted.target.name}]"
-    entries = wanted.entries
-    same = [entry for entry in entries if str(entry).replace(" ", "") == edge.requirement.replace(" ", "")]
-    named = [entry for entry in entries if entry.name == name_in(edge.requirement)]
-    return str((same or named)[0].origin) if named else str(spec.path)
+        is_learnt = any(rule.learnt for rule in spec.rules if rule.id == edge.rule)
+        return str(learnt_path(spec.path)) if is_learnt else f"[targets.{wanted.target.name}]"
+    named = [entry for entry in wanted.entries if entry.name == name_in(edge.requirement)]
+    identical = [entry for entry in named if str(entry).replace(" ", "") == edge.requirement.replace(" ", "")]
+    return str((identical or named)[0].origin) if named else str(spec.path)
 
 
-def _chain(spec: Spec, wanted: TargetSpec, edges: list[Dependency], package: LockedPackage) -> tuple[str, ...]:
-    paths: list[tuple[LockedPackage, tuple[str, ...]]] = [(package, (package.name,))]
+def _shortest_chain(spec: Spec, wanted: TargetSpec, edges: list[Dependency], package: LockedPackage) -> tuple[str, ...]:
+    """Search breadth first from the package up through its dependents, until the spec is reached."""
+    queue: list[tuple[LockedPackage, tuple[str, ...]]] = [(package, (package.name,))]
     seen = {id(package)}
-    for current, path in paths:
+    for current, chain in queue:
         for edge in edges:
-            if edge.package is current and not edge.optional:
-                if edge.holder is None:
-                    return (_holder(spec, wanted, edge), *path)
-                if id(edge.holder) not in seen:
-                    seen.add(id(edge.holder))
-                    paths.append((edge.holder, (edge.holder.name, *path)))
-    return next((("every lock", *path) for reached, path in paths if reached.name in ("python", "pip")), ())
+            if edge.package is not current or edge.optional:
+                continue
+            if edge.holder is None:
+                return (_describe_dependent(spec, wanted, edge), *chain)
+            if id(edge.holder) not in seen:
+                seen.add(id(edge.holder))
+                queue.append((edge.holder, (edge.holder.name, *chain)))
+    for reached, chain in queue:
+        if reached.name in ALWAYS_LOCKED:
+            return ("every lock", *chain)
+    return ()
 
 
 def _source_reason(spec: Spec, wanted: TargetSpec, incoming: list[Dependency], package: LockedPackage) -> str:
+    """Say why the package is a wheel, a conda package or a build from source, and not one of the others."""
     entries = [entry for entry in wanted.python_entries if entry.name in package.distributions]
-    either = entries and not any(entry.index_first for entry in entries)
-    if tied := next((entry for entry in entries if entry.direct or entry.index), None):
-        return f"{tied.origin} names where it comes from"
-    if package.kind == "recipe" and not any(entry.source for entry in entries):
+    for entry in entries:
+        if entry.direct or entry.index:
+            return f"{entry.origin} names where it comes from"
+    for entry in entries:
+        if entry.source:
+            return f'{entry.origin} insists on source = "{entry.source}"'
+    if package.kind == "recipe":
         return f"{wanted.target.platform} has neither a wheel nor a conda package that fits, so it is built there"
-    if insisting := next((entry for entry in entries if entry.source), None):
-        return f'{insisting.origin} insists on source = "{insisting.source}"'
     if package.kind == "sdist":
         return f"this version has no wheel for {wanted.target.platform}, and its sdist is pure Python"
     if package.manager == "pip":
-        if not entries:
-            return "a wheel's dependencies are wheels, unless conda already supplies them"
-        if not either:
-            return f"{next(entry for entry in entries if entry.index_first).origin} asks for it from an index"
-        if spec.prefer == "pypi":
-            return 'prefer = "pypi" takes a wheel at equal version'
-        return "the newest version that works comes first, and no conda build of it fitted when it was locked"
-    if entry := next((entry for entry in wanted.conda_entries if entry.name == package.name), None):
-        return f"{entry.origin} asks for it from a channel"
-    if package.name in ("python", "pip"):
+        return _wheel_reason(spec, entries)
+    for conda_entry in wanted.conda_entries:
+        if conda_entry.name == package.name:
+            return f"{conda_entry.origin} asks for it from a channel"
+    if package.name in ALWAYS_LOCKED:
         return "every lock has conda's Python and pip"
-    holders = (edge.holder for edge in incoming if not edge.optional and edge.holder)
-    if users := sorted(
-        {holder.name for holder in holders if holder.manager == "conda" and package.name in holder.dependencies}
-    ):
-        shown = listed([*users[:3], *(["others"] if len(users) > 3 else [])])
-        return f"conda's {shown} cannot use anything but a conda package"
+    dependents = _conda_dependents(package, incoming)
+    if dependents:
+        shown = [*dependents[:3], "others"] if len(dependents) > 3 else dependents
+        return f"conda's {listed(shown)} cannot use anything but a conda package"
     if package.stands_in_for:
         return f"this version has no wheel for {wanted.target.platform}"
-    if either and spec.prefer == "conda":
+    if entries and not any(entry.index_first for entry in entries) and spec.prefer == "conda":
         return "conda has the newest version that works, and at equal version conda comes first"
     return "no wheel fitted the other packages when it was locked"
+
+
+def _wheel_reason(spec: Spec, entries: list[PythonEntry]) -> str:
+    if not entries:
+        return "a wheel's dependencies are wheels, unless conda already supplies them"
+    for entry in entries:
+        if entry.index_first:
+            return f"{entry.origin} asks for it from an index"
+    if spec.prefer == "pypi":
+        return 'prefer = "pypi" takes a wheel at equal version'
+    return "the newest version that works comes first, and no conda build of it fitted when it was locked"
+
+
+def _conda_dependents(package: LockedPackage, incoming: list[Dependency]) -> list[str]:
+    names = set()
+    for edge in incoming:
+        dependent = edge.holder
+        if dependent and not edge.optional and dependent.manager == "conda" and package.name in dependent.dependencies:
+            names.add(dependent.name)
+    return sorted(names)

@@ -1,1 +1,1 @@
-"""The spec: what the user asks for."""
+"""This package reads a spec, the TOML file in which a user asks for an environment, and the rules that apply to it."""

@@ -1,4 +1,4 @@
-"""Finding the spec when a command is given no path. It loads little, since `run` waits for it."""
+"""This module finds the spec when a command is given no path. It imports little, because every `run` loads it."""
 
 from __future__ import annotations
 
@@ -11,16 +11,19 @@ from pathlib import Path
 from lockgen.base.errors import InputError, Problem
 from lockgen.base.files import read_text
 
-_TABLE = re.compile(r"""^[ \t]*\[+[\w"' .-]+\]+[ \t]*(?:#|$)""", re.MULTILINE)
-_OWN_KEY = re.compile(r"""^[ \t]*["']?(python|extends)["']?[ \t]*=(?:[ \t]*["'\[]|[ \t]+\d)""", re.MULTILINE)
+_TABLE_HEADER = re.compile(r"""^[ \t]*\[+[\w"' .-]+\]+[ \t]*(?:#|$)""", re.MULTILINE)
+_SPEC_KEY = re.compile(r"""^[ \t]*["']?(python|extends)["']?[ \t]*=(?:[ \t]*["'\[]|[ \t]+\d)""", re.MULTILINE)
 
 
 def find_spec() -> Path:
-    """The one spec in the current folder, or in the nearest above it that has any."""
+    """Return the spec in the current folder, or in the nearest folder above it that has a spec.
+
+    Among several, LOCKGEN_SPEC chooses, or else the one called environment.toml is taken.
+    """
     here = Path.cwd()
     chosen = os.environ.get("LOCKGEN_SPEC")
     for folder in (here, *here.parents):
-        # Anyone can leave a file in a folder such as /tmp.
+        # Anyone can leave a file in a shared folder such as /tmp, so the search stops below it.
         if folder != here and folder.stat().st_mode & stat.S_ISVTX:
             break
         relative = Path(os.path.relpath(folder))
@@ -46,17 +49,24 @@ def find_spec() -> Path:
 
 
 def is_spec(path: Path) -> bool:
-    """By its look, not by parsing it: a spec with a mistake in it has to be found, and then reported."""
+    """Return whether a file sets `python` or `extends` above its first table.
+
+    The file is not parsed, because a spec with a syntax error must still be found so that the error can be reported.
+    """
     with contextlib.suppress(InputError):
-        return bool(_OWN_KEY.search(_TABLE.split(read_text(path), maxsplit=1)[0]))
+        top_level = _TABLE_HEADER.split(read_text(path), maxsplit=1)[0]
+        return bool(_SPEC_KEY.search(top_level))
     return False
 
 
 def _specs_in(folder: Path) -> list[Path]:
+    """Return the specs in a folder, leaving out any that another spec there extends."""
     specs = [path for path in sorted(folder.glob("*.toml")) if path.is_file() and is_spec(path)]
     if len(specs) < 2:
         return specs
-    bases = {base for path in specs for base in _bases_of(path)}
+    bases = set()
+    for path in specs:
+        bases.update(_bases_of(path))
     return [path for path in specs if path.resolve() not in bases] or specs
 
 
@@ -64,10 +74,11 @@ def _bases_of(path: Path) -> list[Path]:
     from lockgen.base.toml import Document
 
     with contextlib.suppress(InputError, ValueError, OSError):
-        return [(path.parent / (item.text() or "")).resolve() for item in Document(path).root["extends"].one_or_more()]
+        items = Document(path).root["extends"].one_or_more()
+        return [(path.parent / (item.text() or "")).resolve() for item in items]
     return []
 
 
 def names_a_spec(word: str) -> bool:
-    """Can a command's first word be a path, and not a package or a program? A missing .toml file is one too."""
+    """Return whether a command's first word is a path and not a package or a program. A missing .toml file counts."""
     return word.endswith(".toml") or os.path.isfile(word)  # noqa: PTH113

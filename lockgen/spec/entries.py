@@ -1,4 +1,4 @@
-"""Reading the dependency tables, the constraints and the overrides."""
+"""This module reads a spec's dependency tables, its constraints and its overrides."""
 
 from __future__ import annotations
 
@@ -13,134 +13,143 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 
 from lockgen.base.toml import Value
-from lockgen.spec.addresses import DIRECT_KEYS, read_direct
+from lockgen.spec.addresses import read_direct
 from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.model import MAIN_GROUP, OLDEST_PYTHON, CondaEntry, Index, PythonEntry, Source
+from lockgen.spec.schema import (
+    ANY_SOURCE_ENTRY_KEYS,
+    BOUND_KEYS,
+    CONDA_ENTRY_KEYS,
+    GROUP_KEYS,
+    GROUP_NAME,
+    PYPI_ENTRY_KEYS,
+    SOURCES,
+    TOP_LEVEL_KEYS,
+)
 from lockgen.spec.targets import PLATFORMS, Target
 
-TABLES = ("dependencies", "conda-dependencies", "pypi-dependencies")
+# The names of the dependency tables, and every key that an entry in one of them may have.
+TABLES = tuple(GROUP_KEYS)
+ENTRY_KEYS = {*CONDA_ENTRY_KEYS, *ANY_SOURCE_ENTRY_KEYS}
 
-_CONDA_KEYS = ("version", "build", "channel", "marker")
-_PYPI_KEYS = ("version", "extras", "marker", "index", *DIRECT_KEYS)
-ENTRY_KEYS = {*_CONDA_KEYS, *_PYPI_KEYS, "source"}
-_MISPLACED = {
+_MISPLACED_KEY_HINTS = {
     "build": "only an entry of [conda-dependencies] has a build",
     "channel": "only an entry of [conda-dependencies] has a channel",
     "extras": "name the package in [dependencies] or [pypi-dependencies] too, and give the extras there",
     **dict.fromkeys(("branch", "tag", "rev"), 'did you mean "ref"?'),
     "source": "only an entry of [dependencies] has a source",
 }
-_GROUP_HINT = "a group's packages go in a table such as [groups.{}.dependencies]"
-# A key written below a table header belongs to that table, which is easy to miss.
-_TOP_LEVEL_KEYS = (
-    "channels",
-    "exclude-newer",
-    "as-of",
-    "find-links",
-    "indexes",
-    "prefer",
-    "align",
-    "exclude",
-    "allow-build",
-)
 
 
 @dataclass(frozen=True)
 class Repositories:
-    """The spec's channels and indexes, which an entry may refer to by name."""
+    """These are the spec's channels and indexes, which an entry may refer to by name."""
 
     channels: tuple[str, ...] = ()
     indexes: tuple[Index, ...] = ()
 
 
-def read_scope(
+def read_entries(
     scope: Value, repositories: Repositories, *, per_target: bool
 ) -> tuple[list[PythonEntry], list[CondaEntry]]:
-    """The entries of the top level or of one target, with those of its groups."""
-    python: list[PythonEntry] = []
-    conda: list[CondaEntry] = []
+    """Return the Python and the conda entries of the top level or of one target, including its groups."""
     groups = scope["groups"].table()
     for name, table in groups.items():
-        table.allow_only(
-            TABLES, dict.fromkeys(table.raw if isinstance(table.raw, dict) else (), _GROUP_HINT.format(name))
-        )
-        if name == MAIN_GROUP or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
+        hint = f"a group's packages go in a table such as [groups.{name}.dependencies]"
+        table.allow_only(GROUP_KEYS, dict.fromkeys(table.raw if isinstance(table.raw, dict) else (), hint))
+        if name == MAIN_GROUP or not re.fullmatch(GROUP_NAME, name):
             table.report(f"a group's name has only lower-case letters, digits, '_' and '-', and is not {MAIN_GROUP}")
+    python: list[PythonEntry] = []
+    conda: list[CondaEntry] = []
     for group, tables in [(MAIN_GROUP, scope), *sorted(groups.items())]:
-        either = _python_table(tables["dependencies"], (*_PYPI_KEYS, "source"), repositories)
-        pypi = _python_table(tables["pypi-dependencies"], _PYPI_KEYS, repositories)
-        python += [replace(entry, per_target=per_target, group=group) for entry in either]
-        python += [replace(entry, per_target=per_target, group=group, index_first=True) for entry in pypi]
-        conda += [
-            replace(entry, per_target=per_target, group=group)
-            for entry in _conda_table(tables["conda-dependencies"], repositories)
-        ]
+        for entry in _read_python_table(tables["dependencies"], ANY_SOURCE_ENTRY_KEYS, repositories):
+            python.append(replace(entry, per_target=per_target, group=group))
+        for entry in _read_python_table(tables["pypi-dependencies"], PYPI_ENTRY_KEYS, repositories):
+            python.append(replace(entry, per_target=per_target, group=group, index_first=True))
+        for conda_entry in _read_conda_table(tables["conda-dependencies"], repositories):
+            conda.append(replace(conda_entry, per_target=per_target, group=group))
     return python, conda
 
 
-def bounds(table: Value) -> tuple[PythonEntry, ...]:
-    """`[constraints]` or `[overrides]`."""
-    return tuple(sorted(_python_table(table, ("version",), Repositories()), key=str))
+def read_bounds(table: Value) -> tuple[PythonEntry, ...]:
+    """Return the entries of `[constraints]` or `[overrides]`, which have only a name and a version bound."""
+    bounds = []
+    for name, value in _items_of_all_layers(table, _parse_python_name):
+        bounds.append(PythonEntry(name, _read_specifier(_version_of(value, BOUND_KEYS)), value.origin))
+    return tuple(sorted(bounds, key=str))
 
 
-def names(value: Value) -> frozenset[str]:
-    return frozenset(filter(None, (item.parsed(_python_name) for item in value.items())))
+def read_names(value: Value) -> frozenset[str]:
+    """Return a list of names of distributions or extras, normalised."""
+    names = (item.parsed(_parse_python_name) for item in value.items())
+    return frozenset(name for name in names if name)
 
 
-def _conda_table(table: Value, repositories: Repositories) -> Iterator[CondaEntry]:
-    for name, value in (pair for layer in table.layers for pair in _named(layer, _conda_name)):
-        bound = _version_of(value, _CONDA_KEYS).parsed(
-            _conda_bound, 'write a match spec such as "1.14.*", ">=1.14,<2" or "*"'
-        )
-        version, build = bound or ("*", None)
-        build = value["build"].parsed(_build_pattern) or build
+def _read_conda_table(table: Value, repositories: Repositories) -> Iterator[CondaEntry]:
+    hint = 'write a match spec such as "1.14.*", ">=1.14,<2" or "*"'
+    for name, value in _items_of_all_layers(table, _parse_conda_name):
+        version, build = _version_of(value, CONDA_ENTRY_KEYS).parsed(_parse_conda_bound, hint) or ("*", None)
+        build = value["build"].parsed(_parse_build_pattern) or build
         channel = value["channel"].choice(repositories.channels)
-        yield CondaEntry(name, value.origin, version, build, channel, marker=value["marker"].parsed(_marker))
+        yield CondaEntry(name, value.origin, version, build, channel, marker=value["marker"].parsed(_parse_marker))
 
 
-def _python_table(table: Value, keys: Collection[str], repositories: Repositories) -> Iterator[PythonEntry]:
+def _read_python_table(table: Value, keys: Collection[str], repositories: Repositories) -> Iterator[PythonEntry]:
     indexes = {index.name or index.location: index for index in repositories.indexes}
-    for name, value in (pair for layer in table.layers for pair in _named(layer, _python_name)):
-        entry = PythonEntry(name, _specifier(_version_of(value, keys)), value.origin)
-        if "extras" not in keys:
-            yield entry
-            continue
-        source = value["source"].choice(("conda", "pypi", "recipe")) if "source" in keys else None
+    for name, value in _items_of_all_layers(table, _parse_python_name):
+        specifier = _read_specifier(_version_of(value, keys))
+        source = value["source"].choice(SOURCES) if "source" in keys else None
         index = indexes.get(value["index"].choice(indexes) or "")
         direct = read_direct(value)
         if (direct and (index or source)) or (index and source == "conda"):
             value.report("these keys name two different sources", "keep one of them")
-        yield replace(
-            entry,
-            extras=names(value["extras"]),
-            # Tying a package to an index or an address means that no conda namesake may stand in.
-            source=cast("Source | None", source or ("pypi" if index or direct else None)),
-            marker=value["marker"].parsed(_marker),
+        if (index or direct) and not source:
+            # A package that is tied to an index or an address must not be replaced by a conda package of its name.
+            source = "pypi"
+        yield PythonEntry(
+            name,
+            specifier,
+            value.origin,
+            extras=read_names(value["extras"]),
+            source=cast("Source | None", source),
+            marker=value["marker"].parsed(_parse_marker),
             index=index,
             direct=direct,
         )
 
 
 def mentions_extra(marker: str) -> bool:
+    """Return whether a PEP 508 marker depends on an extra or a dependency group."""
     return bool(re.search(r"\b(extras?|dependency_groups)\b", re.sub(r'"[^"]*"', "", marker)))
 
 
-def _marker(text: str) -> Marker:
-    """A marker that gives one answer for a whole minor version of Python, since the solve picks the patch."""
+def _parse_marker(text: str) -> Marker:
+    """Parse a marker. It must give one answer for a whole minor version of Python, as the solve picks the patch."""
     marker = Marker(text)
     if mentions_extra(str(marker)):
         raise ValueError("a marker here cannot depend on an extra; use a group")
     for platform, minor in product(PLATFORMS, range(OLDEST_PYTHON[1], 20)):
         target = Target.default(platform)
-        if len({marker.evaluate(marker_environment(target, f"3.{minor}.{patch}")) for patch in (0, 99)}) > 1:
+        on_first_patch = marker.evaluate(marker_environment(target, f"3.{minor}.0"))
+        on_late_patch = marker.evaluate(marker_environment(target, f"3.{minor}.99"))
+        if on_first_patch != on_late_patch:
             raise ValueError("a marker here cannot tell patch releases of Python apart; use python_version")
     return marker
 
 
-def _named(table: Value, normalise: Callable[[str], str]) -> Iterator[tuple[str, Value]]:
+def _items_of_all_layers(table: Value, normalise: Callable[[str], str]) -> Iterator[tuple[str, Value]]:
+    """Yield the entries of a table in a spec and in each of its bases. A package that several name has several."""
+    for layer in table.layers:
+        yield from _items_by_package(layer, normalise)
+
+
+def _items_by_package(table: Value, normalise: Callable[[str], str]) -> Iterator[tuple[str, Value]]:
+    """Yield each entry of one file's table with its normalised name, and report the keys that name no package."""
     seen: dict[str, Value] = {}
-    for key, value in _undotted(table):
-        if key in _TOP_LEVEL_KEYS and not isinstance(value.raw, str | dict):
+    for key, value in _join_dotted_names(table):
+        # A key that is written below a table's header belongs to that table, which is easy to miss.
+        is_misplaced = key in TOP_LEVEL_KEYS and isinstance(value.raw, list | bool)
+        if is_misplaced or key in ("exclude-newer", "as-of"):
             value.report("this key is inside a dependency table", "move it above the first [table]")
             continue
         try:
@@ -157,47 +166,50 @@ def _named(table: Value, normalise: Callable[[str], str]) -> Iterator[tuple[str,
             yield name, value
 
 
-def _undotted(table: Value) -> Iterator[tuple[str, Value]]:
-    """The entries, with `ruamel.yaml = "*"` read as one name although TOML makes it a nested table."""
+def _join_dotted_names(table: Value) -> Iterator[tuple[str, Value]]:
+    """Yield the entries, with `ruamel.yaml = "*"` read as one name although TOML makes it a nested table."""
     for key, value in table.table().items():
-        if isinstance(value.raw, dict) and value.raw and not any(map(_is_entry_key, value.raw)):
-            yield from ((f"{key}.{rest}", inner) for rest, inner in _undotted(value))
+        if isinstance(value.raw, dict) and value.raw and not any(map(_resembles_entry_key, value.raw)):
+            yield from ((f"{key}.{rest}", inner) for rest, inner in _join_dotted_names(value))
         else:
             yield key, value
 
 
-def _is_entry_key(key: str) -> bool:
+def _resembles_entry_key(key: str) -> bool:
     import difflib
 
-    return key in ("branch", "tag", "rev", "optional") or bool(
-        difflib.get_close_matches(key.lower(), ENTRY_KEYS, cutoff=0.8)
-    )
+    is_another_tools_key = key in ("branch", "tag", "rev", "optional")
+    return is_another_tools_key or bool(difflib.get_close_matches(key.lower(), ENTRY_KEYS, cutoff=0.8))
 
 
 def _name_hint(key: str) -> str | None:
-    if match := re.fullmatch(r"([\w.-]+)\[(.+)\]", key.strip()):
+    """Say how to write a name that is in pip's form `name[extra]` or in conda's form `channel::name`."""
+    match = re.fullmatch(r"([\w.-]+)\[(.+)\]", key.strip())
+    if match:
         extras = ", ".join(f'"{extra.strip()}"' for extra in match[2].split(","))
         return f'write {match[1]} = {{ version = "*", extras = [{extras}] }}'
-    if match := re.fullmatch(r"(.+)::(.+)", key.strip()):
+    match = re.fullmatch(r"(.+)::(.+)", key.strip())
+    if match:
         return f'write {match[2]} = {{ channel = "{match[1]}" }} in [conda-dependencies]'
     return None
 
 
 def _version_of(entry: Value, keys: Collection[str]) -> Value:
+    """Return the version bound of an entry, which is a plain string or a table with only these keys."""
     if not isinstance(entry.raw, dict):
         return entry
-    entry.allow_only(keys, _MISPLACED)
+    entry.allow_only(keys, _MISPLACED_KEY_HINTS)
     return entry["version"]
 
 
-def _python_name(text: str) -> str:
+def _parse_python_name(text: str) -> str:
     try:
         return canonicalize_name(text, validate=True)
     except InvalidName:
         raise ValueError(f'"{text}" is not a valid name') from None
 
 
-def _conda_name(text: str) -> str:
+def _parse_conda_name(text: str) -> str:
     if text.startswith("__"):
         raise ValueError("virtual packages come from the target: set glibc, macos or cuda there")
     if not re.fullmatch(r"[a-z0-9_][a-z0-9_.-]*", text.lower()):
@@ -205,7 +217,7 @@ def _conda_name(text: str) -> str:
     return text.lower()
 
 
-def _specifier(value: Value) -> SpecifierSet:
+def _read_specifier(value: Value) -> SpecifierSet:
     text = (value.text() or "").strip()
     try:
         return SpecifierSet("" if text == "*" else text)
@@ -216,8 +228,8 @@ def _specifier(value: Value) -> SpecifierSet:
         return SpecifierSet()
 
 
-def _conda_bound(text: str) -> tuple[str, str | None]:
-    """The version and the build of a match spec without its name."""
+def _parse_conda_bound(text: str) -> tuple[str, str | None]:
+    """Return the version and the build of a match spec that is written without its name."""
     if text in ("", "*"):
         return "*", None
     from rattler import MatchSpec
@@ -232,7 +244,7 @@ def _conda_bound(text: str) -> tuple[str, str | None]:
     return parsed.version or "*", parsed.build
 
 
-def _build_pattern(text: str) -> str:
+def _parse_build_pattern(text: str) -> str:
     if not re.fullmatch(r"[\w.+*]+", text):
         raise ValueError(f'"{text}" is not a build string or a pattern such as "nompi*"')
     return text

@@ -1,4 +1,4 @@
-"""Wheel tags and marker values of a target's CPython, derived from the target alone."""
+"""This module derives the wheel tags and marker values of a target's CPython, without looking at this machine."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ _LEGACY_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 def minor_of(python: str) -> str:
+    """Return the first two parts of a version: "3.11" for "3.11.9"."""
     return ".".join(python.split(".")[:2])
 
 
@@ -32,7 +33,7 @@ def _platform_tags(target: Target) -> list[str]:
 
 @cache
 def tag_ranks(target: Target, python_minor: str) -> dict[tags.Tag, int]:
-    """Every wheel tag that the target can install, with 0 for the best."""
+    """Return every wheel tag that the target can install, each with its rank. The best tag has rank 0."""
     version = numbers(python_minor)
     cpython = f"cp{version[0]}{version[1]}"
     platforms = _platform_tags(target)
@@ -46,15 +47,20 @@ def tag_ranks(target: Target, python_minor: str) -> dict[tags.Tag, int]:
 def _kernel_release(target: Target) -> str:
     if target.macos:
         major, minor = numbers(target.macos)[:2]
-        # Darwin counted on by one when macOS went from 10.15 to 11, and from 15 to 26.
-        darwin = minor + 4 if major == 10 else major + 9 if major <= 15 else major - 1
+        # Darwin's version rises by one with each macOS, though macOS jumped from 10.15 to 11 and from 15 to 26.
+        if major == 10:
+            darwin = minor + 4
+        elif major <= 15:
+            darwin = major + 9
+        else:
+            darwin = major - 1
         return f"{darwin}.0.0"
     return LINUX_KERNEL if target.glibc else "10"
 
 
 @cache
 def marker_environment(target: Target, python: str) -> dict[str, str]:
-    """A value for every PEP 508 marker, so that none falls back to the host's."""
+    """Return a value for every PEP 508 marker, so that no marker falls back to this machine's value."""
     return {
         "implementation_name": "cpython",
         "implementation_version": python,

@@ -1,84 +1,92 @@
-"""Reading a spec file."""
+"""This module reads a spec file and the specs that it extends, and reports all their mistakes at once."""
 
 from __future__ import annotations
 
 import datetime
 import os
 import re
-from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from lockgen.base.errors import InputError
 from lockgen.base.toml import Document, Origin, Value, read_variables
-from lockgen.base.wording import command_line, listed, suggestion
+from lockgen.base.wording import command_line
 from lockgen.spec import entries
-from lockgen.spec.addresses import read_existing_path, read_indexes, read_locations, read_recipe_settings
+from lockgen.spec.addresses import (
+    CHANNEL_NAME,
+    read_existing_path,
+    read_indexes,
+    read_locations,
+    read_recipe_settings,
+)
 from lockgen.spec.discovery import is_spec
-from lockgen.spec.entries import TABLES
 from lockgen.spec.model import LOCK_SUFFIX, OLDEST_PYTHON, Check, PythonEntry, Spec, TargetSpec
 from lockgen.spec.rules.load import learnt_path, load_rules
-from lockgen.spec.targets import DEFAULT_PLATFORMS, PLATFORMS, Target, numbers, platforms_meant_by
+from lockgen.spec.schema import CHECK_KEYS, ENVIRONMENT_NAME, PREFERENCES, TOP_LEVEL_KEYS
+from lockgen.spec.target_tables import read_target
+from lockgen.spec.targets import DEFAULT_PLATFORMS, Target
 
-_KEYS = (
-    *("extends", "name", "python", "channels", "indexes", "find-links", "exclude-newer", "as-of", "prefer", "align"),
-    *("groups", "overrides", "exclude", "allow-build", "recipes"),
-    *("targets", "constraints", "env", "verify", "rules", *TABLES),
-)
-_MOST_BASES = 100
-_FOREIGN = re.compile(r"(pyproject|pixi)\.toml|.*\.(ya?ml|txt|in)", re.IGNORECASE)
+_MAX_BASES = 100
+_OTHER_TOOLS_FILE = re.compile(r"(pyproject|pixi)\.toml|.*\.(ya?ml|txt|in)", re.IGNORECASE)
+# Hints for keys that people write at the top level, though they belong elsewhere.
 _HINTS = {
     "platforms": "name each platform in a table of its own, such as [targets.osx-arm64]",
     **dict.fromkeys(
         ("cuda", "compute-capability", "glibc", "macos", "metal"), "set it on a target, such as [targets.linux-64]"
     ),
 }
+# Months and years are left out, because their lengths vary.
+_AGE = re.compile(r"([0-9]{1,4})\s*(h|hours?|d|days?|w|weeks?)", re.IGNORECASE)
+_HOURS_IN_UNIT = {"h": 1, "d": 24, "w": 7 * 24}
 
 
 def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
     """Read a spec, or raise an InputError that lists everything wrong with it.
 
-    With `text`, that is read as though it were the file at `path`.
+    If `text` is given, it is read as though it were the file at `path`.
     """
     path = Path(path)
     if path.name.endswith(LOCK_SUFFIX):
         raise InputError(f"{path} is a lock, not a spec", hint="name the .toml file beside it")
-    if text is None and _FOREIGN.fullmatch(path.name) and path.is_file() and not is_spec(path):
+    if text is None and _OTHER_TOOLS_FILE.fullmatch(path.name) and path.is_file() and not is_spec(path):
         raise InputError(
             f"{path} is another tool's file, not a spec",
             hint=f"run `{command_line('import', path)}`, which makes a spec of it",
         )
     document = Document(path, text)
-    root = Value.merged(list(_layers(document, ()).values()))
-    root.allow_only(_KEYS, _HINTS)
-    if not root["python"].given and not (root["extends"].given and not root.below):
+    root = Value.merged(_read_with_bases(document, descendants=(), seen=set()))
+    root.allow_only(TOP_LEVEL_KEYS, _HINTS)
+    # A base that could not be read has been reported, and may well hold the missing key.
+    has_unread_base = root["extends"].given and not root.below
+    if not root["python"].given and not has_unread_base:
         root["python"].report("this key is required", 'add python = "3.11" above the first [table]')
-    channels = read_locations(root["channels"], ("conda-forge",), names=r"\w[\w.-]*(/label/[\w.-]+)?")
+    channels = read_locations(root["channels"], ("conda-forge",), names=CHANNEL_NAME)
     if root["channels"].raw == []:
         root["channels"].report("Python itself comes from a channel, so one is needed")
     indexes = read_indexes(root["indexes"])
     rules, rules_off = load_rules(root["rules"])
-    prefer = root["prefer"].choice(("conda", "pypi", "conda-first"))
+    prefer = root["prefer"].choice(PREFERENCES)
+    exclude_newer, minimum_age = _read_exclude_newer(root["exclude-newer"])
     spec = Spec(
         path=path,
-        name=document.root["name"].parsed(_environment_name) or path.stem,
-        python=root["python"].parsed(_python_range) or SpecifierSet(),
+        name=document.root["name"].parsed(_parse_environment_name) or path.stem,
+        python=root["python"].parsed(_parse_python_range) or SpecifierSet(),
         python_origin=root["python"].origin,
-        targets=_targets(root, entries.Repositories(channels, indexes)),
+        targets=_read_targets(root, entries.Repositories(channels, indexes)),
         channels=channels,
+        channel_files=read_locations(root["channel-files"]),
         indexes=indexes,
-        find_links=read_locations(root["find-links"], (), names=""),
-        exclude_newer=root["exclude-newer"].moment(),
+        find_links=read_locations(root["find-links"]),
+        exclude_newer=exclude_newer,
+        minimum_age=minimum_age,
         as_of=_read_as_of(root["as-of"]),
-        constraints=entries.bounds(root["constraints"]),
-        # A later file's override replaces an earlier one's.
-        overrides=tuple(
-            {entry.name: entry for layer in root["overrides"].layers for entry in entries.bounds(layer)}.values()
-        ),
-        exclude=entries.names(root["exclude"]),
-        allow_build=entries.names(root["allow-build"]),
+        constraints=entries.read_bounds(root["constraints"]),
+        overrides=_read_overrides(root["overrides"]),
+        exclude=entries.read_names(root["exclude"]),
+        allow_build=entries.read_names(root["allow-build"]),
         recipes=read_recipe_settings(root["recipes"]),
         prefer="pypi" if prefer == "pypi" else "conda",
         conda_first=prefer == "conda-first",
@@ -93,43 +101,54 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
     return spec
 
 
-def _layers(document: Document, open_files: tuple[Path, ...]) -> dict[Path, Value]:
-    """The specs that it extends, each once and after its own bases; and last, itself."""
-    own = document.path.resolve()
-    layers: dict[Path, Value] = {}
+def _read_with_bases(document: Document, descendants: tuple[Path, ...], seen: set[Path]) -> list[Value]:
+    """Return the top-level table of each spec that a document extends, and then its own.
+
+    A base comes after its own bases. `descendants` are the specs that extend this document, and `seen` collects the
+    bases that have been read, so that a base which several specs share is read and counted once.
+    """
+    descendants = (*descendants, document.path.resolve())
+    tables = []
     for item in document.root["extends"].one_or_more():
-        if (name := item.text()) is None:
+        name = item.text()
+        if name is None:
             continue
         path = document.path.parent / name
         if not (name.isprintable() and os.path.isfile(path)):  # noqa: PTH113
             item.report(f'"{name}" is not a file (paths are relative to the file that they are written in)')
-        elif path.resolve() in (*open_files, own):
+        elif path.resolve() in descendants:
             item.report(f"{name} extends this file, directly or not, so they go in a circle")
-        elif len(document.top.included) > _MOST_BASES:
-            item.report(f"a spec may have at most {_MOST_BASES} bases")
-        elif base := document.including(path, partial(Document, top=document.top)):
-            layers.update(_layers(base, (*open_files, own)))
-    return {**layers, own: document.root}
+        elif path.resolve() in seen:
+            # It is not read again, but this path to it must still exist when `run` asks whether anything has changed.
+            document.top.included.append(path)
+        elif len(seen) >= _MAX_BASES:
+            item.report(f"a spec may have at most {_MAX_BASES} bases")
+        else:
+            seen.add(path.resolve())
+            base = document.including(path, partial(Document, top=document.top))
+            if base:
+                tables += _read_with_bases(base, descendants, seen)
+    return [*tables, document.root]
 
 
-def _targets(root: Value, repositories: entries.Repositories) -> tuple[TargetSpec, ...]:
-    python, conda = entries.read_scope(root, repositories, per_target=False)
+def _read_targets(root: Value, repositories: entries.Repositories) -> tuple[TargetSpec, ...]:
+    """Read each target, and join the top level's entries, variables and checks with the target's own."""
+    python, conda = entries.read_entries(root, repositories, per_target=False)
     env = read_variables(root["env"])
     checks = _read_checks(root["verify"])
     if isinstance(root["targets"].raw, list):
         root["targets"].report("expected a table for each target, found a list", _HINTS["platforms"])
         return ()
-    tables = root["targets"].table()
-    found = [(_read_target(name, table), table) for name, table in tables.items()] or [
-        (Target.default(platform), root["targets"][platform]) for platform in DEFAULT_PLATFORMS
-    ]
-    specs = []
-    for target, table in found:
-        own_python, own_conda = entries.read_scope(table, repositories, per_target=True)
+    targets = [(read_target(name, table), table) for name, table in root["targets"].table().items()]
+    if not targets:
+        targets = [(Target.default(platform), root["targets"][platform]) for platform in DEFAULT_PLATFORMS]
+    target_specs = []
+    for target, table in targets:
+        own_python, own_conda = entries.read_entries(table, repositories, per_target=True)
         own_env = read_variables(table["env"])
         own_checks = _read_checks(table["verify"])
         if target:
-            specs.append(
+            target_specs.append(
                 TargetSpec(
                     target,
                     tuple(sorted([*python, *own_python], key=lambda entry: entry.name)),
@@ -138,31 +157,53 @@ def _targets(root: Value, repositories: entries.Repositories) -> tuple[TargetSpe
                     tuple({**checks, **own_checks}.values()),
                 )
             )
-    return tuple(sorted(specs, key=lambda target_spec: target_spec.target.name))
+    return tuple(sorted(target_specs, key=lambda target_spec: target_spec.target.name))
 
 
-def _report_contradictions(root: Value, spec: Spec) -> None:
-    reported: set[Origin] = set()
-    for wanted in spec.targets:
-        first: dict[tuple[str, str], PythonEntry] = {}
-        for entry in wanted.python_entries:
-            if entry.name in spec.exclude and entry.origin not in reported:
-                reported.add(entry.origin)
-                root["exclude"].report(
-                    f"{entry.name} is excluded here, but {_place(entry.origin, root['exclude'].origin)} asks for it"
-                )
-            for key in ("direct", "index"):
-                other = first.setdefault((entry.name, key), entry) if getattr(entry, key) else entry
-                differs = getattr(other, key) != getattr(entry, key) and not (entry.marker or other.marker)
-                if differs and entry.origin not in reported:
-                    reported.add(entry.origin)
-                    root.document.report_at(
-                        entry.origin, f"{_place(other.origin, entry.origin)} takes {entry.name} from elsewhere"
-                    )
+def _read_checks(table: Value) -> dict[str, Check]:
+    checks = {}
+    for name, merged in table.table().items():
+        # A check replaces a base's check of the same name whole, and is not merged with it key by key.
+        value = merged.layers[-1]
+        value.allow_only(CHECK_KEYS)
+        code = value["python"].text(free=True)
+        words = [item.text(free=True) for item in value["command"].items()]
+        command = tuple(word for word in words if word is not None)
+        kinds_given = [code is not None, bool(command), value["imports"].given]
+        if isinstance(value.raw, dict) and sum(kinds_given) != 1:
+            value.report(
+                "a check has either python or command or imports",
+                'write { python = "import x" }, { command = ["x"] } or { imports = "." }',
+            )
+        if code is not None:
+            command = ("python", "-c", code)
+        checks[name] = Check(name, command, value.origin, read_existing_path(value["imports"], "folder"))
+    return checks
 
 
-def _place(origin: Origin, seen_from: Origin) -> str:
-    return f"line {origin.line}" if origin.file == seen_from.file else str(origin)
+def _read_overrides(table: Value) -> tuple[PythonEntry, ...]:
+    """Read `[overrides]`. A spec's override of a package replaces the one in its base."""
+    by_name = {}
+    for layer in table.layers:
+        for entry in entries.read_bounds(layer):
+            by_name[entry.name] = entry
+    return tuple(by_name.values())
+
+
+def _read_exclude_newer(value: Value) -> tuple[datetime.datetime | None, datetime.timedelta | None]:
+    """Return the time from which files are ignored, and the age if the spec gives that time as an age."""
+    text = value.raw.strip() if isinstance(value.raw, str) else ""
+    match = _AGE.fullmatch(text)
+    if match:
+        age = datetime.timedelta(hours=int(match[1]) * _HOURS_IN_UNIT[match[2][0].lower()])
+        return datetime.datetime.now(datetime.UTC).replace(microsecond=0) - age, age
+    if re.fullmatch(r"P?-?[\d.]{1,5}(\s*[A-Za-z].*)?", text or str(value.raw)):
+        value.report(
+            f'"{value.raw}" is not a date, nor an age in whole hours, days or weeks',
+            'write an age such as "7 days", or a date such as 2026-12-01',
+        )
+        return None, None
+    return value.moment(), None
 
 
 def _read_as_of(value: Value) -> datetime.datetime | None:
@@ -170,154 +211,57 @@ def _read_as_of(value: Value) -> datetime.datetime | None:
     if not value.given:
         return None
     try:
-        day = datetime.date.fromisoformat(str(value.raw).strip() if type(value.raw) is not int else "")
+        day = datetime.date.fromisoformat(str(value.raw).strip())
         return datetime.datetime.combine(day + datetime.timedelta(days=1), datetime.time(), datetime.UTC)
     except (ValueError, OverflowError):
         value.report(f'"{value.raw}" is not a day', "write it as 2023-10-11, with no time")
         return None
 
 
-def _environment_name(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.+-]*", text):
+def _report_contradictions(root: Value, spec: Spec) -> None:
+    """Report each entry that the spec also excludes, or that another entry takes from a different place."""
+    reported: set[Origin] = set()
+    for wanted in spec.targets:
+        first_entries: dict[tuple[str, str], PythonEntry] = {}
+        for entry in wanted.python_entries:
+            if entry.name in spec.exclude and entry.origin not in reported:
+                reported.add(entry.origin)
+                place = _describe_place(entry.origin, root["exclude"].origin)
+                root["exclude"].report(f"{entry.name} is excluded here, but {place} asks for it")
+            for key in ("direct", "index"):
+                if not getattr(entry, key):
+                    continue
+                first = first_entries.setdefault((entry.name, key), entry)
+                # With a marker, the two entries may never apply together.
+                clashes = getattr(first, key) != getattr(entry, key) and not (entry.marker or first.marker)
+                if clashes and entry.origin not in reported:
+                    reported.add(entry.origin)
+                    place = _describe_place(first.origin, entry.origin)
+                    root.document.report_at(entry.origin, f"{place} takes {entry.name} from elsewhere")
+
+
+def _describe_place(origin: Origin, seen_from: Origin) -> str:
+    return f"line {origin.line}" if origin.file == seen_from.file else str(origin)
+
+
+def _parse_environment_name(text: str) -> str:
+    if not re.fullmatch(ENVIRONMENT_NAME, text):
         raise ValueError("a name may hold only letters, digits, '.', '_', '+' and '-'")
     return text
 
 
-def _python_range(text: str) -> SpecifierSet:
-    if minor := re.fullmatch(r"={0,2}\s*(\d+(?:\.\d+)?)(?:\.\*)?", text):
+def _parse_python_range(text: str) -> SpecifierSet:
+    minor = re.fullmatch(r"={0,2}\s*(\d+(?:\.\d+)?)(?:\.\*)?", text)
+    exact = re.fullmatch(r"=?\s*(\d+\.\d+\.\d+)", text)
+    if minor:
         text = f"=={minor[1]}.*"
-    elif exact := re.fullmatch(r"=?\s*(\d+\.\d+\.\d+)", text):
+    elif exact:
         text = f"=={exact[1]}"
     try:
         allowed = SpecifierSet("" if text == "*" else text)
     except InvalidSpecifier:
         raise ValueError(f'"{text}" is neither a version such as "3.11" nor a range such as ">=3.10"') from None
-    supported = (f"3.{minor}.{patch}" for minor in range(OLDEST_PYTHON[1], 40) for patch in range(40))
-    if not any(allowed.contains(version) for version in supported):
+    supported = product(range(OLDEST_PYTHON[1], 40), range(40))
+    if not any(allowed.contains(f"3.{number}.{patch}") for number, patch in supported):
         raise ValueError(f'"{text}" allows no Python from 3.8 on, which is the oldest that lockgen locks')
     return allowed
-
-
-_TARGET_KEYS = (
-    *("platform", "glibc", "macos", "cuda", "compute-capability", "metal", "require-gpu"),
-    *("env", "verify", "groups", *TABLES),
-)
-_SYSTEMS_WITH = {"glibc": ("Linux",), "macos": ("Darwin",), "cuda": ("Linux", "Windows")}
-
-
-def _read_target(name: str, table: Value) -> Target | None:
-    table.allow_only(_TARGET_KEYS, {"osx": 'did you mean "macos"?', "python": "all targets share the top-level python"})
-    platform = _platform(name, table)
-    glibc = table["glibc"].parsed(_glibc)
-    macos = table["macos"].parsed(lambda text: _macos(text, platform))
-    cuda = table["cuda"].parsed(_cuda, 'use the "CUDA Version" that nvidia-smi prints, such as "12.4"')
-    capability = table["compute-capability"].parsed(
-        _capability, "nvidia-smi --query-gpu=compute_cap --format=csv prints it"
-    )
-    if capability and not table["cuda"].given:
-        table["compute-capability"].report("this key goes with cuda", 'add the "CUDA Version" that nvidia-smi prints')
-    metal = table["metal"].flag(False)
-    require_gpu = table["require-gpu"].flag(True)
-    if platform is None:
-        return None
-    target = Target.default(platform, name)
-    for key, systems in _SYSTEMS_WITH.items():
-        if table[key].given and target.system not in systems:
-            hint = "remove it; for an Apple GPU set metal = true" if key == "cuda" else "remove it"
-            table[key].report(f"{platform} has no {key}", hint)
-    if metal and platform != "osx-arm64":
-        table["metal"].report(f"{platform} has no Metal GPU", "set it on an osx-arm64 target")
-    return replace(
-        target,
-        glibc=glibc or target.glibc,
-        macos=macos or target.macos,
-        cuda=cuda,
-        metal=metal,
-        require_gpu=require_gpu,
-        compute_capability=capability,
-    )
-
-
-def _platform(name: str, table: Value) -> str | None:
-    # The name becomes part of a file name.
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
-        table.report("a target's name may hold only letters, digits, '.', '_' and '-'", _platform_hint(name))
-        return None
-    if not table["platform"].given:
-        if name not in PLATFORMS:
-            hint = f"{_platform_hint(name)} A target with another name needs a platform key."
-            table.report(f'"{name}" is not a conda platform', hint)
-            return None
-        return name
-    platform = table["platform"].text()
-    if platform is None:
-        return None
-    if platform not in PLATFORMS:
-        table["platform"].report(f'"{platform}" is not a conda platform', _platform_hint(platform))
-        return None
-    if name in PLATFORMS and name != platform:
-        table["platform"].report(f"a target named {name} cannot be for {platform}", "rename the target")
-    return platform
-
-
-def _platform_hint(spelling: str) -> str:
-    if meant := platforms_meant_by(spelling):
-        quoted = (f'"{name}"' for name in meant)
-        return f"did you mean {listed(quoted, 'or')}?"
-    hint = suggestion(spelling, PLATFORMS)
-    return hint if hint.endswith("?") else f"{hint}."
-
-
-def _major_minor(text: str, example: str) -> str:
-    match = re.fullmatch(r"(\d{1,3})(?:\.(\d{1,3})(?:\.\d+)?)?", text, re.ASCII)
-    if not match:
-        raise ValueError(f'"{text}" is not a version such as "{example}"')
-    return f"{int(match[1])}.{int(match[2] or 0)}"
-
-
-def _glibc(text: str) -> str:
-    version = _major_minor(text, "2.28")
-    if not (2, 5) <= numbers(version) < (3, 0):
-        raise ValueError(f'"{text}" is not a glibc version such as "2.28"')
-    return version
-
-
-def _macos(text: str, platform: str | None) -> str:
-    version = _major_minor(text, "13.0")
-    oldest = "11.0" if platform == "osx-arm64" else "10.9"
-    if numbers(version) < numbers(oldest):
-        raise ValueError(f"the oldest macOS for this platform is {oldest}")
-    return version
-
-
-def _cuda(text: str) -> str:
-    version = _major_minor(text, "12.4")
-    if numbers(version)[0] >= 100:
-        raise ValueError(f'"{text}" looks like a driver version, not a CUDA version')
-    return version
-
-
-def _capability(text: str) -> str:
-    version = _major_minor(text, "7.5")
-    if numbers(version)[0] >= 30:
-        raise ValueError(f'write "{text}" with a dot, such as "7.5" for sm_75')
-    return version
-
-
-def _read_checks(table: Value) -> dict[str, Check]:
-    checks = {}
-    for name, merged in table.table().items():
-        value = merged.layers[-1]
-        value.allow_only(("python", "command", "imports"))
-        code = value["python"].text(free=True)
-        words = tuple(word for item in value["command"].items() if (word := item.text(free=True)) is not None)
-        kinds = [code is not None, bool(words), value["imports"].given]
-        if isinstance(value.raw, dict) and sum(kinds) != 1:
-            value.report(
-                "a check has either python or command or imports",
-                'write { python = "import x" }, { command = ["x"] } or { imports = "." }',
-            )
-        if code is not None:
-            words = ("python", "-c", code)
-        checks[name] = Check(name, words, value.origin, read_existing_path(value["imports"], "folder"))
-    return checks

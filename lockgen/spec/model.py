@@ -1,4 +1,4 @@
-"""A spec after it has been read and found valid."""
+"""These classes hold a spec after `load_spec` has read it and found it valid."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.errors import InputError
+from lockgen.base.locations import is_url
 from lockgen.base.toml import Origin
 from lockgen.base.wording import suggestion
 from lockgen.spec.interpreter import marker_environment
@@ -29,46 +30,48 @@ LOCK_SUFFIX = ".conda-lock.yml"
 
 @dataclass(frozen=True)
 class Index:
-    """A package index. An `explicit` one serves only the entries that name it."""
+    """An index is a server or folder of wheels and sdists. An `explicit` one serves only the entries that name it."""
 
     location: str
     name: str | None = None
     explicit: bool = False
-    # Besides 404 and 410, the statuses by which it says that it lacks a project.
+    # Besides 404 and 410, the HTTP statuses by which the index says that it lacks a project.
     missing_status: tuple[int, ...] = ()
 
     def __str__(self) -> str:
-        return (
-            self.location
-            + (" explicit" if self.explicit else "")
-            + "".join(f" {status}" for status in self.missing_status)
-        )
+        """Return the index as a lock's digest counts it. Changing this text would make stored locks stale."""
+        explicit = ["explicit"] if self.explicit else []
+        return " ".join([self.location, *explicit, *map(str, self.missing_status)])
 
 
 @dataclass(frozen=True)
 class Direct:
-    """A source other than an index: a git repository, the URL of a file, or a path relative to the spec."""
+    """A direct source is a git repository, the URL of a file, or a path relative to the spec.
+
+    A lock's digest counts the `repr` of this class, so changing its fields would make stored locks stale.
+    """
 
     kind: Literal["git", "url", "path"]
     location: str
     ref: str | None = None
     subdirectory: str | None = None
     editable: bool = False
-    # The project's requirements, where the spec declares them because its own are dynamic.
+    # The project's requirements, if the spec lists them because the project computes its own.
     requires: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
 class PythonEntry:
-    """A line of `[dependencies]` or `[pypi-dependencies]`, or a constraint."""
+    """This is one line of `[dependencies]`, `[pypi-dependencies]`, `[constraints]` or `[overrides]`."""
 
     name: str
     specifier: SpecifierSet
     origin: Origin
     extras: frozenset[str] = frozenset()
     source: Source | None = None
-    # It is in `[pypi-dependencies]`, so a wheel is preferred to a conda package.
+    # The entry is in `[pypi-dependencies]`, so a wheel is preferred to a conda package.
     index_first: bool = False
+    # The entry is written under one target, and not at the top level.
     per_target: bool = False
     group: str = MAIN_GROUP
     marker: Marker | None = None
@@ -82,7 +85,7 @@ class PythonEntry:
 
 @dataclass(frozen=True)
 class CondaEntry:
-    """A line of `[conda-dependencies]`."""
+    """This is one line of `[conda-dependencies]`."""
 
     name: str
     origin: Origin
@@ -94,7 +97,7 @@ class CondaEntry:
     marker: Marker | None = None
 
     def __str__(self) -> str:
-        """The entry as a match spec."""
+        """Return the entry as a conda match spec."""
         if self.build:
             return f"{self.name} {self.version} {self.build}"
         return self.name if self.version == "*" else f"{self.name} {self.version}"
@@ -102,7 +105,7 @@ class CondaEntry:
 
 @dataclass(frozen=True)
 class Check:
-    """An entry of `[verify]`: a command that must succeed, or a folder whose imports must work."""
+    """A check is an entry of `[verify]`: a command that must succeed, or a folder whose imports must work."""
 
     name: str
     # The program and its arguments, which no shell reads. It is empty for an `imports` check.
@@ -114,7 +117,7 @@ class Check:
 
 @dataclass(frozen=True)
 class RecipeOptions:
-    """What a spec adds to one package's recipe. Paths are relative to the spec."""
+    """These are the patches and checkouts that a spec adds to one package's recipe. Paths are relative to the spec."""
 
     patches: tuple[str, ...] = ()
     # The user's own checkouts, by the name under which the recipe asks for them.
@@ -123,19 +126,20 @@ class RecipeOptions:
 
 @dataclass(frozen=True)
 class RecipeSettings:
-    """The `[recipes]` table."""
+    """This holds the `[recipes]` table."""
 
-    # The project's recipe folders, relative to the spec; None if it names none.
+    # The project's recipe folders, relative to the spec, or None if the spec names none.
     folders: tuple[str, ...] | None = None
     options: Mapping[str, RecipeOptions] = field(default_factory=dict)
 
     def options_of(self, name: str) -> RecipeOptions:
+        """Return what the spec adds to this package's recipe, which may be nothing."""
         return self.options.get(name, RecipeOptions())
 
 
 @dataclass(frozen=True)
 class TargetSpec:
-    """All that the spec asks of one target: the shared tables and the target's own."""
+    """This is all that the spec asks of one target: the shared tables joined with the target's own."""
 
     target: Target
     python_entries: tuple[PythonEntry, ...] = ()
@@ -145,14 +149,15 @@ class TargetSpec:
 
     @property
     def entries(self) -> tuple[PythonEntry | CondaEntry, ...]:
+        """Return the Python entries and then the conda entries."""
         return (*self.python_entries, *self.conda_entries)
 
     def index_of(self, name: str) -> Index | None:
-        """The index that an entry ties this distribution to."""
+        """Return the index that an entry ties this distribution to, if any does."""
         return next((entry.index for entry in self.python_entries if entry.name == name and entry.index), None)
 
     def for_python(self, minor: str) -> TargetSpec:
-        """Without the entries whose markers exclude this target and Python."""
+        """Return a copy without the entries whose markers exclude this target on this version of Python."""
 
         def applies(entry: PythonEntry | CondaEntry) -> bool:
             return entry.marker is None or entry.marker.evaluate(marker_environment(self.target, f"{minor}.0"))
@@ -166,7 +171,7 @@ class TargetSpec:
 
 @dataclass(frozen=True)
 class Spec:
-    """A valid spec. Locations are URLs, channel names, or paths relative to `folder`."""
+    """A spec says what a user wants. Its locations are URLs, channel names, or paths relative to `folder`."""
 
     path: Path
     name: str
@@ -177,6 +182,9 @@ class Spec:
     indexes: tuple[Index, ...] = (Index("pypi"),)
     find_links: tuple[str, ...] = ()
     exclude_newer: datetime.datetime | None = None
+    # If the spec gives `exclude-newer` as an age, this is that age. `exclude_newer` is then the time at which the spec
+    # was read, less the age, so that every solve of one command sees the same date.
+    minimum_age: datetime.timedelta | None = None
     # Python distributions take only versions that were released before this moment, which is the end of a day.
     as_of: datetime.datetime | None = None
     constraints: tuple[PythonEntry, ...] = ()
@@ -188,29 +196,51 @@ class Spec:
     align: bool = True
     rules: tuple[Rule, ...] = ()
     rules_off: tuple[str, ...] = ()
-    # conda's package wherever one fits, even if a wheel is newer.
+    # A conda package is taken wherever one fits, even if a wheel is newer.
     conda_first: bool = False
-    # False if it has the default targets.
+    # This is false if the spec has no `[targets]` and so gets the default ones.
     names_targets: bool = True
-    # The files that it was read from, and those that would count if they existed.
+    # Addresses besides the channels' own from which conda packages may come. A channel's `base_url` needs this.
+    channel_files: tuple[str, ...] = ()
+    # The files that the spec was read from, and the files that would have been read if they existed.
     files: tuple[Path, ...] = field(default=(), compare=False)
 
     @classmethod
     def default(cls) -> Spec:
-        """What an empty spec in the current folder would mean."""
+        """Return what an empty spec in the current folder would mean."""
         targets = tuple(TargetSpec(Target.default(platform)) for platform in DEFAULT_PLATFORMS)
         return cls(Path("the default spec"), "default", SpecifierSet(), Origin("the default spec"), targets)
 
     @property
     def folder(self) -> Path:
+        """Return the folder that the spec's relative paths start from."""
         return self.path.parent
 
     @property
     def lock_path(self) -> Path:
+        """Return the path of the spec's lock, which need not exist."""
         return lock_path_of(self.path)
 
+    def probed_paths(self) -> list[Path]:
+        """Return the paths that the loader did not read, but whose existence decides what the spec means."""
+        locations = [*self.channels, *self.channel_files, *self.find_links, *(self.recipes.folders or ())]
+        locations += [index.location for index in self.indexes]
+        for options in self.recipes.options.values():
+            locations += [*options.patches, *options.checkouts.values()]
+        for wanted in self.targets:
+            locations += [entry.direct.location for entry in wanted.python_entries if entry.direct]
+            locations += [check.imports for check in wanted.checks if check.imports]
+        paths = []
+        for location in dict.fromkeys(locations):
+            if location.startswith("."):
+                paths += [self.folder / location, self.folder / location / "noarch"]
+            elif not is_url(location):
+                # A name such as "conda-forge" would mean a folder, if one of that name were laid out as a channel.
+                paths += [file.parent / location / "noarch" for file in self.files]
+        return list(dict.fromkeys(paths))
+
     def select(self, names: Iterable[str]) -> tuple[TargetSpec, ...]:
-        """The targets with these names, or all of them for none."""
+        """Return the targets with these names, or all targets if no name is given."""
         wanted = set(names)
         known = [target_spec.target.name for target_spec in self.targets]
         for name in sorted(wanted.difference(known)):
@@ -221,4 +251,5 @@ class Spec:
 
 
 def lock_path_of(spec_path: Path) -> Path:
+    """Return the path of the lock that belongs to the spec at this path."""
     return spec_path.with_name(spec_path.stem + LOCK_SUFFIX)

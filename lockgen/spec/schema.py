@@ -1,23 +1,24 @@
-"""A JSON Schema of the spec, for editors. `load_spec` checks more: version bounds, paths and markers."""
+"""This module lists the keys that each table of a spec may have, with their types and meanings.
+
+The loader accepts exactly the keys in these tables, and `spec_schema` joins the same tables into a JSON Schema for
+editors. The loader checks more than the schema can: version bounds, paths and markers.
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
+from lockgen.spec.model import MAIN_GROUP
 from lockgen.spec.targets import DEFAULT_GLIBC, DEFAULT_MACOS, PLATFORMS
 
 Schema = dict[str, Any]
+# The keys of one table, each with the schema of its value.
+Keys = dict[str, Schema]
 
-
-def spec_schema() -> Schema:
-    definitions = {**_entry_tables(), "groups": _groups(), "env": _env(), "verify": _verify(), "target": _target()}
-    return {
-        "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "lockgen spec",
-        **_table("An environment of conda packages and wheels.", _top_level()),
-        "anyOf": [{"required": ["python"]}, {"required": ["extends"]}],
-        "definitions": definitions,
-    }
+SOURCES = ("conda", "pypi", "recipe")
+PREFERENCES = ("conda", "pypi", "conda-first")
+ENVIRONMENT_NAME = r"\w[\w.+-]*"
+GROUP_NAME = r"[a-z0-9][a-z0-9_-]*"
 
 
 def _text(description: str, **more: object) -> Schema:
@@ -32,156 +33,165 @@ def _list(description: str, items: Schema | None = None, **more: object) -> Sche
     return {"description": description, "type": "array", "items": items or {"type": "string"}, **more}
 
 
-def _table(description: str, keys: dict[str, Schema], **more: object) -> Schema:
+def _table(description: str, keys: Keys, **more: object) -> Schema:
+    """Return the schema of a table that has only these keys."""
     return {"description": description, "type": "object", "properties": keys, "additionalProperties": False, **more}
 
 
-def _by_name(description: str, value: Schema, **more: object) -> Schema:
+def _mapping(description: str, value: Schema, **more: object) -> Schema:
+    """Return the schema of a table whose keys the user chooses."""
     return {"description": description, "type": "object", "additionalProperties": value, **more}
 
 
-def _refs(*names: str) -> dict[str, Schema]:
-    return {name: {"$ref": f"#/definitions/{name}"} for name in names}
+def _reference(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}
 
 
-def _dependency_tables() -> dict[str, Schema]:
-    return _refs("dependencies", "conda-dependencies", "pypi-dependencies")
+def _references(*names: str) -> Keys:
+    return {name: _reference(name) for name in names}
 
 
-def _top_level() -> dict[str, Schema]:
-    index = _table(
-        "An index with a name.",
-        {
-            "name": _text("The name by which an entry is tied to this index."),
-            "url": _text('A URL, a folder, or "pypi".'),
-            "explicit": _flag("Serve only the entries that name this index.", False),
-            "missing-status": _list("HTTP statuses that mean that it lacks a project.", {"type": "integer"}),
-        },
-        required=["url"],
-    )
-    rules = {
-        "files": _list("The project's rule files, relative to the spec."),
-        "off": _list("Ids of rules to switch off; * matches anything."),
-    }
-    return {
-        "name": _text("The environment's name. The default is the file's stem.", pattern=r"^\w[\w.+-]*$"),
-        "extends": _list("The specs to start from, relative to this one.", type=["string", "array"]),
-        "python": _text(
-            "A minor version, or a range: the newest that solves on every target.", examples=["3.12", ">=3.10"]
-        ),
-        "channels": _list(
-            "Conda channels in strict priority: names, URLs or folders.", minItems=1, default=["conda-forge"]
-        ),
-        "indexes": _list(
-            "Package indexes. The first that has a name wins.", {"anyOf": [{"type": "string"}, index]}, default=["pypi"]
-        ),
-        "find-links": _list("Pages or folders of wheels and sdists."),
-        # Editors pass a TOML date to the validator as a string.
-        "exclude-newer": _text("Ignore packages published after this date or time."),
-        "as-of": _text("Take the versions of Python distributions that were released by this day."),
-        "prefer": _text(
-            "The source of a [dependencies] entry at equal version; conda-first takes conda's wherever it fits.",
-            enum=["conda", "pypi", "conda-first"],
-            default="conda",
-        ),
-        "align": _flag("Give named packages the same version on every target where that can be done.", True),
-        "exclude": _list("Distributions to leave out, whatever needs them."),
-        "allow-build": _list("Projects whose code may run during a solve to give their metadata."),
-        "targets": _by_name(
-            "The machines to lock for. The default is linux-64, linux-aarch64 and osx-arm64.",
-            {"allOf": [_refs("target")["target"], {"required": ["platform"]}]},
-            properties=dict.fromkeys(PLATFORMS, _refs("target")["target"]),
-        ),
-        "rules": _table("Knowledge about packages that their metadata lacks.", rules),
-        "recipes": _recipes(),
-        **_dependency_tables(),
-        **_refs("groups", "constraints", "overrides", "env", "verify"),
-    }
+BOUND_KEYS = {"version": _text('A PEP 440 bound such as ">=1.2,<2", or "*".')}
+_MARKER = _text("A PEP 508 marker that says where the entry applies.")
+DIRECT_KEYS = {
+    "git": _text("A git repository."),
+    "ref": _text("With git: a branch, a tag or a commit."),
+    "subdirectory": _text("With git: the project's folder in the repository."),
+    "url": _text("The URL of a wheel or an sdist."),
+    "path": _text("A project's folder, a wheel or an sdist, relative to the spec."),
+    "editable": _flag("With path: install the folder in place.", False),
+    "requires": _list("With git, url or path: the project's requirements, if its own are dynamic."),
+}
+PYPI_ENTRY_KEYS = {
+    **BOUND_KEYS,
+    "marker": _MARKER,
+    "extras": _list("The extras to install."),
+    "index": _text("The name of the only index that may serve this package."),
+    **DIRECT_KEYS,
+}
+ANY_SOURCE_ENTRY_KEYS = {**PYPI_ENTRY_KEYS, "source": _text("Take it only from this source.", enum=list(SOURCES))}
+CONDA_ENTRY_KEYS = {
+    "version": _text('A conda bound such as "1.14.*", or "*".'),
+    "build": _text('A build string, or a pattern such as "nompi*".'),
+    "channel": _text("The only one of the spec's channels that may serve this package."),
+    "marker": _MARKER,
+}
+GROUP_KEYS = _references("dependencies", "conda-dependencies", "pypi-dependencies")
 
-
-def _recipes() -> Schema:
-    options = {
-        "patches": _list("Patch files to apply to the source, relative to the spec."),
-        "checkouts": _by_name("Your own checkouts, by the name under which the recipe asks.", {"type": "string"}),
-    }
-    return _by_name(
+_SYSTEM_VERSION = r"^\d+(\.\d+){0,2}$"
+TARGET_KEYS = {
+    "platform": _text("The conda platform, if the target is not named after it.", enum=list(PLATFORMS)),
+    "glibc": _text("The oldest glibc to support.", pattern=_SYSTEM_VERSION, default=DEFAULT_GLIBC),
+    "macos": _text("The oldest macOS to support.", pattern=_SYSTEM_VERSION, default=DEFAULT_MACOS),
+    "cuda": _text('The "CUDA Version" that nvidia-smi prints. Leave it out for no GPU.', pattern=_SYSTEM_VERSION),
+    "compute-capability": _text("With cuda: the compute capability of the oldest GPU.", pattern=_SYSTEM_VERSION),
+    "metal": _flag("On osx-arm64: use the Apple GPU.", False),
+    "require-gpu": _flag("Fail rather than lock packages that cannot use the target's GPU.", True),
+    **GROUP_KEYS,
+    **_references("groups", "env", "verify"),
+}
+CHECK_KEYS = {
+    "python": _text("Python code."),
+    "command": _list("A program and its arguments. No shell reads them."),
+    "imports": _text("A folder of code. The third-party modules and names that the code uses must exist."),
+}
+INDEX_KEYS = {
+    "name": _text("The name by which an entry is tied to this index."),
+    "url": _text('A URL, a folder, or "pypi".'),
+    "explicit": _flag("Serve only the entries that name this index.", False),
+    "missing-status": _list("HTTP statuses that mean that the index lacks a project.", {"type": "integer"}),
+}
+RULES_KEYS = {
+    "files": _list("The project's rule files, relative to the spec."),
+    "off": _list("Ids of rules to switch off. A * matches anything."),
+}
+RECIPE_KEYS = {
+    "patches": _list("Patch files to apply to the source, relative to the spec."),
+    "checkouts": _mapping("Your own checkouts, by the name that the recipe uses for each.", {"type": "string"}),
+}
+TOP_LEVEL_KEYS = {
+    "name": _text("The environment's name. The default is the file's stem.", pattern=f"^{ENVIRONMENT_NAME}$"),
+    "extends": _list("The specs to start from, relative to this one.", type=["string", "array"]),
+    "python": _text(
+        "A minor version, or a range from which the newest that solves on every target is taken.",
+        examples=["3.12", ">=3.10"],
+    ),
+    "channels": _list(
+        "Conda channels in strict priority: names, URLs or folders.", minItems=1, default=["conda-forge"]
+    ),
+    "channel-files": _list("Other addresses at which the channels keep their files, as their base_url says."),
+    "indexes": _list(
+        "Package indexes. The first that has a name wins.",
+        {"anyOf": [{"type": "string"}, _table("An index with a name.", INDEX_KEYS, required=["url"])]},
+        default=["pypi"],
+    ),
+    "find-links": _list("Pages or folders of wheels and sdists."),
+    # Editors pass a TOML date to the validator as a string.
+    "exclude-newer": _text(
+        "Ignore files published after this date or time, or younger than this age.", examples=["2026-12-01", "7 days"]
+    ),
+    "as-of": _text("Take the versions of Python distributions that were released by this day."),
+    "prefer": _text(
+        "The source of a [dependencies] entry at equal version. conda-first takes conda's wherever it fits.",
+        enum=list(PREFERENCES),
+        default="conda",
+    ),
+    "align": _flag("Give named packages the same version on every target where that can be done.", True),
+    "exclude": _list("Distributions to leave out, whatever needs them."),
+    "allow-build": _list("Projects whose code may run during a solve to give their metadata."),
+    "targets": _mapping(
+        "The machines to lock for. The default is linux-64, linux-aarch64 and osx-arm64.",
+        {"allOf": [_reference("target"), {"required": ["platform"]}]},
+        properties=dict.fromkeys(PLATFORMS, _reference("target")),
+    ),
+    "rules": _table("Corrections to packages' metadata.", RULES_KEYS),
+    "recipes": _mapping(
         "Fallback recipes.",
-        _table("Additions to one package's recipe.", options),
+        _table("Additions to one package's recipe.", RECIPE_KEYS),
         properties={"folders": _list("The project's recipe folders, relative to the spec.")},
+    ),
+    **GROUP_KEYS,
+    **_references("groups", "constraints", "overrides", "env", "verify"),
+}
+
+_ENTRY_TABLES = {
+    "dependencies": ("Packages by PyPI name. lockgen picks the source on each target.", ANY_SOURCE_ENTRY_KEYS),
+    "conda-dependencies": ("Packages that must come from a channel, by conda name.", CONDA_ENTRY_KEYS),
+    "pypi-dependencies": ("Packages that are asked for from an index.", PYPI_ENTRY_KEYS),
+    "constraints": ("Bounds that apply if something else brings the package in.", BOUND_KEYS),
+    "overrides": ("Bounds that replace the bounds that packages declare.", BOUND_KEYS),
+}
+
+
+def spec_schema() -> Schema:
+    """Return the JSON Schema of a spec."""
+    definitions = {}
+    for name, (description, keys) in _ENTRY_TABLES.items():
+        # TOML reads `ruamel.yaml = "*"` as a table within the table.
+        dotted_name = {"allOf": [_reference(name)], "propertyNames": {"not": {"enum": list(keys)}}}
+        definitions[name] = _mapping(description, {"anyOf": [keys["version"], _table("An entry.", keys), dotted_name]})
+    definitions["groups"] = _mapping(
+        "Dependency groups, such as dev and test.",
+        _table("Packages that an install may leave out.", GROUP_KEYS),
+        propertyNames={"pattern": f"^{GROUP_NAME}$", "not": {"const": MAIN_GROUP}},
     )
-
-
-def _target() -> Schema:
-    version = r"^\d+(\.\d+){0,2}$"
-    keys = {
-        "platform": _text("Needed when the target is not named after its platform.", enum=list(PLATFORMS)),
-        "glibc": _text("The oldest glibc to support.", pattern=version, default=DEFAULT_GLIBC),
-        "macos": _text("The oldest macOS to support.", pattern=version, default=DEFAULT_MACOS),
-        "cuda": _text('The "CUDA Version" that nvidia-smi prints. Absent means no GPU.', pattern=version),
-        "compute-capability": _text("With cuda: that of the oldest GPU to support.", pattern=version),
-        "metal": _flag("Use the Apple GPU; for osx-arm64.", False),
-        "require-gpu": _flag("Fail rather than lock packages that cannot use the target's GPU.", True),
+    expanded = _table(
+        "A value that uses other variables.", {"expand": _text("Text with ${NAME} in it.")}, required=["expand"]
+    )
+    definitions["env"] = _mapping(
+        "Variables that activation sets.",
+        {"anyOf": [{"type": ["string", "integer"]}, expanded]},
+        propertyNames={"pattern": "^[A-Za-z_][A-Za-z0-9_]*$"},
+    )
+    definitions["verify"] = _mapping(
+        "Checks that `lockgen verify` and `--prove` run in the environment.",
+        _table("Something that must succeed.", CHECK_KEYS, minProperties=1, maxProperties=1),
+    )
+    definitions["target"] = _table("One kind of machine.", TARGET_KEYS)
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "lockgen spec",
+        **_table("An environment of conda packages and wheels.", TOP_LEVEL_KEYS),
+        "anyOf": [{"required": ["python"]}, {"required": ["extends"]}],
+        "definitions": definitions,
     }
-    return _table("One kind of machine.", {**keys, **_dependency_tables(), **_refs("groups", "env", "verify")})
-
-
-def _groups() -> Schema:
-    names = {"pattern": "^[a-z0-9][a-z0-9_-]*$", "not": {"const": "main"}}
-    group = _table("Packages that an install may leave out.", _dependency_tables())
-    return _by_name("Dependency groups, such as dev and test.", group, propertyNames=names)
-
-
-def _env() -> Schema:
-    names = {"pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}
-    expanded = _table("A value that names others.", {"expand": _text("Text with ${NAME} in it.")}, required=["expand"])
-    value = {"anyOf": [{"type": ["string", "integer"]}, expanded]}
-    return _by_name("Variables that activation sets.", value, propertyNames=names)
-
-
-def _verify() -> Schema:
-    keys = {
-        "python": _text("Python code."),
-        "command": _list("A program and its arguments; no shell reads them."),
-        "imports": _text("A folder whose code must find every name that it imports."),
-    }
-    check = _table("Something that must succeed.", keys, minProperties=1, maxProperties=1)
-    return _by_name("Checks that `lockgen verify` runs in the environment.", check)
-
-
-def _entry_tables() -> dict[str, Schema]:
-    version = {"version": _text('A PEP 440 bound such as ">=1.2,<2", or "*".')}
-    marker = {"marker": _text("A PEP 508 marker that says where the entry applies.")}
-    pypi = {
-        **version,
-        **marker,
-        "extras": _list("The extras to install."),
-        "index": _text("The name of the only index that may serve this package."),
-        "git": _text("A git repository."),
-        "ref": _text("With git: a branch, a tag or a commit."),
-        "subdirectory": _text("With git: the project's folder in the repository."),
-        "url": _text("The URL of a wheel or an sdist."),
-        "path": _text("A project's folder, a wheel or an sdist, relative to the spec."),
-        "editable": _flag("With path: install the folder in place.", False),
-        "requires": _list("With git, url or path: the project's requirements, where its own are dynamic."),
-    }
-    conda = {
-        "version": _text('A conda bound such as "1.14.*", or "*".'),
-        "build": _text('A build string, or a pattern such as "nompi*".'),
-        "channel": _text("The only one of the spec's channels that may serve this package."),
-        **marker,
-    }
-    source = {"source": _text("Insist on one source.", enum=["conda", "pypi", "recipe"])}
-    tables = {
-        "dependencies": ("Packages by PyPI name. lockgen picks the source on each target.", {**pypi, **source}),
-        "conda-dependencies": ("Packages that must come from a channel, by conda name.", conda),
-        "pypi-dependencies": ("Packages that are asked for from an index.", pypi),
-        "constraints": ("Bounds that apply if something else brings the package in.", version),
-        "overrides": ("Bounds that replace those that packages declare.", version),
-    }
-    return {name: _entries(name, *table) for name, table in tables.items()}
-
-
-def _entries(name: str, description: str, keys: dict[str, Schema]) -> Schema:
-    # TOML reads `ruamel.yaml = "*"` as a table within the table.
-    dotted = {"allOf": [_refs(name)[name]], "propertyNames": {"not": {"enum": list(keys)}}}
-    return _by_name(description, {"anyOf": [keys["version"], _table("An entry.", keys), dotted]})

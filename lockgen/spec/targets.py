@@ -1,4 +1,4 @@
-"""The machines that a lock is for. Nothing here looks at the host."""
+"""A target is a kind of machine that a lock is for. Nothing in this module looks at the machine that it runs on."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Platform(NamedTuple):
-    """A conda platform, with its `platform_system` and `platform_machine` markers and its `__archspec`."""
+    """This holds a conda platform's `platform_system` and `platform_machine` markers, and its `__archspec`."""
 
     system: str
     machine: str
@@ -24,7 +24,7 @@ PLATFORMS = {
 DEFAULT_PLATFORMS = ("linux-64", "linux-aarch64", "osx-arm64")
 DEFAULT_GLIBC = "2.28"
 DEFAULT_MACOS = "13.0"
-# The target's setting behind each virtual package.
+# The field of `Target` that gives each conda virtual package its version.
 FLOOR_OF = {"__glibc": "glibc", "__osx": "macos", "__cuda": "cuda", "__cuda_arch": "compute_capability"}
 # The kernel of the oldest distribution with the default glibc.
 LINUX_KERNEL = "4.18.0"
@@ -32,7 +32,7 @@ LINUX_KERNEL = "4.18.0"
 
 @dataclass(frozen=True)
 class Target:
-    """One kind of machine: a platform, the oldest system to support, and its GPU."""
+    """A target is one kind of machine: a platform, the oldest system to support, and its GPU."""
 
     name: str
     platform: str
@@ -41,11 +41,12 @@ class Target:
     cuda: str | None = None
     metal: bool = False
     require_gpu: bool = True
-    # Of the oldest GPU to support.
+    # The compute capability of the oldest GPU to support.
     compute_capability: str | None = None
 
     @classmethod
     def default(cls, platform: str, name: str | None = None) -> Target:
+        """Return a target for this platform with no GPU and the default oldest system."""
         system = PLATFORMS[platform].system
         return cls(
             name or platform,
@@ -56,18 +57,21 @@ class Target:
 
     @property
     def system(self) -> str:
+        """Return "Linux", "Darwin" or "Windows"."""
         return PLATFORMS[self.platform].system
 
     @property
     def machine(self) -> str:
+        """Return the processor's name as `platform.machine()` gives it there."""
         return PLATFORMS[self.platform].machine
 
     @property
     def promises_cuda(self) -> bool:
+        """Return whether the locked packages must be able to use an NVIDIA GPU."""
         return self.cuda is not None and self.require_gpu
 
     def virtual_packages(self) -> dict[str, tuple[str, str]]:
-        """Version and build of each conda virtual package that this target has."""
+        """Return the version and the build of each conda virtual package that this target has."""
         versions = {
             "__unix": None if self.system == "Windows" else "0",
             "__linux": LINUX_KERNEL if self.system == "Linux" else None,
@@ -82,24 +86,28 @@ class Target:
 
 
 def numbers(version: str) -> tuple[int, ...]:
-    """A dotted version such as a glibc's, in a form that compares."""
+    """Return a dotted version such as "2.28" as a tuple of numbers, which can be compared."""
     return tuple(int(part) for part in version.split("."))
 
 
 def platforms_meant_by(spelling: str) -> list[str]:
-    """The conda platforms that another tool's name for a platform may stand for."""
-    text = spelling.lower().replace("_", "-")
-    systems = {"osx": ("osx", "mac", "darwin", "apple", "m1", "m2", "m3", "m4"), "linux": ("linux", "ubuntu")}
-    system = next((name for name, words in systems.items() if any(word in text for word in words)), None)
-    if system is None and text.startswith("win"):
-        system = "win"
-    is_arm = any(word in text for word in ("arm", "aarch", "silicon", "m1", "m2", "m3", "m4"))
-    is_intel = not is_arm and any(word in text for word in ("x86", "amd64", "intel", "64"))
-    if system is None and not is_arm and not is_intel:
-        return []
-    return [
-        name
-        for name, platform in PLATFORMS.items()
-        if name.startswith(system or "")
-        and (not (is_arm or is_intel) or is_arm == (platform.machine in ("arm64", "aarch64")))
-    ]
+    """Return the conda platforms that another tool's name for a platform, such as "macos-arm", may stand for."""
+    text = spelling.lower()
+
+    def mentions(*words: str) -> bool:
+        return any(word in text for word in words)
+
+    apple_chips = ("m1", "m2", "m3", "m4")
+    if mentions("osx", "mac", "darwin", "apple", *apple_chips):
+        system = "osx"
+    elif mentions("linux", "ubuntu"):
+        system = "linux"
+    else:
+        system = "win" if text.startswith("win") else ""
+    candidates = [name for name in PLATFORMS if name.startswith(system)]
+    arm = [name for name in candidates if PLATFORMS[name].machine in ("arm64", "aarch64")]
+    if mentions("arm", "aarch", "silicon", *apple_chips):
+        return arm
+    if mentions("x86", "intel", "64"):
+        return [name for name in candidates if name not in arm]
+    return candidates if system else []

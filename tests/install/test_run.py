@@ -1,9 +1,12 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import pytest
 from support.installs import finish, install, lock, start
+
+from lockgen.prefix.programs import outside_python
 
 AWKWARD = 'it\'s "$(touch pwned)" `touch pwned` \\ {x} $HOME\n; é\\'
 ENV = f'[env]\nAWKWARD = {json.dumps(AWKWARD)}\nMODE = "spec"\n'
@@ -52,3 +55,41 @@ def test_activation_scripts_keep_text_as_text_and_undo_themselves(world, prefix,
     report = install(world)
     assert (report["changed"], report["added"]) == (True, [])
     assert not on.exists() and not off.exists()
+
+
+def test_run_never_starts_another_python_in_place_of_the_environments(world, prefix, tmp_path, monkeypatch):
+    host = tmp_path / "host"
+    host.mkdir()
+    (host / "python3.5").symlink_to(sys.executable)
+    (host / "tester").write_text(f"#!{sys.executable}\nprint('tested')\n")
+    (host / "tester").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{host}:/usr/bin:/bin")
+    lock(world, "")
+    refused = run(world, "python3.5", "-c", "print('ran')")
+    assert (refused.returncode, refused.stdout) == (127, "") and 'no program "python3.5"' in refused.stderr
+    warned = run(world, "tester")
+    assert warned.stdout == "tested\n" and f"warning: {host}/tester runs on {sys.executable}" in warned.stderr
+    (prefix / "bin/python3").unlink()
+    assert run(world, "sh", "-c", "python3 -c 'import sys; print(sys.prefix)'").stdout == f"{prefix}\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "interpreter", "is_fallback"),
+    [
+        ("#!/usr/bin/env python3\n", None, None),
+        ("#!/usr/bin/env -S A=b python3.5 -u\n", "host/python3.5", True),
+        ("#!{root}/host/python3.5\n", "host/python3.5", False),
+        ("#!{root}/env/bin/python3\n", None, None),
+        ("#!/bin/sh\n'''exec' \"{root}/host/python3.5\" \"$0\" \"$@\"\n' '''\n", "host/python3.5", False),
+        ('#!/usr/bin/env bash\nexec "{root}/host/pyenv" exec "$program" "$@"\n', "host/pyenv", False),
+        ("#!/bin/sh\necho python3.5\n", None, None),
+        ("\x7fELF", None, None),
+    ],
+)
+def test_which_python_a_script_runs_on(tmp_path, script, interpreter, is_fallback):
+    for name in ("env/bin/python3", "host/python3", "host/python3.5", "host/pyenv", "script"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch(0o755)
+    (tmp_path / "script").write_text(script.format(root=tmp_path))
+    found = outside_python("./script", tmp_path / "env", {"PATH": f"{tmp_path}/env/bin:{tmp_path}/host"}, tmp_path)
+    assert found == (interpreter and (tmp_path / "script", tmp_path / interpreter, is_fallback))

@@ -59,3 +59,11 @@ def test_a_mistake_is_reported_where_it_is(world, family, line, message):
     family.write_text(f"{line}\n{family.read_text()}")
     outcome = world.solve()
     assert outcome.code == 2 and message in outcome.err
+
+
+def test_a_base_that_many_specs_share_counts_once(tmp_path):
+    for side in "lr":
+        (tmp_path / f"{side}0.toml").write_text(f'python = "3.11"\ndependencies.{side} = "*"')
+        for level in range(1, 30):
+            (tmp_path / f"{side}{level}.toml").write_text(f'extends = ["l{level - 1}.toml", "r{level - 1}.toml"]')
+    assert [entry.name for entry in lockgen.load_spec(tmp_path / "l29.toml").targets[0].entries] == ["l", "r"]

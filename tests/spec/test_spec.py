@@ -212,3 +212,21 @@ def test_a_projects_rule_replaces_the_shipped_one_with_its_id(load):
 def test_the_order_of_targets_changes_nothing(load):
     first = load('python = "3.11"\n[targets.osx-arm64]\n[targets.linux-64]')
     assert first == load('python = "3.11"\n[targets.linux-64]\n[targets.osx-arm64]')
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('exclude-newer = "3 months"', "nor an age in whole hours, days or weeks"),
+        ('exclude-newer = "-7 days"', "nor an age"),
+        ("exclude-newer = 7", 'write an age such as "7 days"'),
+        ('[dependencies]\nexclude-newer = "7 days"', "inside a dependency table"),
+        ("as-of = 2023-10-11T12:00:00Z", "is not a day"),
+        ("as-of = 9999-12-31", "is not a day"),
+        ('verify.names = { imports = "absent" }', '"absent" is not a folder'),
+        ('verify.names = { imports = ".", python = "pass" }', "a check has either"),
+    ],
+)
+def test_mistakes_in_dates_and_checks(tmp_path, line, message):
+    with pytest.raises(lockgen.InputError, match=message):
+        lockgen.load_spec(tmp_path / "env.toml", text=f'python = "3.11"\n{line}')

@@ -12,19 +12,22 @@ from lockgen.spec.discovery import find_spec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `lockgen check`."""
     parser.add_argument("specs", metavar="SPEC", type=Path, nargs="*", help="the specs, TOML files")
-    parser.add_argument("--all", action="store_true", help="every spec below this folder whose lock is in git")
+    parser.add_argument("--all", action="store_true", help="check every spec below this folder whose lock is in git")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lockgen.project.freshness import require_fresh
+    """Check each spec, and return the highest of their exit codes."""
+    from lockgen.project.freshness import require_current
+    from lockgen.spec.load import load_spec
 
     results = []
     code = 0
-    for path in _chosen(arguments):
+    for path in _chosen_specs(arguments):
         try:
-            require_fresh(path)
+            require_current(load_spec(path))
         except LockgenError as error:
             output.show_problems(error.problems)
             code = max(code, error.exit_code)
@@ -37,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     return code
 
 
-def _chosen(arguments: argparse.Namespace) -> list[Path]:
+def _chosen_specs(arguments: argparse.Namespace) -> list[Path]:
     paths = list(arguments.specs)
     if arguments.all:
         from lockgen.lock.revisions import locked_specs

@@ -15,10 +15,14 @@ from lockgen.cli import installing, output
 from lockgen.spec.discovery import find_spec
 
 if TYPE_CHECKING:
+    from lockgen.install.environment import Environment
+    from lockgen.lock.model import LockedPackage
     from lockgen.prefix.installed import Installed
+    from lockgen.prefix.sync import Changes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `lockgen install`."""
     installing.add_environment_options(parser)
     parser.add_argument(
         "--dry-run", action="store_true", help="show what would be added and removed, and change nothing"
@@ -30,15 +34,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.install.environment import choose_environment, inputs_of, mark_ready
+    """Install the environment and print its prefix, or show what an install would change."""
+    from lockgen.install.environment import choose_environment, mark_ready
     from lockgen.prefix.sync import Policy, foreseen_changes
 
     source = arguments.source or find_spec()
     environment = choose_environment(source, **installing.place_options(arguments))
 
-    def confirm(doomed: Sequence[Installed]) -> None:
+    def confirm(to_remove: Sequence[Installed]) -> None:
         if not arguments.yes and sys.stdin and sys.stdin.isatty():
-            names = listed(f"{package.name} {package.version}" for package in doomed)
+            names = listed(f"{package.name} {package.version}" for package in to_remove)
             output.remark("warning", f"lockgen did not make {environment.prefix}, and would remove or replace {names}")
             print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -48,36 +53,38 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.dry_run:
         changes = foreseen_changes(environment.prefix, environment.locked, policy)
     else:
-        inputs = inputs_of(environment)
         changes = installing.install(environment, policy, offline=arguments.offline)
-        mark_ready(environment, source, inputs)
-    if arguments.dry_run and not arguments.json:
-        rows = [("remove", package.name, package.version) for package in changes.removed]
-        rows += [("add", package.name, package.version) for package in changes.added]
-        if rows:
-            output.show_table(("change", "package", "version"), rows)
-        output.remark("dry run", f"{environment.prefix} would {'change' if rows else 'keep its packages'}")
-        return
-    if not arguments.json:
+        mark_ready(environment, source)
+    if arguments.json:
+        output.show_json(_as_json(environment, changes))
+    elif arguments.dry_run:
+        _show_dry_run(environment, changes)
+    else:
         if changes.written:
             place = shlex.quote(arguments.name or str(environment.prefix))
             output.remark("hint", f"use it with `lockgen run`, `lockgen shell` or `conda activate {place}`")
         output.show(str(environment.prefix))
-        return
-    output.show_json(
-        {
-            "prefix": str(environment.prefix),
-            "target": environment.locked.target.name,
-            "packages": len(environment.locked.packages),
-            "changed": changes.written,
-            **{
-                key: [
-                    {"name": package.name, "version": package.version, "manager": package.manager}
-                    for package in packages
-                ]
-                for key, packages in (("added", changes.added), ("removed", changes.removed))
-            },
-            "clashes": [asdict(clash) for clash in changes.clashes],
-            "notes": [note.as_json(("level", "text")) for note in environment.notes],
-        }
-    )
+
+
+def _show_dry_run(environment: Environment, changes: Changes) -> None:
+    rows = [("remove", package.name, package.version) for package in changes.removed]
+    rows += [("add", package.name, package.version) for package in changes.added]
+    if rows:
+        output.show_table(("change", "package", "version"), rows)
+    output.remark("dry run", f"{environment.prefix} would {'change' if rows else 'keep its packages'}")
+
+
+def _as_json(environment: Environment, changes: Changes) -> dict[str, object]:
+    def described(package: LockedPackage | Installed) -> dict[str, str]:
+        return {"name": package.name, "version": package.version, "manager": package.manager}
+
+    return {
+        "prefix": str(environment.prefix),
+        "target": environment.locked.target.name,
+        "packages": len(environment.locked.packages),
+        "changed": changes.written,
+        "added": [described(package) for package in changes.added],
+        "removed": [described(package) for package in changes.removed],
+        "clashes": [asdict(clash) for clash in changes.clashes],
+        "notes": [note.as_json(("level", "text")) for note in environment.notes],
+    }

@@ -10,16 +10,19 @@ from lockgen.cli import output, viewing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `lockgen list`."""
     viewing.add_options(parser)
     parser.add_argument("--offline", action="store_true", help="give only the sizes that were looked up before")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Print a table of packages for each target."""
     from lockgen.project.listing import Download, has_a_file, sizes_of
 
     folder, targets = viewing.chosen_targets(arguments)
-    sizes = sizes_of((package for locked in targets for package in locked.packages), folder, offline=arguments.offline)
-    found = {}
+    all_packages = [package for locked in targets for package in locked.packages]
+    sizes = sizes_of(all_packages, folder, offline=arguments.offline)
+    by_target = {}
     for locked in targets:
         packages = sorted(locked.packages, key=lambda package: package.name)
         download = Download.of(sizes[package.url] for package in packages if has_a_file(package))
@@ -34,22 +37,19 @@ def run(arguments: argparse.Namespace) -> None:
             }
             for package in packages
         ]
-        found[locked.target.name] = {"packages": rows, "download": asdict(download)}
+        by_target[locked.target.name] = {"packages": rows, "download": asdict(download)}
         if not arguments.json:
             output.show(f"{locked.target.name}: {counted(len(rows), 'package')}, {download} to download")
-            output.show_table(
-                ["package", "version", "source", "build", "size", "groups"], (map(_cell, row.values()) for row in rows)
-            )
+            header = ["package", "version", "source", "build", "size", "groups"]
+            output.show_table(header, (map(_format_cell, row.values()) for row in rows))
             output.show()
     if arguments.json:
-        output.show_json({"targets": found})
+        output.show_json({"targets": by_target})
 
 
-def _cell(value: object) -> str:
-    return (
-        format_size(value)
-        if isinstance(value, int)
-        else ", ".join(value)
-        if isinstance(value, tuple)
-        else str(value or "-")
-    )
+def _format_cell(value: object) -> str:
+    if isinstance(value, int):
+        return format_size(value)
+    if isinstance(value, tuple):
+        return ", ".join(value)
+    return str(value or "-")

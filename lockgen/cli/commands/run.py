@@ -1,4 +1,4 @@
-"""Run a command in the activated environment, installing that first if needed."""
+"""Run a command in the activated environment, and install the environment first if needed."""
 
 from __future__ import annotations
 
@@ -11,30 +11,38 @@ from lockgen.cli import installing
 from lockgen.spec.discovery import names_a_spec
 
 
-class _Words(argparse.Action):
-    """The first word may be the spec, and then lockgen's own options may follow it."""
+class _SpecOrCommand(argparse.Action):
+    """This splits the words after `run`. The first may be the spec, and then lockgen's own options may follow it."""
 
     def __call__(self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, words: Any, *_: object) -> None:
-        ended = words[:1] if words[0] == "--" and words[1:] else []
-        first, *rest = words[len(ended) :]
-        # Some file systems make every file executable.
-        is_program = os.access(first, os.X_OK) and not first.endswith((".toml", ".yml", ".yaml", ".zip"))
-        if namespace.source is None and (names_a_spec(first) or first.endswith("-lock.yml")) and not is_program:
+        # After a "--", no later word is one of lockgen's options.
+        separator = ["--"] if words[0] == "--" and words[1:] else []
+        first, *rest = words[len(separator) :]
+        if namespace.source is None and _is_spec_or_lock(first):
             namespace.source = Path(first)
-            parser.parse_args(rest if rest[:1] == ["--"] else [*ended, *rest], namespace)
+            parser.parse_args(rest if rest[:1] == ["--"] else [*separator, *rest], namespace)
         else:
             namespace.words = [first, *rest]
 
 
+def _is_spec_or_lock(word: str) -> bool:
+    # Some file systems make every file executable, so the suffix counts too.
+    is_program = os.access(word, os.X_OK) and not word.endswith((".toml", ".yml", ".yaml", ".zip"))
+    return (names_a_spec(word) or word.endswith("-lock.yml")) and not is_program
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "lockgen run [options] [SPEC_OR_LOCK] [--] COMMAND [ARGUMENT ...]"
+    """Add the arguments of `lockgen run`."""
+    parser.usage = "%(prog)s [options] [SPEC_OR_LOCK] [--] COMMAND [ARGUMENT ...]"
     parser.set_defaults(source=None)
     installing.add_environment_options(parser, positional=False)
     # Unlike "+", this keeps a "--" among the command's own arguments.
     parser.add_argument(
-        "words", metavar="COMMAND", nargs=argparse.PARSER, action=_Words, help="a program and its arguments"
+        "words", metavar="COMMAND", nargs=argparse.PARSER, action=_SpecOrCommand, help="a program and its arguments"
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return installing.become(arguments.words, *installing.entered(arguments))
+    """Hand this process over to the command, or return an exit code if it cannot be started."""
+    prefix, variables = installing.entered(arguments)
+    return installing.become(arguments.words, prefix, variables)

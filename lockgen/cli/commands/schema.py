@@ -8,10 +8,12 @@ from lockgen.cli import output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Say in the help how an editor uses the schema."""
     parser.epilog = 'Save it, and put "#:schema ./FILE" on the first line of the spec.'
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Print the schema."""
     from lockgen.spec.schema import spec_schema
 
     output.show_json(spec_schema())

@@ -1,8 +1,10 @@
-"""Write a spec's lock."""
+"""Solve a spec and write its lock."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import lockgen
@@ -13,6 +15,7 @@ from lockgen.spec.discovery import find_spec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `lockgen solve`."""
     parser.add_argument("spec", metavar="SPEC", type=Path, nargs="?", help="the spec, a TOML file")
     parser.add_argument(
         "--target", metavar="T", action="append", default=[], help="solve only this target (repeatable)"
@@ -23,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         action="append",
         default=[],
-        help="release one locked version (repeatable)",
+        help="upgrade this package, and keep the others where they fit (repeatable)",
     )
     add_prove_option(parser)
     parser.add_argument("--dry-run", action="store_true", help="show the result and write nothing")
@@ -33,41 +36,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.project.freshness import earlier_locks, is_settled
+    """Update the lock, and report what is locked and what changed."""
+    from lockgen.cli.report import report_solve, report_unchanged
+    from lockgen.solving import update_lock
 
     spec = lockgen.load_spec(arguments.spec or find_spec())
-    sides = earlier_locks(spec, replacing=arguments.upgrade and not arguments.target)
-    wants_a_solve = any(getattr(arguments, flag) for flag in ("json", "refresh", "prove", "upgrade", "upgrade_package"))
-    if not wants_a_solve and output.verbosity() <= 0 and len(sides) == 1 and is_settled(spec, sides[0]):
-        from lockgen.cli.report import report_unchanged
-
-        spec.select(arguments.target)
-        # Writing it mends its layout, if that was changed by hand.
-        report_unchanged(spec, sides[0], [] if arguments.dry_run else lockgen.write_lock(sides[0], spec.lock_path))
+    update = update_lock(
+        spec,
+        targets=arguments.target,
+        upgrade=arguments.upgrade,
+        upgrade_packages=arguments.upgrade_package,
+        offline=arguments.offline,
+        refresh=arguments.refresh,
+        prove=arguments.prove,
+        dry_run=arguments.dry_run,
+        wants_resolution=arguments.json or output.verbosity() > 0,
+        while_solving=_while_solving,
+    )
+    if update.resolution is None:
+        report_unchanged(spec, update.earlier[0], update.files)
         return
-    tune_for_solving()
-    with unwinding_on_signals(), output.progress() as progress:
-        resolution = lockgen.solve(
-            spec,
-            previous=sides,
-            targets=arguments.target,
-            upgrade=arguments.upgrade,
-            upgrade_packages=arguments.upgrade_package,
-            offline=arguments.offline,
-            refresh=arguments.refresh,
-            progress=progress,
-            prove=arguments.prove,
-        )
-    from lockgen.cli.report import report_solve
-
-    if len(sides) > 1:
+    if len(update.earlier) > 1:
         output.remark("note", "the lock had a merge conflict; both sides' versions were kept where they fit")
-    files = [] if arguments.dry_run else lockgen.write_lock(resolution.lock, spec.lock_path)
     report_solve(
         spec,
-        resolution,
-        next(iter(sides), None),
-        files,
+        update.resolution,
+        next(iter(update.earlier), None),
+        update.files,
         as_json=arguments.json,
         about=None if arguments.upgrade else arguments.upgrade_package,
     )
+
+
+@contextlib.contextmanager
+def _while_solving() -> Iterator[Callable[[str], None]]:
+    tune_for_solving()
+    with unwinding_on_signals(), output.progress() as progress:
+        yield progress

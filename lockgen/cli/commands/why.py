@@ -3,60 +3,57 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import lockgen
-from lockgen.base.wording import listed
-from lockgen.cli import editing, output
+from lockgen.cli import editing, output, viewing
 
 if TYPE_CHECKING:
     from lockgen.project.why import Explanation, Reason
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    editing.add_spec_and_words(parser, "PACKAGE", "a distribution or a conda package")
+    """Add the arguments of `lockgen why`."""
+    editing.add_spec_and_packages(parser, "PACKAGE", "a distribution or a conda package")
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from lockgen.project.freshness import lock_of, staleness
+    """Print the explanation of one package for each target."""
+    from lockgen.project.freshness import lock_of
     from lockgen.project.why import why
 
-    path, (package, *others) = editing.spec_and_words(arguments)
+    path, (package, *others) = editing.spec_and_packages(arguments)
     if others:
         raise lockgen.InputError(f"{package} is not a spec, and `why` takes one package")
     spec = lockgen.load_spec(path)
     lock = lock_of(spec)
-    accounts = why(spec, lock, package, spec.select(arguments.target))
-    if stale := staleness(spec, lock):
-        output.remark("warning", f"the lock no longer matches the spec: {stale[0]}")
+    by_target = why(spec, lock, package, spec.select(arguments.target))
+    viewing.warn_if_stale(spec, lock)
     if arguments.json:
-        output.show_json({"targets": {name: list(map(asdict, found)) for name, found in accounts.items()}})
-        return
-    alike: dict[tuple[str, ...], list[str]] = {}
-    for target, found in accounts.items():
-        alike.setdefault(tuple(line for account in found for line in _lines(account)) or ("not locked",), []).append(
-            target
-        )
-    for lines, targets in alike.items():
-        output.show(f"{listed(targets)}:")
-        for line in lines:
-            output.show(f"  {line}")
+        output.show_json({"targets": {name: list(map(asdict, found)) for name, found in by_target.items()}})
+    else:
+        viewing.show_by_target({name: list(_format_lines(found)) for name, found in by_target.items()})
 
 
-def _lines(account: Explanation) -> list[str]:
-    def bound(reason: Reason) -> str:
-        return f"{reason.requirement}, by {reason.by}" + (f" (rule {reason.rule})" if reason.rule else "")
+def _format_lines(explanations: list[Explanation]) -> Iterator[str]:
+    for explanation in explanations:
+        yield f"{explanation.name} {explanation.version} ({explanation.source})"
+        yield f"  source:    {explanation.source_reason}"
+        yield f"  chain:     {' -> '.join(explanation.chain)}"
+        if explanation.needed_by:
+            yield f"  needed by: {', '.join(dict.fromkeys(map(_with_rule, explanation.needed_by)))}"
+        for reason in explanation.bounded_by:
+            yield f"  bound:     {reason.requirement}, by {_with_rule(reason)}"
+        if not explanation.bounded_by and not explanation.learnt:
+            yield "  bound:     none"
+        for learnt in explanation.learnt:
+            yield f"  held:      {learnt.headline}"
+            yield from (f"             {line}" for line in learnt.details)
 
-    needers = dict.fromkeys(
-        reason.by + (f" (rule {reason.rule})" if reason.rule else "") for reason in account.needed_by
-    )
-    return [
-        f"{account.name} {account.version} ({account.source})",
-        f"  source:    {account.source_reason}",
-        f"  chain:     {' -> '.join(account.chain)}",
-        *([f"  needed by: {', '.join(needers)}"] if needers else []),
-        *([f"  bound:     {bound(reason)}" for reason in account.bounded_by] or ["  bound:     none"]),
-    ]
+
+def _with_rule(reason: Reason) -> str:
+    return f"{reason.by} (rule {reason.rule})" if reason.rule else reason.by

@@ -1,1 +1,1 @@
-"""Packages from git, a URL or a folder."""
+"""This package reads packages that a spec takes from git, a URL or a folder instead of an index."""

@@ -1,4 +1,4 @@
-"""Packages that the spec takes from git, a URL or a folder instead of an index."""
+"""This module reads the package that an entry takes from git, a URL or a folder instead of an index."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from lockgen.base.locations import GitSource, absolute_url, file_name
 from lockgen.lock.model import UNKNOWN_VERSION
 from lockgen.net.http import Http
 from lockgen.sources.direct.repository import Repository
-from lockgen.sources.direct.tree import declared_digest, is_project, read_tree
+from lockgen.sources.direct.tree import declared_digest, is_project, read_tree_of_entry
 from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.metadata import Metadata, extras_of
 from lockgen.sources.pypi.pages import IndexFile
@@ -21,32 +21,46 @@ from lockgen.spec.model import PythonEntry
 
 @dataclass(frozen=True)
 class DirectSource:
+    """This is the address of such a package, and the metadata that can be read without building it."""
+
     file: IndexFile
     metadata: Metadata
-    # For git and a folder: where the project lies now, and a digest of what makes its lock entry stale.
+    # For git and for a folder, this is where the project lies on this machine.
     tree: Path | None = None
+    # A digest of a local project's requirements, or of a git entry's repository, ref and subdirectory.
     declared: str | None = None
 
 
 def read_direct(
-    entry: PythonEntry, folder: Path, http: Http, files: IndexFiles, pin: tuple[str, str] | None
+    entry: PythonEntry,
+    folder: Path,
+    http: Http,
+    files: IndexFiles,
+    pin: tuple[str, str] | None,
+    *,
+    may_build: bool = False,
 ) -> DirectSource:
-    """`pin` is the URL and the `declared` digest that an earlier lock has for the package."""
+    """Fetch or open the source that an entry names, and read its metadata.
+
+    `pin` is the URL and the `declared` digest that an earlier lock has for the package. A git entry that has not
+    changed since then stays at the pinned commit. `may_build` says that `allow-build` names the package.
+    """
     direct = entry.direct
     assert direct
     if direct.kind == "url":
         url, _, fragment = absolute_url(direct.location, folder).partition("#")
         sha256 = fragment.removeprefix("sha256=").lower() if fragment.startswith("sha256=") else None
         file = IndexFile(file_name(url), url, sha256)
-        return _checked(entry, DirectSource(file, files.metadata(file)))
+        return _matched_to_entry(entry, DirectSource(file, files.metadata(file)))
     if direct.kind == "path":
         url, tree = absolute_url(direct.location, folder), folder / direct.location
     else:
         declared = hashlib.sha256(repr((direct.location, direct.ref, direct.subdirectory)).encode()).hexdigest()[:16]
         repository = Repository(direct.location, folder, http)
-        commit = (
-            GitSource.parse(pin[0]).checked().commit if pin and pin[1] == declared else repository.resolve(direct.ref)
-        )
+        if pin and pin[1] == declared:
+            commit = GitSource.parse(pin[0]).checked().commit
+        else:
+            commit = repository.resolve(direct.ref)
         url = str(GitSource(direct.location, commit, direct.subdirectory or ""))
         tree = repository.checkout(commit) / (direct.subdirectory or "")
     if not is_project(tree):
@@ -54,19 +68,22 @@ def read_direct(
         raise InputError(f"{entry.origin}: {where} has neither a pyproject.toml nor a setup.py")
     if direct.kind == "path":
         declared = declared_digest(tree, direct.requires)
-    return _checked(entry, DirectSource(IndexFile(entry.name, url), read_tree(tree), tree, declared))
+    metadata = read_tree_of_entry(entry, tree, may_build=may_build)
+    return _matched_to_entry(entry, DirectSource(IndexFile(entry.name, url), metadata, tree, declared))
 
 
-def _checked(entry: PythonEntry, source: DirectSource) -> DirectSource:
+def _matched_to_entry(entry: PythonEntry, source: DirectSource) -> DirectSource:
+    """Check that the source is the project that the entry names, and add what the entry says about its metadata."""
     metadata = source.metadata
     assert entry.direct
     if metadata.name not in ("", entry.name):
         raise InputError(f"{entry.origin}: {entry.direct.location} is the project {metadata.name}, not {entry.name}")
     version = metadata.version if parse_version(metadata.version) else UNKNOWN_VERSION
     metadata = replace(metadata, name=entry.name, version=version)
-    if (requires := entry.direct.requires) is not None:
+    requires = entry.direct.requires
+    if requires is not None:
         metadata = replace(metadata, requires=requires, extras=extras_of((), requires), defect=None, dynamic=False)
     if entry.direct.editable and any(text.lower().startswith(("hatchling", "pdm")) for text in metadata.build_requires):
-        # These backends ask for it only once an editable build has begun.
+        # These backends ask for the package `editables` only once an editable build has begun.
         metadata = replace(metadata, build_requires=(*metadata.build_requires, "editables"))
     return replace(source, metadata=metadata)

@@ -1,4 +1,4 @@
-"""Reading a project in a folder without running any of its code."""
+"""This module reads and copies a project in a local folder, without running any of its code."""
 
 from __future__ import annotations
 
@@ -7,104 +7,140 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from lockgen.base.errors import SystemFault
 from lockgen.net.git import git_output
+from lockgen.sources.direct.declaring_files import METADATA_FILES, named_files, text_of, usual_files
 from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.sdist import WITH_PKG_RESOURCES, read_project
+from lockgen.spec.model import PythonEntry
 
-DECLARING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta/history")
-# What builds and tools leave in a project. setuptools would take deleted modules from an old `build`.
+# Builds and tools leave these in a project. From an old `build` folder, setuptools would take deleted modules.
 _LEFTOVER = re.compile(
     r"^(build|dist)/|(^|/)(\.[^/]+|__pycache__|node_modules|[^/]+\.egg-info)/|(^|/)\.git$|-lock\.yml$"
 )
 _NOT_SOURCE = ("build", "dist", "node_modules", "__pycache__")
 
 
-def read_tree(folder: Path) -> Metadata:
-    """Not from an egg-info: in a working folder that is only what some earlier build left behind."""
-    contents = {name: (folder / name).read_bytes() for name in DECLARING_FILES if (folder / name).is_file()}
-    return read_project(source_files(folder), contents)
-
-
 def is_project(folder: Path) -> bool:
+    """Return whether a folder holds a Python project that can be built."""
     return any((folder / name).is_file() for name in ("pyproject.toml", "setup.py"))
+
+
+def read_tree(folder: Path) -> Metadata:
+    """Return a project's metadata. An egg-info is ignored, as it is only what some earlier build left behind."""
+    return read_project(source_files(folder), _metadata_files(folder))
+
+
+def read_tree_of_entry(entry: PythonEntry, folder: Path, *, may_build: bool) -> Metadata:
+    """Return the metadata of the project that an entry names, as far as it can be known without a build.
+
+    Unless the project may be built, requirements that `setup.py` or Poetry's tables state plainly are taken as stated.
+    """
+    metadata = read_tree(folder)
+    if not metadata.dynamic or may_build or (entry.direct and entry.direct.requires is not None):
+        return metadata
+    from lockgen.sources.declared import with_declared_requirements
+
+    return with_declared_requirements(metadata, folder, needs_extras=bool(entry.extras))
+
+
+def has_dynamic_requirements(folder: Path) -> bool:
+    """Return whether a project's requirements are known only once it is built."""
+    return read_project([], _metadata_files(folder)).dynamic
+
+
+def _metadata_files(folder: Path) -> dict[str, bytes]:
+    return {name: (folder / name).read_bytes() for name in METADATA_FILES if (folder / name).is_file()}
+
+
+def declared_digest(folder: Path, requires: tuple[str, ...] | None) -> str:
+    """Return a digest that changes when a project's requirements may have changed, but not with an ordinary commit.
+
+    `requires` are the project's requirements if the spec lists them.
+    """
+    metadata = read_project([], _metadata_files(folder))
+    if requires is not None or not metadata.dynamic:
+        return _digest(metadata, sorted(metadata.requires if requires is None else requires))
+    named = [f"{name}\n{text_of(folder / name)}" for name in named_files(folder)]
+    return _digest(metadata, [*_usual_texts(folder), *named])
+
+
+def matches_declared_digest(digest: str | None, folder: Path, requires: tuple[str, ...] | None) -> bool:
+    """Return whether the digest in a lock still stands for the project's requirements."""
+    if digest == declared_digest(folder, requires):
+        return True
+    # Earlier releases looked only at the usual files. Their locks stay valid until a solve updates the digest.
+    return requires is None and digest == _digest(read_project([], _metadata_files(folder)), _usual_texts(folder))
+
+
+def _usual_texts(folder: Path) -> list[str]:
+    return [text_of(folder / name) for name in usual_files(folder) if (folder / name).is_file()]
+
+
+def _digest(metadata: Metadata, requirements: list[str]) -> str:
+    build_requires = sorted(text for text in metadata.build_requires if text != WITH_PKG_RESOURCES)
+    parts = [*build_requires, metadata.requires_python or "", *requirements]
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+
+
+def file_stamps(folder: Path, names: Iterable[str]) -> list[tuple[str, int, int]]:
+    """Return the name, the size and the time of the last change of each of these files that exists."""
+    stats = [(name, (folder / name).stat()) for name in names if (folder / name).exists()]
+    return [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
+
+
+def source_files(folder: Path) -> Iterator[PurePosixPath]:
+    """Yield a project's files, leaving out hidden folders, environments and what builds leave behind."""
+
+    def holds_source(path: Path) -> bool:
+        is_leftover = path.name.startswith(".") or path.name.endswith(".egg-info") or path.name in _NOT_SOURCE
+        return not is_leftover and not _is_environment(path)
+
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if holds_source(Path(parent, name))]
+        yield from (PurePosixPath(Path(parent, name).relative_to(folder).as_posix()) for name in files)
 
 
 def _is_environment(folder: Path) -> bool:
     return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
 
 
-def source_files(folder: Path) -> Iterator[PurePosixPath]:
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [
-            name
-            for name in folders
-            if not (
-                name.startswith(".")
-                or name.endswith(".egg-info")
-                or name in _NOT_SOURCE
-                or _is_environment(Path(parent, name))
-            )
-        ]
-        yield from (PurePosixPath(Path(parent, name).relative_to(folder).as_posix()) for name in files)
-
-
-def declared_digest(folder: Path, requires: tuple[str, ...] | None) -> str:
-    """Changes when the project's requirements may have, and not with an ordinary commit."""
-    metadata = read_tree(folder)
-    parts = [
-        *sorted(text for text in metadata.build_requires if text != WITH_PKG_RESOURCES),
-        metadata.requires_python or "",
-    ]
-    if requires is None and metadata.dynamic:
-        files = [*(folder / name for name in DECLARING_FILES), *sorted(folder.glob("requirements*.txt"))]
-        parts += [file.read_text(errors="replace") for file in files if file.is_file()]
-    else:
-        parts += sorted(metadata.requires if requires is None else requires)
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
-
-
-def copy_of(folder: Path, destination: Path) -> Path:
-    """A copy to build in, since a build leaves files behind."""
-
-    def ignored(parent: str, names: list[str]) -> list[str]:
-        return [name for name in names if name == "node_modules" or _is_environment(Path(parent, name))]
-
-    return Path(shutil.copytree(folder, destination, symlinks=True, ignore=ignored))
-
-
 def project_files(folder: Path) -> list[str]:
-    """What a build of a local project sees: all that git tracks, and what is new, not ignored and not a leftover."""
+    """Return the files that a build of a local project sees.
 
-    def listed(*options: str) -> list[str]:
-        with contextlib.suppress(SystemFault):
-            return git_output(str(folder), "-C", folder, "ls-files", "-z", *options, check=False).split("\0")[:-1]
-        return []
-
-    tracked = listed("--cached")
-    others = listed("--others", "--exclude-standard")
-    if set(DECLARING_FILES).isdisjoint([*tracked, *others]):
-        # It is in no repository, or git ignores it whole.
-        tracked, others = [], list(_walked(folder))
-    environments = tuple(
-        name.removesuffix(mark) for name in others for mark in _ENVIRONMENT_MARKS if name.endswith(f"/{mark}")
-    )
-    names = {*tracked, *(name for name in others if not (_LEFTOVER.search(name) or name.startswith(environments)))}
+    They are all that git tracks, and the untracked files that are neither ignored nor left over from a build.
+    """
+    tracked = _list_with_git(folder, "--cached")
+    untracked = _list_with_git(folder, "--others", "--exclude-standard")
+    if set(METADATA_FILES).isdisjoint([*tracked, *untracked]):
+        # The project is in no repository, or git ignores all of it.
+        tracked, untracked = [], list(_list_without_git(folder))
+    environments: tuple[str, ...] = ()
+    for mark in _ENVIRONMENT_MARKS:
+        environments += tuple(name.removesuffix(mark) for name in untracked if name.endswith(f"/{mark}"))
+    untracked = [name for name in untracked if not (_LEFTOVER.search(name) or name.startswith(environments))]
     found: list[str] = []
-    for name in sorted(names):
+    for name in sorted({*tracked, *untracked}):
         path = folder / name
-        if path.is_dir() and not path.is_symlink():  # A submodule, or a repository within this one.
+        if path.is_dir() and not path.is_symlink():
+            # This is a submodule, or another repository within this one.
             found += (f"{name.rstrip('/')}/{inner}" for inner in project_files(path))
         elif path.exists():
             found.append(name)
     return found
 
 
-def _walked(folder: Path) -> Iterator[str]:
+def _list_with_git(folder: Path, *options: str) -> list[str]:
+    with contextlib.suppress(SystemFault):
+        return git_output(str(folder), "-C", folder, "ls-files", "-z", *options, check=False).split("\0")[:-1]
+    return []
+
+
+def _list_without_git(folder: Path) -> Iterator[str]:
     for parent, folders, files in os.walk(folder):
         inside = Path(parent).relative_to(folder)
         links = [name for name in folders if Path(parent, name).is_symlink()]
@@ -116,17 +152,36 @@ def _walked(folder: Path) -> Iterator[str]:
         yield from ((inside / name).as_posix() for name in (*files, *links))
 
 
+def copy_of(folder: Path, destination: Path) -> Path:
+    """Copy a whole folder apart from any environments in it, so that a build leaves nothing in the original."""
+
+    def ignored(parent: str, names: list[str]) -> list[str]:
+        return [name for name in names if name == "node_modules" or _is_environment(Path(parent, name))]
+
+    return Path(shutil.copytree(folder, destination, symlinks=True, ignore=ignored))
+
+
 def copy_of_project(folder: Path, destination: Path) -> Path:
-    """A copy at the same place in a stand-in for its repository, so that a version can still come from git."""
-    top = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
+    """Copy the `project_files` of a local project for a build, and return the copy's folder.
+
+    The copy lies at the same place in a stand-in for its repository, so that its version can still come from git.
+    """
+    folders_above = (folder, *folder.parents)
+    top = next((above for above in folders_above if (above / ".git").exists()), folder)
     copy = destination / folder.relative_to(top)
     for name in project_files(folder):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if (folder / name).is_dir() else shutil.copy2)(folder / name, copy / name)
-    # What lies beside it, such as a README that it names or the repository's own .git, is only pointed at.
-    for above in (above for above in (folder, *folder.parents) if above.is_relative_to(top)):
-        for entry in [above / ".git"] if above == folder else above.iterdir():
-            link = destination / entry.relative_to(top)
-            if entry.exists() and not link.exists():
-                link.symlink_to(entry)
+        if (folder / name).is_dir():
+            shutil.copytree(folder / name, copy / name)
+        else:
+            shutil.copy2(folder / name, copy / name)
+    # What lies beside the project, such as a README that it names or the repository's own .git, is only linked to.
+    beside = [folder / ".git"]
+    for above in folder.parents:
+        if above.is_relative_to(top):
+            beside += above.iterdir()
+    for entry in beside:
+        link = destination / entry.relative_to(top)
+        if entry.exists() and not link.exists():
+            link.symlink_to(entry)
     return copy
