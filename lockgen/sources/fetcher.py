@@ -53,6 +53,7 @@ class Fetcher:
         self._spec = spec
         self._on_fetch = on_fetch
         self._http = Http(offline=offline)
+        self._refresh = refresh
         self._indexes = Indexes(spec, self._http, refresh=refresh)
         self._files = IndexFiles(self._http)
         self._contents = CondaContents(self._http)
@@ -167,14 +168,15 @@ class Fetcher:
         """Return the source of an entry that names a URL, a git repository or a path. `pin` is from an earlier lock."""
         from lockgen.sources.direct.source import read_direct
 
-        read = partial(read_direct, entry, self._spec.folder, self._http, self._files, pin)
+        may_build = entry.name in self._spec.allow_build
+        read = partial(read_direct, entry, self._spec.folder, self._http, self._files, pin, may_build=may_build)
         return await self._in_thread(("direct", entry, pin), read)
 
     async def built_metadata(self, name: str, source: DirectSource) -> Metadata:
         """Build a source to learn its metadata. This runs the source's code."""
         from lockgen.sources.direct.built_metadata import built_metadata
 
-        build = partial(built_metadata, name, source, self._http, self._indexes, self._files)
+        build = partial(built_metadata, name, source, self._http, self._indexes, self._files, refresh=self._refresh)
         return await self._in_thread(source, build)
 
     async def catalogue(self, platform: str) -> Catalogue:

@@ -25,7 +25,7 @@ _LINES_SHOWN = 12
 
 
 def built_metadata(
-    name: str, source: DirectSource, http: Http, indexes: Indexes, files: IndexFiles, *, refresh: bool = False
+    name: str, source: DirectSource, http: Http, indexes: Indexes, files: IndexFiles, *, refresh: bool
 ) -> Metadata:
     """Return the metadata of a wheel built from this source, from the cache if it was built before.
 

@@ -38,7 +38,7 @@ def read_direct(
     files: IndexFiles,
     pin: tuple[str, str] | None,
     *,
-    may_build: bool = False,
+    may_build: bool,
 ) -> DirectSource:
     """Fetch or open the source that an entry names, and read its metadata.
 
