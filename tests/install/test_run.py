@@ -6,7 +6,7 @@ import sys
 import pytest
 from support.installs import finish, install, lock, start
 
-from lockgen.prefix.programs import outside_python
+from lockgen.project.programs import outside_python
 
 AWKWARD = 'it\'s "$(touch pwned)" `touch pwned` \\ {x} $HOME\n; é\\'
 ENV = f'[env]\nAWKWARD = {json.dumps(AWKWARD)}\nMODE = "spec"\n'
