@@ -176,7 +176,7 @@ class FailureReader:
                 yield frame
 
     def _in_prefix(self, file: str) -> str | None:
-        """Return a file's path within the prefix. It goes by the prefix's name, as test runners print relative paths."""
+        """Return a file's path within the prefix. Only the prefix's name counts, as pytest prints relative paths."""
         _, found, tail = file.partition(f"{self._inventory.prefix.name}/")
         return os.path.normpath(tail) if found else None
 

@@ -31,7 +31,7 @@ _DAYS_AWAY = (90, 365, 730, 1460, 2920)
 _PYTHON_DELAY = 180 * _DAY
 _MOST_ADDITIONS = 5
 
-# What each kind of change costs. The cheapest is tried first, and one that follows another adds half of that one's cost.
+# What each kind of change costs. The cheapest goes first. One that follows another adds half of that one's cost.
 _KNOWN_BOUND = 0.0
 _PREVIOUS_LOCK = 0.2
 _ADDITION = 0.5
@@ -257,7 +257,7 @@ class Explorer:
         return Bound(package, "==", then[-1]) if then and is_older(package, trial.versions[package], then[-1]) else None
 
     def _possible_users(self, trial: Trial, failure: Failure) -> list[Package]:
-        """List the distributions that may be failing on another: those in the evidence, then the spec's, oldest first."""
+        """List the distributions that may be failing on another: the suspects, then the spec's from the oldest."""
         named = [package for package in self._lab.named if package in trial.versions]
         named.sort(key=lambda package: self._time(trial, package) or float("inf"))
         found = dict.fromkeys([*failure.suspects, *named])

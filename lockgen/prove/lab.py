@@ -168,7 +168,9 @@ class MachineLab:
         bounds = [bound for bound in bounds if bound.package != PYTHON]
         for as_of in self._dates(attempt):
             spec = replace(self.spec, as_of=as_of)
-            if locked := self.bench.solver.solve(spec, self.wanted, pythons, bounds, preferred, self.bench.seconds_left):
+            if locked := self.bench.solver.solve(
+                spec, self.wanted, pythons, bounds, preferred, self.bench.seconds_left
+            ):
                 self._in_use.update(reachable(dependency_graph(locked), [None, *(bound.package for bound in bounds)]))
                 return locked
         return None
@@ -198,7 +200,10 @@ class MachineLab:
         if attempt.base is Base.NEWEST:
             return [None]
         # What a pin drags along comes from the pin's own day, if it can.
-        return [self.day_needed({bound.package: bound.version for bound in attempt.bounds if bound.operator == "=="}), None]
+        return [
+            self.day_needed({bound.package: bound.version for bound in attempt.bounds if bound.operator == "=="}),
+            None,
+        ]
 
     def _try(self, locked: LockedTarget, description: str) -> Checked | None:
         bench = self.bench

@@ -129,6 +129,8 @@ def without_rules(text: str, ids: Collection[str]) -> str:
     for at in reversed(range(len(tables))):
         if tables[at].get("id") in ids:
             del tables[at]
+    if not tables:
+        document.pop("rule", None)
     return tomlkit.dumps(document).rstrip() + "\n"
 
 
@@ -169,7 +171,9 @@ class LearntRules:
 
     def keeping_untested(self, passed: Collection[str]) -> LearntRules:
         """Take back the rules whose own check is not among those that have passed without them."""
-        return replace(self, retried=tuple(rule for rule in self.retried if rule.learnt and rule.learnt.check in passed))
+        return replace(
+            self, retried=tuple(rule for rule in self.retried if rule.learnt and rule.learnt.check in passed)
+        )
 
     def with_findings(self, findings: Sequence[Finding], platform: str, passing: Versions) -> LearntRules:
         """Add a search's findings. Each replaces an earlier one, or a retried rule, that it makes needless."""

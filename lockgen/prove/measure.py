@@ -33,8 +33,8 @@ from lockgen.prove.exploring import QUICK, THOROUGH
 from lockgen.prove.lab import Goal, MachineLab, Workbench
 from lockgen.prove.learnt import RuleTable, identifier, mend_of, rule_for, rules_text
 from lockgen.prove.search import Finding, search
-from lockgen.prove.trial import Attempt, Trial
 from lockgen.prove.staircase import Failed, Span, Staircase
+from lockgen.prove.trial import Attempt, Trial
 from lockgen.solver.trials import PYTHON, Bound, Release, TrialSolver, trial_solver
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.load import load_spec

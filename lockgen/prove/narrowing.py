@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lockgen.prove.evidence import Failure, likeliest_for
+from lockgen.prove.evidence import likeliest_for
 from lockgen.prove.trial import Attempt, Base, Lab, Trial, bisect, is_older, releases_beyond, with_solvable
 from lockgen.solver.trials import PYTHON, Bound, Package
 
@@ -101,7 +101,7 @@ class Narrower:
         candidates, likely = self._by_suspicion(self._differences(self._start, passing), passing)
         needed: list[Bound] = []
         best = passing
-        # The check passes with all of `needed` and `candidates`. The last one of the shortest run that passes is needed.
+        # The check passes with all of `needed` and `candidates`. The shortest run that passes ends in a needed one.
         while candidates:
             too_few, enough = 0, len(candidates)
             while enough - too_few > 1:
@@ -139,7 +139,7 @@ class Narrower:
 
     def _past_the_boundary(self, best: Trial, failed: Trial, package: Package) -> Trial | None:
         """Find a passing trial with the version that failed, which shows that the cause is in another package."""
-        if self._shows_the_same_fault(failed, package):
+        if self._shows_the_same_fault(best, failed, package):
             return None
         version = failed.versions[package]
         at_boundary = best.attempt.with_bounds([Bound(package, "==", version)])
@@ -155,18 +155,23 @@ class Narrower:
         alone = frozenset(bound for bound in at_boundary.bounds if bound.package == package or not bound.operator)
         attempts["without the other pins"] = Attempt(alone)
         for remark, attempt in attempts.items():
-            if attempt != at_boundary and (trial := self._lab.run(attempt, f"{package.name} {version}, {remark}")).passed:
+            if (
+                attempt != at_boundary
+                and (trial := self._lab.run(attempt, f"{package.name} {version}, {remark}")).passed
+            ):
                 return trial
         return None
 
-    def _shows_the_same_fault(self, failed: Trial, package: Package) -> bool:
-        """Say whether the error names this package, and comes from the same line as the first failure."""
-
-        def caller(failure: Failure) -> list[object]:
-            return [(frame.owner, frame.place) for frame in failure.frames if frame.owner != package][:1]
-
-        failure = failed.failure
-        return failure is not None and package in failure.named and caller(failure) == caller(self._failure)
+    def _shows_the_same_fault(self, best: Trial, failed: Trial, package: Package) -> bool:
+        """Say whether the error names this package, and comes from the same unchanged line as the first failure."""
+        assert failed.failure
+        caller, first_caller = (
+            next((frame for frame in failure.frames if frame.owner != package), None)
+            for failure in (failed.failure, self._failure)
+        )
+        if not (package in failed.failure.named and caller and first_caller and caller.place == first_caller.place):
+            return False
+        return caller.owner is None or best.versions.get(caller.owner) == failed.versions.get(caller.owner)
 
     def _result(self, best: Trial, failed_at: dict[Package, Trial]) -> Narrowed:
         for bound in sorted(best.attempt.bounds):

@@ -270,7 +270,7 @@ class _Prover:
     ) -> Resolution:
         name, learnt = runnable.locked.target.name, self._learnt
         targets = tuple(
-            with_proof(locked, runnable.wanted, passed) if locked.target.name == name else locked
+            replace(locked, proof=passed) if locked.target.name == name else locked
             for locked in resolution.lock.targets
         )
         stand_in = resolution.lock.target(name) is None

@@ -55,7 +55,8 @@ class Runnable:
             return None
         own = self.locked.target
         closest = max(
-            locks[0].targets, key=lambda locked: (locked.target.name == own.name, locked.target.platform == own.platform)
+            locks[0].targets,
+            key=lambda locked: (locked.target.name == own.name, locked.target.platform == own.platform),
         )
         return replace(closest, packages=tuple(locks[0].packages_of(closest))) if closest.python else None
 

@@ -131,8 +131,8 @@ def bisect(
     """
     upward = is_older(package, good.versions[package], bad.versions[package])
     beyond = releases_beyond(lab, package, good.versions[package], upward=upward)
-    too_far = releases_beyond(lab, package, bad.versions[package], upward=not upward)
-    between = [release for release in beyond if release in too_far]
+    short_of_bad = set(releases_beyond(lab, package, bad.versions[package], upward=not upward))
+    between = [release for release in beyond if release in short_of_bad]
     while between:
         ends = good.versions[package], bad.versions[package]
         at = _next_to_try(between, *ends, likely_bad)

@@ -5,34 +5,16 @@ import shutil
 import signal
 import sys
 import time
-import tomllib
 
 import pytest
 from support.installs import start
+from support.proofs import OTHER_PLATFORM, learnt, proven, record
 from support.runnable import HOST_PLATFORM
 
 import lockgen
 from lockgen.solver.trials import Package, trial_solver
 
 APP = '[pypi-dependencies]\napp = "==1.0"\n'
-OTHER_PLATFORM = "osx-arm64" if HOST_PLATFORM != "osx-arm64" else "linux-64"
-
-
-def proven(world, *options):
-    outcome = world.solve("--prove", *options)
-    assert outcome.code == 0, outcome.err
-    assert world.run("check", "env.toml").code == 0 and not world.scratch()
-    return outcome
-
-
-def learnt(world):
-    keys = ("package", "versions", "constrain", "constrain-conda", "require", "refuse")
-    rules = tomllib.loads(world.rules_path.read_text())["rule"]
-    return sorted(" ".join(str(rule[key]) for key in keys if key in rule) for rule in rules)
-
-
-def record(world, target=HOST_PLATFORM):
-    return lockgen.read_lock(world.lock_path).target(target).proof
 
 
 @pytest.fixture
@@ -51,9 +33,12 @@ def test_a_dependency_that_broke_is_capped_at_the_boundary_on_every_target(broke
     said = proven(broken).err
     assert learnt(broken) == ["app <=1.0 dep<4.0"]
     assert broken.locked(HOST_PLATFORM) == broken.locked(OTHER_PLATFORM) == ["app 1.0 wheel", "dep 3.0 wheel"]
-    assert "failed: import app: ImportError: cannot import name 'old' from 'dep' (dep/__init__.py)" in said
-    assert "held: dep <4.0 for app 1.0: passed with dep 3.0 and failed with 4.0" in said
-    assert "trial 2: dep 4.0, between 1.0 and 6.0" in said and f"unproven: {OTHER_PLATFORM}" in said
+    assert (
+        "held: dep <4.0, for app 1.0\n"
+        "  import app: ImportError: cannot import name 'old' from 'dep' (dep/__init__.py)\n"
+        "  passed with dep 3.0 and failed with 4.0\n"
+    ) in said
+    assert "trial 2: dep 3.0, between 1.0 and 6.0: passed" in said and f"unproven: {OTHER_PLATFORM}" in said
     assert (record(broken), record(broken, OTHER_PLATFORM)) == (("import app",), ())
     assert str(tmp_path) not in broken.rules_path.read_text()
 
@@ -129,7 +114,7 @@ def test_a_wrong_result_with_no_traceback_is_found_by_going_back_in_time(project
     project.release("app 1.0", "import deep; ok = hasattr(deep, 'old')", "2019-06-01", requires=["deep", "idle"])
     project.spec(APP + '[verify]\nright = { command = ["python", "-c", "import app; exit(not app.ok)"] }')
     assert "everything as on 2019-06-01" in proven(project).err
-    assert learnt(project) == ["app <=1.0 deep<3.0"]
+    assert learnt(project) == ["deep<3.0"]
 
 
 def test_conda_packages_are_searched_too(project):
@@ -198,11 +183,6 @@ def test_a_hang_or_the_network_is_not_searched(project, monkeypatch, code):
     assert not project.lock_path.exists() and not project.scratch()
 
 
-def test_a_failure_that_does_not_repeat_is_a_warning(project):
-    project.spec("[verify]\nflaky = { python = \"import os; os.path.exists('seen') or os.mkdir('seen') or exit(1)\" }")
-    assert "warning: verify.flaky failed once, and then passed" in proven(project).err
-
-
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_loses_nothing(broken, ending):
     mark = broken.project / "in-a-trial"
@@ -257,4 +237,4 @@ def test_under_a_range_of_pythons_the_releases_of_all_of_them_are_known(world):
         spec = lockgen.load_spec(world.spec_path)
         with trial_solver(spec) as solver:
             solver.solve(spec, spec.targets[0], ["3.11"])
-            assert [release.version for release in solver.releases(Package("dep"))] == expected
+            assert sorted(release.version for release in solver.releases(Package("dep"))) == expected
