@@ -1,4 +1,7 @@
-"""A rule: which packages on which targets it is about, and what it does to them."""
+"""Defines a rule: the packages and targets that it applies to, and what it does to them.
+
+The fields follow the keys of a `[[rule]]` table, which docs/rules.md explains.
+"""
 
 from __future__ import annotations
 
@@ -18,16 +21,17 @@ _ANY = SpecifierSet()
 
 
 def matches_any(text: str, patterns: Iterable[str]) -> bool:
+    """Return whether the text equals one of the patterns, or matches it as a shell-style glob."""
     return any(text == pattern or (_is_glob(pattern) and fnmatchcase(text, pattern)) for pattern in patterns)
 
 
 def _is_glob(pattern: str) -> bool:
-    """`fnmatch` compiles a regex per pattern, which for the many plain names costs more than the matching."""
+    """Tell globs from plain names, for which `fnmatch` would spend more time compiling than matching."""
     return "*" in pattern or "?" in pattern or "[" in pattern
 
 
-def _fits(text: str, pattern: str | None) -> bool:
-    """A glob, negated by a leading `!`."""
+def _matches_glob(text: str, pattern: str | None) -> bool:
+    """Match a glob that a leading `!` negates. If there is no pattern, any text matches."""
     return pattern is None or fnmatchcase(text, pattern.removeprefix("!")) != pattern.startswith("!")
 
 
@@ -36,7 +40,7 @@ def _is_within(version: str | None, bound: SpecifierSet | None) -> bool:
 
 
 class Subject(NamedTuple):
-    """A candidate or a locked package, as rules are matched against it. What is not known keeps its default."""
+    """The facts about a candidate or a locked package that rules test. A fact that is not known keeps its default."""
 
     name: str
     version: Version | None
@@ -44,10 +48,13 @@ class Subject(NamedTuple):
     build: str = ""
     compiled_wheel: bool = False
     released: datetime.datetime | None = None
+    # The names of the distributions that it depends on.
     needs: frozenset[str] = frozenset()
 
 
 class PackageMatch(NamedTuple):
+    """A rule's conditions on a package. A field that keeps its default sets no condition."""
+
     names: tuple[str, ...] = ()
     versions: SpecifierSet = _ANY
     sources: tuple[str, ...] = ()
@@ -58,7 +65,7 @@ class PackageMatch(NamedTuple):
     released_before: datetime.datetime | None = None
 
     def covers(self, subject: Subject) -> bool:
-        """Checks all but the name, which `RuleBook` has already matched."""
+        """Return whether the package meets every condition but the one on its name, which `RuleBook` tests."""
         version, released = subject.version, subject.released
         return (
             (not self.sources or subject.source in self.sources)
@@ -66,12 +73,14 @@ class PackageMatch(NamedTuple):
             and (self.needs is None or self.needs in subject.needs)
             and (self.released_before is None or (released is not None and released < self.released_before))
             and (not self.versions or (version is not None and self.versions.contains(version, prereleases=True)))
-            and _fits(subject.build, self.build)
-            and _fits((version and version.local) or "", self.local)
+            and _matches_glob(subject.build, self.build)
+            and _matches_glob((version and version.local) or "", self.local)
         )
 
 
 class TargetMatch(NamedTuple):
+    """A rule's conditions on the target. A field that is None sets no condition."""
+
     platform: str | None = None
     cuda: bool | SpecifierSet | None = None
     gpu: bool | None = None
@@ -80,13 +89,14 @@ class TargetMatch(NamedTuple):
     compute_capability: SpecifierSet | None = None
 
     def covers(self, target: Target) -> bool:
+        """Return whether the target meets every condition."""
         if isinstance(self.cuda, SpecifierSet):
             cuda_fits = target.cuda is not None and self.cuda.contains(target.cuda)
         else:
             cuda_fits = self.cuda in (None, target.cuda is not None)
         return (
             cuda_fits
-            and _fits(target.platform, self.platform)
+            and _matches_glob(target.platform, self.platform)
             and self.gpu in (None, target.promises_cuda)
             and self.metal in (None, target.metal)
             and _is_within(target.macos, self.macos)
@@ -95,7 +105,11 @@ class TargetMatch(NamedTuple):
 
 
 class RuleRequirement(NamedTuple):
-    """A PEP 508 requirement, in which `{version}` stands for the matched package's."""
+    """A PEP 508 requirement that a rule adds, and the source that it must come from, if that matters.
+
+    In the template, `{version}` stands for the matched package's version, and `{release}` for that version without a
+    suffix such as `.post1`.
+    """
 
     template: str
     source: Literal["conda", "pypi"] | None = None
@@ -112,24 +126,26 @@ class Learnt(NamedTuple):
 
     @property
     def check_in_words(self) -> str:
-        """The check as a message names it after "for"."""
+        """Return the check's name as a message gives it, such as "your check `tests`"."""
         kind, _, name = self.check.partition(".")
         return f"your check `{name}`" if kind == "verify" else f"the check `{self.check}`"
 
 
 @dataclass(frozen=True)
 class Rule:
+    """One correction to packages' metadata. Its conditions come first, and then its actions."""
+
     id: str
     reason: str
     basis: str
     package: PackageMatch = field(default=PackageMatch())
     target: TargetMatch = field(default=TargetMatch())
     extra: str | None = None
-    # It holds only for packages that the spec names.
+    # The rule applies only to packages that the spec names.
     named: bool = False
     unless_named: tuple[str, ...] = ()
+    # These conditions are tested on the finished lock, so only `env` and `advise` can use them.
     unless_locked: tuple[str, ...] = ()
-    # Further conditions for `env` and `advise`, which are judged on the finished lock.
     with_locked: tuple[str, ...] = ()
     with_conda: tuple[str, ...] = ()
     ignoring: tuple[str, ...] = ()
@@ -142,12 +158,12 @@ class Rule:
     require_conda: tuple[str, ...] = ()
     constrain_conda: tuple[str, ...] = ()
     floor_from_extra: str | None = None
-    # The oldest CUDA driver, GPU, macOS or glibc that the package runs on, by the target's key.
+    # The oldest CUDA driver, GPU, macOS or glibc that the package runs on, as pairs of a `Target` field and a version.
     floors: tuple[tuple[str, str], ...] = ()
     refuse: bool = False
-    # Its wheels are taken only where no other binary fits.
+    # The package's wheels are taken only where no other binary fits.
     avoid: bool = False
-    # Patterns of the names to leave out of what the package requires.
+    # The package's requirements on distributions that match these patterns are ignored.
     drop_requirements: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     advise: Literal["note", "warning"] | None = None
@@ -161,17 +177,21 @@ class Rule:
 
     @cached_property
     def affects_solve(self) -> bool:
-        """False for a rule that only gives advice, sets variables or aligns versions."""
+        """Return False for a rule that only gives advice, sets variables or aligns versions."""
         adds = self.require or self.require_one_of or self.constrain or self.constrain_conda or self.floor_from_extra
         return bool(adds or self.floors or self.require_conda or self.refuse or self.avoid or self.drop_requirements)
 
     def drops(self, name: str) -> bool:
+        """Return whether the rule ignores the package's requirement on this distribution."""
         return matches_any(name, self.drop_requirements)
 
     def unmet_floor(self, target: Target) -> tuple[str, str] | None:
-        """A target with no CUDA meets no CUDA floor. The other floors are only for targets that state them."""
+        """Return the first of the rule's floors that the target is below.
+
+        A target with no CUDA meets no CUDA floor. Any other floor applies only to a target that has that setting.
+        """
         for key, floor in self.floors:
             actual = getattr(target, key)
-            if numbers(actual) < numbers(floor) if actual else key == "cuda":
+            if (key == "cuda" and not actual) or (actual and numbers(actual) < numbers(floor)):
                 return key, floor
         return None

@@ -1,4 +1,4 @@
-"""One `[[rule]]` table as a rule."""
+"""Parses one `[[rule]]` table of a rule file, and reports each problem at its line."""
 
 from __future__ import annotations
 
@@ -40,25 +40,29 @@ _FORMER_LEARNT_BASIS = re.compile(r"(?P<check>.+?) passed with.*, on (?P<platfor
 
 
 def parse_rule(table: Value) -> Rule:
+    """Return the table's rule. Problems are reported to the table's document, which the caller must raise."""
     table.allow_only(_KEYS)
     written = table.raw if isinstance(table.raw, dict) else {}
-    _check_shape(table, written)
+    _check_key_combination(table, written)
 
     def fields(readers: Mapping[str, Callable[[Value], object]]) -> dict[str, Any]:
-        """Only of the keys that are written, since every command reads all the shipped rules."""
-        return {
-            _FIELD_NAMES.get(key) or key.replace("-", "_"): readers[key](table[key])
-            for key in written
-            if key in readers
-        }
+        """Parse only the keys that are written, which saves time: every command reads all the shipped rules."""
+        found = {}
+        for key in written:
+            if key in readers:
+                found[_FIELD_NAMES.get(key) or key.replace("-", "_")] = readers[key](table[key])
+        return found
 
-    floors = ((key.removeprefix("require-"), table[key].parsed(_floor)) for key in _FLOORS if key in written)
+    floors = []
+    for key in _FLOORS:
+        if key in written and (floor := table[key].parsed(_floor)):
+            floors.append((key.removeprefix("require-").replace("-", "_"), floor))
     return Rule(
         id=table["id"].parsed(_identifier) or "",
         reason=" ".join((table["reason"].text() or "").split()),
         basis=table["basis"].text() or "",
         package=PackageMatch(**fields(_PACKAGE_READERS)),
-        floors=tuple((key.replace("-", "_"), floor) for key, floor in floors if floor),
+        floors=tuple(floors),
         learnt=_learnt(table),
         digest=json.dumps(
             {key: value for key, value in written.items() if key not in ("reason", "basis", "learnt")},
@@ -69,7 +73,9 @@ def parse_rule(table: Value) -> Rule:
     )
 
 
-def _check_shape(table: Value, written: Container[str]) -> None:
+def _check_key_combination(table: Value, written: Container[str]) -> None:
+    """Report keys that are missing, and keys that make no sense without another or beside another."""
+
     def given(keys: tuple[str, ...]) -> list[str]:
         return [key for key in keys if key in written]
 
@@ -115,8 +121,10 @@ def _texts(value: Value) -> tuple[str, ...]:
     return tuple(filter(None, (item.text() for item in value.one_or_more())))
 
 
-def _dropped(value: Value) -> tuple[str, ...]:
-    return ("*",) * value.raw if isinstance(value.raw, bool) else _patterns(value)
+def _dropped_patterns(value: Value) -> tuple[str, ...]:
+    if isinstance(value.raw, bool):
+        return ("*",) if value.raw else ()
+    return _patterns(value)
 
 
 def _patterns(value: Value) -> tuple[str, ...]:
@@ -124,6 +132,7 @@ def _patterns(value: Value) -> tuple[str, ...]:
 
 
 def _pattern(text: str) -> str:
+    """Normalise a distribution's name as PEP 503 does, and keep any glob characters in it."""
     return re.sub(r"[-_.]+", "-", text).lower()
 
 
@@ -149,28 +158,29 @@ def _requirements(value: Value) -> tuple[RuleRequirement, ...]:
             item = item["requirement"]
             if not item.given:
                 item.report("this key is required")
-        if template := item.parsed(_template):
+        if template := item.parsed(_requirement_template):
             found.append(RuleRequirement(template, source))
     return tuple(found)
 
 
-def _template(text: str) -> str:
-    requirement = Requirement(text.replace("{version}", "1.0"))
+def _requirement_template(text: str) -> str:
+    requirement = Requirement(re.sub(r"\{(version|release)\}", "1.0", text))
     if requirement.marker or requirement.url:
         raise ValueError("a rule's requirement has no marker or URL; use the rule's target table")
     return text
 
 
 def _match_specs(value: Value) -> tuple[str, ...]:
-    return tuple(filter(None, (item.parsed(_conda) for item in value.one_or_more())))
+    return tuple(filter(None, (item.parsed(_match_spec_template) for item in value.one_or_more())))
 
 
-def _conda(text: str) -> str:
+def _match_spec_template(text: str) -> str:
     if not re.fullmatch(r"[\w.-]+( [\w.*+!<>=~,|]+( [\w.+*]+)?)?", re.sub(r"\{(version|cuda)\}", "1.0", text)):
         raise ValueError(f'"{text}" is not a match spec such as "hdf5 <2"')
     return text
 
 
+# These keys have another name as fields. Any other key only has its hyphens replaced.
 _FIELD_NAMES = {"package": "names", "source": "sources", "with": "with_locked"}
 _PACKAGE_READERS: dict[str, Callable[[Value], object]] = {
     "package": _patterns,
@@ -185,7 +195,7 @@ _PACKAGE_READERS: dict[str, Callable[[Value], object]] = {
 _RULE_READERS: dict[str, Callable[[Value], object]] = {
     "target": _target,
     "with": lambda value: tuple(requirement.template for requirement in _requirements(value)),
-    "drop-requirements": _dropped,
+    "drop-requirements": _dropped_patterns,
     "env": lambda value: tuple(sorted(read_variables(value).items())),
     "advise": lambda value: value.choice(("note", "warning")),
     **dict.fromkeys(("extra", "floor-from-extra"), lambda value: value.parsed(_pattern)),
