@@ -1,22 +1,24 @@
-"""This module finds the rules that apply to a finished lock. Such rules give advice or set variables."""
+"""Tests rules against a finished lock: for their advice and variables, and for whether the lock suits a given GPU."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lockgen.base.names import name_in
-from lockgen.base.wording import listed
+from lockgen.base.wording import Note, listed
 from lockgen.lock.consistency import Contents
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.sources.pypi.releases import parse_version
+from lockgen.spec.model import Spec, TargetSpec
 from lockgen.spec.rules.book import RuleBook
+from lockgen.spec.rules.load import shipped_rules
 from lockgen.spec.rules.model import Rule, Subject, matches_any
 
 
 @dataclass(frozen=True)
 class RuleMatch:
-    """This is a rule that applies to a locked target, with the names of the packages that made it apply."""
+    """A rule that applies to a locked target, with the names of the packages that made it apply."""
 
     rule: Rule
     packages: tuple[str, ...]
@@ -35,6 +37,7 @@ def matching_rules(book: RuleBook, locked: LockedTarget) -> Iterator[RuleMatch]:
     """Yield each rule that gives advice or sets variables, and whose conditions the locked target meets."""
     contents = Contents(locked)
     subjects = subjects_of(locked.packages)
+    locked_names = {*(subject.name for subject in subjects), *(package.name for package in locked.packages)}
     for rule in book.rules:
         if not (rule.advise or rule.env):
             continue
@@ -48,8 +51,56 @@ def matching_rules(book: RuleBook, locked: LockedTarget) -> Iterator[RuleMatch]:
         if rule.with_conda and not conda_packages:
             continue
         lacks_companion = any(contents.unmet(text, rule.id) for text in rule.with_locked)
-        if not lacks_companion and not any(matches_any(subject.name, rule.unless_locked) for subject in subjects):
+        if not lacks_companion and not any(matches_any(name, rule.unless_locked) for name in locked_names):
             yield RuleMatch(rule, matched, conda_packages)
+
+
+def book_for_lock(locked: LockedTarget, spec: Spec | None) -> RuleBook:
+    """Return the rules for a locked target. If the lock has no spec beside it, they are the shipped rules."""
+    if spec is None:
+        return RuleBook(replace(Spec.default(), rules=shipped_rules()), TargetSpec(locked.target))
+    return RuleBook(spec, replace(spec.select([locked.target.name])[0], target=locked.target))
+
+
+def conflicts_with_gpu(locked: LockedTarget, capability: str, spec: Spec | None) -> Iterator[Note]:
+    """Yield what the rules have against running this lock on a GPU of this compute capability.
+
+    A note is an error if a solve for that GPU would not accept the lock. Its id is gpu-too-old or gpu-too-new.
+    """
+    locked = replace(locked, target=replace(locked.target, compute_capability=capability))
+    book, contents, subjects = book_for_lock(locked, spec), Contents(locked), subjects_of(locked.packages)
+    advice = {match.rule.id: match for match in matching_rules(book, locked)}
+    for rule in book.rules:
+        bound = rule.target.compute_capability
+        floors = tuple(floor for floor in rule.floors if floor[0] == "compute_capability")
+        is_below_floor = bool(floors and replace(rule, floors=floors).unmet_floor(locked.target))
+        if bound is None and not is_below_floor:
+            continue
+        # A rule for old GPUs has a bound with no lower end.
+        kind = "gpu-too-old" if is_below_floor or (bound and bound.contains("0")) else "gpu-too-new"
+        matched = [subject for subject in subjects if _is_about(rule, subject, locked)]
+        culprits = []
+        if rule.refuse or is_below_floor:
+            culprits = [f"{subject.name} {subject.version}" for subject in matched]
+        elif matched or not rule.package.names:
+            culprits = list(_outside_constraints(rule, locked, contents))
+        if culprits:
+            yield Note("error", f"the lock has {listed(culprits)}: {rule.reason} (rule {rule.id})", id=kind)
+        elif rule.advise and rule.id in advice:
+            yield Note(rule.advise, advice[rule.id].text, id=kind)
+
+
+def _outside_constraints(rule: Rule, locked: LockedTarget, contents: Contents) -> Iterator[str]:
+    """Yield the name and version of each locked package that breaks one of the rule's constraints."""
+    # A template with a placeholder ties two packages together, and says nothing about the GPU.
+    for text in (constraint.template for constraint in rule.constrain if "{" not in constraint.template):
+        provider = locked.provider(name_in(text))
+        if provider and contents.unmet(text, rule.id):
+            yield f"{provider.name} {provider.version}"
+    for text in (template for template in rule.constrain_conda if "{" not in template):
+        package = locked.conda_package(name_in(text))
+        if package and contents.unmet_conda(text, rule.id):
+            yield f"{package.name} {package.version}"
 
 
 def rule_that_drops(book: RuleBook, locked: LockedTarget, distribution: str, requirement: str) -> Rule | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -18,11 +17,9 @@ from lockgen.prefix.binaries import check_binaries, read_binaries
 from lockgen.prefix.inventory import Distribution, Inventory, InventoryPackage, wrong_files
 from lockgen.prefix.result import Result, result_from_faults
 from lockgen.prefix.state import STATE_FILE, is_complete, read_state
-from lockgen.project.rule_matches import rule_that_drops
+from lockgen.project.rule_matches import book_for_lock, rule_that_drops
 from lockgen.spec.interpreter import marker_environment
-from lockgen.spec.model import Spec, TargetSpec
-from lockgen.spec.rules.book import RuleBook
-from lockgen.spec.rules.load import shipped_rules
+from lockgen.spec.model import Spec
 from lockgen.verify.libraries import check_libraries
 
 _SOLVE_AGAIN = "write the lock again with `lockgen solve SPEC --upgrade`"
@@ -110,8 +107,7 @@ def _check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec |
         return Result("requirements", "skipped", "the lock has no Python")
     markers = {**marker_environment(locked.target, locked.python), "extra": ""}
     installed = {distribution.name: distribution for distribution in inventory.distributions}
-    wanted = spec.select([locked.target.name])[0] if spec else TargetSpec(locked.target)
-    book = RuleBook(spec or replace(Spec.default(), rules=shipped_rules()), wanted)
+    book = book_for_lock(locked, spec)
     faults, warnings = [], []
     for distribution in inventory.distributions:
         dependent = f"{distribution.name} {distribution.version}"

@@ -13,6 +13,7 @@ from lockgen.base.wording import did_you_mean
 from lockgen.spec.rules.measured import FOLDER, FORMER_IDS, measured_ids
 from lockgen.spec.rules.model import Rule, matches_any
 from lockgen.spec.rules.parse import parse_rule
+from lockgen.spec.schema import RULES_KEYS
 
 SHIPPED = Path(__file__).with_name("shipped.toml")
 
@@ -24,7 +25,7 @@ def load_rules(table: Value) -> tuple[tuple[Rule, ...], tuple[str, ...]]:
 
     The measured table is not among the rules. `RuleBook` reads it one package at a time.
     """
-    table.allow_only(("files", "off"))
+    table.allow_only(RULES_KEYS)
     document = table.document.top
     learnt = learnt_path(document.path)
     paths = [learnt] if learnt.is_file() and document.including(learnt, is_learnt) else []
