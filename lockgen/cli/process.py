@@ -1,4 +1,4 @@
-"""Settings for the whole process, which the command may change and the library may not."""
+"""Changes settings of the whole process. The command line may do that, and the Python API may not."""
 
 from __future__ import annotations
 
@@ -11,17 +11,19 @@ _M_ARENA_MAX = -8
 
 
 def tune_for_solving() -> None:
+    """Make all threads share one heap, which lowers the peak memory of a solve."""
     if sys.platform == "linux":
         import ctypes
 
         # glibc gives threads heaps of their own, which keep what one fetch freed from the next.
-        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+        if mallopt:
             mallopt(_M_ARENA_MAX, 1)
 
 
 @contextlib.contextmanager
 def unwinding_on_signals() -> Iterator[None]:
-    """A check runs in a session of its own, so it would outlive us unless these signals unwind as Ctrl-C does."""
+    """Treat SIGTERM and SIGHUP like Ctrl-C inside this block, so that scratch folders are deleted on the way out."""
     endings = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
     for number in endings:
         signal.signal(number, signal.default_int_handler)

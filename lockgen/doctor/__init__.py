@@ -1,1 +1,1 @@
-"""Judging a survey of the machine, alone or against a lock. Nothing here probes."""
+"""This package judges the facts about a machine, alone or against a lock. It does not probe the machine."""

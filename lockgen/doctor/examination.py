@@ -1,4 +1,4 @@
-"""All findings about a machine, the gravest first."""
+"""Collects all findings about a machine, the most serious first."""
 
 from __future__ import annotations
 
@@ -9,18 +9,20 @@ from typing import get_args
 
 from lockgen.base.errors import CheckError, Problem
 from lockgen.base.wording import Level, Note
-from lockgen.doctor.architecture import architecture_findings
-from lockgen.doctor.building import building_findings
 from lockgen.doctor.gpu import gpu_findings
+from lockgen.doctor.machine import architecture_findings, building_findings
 from lockgen.host.facts import MachineFacts
+from lockgen.install.gpu import unused_gpu_note
 from lockgen.lock.model import LockedTarget
+from lockgen.prefix.state import read_state
 from lockgen.project.fitness import install_obstacles
-from lockgen.project.opened import open_lock, pick_target
+from lockgen.project.opened import OpenedLock, open_lock, pick_target, resolve_prefix
 
 
 @dataclass(frozen=True)
 class Examination:
-    # The name of the target that the machine was compared with.
+    """What `doctor` found, and the name of the target that the machine was compared with, if any."""
+
     target: str | None
     findings: tuple[Note, ...]
 
@@ -29,21 +31,44 @@ class Examination:
         return all(finding.level != "error" for finding in self.findings)
 
 
-def examine(survey: MachineFacts, path: Path | None = None, target: str | None = None) -> Examination:
-    """Judge the machine, and with `path` compare it with that spec's, lock's or pack's target."""
+def examine(
+    facts: MachineFacts,
+    path: Path | None = None,
+    target: str | None = None,
+    prefix: Path | None = None,
+    name: str | None = None,
+) -> Examination:
+    """Judge the machine and, given the `path` of a spec, a lock or a pack, compare it with one of that file's targets.
+
+    `prefix` or `name` says where the environment is installed, if not in the default place.
+    """
+    opened: OpenedLock | None = None
     locked: LockedTarget | None = None
     findings: list[Note] = []
     if path:
         try:
-            locked = pick_target(open_lock(path), target, survey.host)
-            findings += _as_findings("unfit", install_obstacles(locked, survey.host))
+            opened = open_lock(path)
+            locked = pick_target(opened, target, facts.host)
+            findings += _as_findings("unfit", install_obstacles(locked, facts.host))
         except CheckError as error:
             # A stale lock is one more finding, and no reason to keep quiet about the machine.
             findings += _as_findings("lock", error.problems)
-    for judge in (architecture_findings, gpu_findings, building_findings):
-        findings += judge(survey, locked)
-    if folders := survey.variables.get("PYTHONPATH"):
-        text = f"PYTHONPATH puts {folders} before the packages of every environment"
+    if opened and locked:
+        place = resolve_prefix(opened, prefix, name)
+        installed = opened.lock.target(read_state(place).target or "") or locked
+        unused_gpu = unused_gpu_note(opened, installed, facts.host, place if prefix or name else None)
+        # A user who names the CPU target has chosen it on purpose.
+        if unused_gpu and installed.target.name != target:
+            findings.append(unused_gpu)
+        # Jobs will run the installed target, even if another suits this machine better.
+        if target is None and installed.target.cuda and installed.target.platform == facts.host.platform:
+            locked = installed
+    findings += architecture_findings(facts, locked)
+    findings += gpu_findings(facts, opened, locked)
+    findings += building_findings(facts, locked)
+    python_path = facts.variables.get("PYTHONPATH")
+    if python_path:
+        text = f"PYTHONPATH puts {python_path} before the packages of every environment"
         findings.append(Note("note", text, id="pythonpath", fix="unset PYTHONPATH, unless it names only your own code"))
     findings.sort(key=lambda finding: get_args(Level).index(finding.level))
     return Examination(locked.target.name if locked else None, tuple(findings))

@@ -1,1 +1,1 @@
-"""What this machine is. These modules observe, and judge nothing."""
+"""This package finds out what this machine is. It only observes; `doctor` does the judging."""

@@ -1,4 +1,4 @@
-"""Where conda keeps its environments, found without running it."""
+"""Finds where conda keeps its environments, without running it."""
 
 from __future__ import annotations
 
@@ -18,17 +18,17 @@ _HOME_FOLDERS = ("miniforge3", "mambaforge")
 
 
 def roots() -> list[Path]:
-    """The base folders of this user's conda and mamba, the active one first."""
+    """Return the base folders of this user's conda and mamba, the active one first."""
     programs = [os.environ.get("CONDA_EXE"), shutil.which("conda")]
-    found = [Path(program).resolve().parent.parent for program in programs if program]
-    found = [root for root in found if (root / "conda-meta").is_dir()]
-    found += [Path(folder) for folder in map(os.environ.get, ("CONDA_ROOT", "MAMBA_ROOT_PREFIX")) if folder]
+    above_programs = [Path(program).resolve().parent.parent for program in programs if program]
+    found = [folder for folder in above_programs if (folder / "conda-meta").is_dir()]
+    found += [Path(os.environ[name]) for name in ("CONDA_ROOT", "MAMBA_ROOT_PREFIX") if os.environ.get(name)]
     found += [Path.home() / name for name in _HOME_FOLDERS if (Path.home() / name / "conda-meta").is_dir()]
     return [root.expanduser().resolve() for root in found]
 
 
 def named_prefix(name: str) -> Path:
-    """The environment that `conda activate NAME` finds, or else where `conda create -n NAME` would put it."""
+    """Return the environment that `conda activate NAME` finds, or else where `conda create -n NAME` would put it."""
     if name in ("base", "root"):
         raise InputError(f'"{name}" is conda\'s own environment, which lockgen leaves alone', hint="use another name")
     if not re.fullmatch(r"\w[\w.+-]*", name):
@@ -39,11 +39,12 @@ def named_prefix(name: str) -> Path:
 
 
 def _environment_folders() -> Iterator[Path]:
-    configured = [
-        folder for key in ("CONDA_ENVS_DIRS", "CONDA_ENVS_PATH") for folder in os.environ.get(key, "").split(os.pathsep)
-    ]
+    """Yield the folders that hold named environments, in the order in which conda searches them."""
+    configured = []
+    for variable in ("CONDA_ENVS_DIRS", "CONDA_ENVS_PATH"):
+        configured += os.environ.get(variable, "").split(os.pathsep)
     bases = roots()[:1]
-    files = [Path(file) for file in [os.environ.get("CONDARC")] if file]
+    files = [Path(os.environ["CONDARC"])] if os.environ.get("CONDARC") else []
     files += [Path.home() / location for location in (".condarc", ".conda/.condarc", ".config/conda/.condarc")]
     for file in [*files, *(base / ".condarc" for base in bases)]:
         with contextlib.suppress(InputError, yaml.YAMLError):
@@ -62,4 +63,5 @@ def _is_writable(folder: Path) -> bool:
 
 
 def looks_like_base(prefix: Path) -> bool:
+    """Tell whether an environment has the folders that only a conda installation's base has."""
     return (prefix / "conda-meta").is_dir() and any((prefix / name).is_dir() for name in ("condabin", "pkgs", "envs"))

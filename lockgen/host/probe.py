@@ -1,4 +1,4 @@
-"""A cheap look at this machine: enough to pick a target and compare it with the target's floors."""
+"""Takes a quick look at this machine: enough to pick a target, and to tell whether its system is too old."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ctypes
 import os
 import platform
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +14,14 @@ from pathlib import Path
 from lockgen.base.process import run_process
 
 _SYSTEMS = {"Linux": "linux", "Darwin": "osx", "Windows": "win"}
+_MACHINES = {"x86_64": "64", "amd64": "64", "i386": "32", "i686": "32", "x86": "32"}
 
 
 @dataclass(frozen=True)
 class Host:
-    # The conda platform of the hardware, so osx-arm64 under Rosetta.
+    """The facts about a machine that decide which target it can install."""
+
+    # The conda platform of the hardware, which is osx-arm64 even under Rosetta.
     platform: str
     # This process is an Intel one on Apple Silicon.
     rosetta: bool = False
@@ -30,6 +34,7 @@ class Host:
 
 
 def probe_host() -> Host:
+    """Describe the machine that this process runs on."""
     system, machine = platform.system(), platform.machine()
     if system == "Darwin":
         return mac_host(machine, sysctl("hw.optional.arm64", "sysctl.proc_translated", "kern.osproductversion"))
@@ -39,14 +44,13 @@ def probe_host() -> Host:
 
 
 def conda_platform(system: str, machine: str) -> str:
-    """Conda's name for what `platform.system()` and `platform.machine()` say."""
+    """Return conda's name for what `platform.system()` and `platform.machine()` say."""
     machine = machine.lower()
-    suffix = "64" if machine in ("x86_64", "amd64") else "32" if machine in ("i386", "i686", "x86") else machine
-    return f"{_SYSTEMS.get(system, system.lower())}-{suffix}"
+    return f"{_SYSTEMS.get(system, system.lower())}-{_MACHINES.get(machine, machine)}"
 
 
 def mac_host(machine: str, values: Mapping[str, str]) -> Host:
-    """A Mac, from the process's architecture and the kernel's values, which tell of the hardware."""
+    """Describe a Mac from this process's architecture and from the kernel's values, which tell the hardware's."""
     arm = machine == "arm64" or "1" in (values.get("hw.optional.arm64"), values.get("sysctl.proc_translated"))
     return Host(
         "osx-arm64" if arm else "osx-64",
@@ -56,13 +60,36 @@ def mac_host(machine: str, values: Mapping[str, str]) -> Host:
 
 
 def sysctl(*names: str) -> dict[str, str]:
-    """macOS kernel values. One that this Mac lacks is left out."""
+    """Read values from the macOS kernel. A name that this Mac lacks is left out."""
     lines = (line.partition(": ") for line in output_of(["/usr/sbin/sysctl", "-i", *names]).splitlines())
     return {name: value.strip() for name, _, value in lines if name in names}
 
 
+def has_developer_tools() -> bool | None:
+    """Tell whether this Mac has Apple's command line tools. On other systems, return None."""
+    if platform.system() != "Darwin":
+        return None
+    # Asking for their folder opens no dialog. After an upgrade of macOS the folder may be gone or empty.
+    folder = output_of([shutil.which("xcode-select") or "/usr/bin/xcode-select", "-p"]).strip()
+    return bool(folder) and Path(folder, "usr/bin").is_dir()
+
+
+def find_developer_tool(name: str) -> str | None:
+    """Find a program such as git or python3 on PATH.
+
+    On a Mac without the developer tools, the one in /usr/bin only opens a dialog, so it does not count.
+    """
+    folders = os.get_exec_path()
+    found = shutil.which(name)
+    if found and Path(found).parent == Path("/usr/bin") and has_developer_tools() is False:
+        return shutil.which(
+            name, path=os.pathsep.join(folder for folder in folders if Path(folder) != Path("/usr/bin"))
+        )
+    return found
+
+
 def output_of(command: Sequence[str]) -> str:
-    """What a system tool prints, or nothing if it is absent or hangs."""
+    """Return what a system tool prints, or nothing if it is absent or hangs."""
     # Without this, macOS tells programs started by an old Python that it is 10.16.
     variables = {**os.environ, "SYSTEM_VERSION_COMPAT": "0"}
     try:
@@ -84,7 +111,7 @@ def _glibc() -> str | None:
 
 
 def _driver_cuda(system: str) -> str | None:
-    """Ask the driver's library, which answers without waking a GPU as nvidia-smi would."""
+    """Return the driver's CUDA version. Its library is asked first, since nvidia-smi wakes the GPUs and is slow."""
     version = ctypes.c_int()
     try:
         driver = ctypes.CDLL("nvcuda.dll" if system == "Windows" else "libcuda.so.1")

@@ -1,4 +1,4 @@
-"""The processor and the memory that this process can use."""
+"""Finds the processor and the memory that this process can use, and whether it is in a container."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ from lockgen.host.probe import sysctl
 
 @dataclass(frozen=True)
 class Processor:
+    """The facts about a processor that decide whether published builds run on it."""
+
     name: str = ""
-    # None where the system does not say.
+    # This is None where the system does not say.
     avx: bool | None = None
-    # Also true when the system above it is an emulated x86-64 one.
+    # This is also true when an emulated x86-64 system runs on an Arm processor.
     arm: bool = False
 
 
 def read_system_file(path: str | Path) -> str:
-    """A file's text, or nothing if this system lacks it."""
+    """Return a file's text, or nothing if this system lacks it."""
     try:
         return Path(path).read_text(errors="replace")
     except OSError:
@@ -28,6 +30,7 @@ def read_system_file(path: str | Path) -> str:
 
 
 def probe_processor(platform: str) -> Processor:
+    """Describe this machine's processor. `platform` is its conda platform."""
     if platform.startswith("osx"):
         values = sysctl("machdep.cpu.brand_string", "hw.optional.avx1_0")
         arm = platform == "osx-arm64"
@@ -37,7 +40,7 @@ def probe_processor(platform: str) -> Processor:
 
 
 def linux_processor(cpuinfo: str) -> Processor:
-    """Under emulation the file is either the Arm kernel's own, or Rosetta's with the vendor VirtualApple."""
+    """Parse /proc/cpuinfo. Under emulation it is the Arm kernel's own, or Rosetta's with the vendor VirtualApple."""
     fields = dict(re.findall(r"^(\w[\w ]*?)\s*: *(.*)$", cpuinfo, re.MULTILINE))
     return Processor(
         name=fields.get("model name", ""),
@@ -47,7 +50,7 @@ def linux_processor(cpuinfo: str) -> Processor:
 
 
 def usable_memory() -> int | None:
-    """In bytes: the machine's memory, or a container's limit if that is lower."""
+    """Return the machine's memory in bytes, or a container's limit if that is lower."""
     limits = cgroup_limits(read_system_file("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
     if hasattr(os, "sysconf") and "SC_PHYS_PAGES" in os.sysconf_names:
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
@@ -55,16 +58,18 @@ def usable_memory() -> int | None:
 
 
 def cgroup_limits(membership: str, mount: Path) -> list[int]:
-    """The memory limits of this process's control group and of those above it, in version 1 or 2."""
+    """Return the memory limits of this process's control group and of those above it, in cgroup version 1 or 2."""
     limits = []
     for controller, path in re.findall(r"^\d+:(memory|):/(.*)$", membership, re.MULTILINE):
         name = "memory.limit_in_bytes" if controller else "memory.max"
         for group in (PurePosixPath(path), *PurePosixPath(path).parents):
-            if (text := read_system_file(mount / controller / group / name).strip()).isdigit():
+            text = read_system_file(mount / controller / group / name).strip()
+            if text.isdigit():
                 limits.append(int(text))
     return limits
 
 
 def in_container() -> bool:
-    marks = ("/.dockerenv", "/run/.containerenv")
+    """Tell whether this process runs under Docker, Podman, Apptainer or Kubernetes."""
+    marks = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
     return any(Path(mark).exists() for mark in marks) or "KUBERNETES_SERVICE_HOST" in os.environ

@@ -1,1 +1,1 @@
-"""From a lock to an environment. Nothing here solves, or reads an index."""
+"""This package turns a lock into an environment. Nothing here solves."""

@@ -1,4 +1,4 @@
-"""Building the locked packages that are not ready-made: recipes, sdists and projects."""
+"""Builds the locked packages that are not ready-made: recipes, sdists, and projects from git or a folder."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class BuildingArtifacts(Artifacts):
+    """Like `Artifacts`, but it also builds the packages that have no file to fetch."""
+
     @cached_property
     def recipes(self) -> RecipeBuilder:
         from lockgen.build.builder import RecipeBuilder
@@ -26,23 +28,23 @@ class BuildingArtifacts(Artifacts):
         )
 
     @cached_property
-    def _builder(self) -> SdistBuilder:
+    def _sdists(self) -> SdistBuilder:
         known = self._opened.lock.by_lockgen
         return SdistBuilder(self.locked, self._store, self.prepare, foreign=self.foreign, requirements_known=known)
 
     def _build(self, sources: Sequence[LockedPackage]) -> None:
-        for package in (package for package in sources if package.recipe):
-            built = self.recipes.package(package)
-            self._add(package, built.file, built.sha256)
-        sources = [package for package in sources if not package.recipe]
-        for done, package in enumerate(sources):
-            self.progress("building wheels", done, len(sources), package.name)
-            # A pack is for another machine, where this one's folder will not be.
+        for package in sources:
+            if package.recipe:
+                built = self.recipes.package(package)
+                self._add(package, built.file, built.sha256)
+        projects = [package for package in sources if not package.recipe]
+        for done, package in enumerate(projects):
+            self.progress("building wheels", done, len(projects), package.name)
+            # A pack is for another machine, which will not have this one's folder.
             editable = package.editable and self._to_install
-            self._add(
-                package, *self._builder.wheel(package, partial(self._source, package, editable), editable=editable)
-            )
-            self.progress("building wheels", done + 1, len(sources))
+            wheel, sha256 = self._sdists.wheel(package, partial(self._source, package, editable), editable=editable)
+            self._add(package, wheel, sha256)
+            self.progress("building wheels", done + 1, len(projects))
 
     def _source(self, package: LockedPackage, editable: bool, work: Path) -> Path:
         if package.kind == "sdist":

@@ -1,1 +1,1 @@
-"""Reading, laying out and activating an environment."""
+"""This package reads, fills and activates an environment's folder, which conda calls a prefix."""

@@ -1,8 +1,9 @@
-"""Unpacking conda packages in the cache, and linking them into a prefix with rattler."""
+"""Unpacks conda packages in the cache, and links them into a prefix with rattler."""
 
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import json
 import shutil
 import tempfile
@@ -15,6 +16,7 @@ from lockgen.base.files import digest_of, write_atomically
 from lockgen.base.locations import absolute_url, without_credentials
 from lockgen.base.progress import Progress
 from lockgen.lock.model import LockedPackage
+from lockgen.prefix import scripts
 from lockgen.prefix.claims import Artifact, Claim, entry_point_claim, member_path, size_of
 from lockgen.prefix.store import cache_entry
 
@@ -26,18 +28,18 @@ _STAGE = "linking conda packages"
 
 
 def unpack(package: LockedPackage, archive: Path, site: str | None) -> dict[str, Claim]:
-    """Unpack the archive beside itself unless that is done, and say what it will put where."""
+    """Unpack the archive beside itself unless that is done, and return its files by their paths in a prefix."""
     folder = unpacked_folder(archive)
     with cache_entry(archive.parent):
         try:
-            entries = _entries(folder, archive)
+            entries = _read_path_entries(folder, archive)
             # Prefixes may share these files by hard link, so an edit in one of them shows here.
-            intact = all(_is_intact(folder, entry) for entry in entries)
+            is_intact = all(_is_intact(folder, entry) for entry in entries)
         except InputError:
-            intact = False
-        if not intact:
+            is_intact = False
+        if not is_intact:
             _extract(archive, folder)
-            entries = _entries(folder, archive)
+            entries = _read_path_entries(folder, archive)
     try:
         return _claims(package, archive, entries, site)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -45,6 +47,7 @@ def unpack(package: LockedPackage, archive: Path, site: str | None) -> dict[str,
 
 
 def unpacked_folder(archive: Path) -> Path:
+    """Return the folder that `unpack` fills with the archive's files."""
     return archive.with_name(".unpacked")
 
 
@@ -61,7 +64,7 @@ def _extract(archive: Path, folder: Path) -> None:
     async def stream() -> None:
         await download_and_extract(Client(), archive.as_uri(), partial)
 
-    # Only the streaming call lets other threads run meanwhile, and only the other reads every kind of zip.
+    # Only the streaming call lets other threads run meanwhile, and only the other call reads every kind of zip.
     for attempt in (lambda: asyncio.run(stream()), lambda: extract(archive, partial)):
         shutil.rmtree(partial, ignore_errors=True)
         try:
@@ -80,8 +83,8 @@ def _extract(archive: Path, folder: Path) -> None:
     )
 
 
-def _entries(folder: Path, archive: Path) -> list[dict[str, Any]]:
-    """rattler's PathsJson takes four times as long, and every install reads this for every package."""
+def _read_path_entries(folder: Path, archive: Path) -> list[dict[str, Any]]:
+    """Read the package's list of files. rattler's PathsJson takes four times as long, and every install needs this."""
     try:
         (folder / "info/index.json").stat()
         if (folder / "info/paths.json").exists():
@@ -98,8 +101,8 @@ def _is_intact(folder: Path, entry: dict[str, Any]) -> bool:
         return True
     if size_of(folder, entry["_path"]) is None:
         return False
-    is_file = entry.get("path_type") == "hardlink" and entry.get("sha256")
-    return not is_file or digest_of(folder / entry["_path"]) == entry["sha256"]
+    has_hash = entry.get("path_type") == "hardlink" and entry.get("sha256")
+    return not has_hash or digest_of(folder / entry["_path"]) == entry["sha256"]
 
 
 def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]], site: str | None) -> dict[str, Claim]:
@@ -107,70 +110,87 @@ def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]]
     index = json.loads((info / "index.json").read_bytes())
     if (index["name"].lower(), index["build"]) != (package.name.lower(), package.build):
         raise CheckError(f"the lock calls {archive.name} {package.name}, but it holds {index['name']} {index['build']}")
-    files = {
-        entry["_path"]: Claim(
-            entry.get("sha256"),
-            placeholder=entry.get("prefix_placeholder") or "",
-            is_binary=entry.get("file_mode") == "binary",
-        )
-        for entry in entries
-        if entry.get("path_type") != "directory"
-    }
+    claims = {}
+    # A noarch Python package has its files in two folders that stand for places in the prefix.
+    moved_folders = {}
+    entry_points = []
     if index.get("noarch") == "python":
         if site is None:
             raise CheckError(f"{package.name} needs Python, which is not locked")
-        places = {"site-packages": site, "python-scripts": "bin"}
-        parts = ((path.partition("/"), claim) for path, claim in files.items())
-        files = {places.get(top, top) + slash + rest: claim for (top, slash, rest), claim in parts}
-        link = json.loads((info / "link.json").read_bytes()) if (info / "link.json").exists() else {}
-        files.update(entry_point_claim(line, archive) for line in link.get("noarch", {}).get("entry_points") or ())
-    return {**files, member_path(_record_path(index), archive): Claim()}
+        moved_folders = {"site-packages": site, "python-scripts": "bin"}
+        if (info / "link.json").exists():
+            entry_points = json.loads((info / "link.json").read_bytes()).get("noarch", {}).get("entry_points") or []
+    for entry in entries:
+        if entry.get("path_type") != "directory":
+            top, slash, rest = entry["_path"].partition("/")
+            claims[moved_folders.get(top, top) + slash + rest] = Claim(
+                entry.get("sha256"),
+                placeholder=entry.get("prefix_placeholder") or "",
+                is_binary=entry.get("file_mode") == "binary",
+            )
+    claims.update(entry_point_claim(line, archive) for line in entry_points)
+    claims[member_path(_record_path(index), archive)] = Claim()
+    return claims
 
 
 def _record_path(index: dict[str, Any]) -> str:
     return f"conda-meta/{index['name'].lower()}-{index['version']}-{index['build']}.json"
 
 
+def has_post_link_script(artifact: Artifact) -> bool:
+    """Tell whether linking this package runs a script, which may change any file in the prefix."""
+    return scripts.post_link_script(artifact.package.name) in artifact.claims
+
+
 def link(
     artifacts: Sequence[Artifact], prefix: Path, platform: str, folder: Path, *, foreign: bool, progress: Progress
 ) -> None:
-    """Add these packages to those in the prefix. Nothing of a `foreign` prefix is run."""
-    from rattler import PrefixRecord, Subdir, install
+    """Add these packages to those in the prefix, and run their post-link scripts unless the prefix is `foreign`.
+
+    Relative paths in the packages' URLs start from `folder`.
+    """
+    from rattler import PackageRecord, PrefixRecord, Subdir, install
     from rattler.package_cache import PackageCache
 
     if not artifacts:
         return
-    watcher = _Watcher(len(artifacts), progress)
-    # For macOS rattler calls codesign, which only a Mac has. The files go to the same places as on Linux.
-    subdir = Subdir("linux-64" if foreign else platform)
     with tempfile.TemporaryDirectory(prefix="lockgen-") as cache:
 
-        async def transact() -> None:
+        async def link_all() -> list[RepoDataRecord]:
+            incoming = [_add_to_rattler_cache(artifact, Path(cache)) for artifact in artifacts]
             present = [PrefixRecord.from_path(path) for path in sorted(prefix.glob("conda-meta/*.json"))]
             await install(
-                [*present, *(_offer(artifact, Path(cache)) for artifact in artifacts)],
+                [*present, *incoming],
                 prefix,
                 installed_packages=present,
-                platform=subdir,
-                execute_link_scripts=not foreign,
-                reporter=cast("InstallerReporter", watcher),
+                # For macOS rattler calls codesign, which only a Mac has. The files go to the same places as on Linux.
+                platform=Subdir("linux-64" if foreign else platform),
+                execute_link_scripts=False,
+                reporter=cast("InstallerReporter", _LinkReporter(len(artifacts), progress)),
                 package_cache=PackageCache(cache),
             )
+            return incoming
 
         progress(_STAGE, 0, len(artifacts))
         try:
-            asyncio.run(transact())
-        except Exception as error:
+            linked = asyncio.run(link_all())
+        except Exception as error:  # rattler's errors have no common base.
             problem = Problem(f"conda packages cannot be linked into {prefix}", tuple(str(error).splitlines()))
             raise SystemFault([problem]) from error
-    if watcher.failed:
-        raise CheckError([Problem(f"the post-link script of {name} failed: {path}") for name, path in watcher.failed])
     for artifact in artifacts:
         _complete_record(artifact, prefix, folder)
+    with_scripts = {artifact.package.name for artifact in artifacts if has_post_link_script(artifact)}
+    if with_scripts and not foreign:
+        for record in PackageRecord.sort_topologically(list(linked)):
+            if record.name.normalized in with_scripts:
+                scripts.run_post_link_script(prefix, record.name.normalized, str(record.version), record.build_number)
 
 
-def _offer(artifact: Artifact, cache: Path) -> RepoDataRecord:
-    """Show rattler the unpacked folder. Given a hash, it would trust only a folder that it unpacked itself."""
+def _add_to_rattler_cache(artifact: Artifact, cache: Path) -> RepoDataRecord:
+    """Link the unpacked folder into rattler's cache, and return a record for it.
+
+    The record has no hash. Given one, rattler would trust only a folder that it had unpacked itself.
+    """
     from rattler import PackageRecord, RepoDataRecord
 
     unpacked = unpacked_folder(artifact.file)
@@ -194,19 +214,35 @@ def _complete_record(artifact: Artifact, prefix: Path, folder: Path) -> None:
         extracted_package_dir=str(unpacked),
         package_tarball_full_path=str(artifact.file),
         link={**record.get("link", {}), "source": str(unpacked)},
-        **({"md5": package.md5} if package.md5 else {}),
     )
+    if package.md5:
+        record["md5"] = package.md5
+    if scripts.needs_quoting(prefix):
+        for entry in record["paths_data"]["paths"]:
+            _quote_prefix(entry, prefix)
     write_atomically({path: json.dumps(record).encode()}, durable=False)
 
 
-class _Watcher:
-    """The part of rattler's reporter that matters here."""
+def _quote_prefix(entry: dict[str, Any], prefix: Path) -> None:
+    """Quote the prefix's path in the file of this entry if it is a script, and bring the entry up to date."""
+    file = prefix / entry["_path"]
+    is_relocated_text = entry.get("prefix_placeholder") and entry.get("file_mode") != "binary"
+    is_entry_point = entry.get("path_type") == "unix_python_entry_point"
+    if not (is_relocated_text or is_entry_point) or file.is_symlink():
+        return
+    original = file.read_bytes()
+    quoted = scripts.quote_prefix_in(file.name, original, prefix)
+    if quoted != original:
+        write_atomically({file: quoted}, durable=False)
+        entry.update(sha256_in_prefix=hashlib.sha256(quoted).hexdigest(), size_in_bytes=len(quoted))
+
+
+class _LinkReporter:
+    """Counts the packages that rattler has linked, and ignores the other events that it reports."""
 
     def __init__(self, total: int, progress: Progress) -> None:
         self._total, self._progress = total, progress
         self._linked: list[int] = []
-        self._scripts: list[tuple[str, str]] = []
-        self.failed: list[tuple[str, str]] = []
 
     def __getattr__(self, name: str) -> object:
         if not name.startswith("on_"):
@@ -216,11 +252,3 @@ class _Watcher:
     def on_link_complete(self, index: int) -> None:
         self._linked.append(index)
         self._progress(_STAGE, len(self._linked), self._total)
-
-    def on_post_link_start(self, package_name: str, script_path: str) -> int:
-        self._scripts.append((package_name, script_path))
-        return len(self._scripts) - 1
-
-    def on_post_link_complete(self, index: int, success: bool) -> None:
-        if not success:
-            self.failed.append(self._scripts[index])

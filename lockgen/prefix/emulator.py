@@ -1,4 +1,4 @@
-"""Running linux-aarch64 programs on linux-64 with user-mode qemu, which needs no root and no kernel setting."""
+"""Runs linux-aarch64 programs on linux-64 with user-mode qemu, which needs no root and no kernel setting."""
 
 from __future__ import annotations
 
@@ -35,10 +35,13 @@ _SYSROOT = "sysroot_linux-aarch64"
 
 @dataclass(frozen=True)
 class Emulator:
+    """The qemu program, and the folder with the Arm C library that emulated programs load."""
+
     qemu: Path
     sysroot: Path
 
     def runner(self, locked: LockedTarget, prefix: Path, variables: Mapping[str, str], timeout: float) -> Runner:
+        """Return a runner that starts the prefix's programs and Python scripts under qemu."""
         # In a prefix that was laid out for another platform, this is where wheels' scripts are.
         scripts = prefix / (site_packages_of(locked) or "") / "bin"
         path = os.pathsep.join([str(prefix / "bin"), str(scripts), variables["PATH"]])
@@ -54,8 +57,8 @@ class Emulator:
                 raise NotRunnable(f"{command[0]} is neither a {GUEST} program nor a Python script")
             return command
 
-        own = {"PATH": path, "QEMU_LD_PREFIX": str(self.sysroot), "QEMU_EXECVE": str(self.qemu)}
-        return Runner(prefix, {**variables, **own}, timeout, launch)
+        emulating = {"PATH": path, "QEMU_LD_PREFIX": str(self.sysroot), "QEMU_EXECVE": str(self.qemu)}
+        return Runner(prefix, {**variables, **emulating}, timeout, launch)
 
 
 def _is_guest_binary(program: Path) -> bool:
@@ -65,13 +68,14 @@ def _is_guest_binary(program: Path) -> bool:
 
 
 def _is_python_script(program: Path) -> bool:
-    """Where a path is too long for the first line, installers name the interpreter on the second."""
+    """Look for Python on the first line, or on the second, where installers put a path that is too long."""
     with program.open("rb") as file:
         first, second = file.readline(4096), file.readline(4096)
     return first.startswith(b"#!") and b"python" in (second if second.startswith(b"'''exec'") else first)
 
 
 def require_emulable(target: Target, host: Host) -> None:
+    """Raise InputError unless this machine can emulate the target."""
     if (host.platform, target.platform) != (HOST, GUEST) or host.glibc is None:
         raise InputError(
             f"--emulate runs {GUEST} on {HOST} with glibc, but this is {target.platform} on {host.platform}",
@@ -80,7 +84,7 @@ def require_emulable(target: Target, host: Host) -> None:
 
 
 def fetch_emulator(target: Target, host: Host, *, offline: bool, progress: Progress) -> Emulator:
-    """qemu and the oldest C library that the target allows, as an environment in the cache with a lock of its own."""
+    """Install qemu and the oldest C library that the target allows, as a locked environment in the cache."""
     glibc = max(target.glibc or DEFAULT_GLIBC, DEFAULT_GLIBC, key=numbers)
     folder = cache_dir() / "emulator-v1" / glibc
     path = folder / "emulator.conda-lock.yml"
@@ -88,7 +92,7 @@ def fetch_emulator(target: Target, host: Host, *, offline: bool, progress: Progr
         lock = read_lock(path)
     except InputError:
         here = Target(HOST, HOST, glibc=host.glibc)
-        packages = _packages(here, glibc, offline=offline)
+        packages = _solve_emulator(here, glibc, offline=offline)
         lock = Lock("emulator", "", (_CHANNEL,), (LockedTarget(here, packages),))
         folder.mkdir(parents=True, exist_ok=True)
         write_lock(lock, path)
@@ -98,7 +102,7 @@ def fetch_emulator(target: Target, host: Host, *, offline: bool, progress: Progr
     return Emulator(prefix / "bin" / _QEMU, prefix / "aarch64-conda-linux-gnu" / "sysroot")
 
 
-def _packages(here: Target, glibc: str, *, offline: bool) -> tuple[LockedPackage, ...]:
+def _solve_emulator(here: Target, glibc: str, *, offline: bool) -> tuple[LockedPackage, ...]:
     from lockgen.sources.conda.channels import Channels
     from lockgen.sources.conda.plain_solve import solve_specs
 

@@ -1,16 +1,15 @@
-"""The packages and files that a prefix's own records list.
+"""Lists the packages and files in a prefix's own records, and finds the files that are missing or changed.
 
-The records are parsed here, not by rattler or the installer's code, so that their mistakes are not repeated in the
-check, and so that a record which rattler would refuse still gives its list of files.
+This is the reader for checks. It gives the sizes, hashes and requirements that an install has no need of, and it does
+not use rattler, so that a record which rattler would refuse still gives its list of files.
 """
 
 from __future__ import annotations
 
-import csv
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib.metadata import PathDistribution
@@ -21,10 +20,10 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.files import digest_of
 from lockgen.lock.model import Manager
-from lockgen.prefix.claims import size_of
-from lockgen.prefix.wheels import record_hashes
+from lockgen.prefix.claims import parse_record, size_of
+from lockgen.prefix.installed import site_packages_folders
 
-_UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, IndexError, csv.Error)
+_UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,11 @@ class InventoryPackage:
     name: str
     version: str
     manager: Manager
-    # Path relative to the prefix -> size, or None where installing may have changed the size.
+    # The size of each file, by its path relative to the prefix. It is None where installing may have changed it.
     files: Mapping[str, int | None]
     build: str | None = None
     sha256: str | None = None
-    # By path, the SHA-256 that its records give.
+    # The SHA-256 of each file for which the records give one.
     hashes: Mapping[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -47,6 +46,8 @@ class InventoryPackage:
 
 @dataclass(frozen=True)
 class Distribution:
+    """A Python distribution in the prefix, with the conda package or the wheel that installed it."""
+
     name: str
     version: str
     requires: tuple[str, ...]
@@ -57,6 +58,8 @@ class Distribution:
 
 @dataclass
 class Inventory:
+    """Everything that the records in one prefix list."""
+
     prefix: Path
     packages: list[InventoryPackage] = field(default_factory=list)
     distributions: list[Distribution] = field(default_factory=list)
@@ -65,18 +68,21 @@ class Inventory:
 
 
 def take_inventory(prefix: Path) -> Inventory:
+    """Read every conda record and every distribution's metadata. One that is damaged is noted, and not raised."""
     inventory = Inventory(prefix)
     for record in sorted(prefix.glob("conda-meta/*-*-*.json")):
         try:
             inventory.packages.append(_conda_package(json.loads(record.read_bytes())))
         except _UNREADABLE as error:
             inventory.damaged.append(f"conda-meta/{record.name} cannot be read: {error!r}")
-    owners = {path: package for package in inventory.packages for path in package.files if "-info" in path}
+    owners: dict[str, InventoryPackage] = {}
+    for package in inventory.packages:
+        owners.update((path, package) for path in package.files if "-info" in path)
     for folder in _metadata_folders(prefix):
         path = folder.relative_to(prefix).as_posix()
-        owner = next(filter(None, (owners.get(path + end) for end in ("/METADATA", "/PKG-INFO", ""))), None)
+        owner = owners.get(f"{path}/METADATA") or owners.get(f"{path}/PKG-INFO") or owners.get(path)
         try:
-            distribution = _distribution(folder, os.path.dirname(path), owner)  # noqa: PTH120
+            distribution = _distribution(folder, path.rpartition("/")[0], owner)
         except _UNREADABLE as error:
             inventory.damaged.append(f"{path} cannot be read: {error}")
             continue
@@ -86,11 +92,11 @@ def take_inventory(prefix: Path) -> Inventory:
     return inventory
 
 
-def _metadata_folders(prefix: Path) -> Iterator[Path]:
-    for site in sorted(prefix.glob("lib/python*/site-packages")):
-        # conda's Python links lib/python3.1 to its real folder.
-        if not site.parent.is_symlink():
-            yield from sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")])
+def _metadata_folders(prefix: Path) -> list[Path]:
+    folders = []
+    for site in site_packages_folders(prefix):
+        folders += sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")])
+    return folders
 
 
 def _conda_package(record: dict[str, Any]) -> InventoryPackage:
@@ -99,12 +105,14 @@ def _conda_package(record: dict[str, Any]) -> InventoryPackage:
     # A link script may rewrite any of its package's files.
     if not any(path.endswith("-post-link.sh") for path in files):
         for entry in record.get("paths_data", {}).get("paths", ()):
-            untouched = entry.get("sha256_in_prefix") in (None, entry.get("sha256"))
-            is_copy = untouched and entry.get("path_type") == "hardlink" and not entry.get("prefix_placeholder")
-            if is_copy and entry["_path"] in files:
+            if entry.get("path_type") != "hardlink" or entry["_path"] not in files:
+                continue
+            digest = entry.get("sha256_in_prefix")
+            if digest in (None, entry.get("sha256")) and not entry.get("prefix_placeholder"):
+                # The file is an exact copy of the one in the archive.
+                digest = entry.get("sha256")
                 files[entry["_path"]] = entry.get("size_in_bytes")
-            digest = entry.get("sha256") if is_copy else entry.get("sha256_in_prefix")
-            if digest and entry.get("path_type") == "hardlink" and entry["_path"] in files:
+            if digest:
                 hashes[entry["_path"]] = str(digest)
     return InventoryPackage(
         str(record["name"]), str(record["version"]), "conda", files, record["build"], record.get("sha256"), hashes
@@ -119,35 +127,45 @@ def _distribution(folder: Path, site: str, owner: InventoryPackage | None) -> Di
         raise ValueError("it has no name or version")
     name, version = canonicalize_name(metadata["Name"]), metadata["Version"]
     if owner is None:
-        rows = [] if folder.suffix == ".egg-info" else (folder / "RECORD").read_text(encoding="utf-8").splitlines()
-        files = {
-            os.path.normpath(f"{site}/{row[0]}"): int(row[2]) if row[2] else None for row in csv.reader(rows) if row
-        }
-        hashes = {os.path.normpath(f"{site}/{path}"): digest for path, digest in record_hashes(rows).items()}
+        files, hashes = {}, {}
+        rows = [] if folder.suffix == ".egg-info" else parse_record((folder / "RECORD").read_bytes())
+        for row in rows:
+            path = os.path.normpath(f"{site}/{row.path}")
+            files[path], digest = row.size, row.sha256
+            if digest:
+                hashes[path] = digest
         owner = InventoryPackage(name, version, "pip", files, hashes=hashes)
-    return Distribution(name, version, tuple(source.requires or ()), site, owner)
+    # `source.requires` parses the metadata a second time, and only an egg's requires.txt needs it.
+    requires = source.requires if folder.suffix == ".egg-info" else metadata.get_all("Requires-Dist")
+    return Distribution(name, version, tuple(requires or ()), site, owner)
 
 
 def wrong_files(inventory: Inventory, *, same_size: bool = False) -> list[tuple[InventoryPackage, list[str]]]:
-    """Each package with files that are missing or changed, and their faults. `same_size` skips what a size shows."""
-    # Of a file that two packages claim, only one's copy can be there.
-    claims = Counter(path for package in inventory.packages for path in package.files)
+    """Return each package that has missing or changed files, with a phrase such as "a.py is missing" for each file.
+
+    With `same_size`, only the files that have their recorded size are hashed and reported.
+    """
+    claim_counts: Counter[str] = Counter()
+    for package in inventory.packages:
+        claim_counts.update(package.files.keys())
 
     def faults_of(package: InventoryPackage) -> list[str]:
-        return [
-            f"{path} {fault}"
-            for path, size in package.files.items()
-            if not same_size or (size is not None and size_of(inventory.prefix, path) == size)
-            if (
-                fault := _file_fault(
-                    inventory.prefix / path, *((size, package.hashes.get(path)) if claims[path] == 1 else ())
-                )
-            )
-        ]
+        faults = []
+        for path, size in package.files.items():
+            if same_size and (size is None or size_of(inventory.prefix, path) != size):
+                continue
+            if claim_counts[path] == 1:
+                fault = _file_fault(inventory.prefix / path, size, package.hashes.get(path))
+            else:
+                # When two packages claim a file, it can match the record of only one, so it only has to exist.
+                fault = _file_fault(inventory.prefix / path)
+            if fault:
+                faults.append(f"{path} {fault}")
+        return faults
 
     with ThreadPoolExecutor() as threads:
         found = zip(inventory.packages, threads.map(faults_of, inventory.packages), strict=True)
-        return [(package, wrong) for package, wrong in found if wrong]
+        return [(package, faults) for package, faults in found if faults]
 
 
 def _file_fault(file: Path, size: int | None = None, sha256: str | None = None) -> str | None:
@@ -155,8 +173,9 @@ def _file_fault(file: Path, size: int | None = None, sha256: str | None = None) 
     if file.suffix == ".pyc" and "__pycache__" in file.parts:
         return None
     try:
-        if size not in (None, actual := file.stat().st_size):
-            return f"has {actual} bytes instead of {size}"
+        actual_size = file.stat().st_size
+        if size not in (None, actual_size):
+            return f"has {actual_size} bytes instead of {size}"
         return "has been changed" if sha256 and digest_of(file) != sha256 else None
     except (OSError, ValueError):
         return None if size is None and file.is_symlink() else "is missing"

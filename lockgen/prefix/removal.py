@@ -1,64 +1,90 @@
-"""Deleting packages' files from a prefix, and nothing else in it or outside it."""
+"""Deletes packages' files from a prefix, and nothing else in it or outside it."""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
-# What uv and rattler call a file until it is whole.
-_TEMPORARY = re.compile(r"\.tmp[A-Za-z0-9]{6}")
-# rattler's trials of links, a record that it has not named yet, and a file that lockgen was replacing.
-_SCRAP = re.compile(r"(symtest|sentinel)_[0-9a-f-]{36}|prefix_record_[A-Za-z0-9]{6}|\..+\.[0-9a-f]{12}\.tmp")
+# uv and rattler give a file such a name until it is whole.
+_PARTIAL_FILE = re.compile(r"\.tmp[A-Za-z0-9]{6}")
+# These are rattler's tests of links, a record that it has not named yet, and a file that lockgen was replacing.
+_LEFTOVER = re.compile(r"(symtest|sentinel)_[0-9a-f-]{36}|prefix_record_[A-Za-z0-9]{6}|\..+\.[0-9a-f]{12}\.tmp")
 
 
-def scraps_left_in(prefix: Path) -> list[str]:
-    """The temporary files of a killed install, which no package lists."""
-    found = (path for pattern in ("*", "conda-meta/*", "etc/conda/*activate.d/*") for path in prefix.glob(pattern))
-    return [path.relative_to(prefix).as_posix() for path in found if _SCRAP.fullmatch(path.name)]
+def leftovers_in(prefix: Path) -> list[str]:
+    """List the temporary files that a killed install left behind, which no package's record names."""
+    found = []
+    for pattern in ("*", "conda-meta/*", "etc/conda/*activate.d/*"):
+        found += [path for path in prefix.glob(pattern) if _LEFTOVER.fullmatch(path.name)]
+    return [path.relative_to(prefix).as_posix() for path in found]
+
+
+def names_by_folder(paths: Iterable[str]) -> dict[str, set[str]]:
+    """Group relative paths by their folder, which is "" for the top."""
+    names: defaultdict[str, set[str]] = defaultdict(set)
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        names[folder].add(name)
+    return names
 
 
 def remove_files(prefix: Path, paths: Iterable[str]) -> None:
-    """With their bytecode and the folders that become empty, which Python would import as namespace packages."""
-    names: defaultdict[str, set[str]] = defaultdict(set)
-    for path in paths:
-        parent, _, name = path.rpartition("/")
-        names[parent].add(name)
-    # Deepest first, so that a folder is empty by the time that its parent is looked at.
-    for parent in sorted(names, key=len, reverse=True):
-        folder = prefix / parent
-        if folder.is_dir() and folder.resolve().is_relative_to(prefix):
-            _remove_from(folder, names[parent])
-        _prune(folder, prefix)
+    """Delete these files, their bytecode, and the folders that become empty.
+
+    Python would import an empty folder as a namespace package.
+    """
+
+    @cache
+    def is_inside(folder: str) -> bool:
+        """Tell whether a folder is really in the prefix, since a symbolic link may lead out of it."""
+        if not folder:
+            return True
+        if (prefix / folder).is_symlink() or not is_inside(folder.rpartition("/")[0]):
+            return (prefix / folder).resolve().is_relative_to(prefix)
+        return True
+
+    visited = set()
+    for folder, names in names_by_folder(paths).items():
+        if is_inside(folder):
+            _remove_from(prefix / folder, names)
+        while folder and folder not in visited:
+            visited.add(folder)
+            folder = folder.rpartition("/")[0]
+    # The deepest go first, so that a folder is empty by the time that its parent is tried.
+    for folder in sorted(visited, key=len, reverse=True):
+        if is_inside(folder):
+            with contextlib.suppress(OSError):
+                (prefix / folder).rmdir()
 
 
 def _remove_from(folder: Path, names: set[str]) -> None:
-    for entry in list(folder.iterdir()):
-        if entry.name == "__pycache__" and entry.is_dir() and not entry.is_symlink():
-            for file in list(entry.iterdir()):
-                if f"{file.name.partition('.')[0]}.py" in names:
-                    _remove(file)
+    if not folder.is_dir():
+        return
+    for entry in list(os.scandir(folder)):
+        if entry.name == "__pycache__" and entry.is_dir(follow_symlinks=False):
+            for compiled in list(os.scandir(entry)):
+                if source_name(compiled.name) in names:
+                    _remove(compiled)
             _remove(entry)
-        elif entry.name in names or _TEMPORARY.fullmatch(entry.name):
+        elif entry.name in names or _PARTIAL_FILE.fullmatch(entry.name):
             _remove(entry)
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
+def source_name(bytecode_name: str) -> str:
+    """Return the name of the source file that a file in __pycache__ was compiled from."""
+    return f"{bytecode_name.partition('.')[0]}.py"
+
+
+def _remove(entry: os.DirEntry[str]) -> None:
+    """Delete a file or a link, or a folder if it is empty."""
+    if entry.is_dir(follow_symlinks=False):
         with contextlib.suppress(OSError):
-            path.rmdir()
+            os.rmdir(entry)  # noqa: PTH106
     else:
-        path.unlink(missing_ok=True)
-
-
-def _prune(folder: Path, prefix: Path) -> None:
-    while folder != prefix and folder.resolve().is_relative_to(prefix):
-        try:
-            folder.rmdir()
-        except FileNotFoundError:
-            pass
-        except OSError:
-            return
-        folder = folder.parent
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(entry)  # noqa: PTH108

@@ -1,6 +1,6 @@
-"""What lockgen has done to a prefix, kept in one file inside it and replaced whole.
+"""Reads and writes the state file, in which lockgen records what it has installed in a prefix.
 
-While an install is under way the file has no fingerprint, and lists every path that may be half done.
+The file is always replaced whole. During an install it has no fingerprint, and lists every path that may be half done.
 """
 
 from __future__ import annotations
@@ -24,10 +24,11 @@ STATE_FILE = "conda-meta/lockgen"
 
 @dataclass(frozen=True)
 class Receipt:
-    """A package that lockgen installed in full."""
+    """The record that lockgen installed one package in full."""
 
+    # What `identity_of` gave for the locked package.
     identity: str
-    # Its conda record or its .dist-info folder.
+    # The path of its conda record or of its .dist-info folder.
     record: str
     # A digest of its files' names and sizes.
     signature: str
@@ -35,30 +36,36 @@ class Receipt:
 
 @dataclass(frozen=True)
 class State:
+    """The contents of the state file. The defaults describe a prefix that lockgen has never installed into."""
+
     # Installed files have the prefix's path written into them, so a moved prefix is not a working one.
     prefix: str = ""
     target: str | None = None
-    # None for all groups.
+    # None stands for all groups.
     groups: tuple[str, ...] | None = None
+    # A foreign prefix was laid out for another platform, without running any of its programs.
     foreign: bool = False
+    # What `fingerprint_of` gave for the target, or None until its install has finished.
     fingerprint: str | None = None
     receipts: Mapping[str, Receipt] = field(default_factory=dict)
+    # The paths that an unfinished install may have left half written.
     pending: tuple[str, ...] = ()
 
 
 def identity_of(package: LockedPackage) -> str:
-    """What must differ for a package to be installed again."""
+    """Return the hash, or else the URL, that identifies a package. It is installed again when this changes."""
     return package.sha256 or package.md5 or package.url
 
 
 def fingerprint_of(locked: LockedTarget) -> str:
+    """Return a digest of everything that an install puts into a prefix: the packages and the variables."""
     packages = sorted((key_of(package), identity_of(package)) for package in locked.packages)
     parts = [locked.target.platform, packages, sorted(locked.env.items()), *expanded_names(locked.env)]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def is_complete(prefix: Path, locked: LockedTarget) -> bool:
-    """Did an install of exactly these packages finish here, and are they still listed? No file is compared."""
+    """Tell whether an install of exactly this target finished here, and no package was uninstalled since."""
     state = read_state(prefix)
     if (state.fingerprint, state.prefix) != (fingerprint_of(locked), str(prefix.resolve())):
         return False
@@ -66,7 +73,7 @@ def is_complete(prefix: Path, locked: LockedTarget) -> bool:
 
 
 def read_state(prefix: Path) -> State:
-    """An absent or damaged file vouches for nothing."""
+    """Read the prefix's state file. If it is absent or damaged, return the state of a new prefix."""
     path = prefix / STATE_FILE
     try:
         fields = json.loads(path.read_bytes())
@@ -81,7 +88,7 @@ def read_state(prefix: Path) -> State:
 
 
 def write_state(prefix: Path, state: State) -> None:
+    """Replace the prefix's state file, and wait until it is on the disk."""
     receipts = {key: asdict(receipt) for key, receipt in state.receipts.items()}
-    write_atomically(
-        {prefix / STATE_FILE: json.dumps({"format": FORMAT, **vars(state), "receipts": receipts}).encode()}
-    )
+    fields = {"format": FORMAT, **vars(state), "receipts": receipts}
+    write_atomically({prefix / STATE_FILE: json.dumps(fields).encode()})

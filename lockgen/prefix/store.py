@@ -1,8 +1,9 @@
-"""The cache of package files, by hash. A file has its name there only once it is whole and checked."""
+"""Keeps package files in the cache, in one folder for each hash. A file gets its name only once it is checked."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +15,20 @@ from lockgen.base.locations import absolute_url, file_name, local_path, without_
 from lockgen.net.cache import cache_dir, is_read_only
 from lockgen.net.http import Http, save_chunks
 from lockgen.project.pack_file import Pack
+from lockgen.spec.model import Spec
+
+FILES_FOLDER = "files-v1"
+# Beside the package, its folder may hold these three files.
+LOCK_FILE = ".lock"
+# This one has the package's size and date from when it was hashed.
+STAMP_FILE = ".checked"
+# This one is there if a proof's trial fetched the package and nothing but trials has used it since.
+TRIAL_MARK = ".trial"
 
 
 @dataclass(frozen=True)
 class WantedFile:
-    """A URL or a relative path, and what it must hash to. MD5 counts only where a lock has nothing better."""
+    """A URL or a relative path, with the hash that the file must have. MD5 counts only if there is no SHA-256."""
 
     url: str
     sha256: str | None
@@ -26,12 +36,13 @@ class WantedFile:
 
     @property
     def digest(self) -> str:
-        if digest := self.sha256 or self.md5:
-            return digest
-        raise InputError(
-            f"the lock has no hash for {without_credentials(self.url)}, so that cannot be checked",
-            hint="write a spec for these packages, and lock it with `lockgen solve`",
-        )
+        digest = self.sha256 or self.md5
+        if not digest:
+            raise InputError(
+                f"the lock has no hash for {without_credentials(self.url)}, so that cannot be checked",
+                hint="write a spec for these packages, and lock it with `lockgen solve`",
+            )
+        return digest
 
     @property
     def algorithm(self) -> str:
@@ -46,32 +57,49 @@ class WantedFile:
 
 
 class Store:
-    def __init__(self, http: Http, folder: Path, pack: Pack | None = None) -> None:
-        """`folder` is where relative paths start. With a pack, files come from that and from nowhere else."""
+    """Gives the local path of a locked file, and first copies the file into the cache if it is not there.
+
+    Relative paths start from `folder`. With a pack, files come from the pack and from nowhere else.
+    With a spec, a wheel that is not at its locked address is looked for on the spec's indexes.
+    """
+
+    def __init__(
+        self, http: Http, folder: Path, pack: Pack | None = None, spec: Spec | None = None, *, for_trial: bool = False
+    ) -> None:
         self._http = http
         self._folder = folder
         self._pack = pack
+        self._spec = spec
+        self._for_trial = for_trial
+        self.cache = cache_dir()
 
     def get(self, wanted: WantedFile, progress: Callable[[int], None] | None = None) -> Path:
-        path = cache_dir() / "files-v1" / wanted.digest / wanted.name
-        if _is_stamped(path):
+        """Return the checked file. `progress` is told how many bytes have arrived."""
+        path = self.cache / FILES_FOLDER / wanted.digest / wanted.name
+        trial_mark = path.with_name(TRIAL_MARK)
+        if (self._for_trial or not trial_mark.exists()) and _is_unchanged(path):
             return path
         with cache_entry(path.parent):
-            if _is_stamped(path):
+            is_writable = not is_read_only(path.parent)
+            if is_writable and not self._for_trial:
+                trial_mark.unlink(missing_ok=True)
+            elif is_writable and not any(path.parent.glob("[!.]*")):
+                trial_mark.write_bytes(b"")
+            if _is_unchanged(path):
                 return path
             if not (path.is_file() and digest_of(path, wanted.algorithm) == wanted.digest):
                 partial = path.with_name(".partial")
                 try:
                     with partial.open("w+b") as file:
-                        self._copy(wanted, file, progress)
+                        self._copy_and_check(wanted, file, progress)
                     partial.replace(path)
                 finally:
                     partial.unlink(missing_ok=True)
-            if not is_read_only(path.parent):
-                _stamp_path(path).write_text(_stamp(path))
+            if is_writable:
+                path.with_name(STAMP_FILE).write_text(_stamp(path))
         return path
 
-    def _copy(self, wanted: WantedFile, file: IO[bytes], progress: Callable[[int], None] | None) -> None:
+    def _copy_and_check(self, wanted: WantedFile, file: IO[bytes], progress: Callable[[int], None] | None) -> None:
         url = absolute_url(wanted.url, self._folder)
         source = local_path(url)
         if self._pack:
@@ -80,7 +108,9 @@ class Store:
         elif source and not source.is_file():
             raise InputError(f"the lock needs {source}, which does not exist", hint="restore it, or solve again")
         else:
-            actual = self._http.download(url, file, None, progress)
+            from lockgen.sources.pypi.relocation import download_locked_file
+
+            actual = download_locked_file(self._http, url, file, wanted.sha256, self._spec, progress)
         if not wanted.sha256:
             actual = digest_of(Path(file.name), wanted.algorithm)
         if actual == wanted.digest:
@@ -97,20 +127,18 @@ class Store:
 
 @contextlib.contextmanager
 def cache_entry(folder: Path) -> Iterator[None]:
-    """Be the only thread or process that writes in this folder of the cache."""
+    """Create a folder in the cache, and lock it so that no other thread or process writes there."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with contextlib.nullcontext() if is_read_only(folder) else file_lock(folder / ".lock"):
+        with contextlib.nullcontext() if is_read_only(folder) else file_lock(folder / LOCK_FILE):
             yield
     except OSError as error:
-        raise SystemFault(
-            f"{folder}: cannot be written: {error.strerror or error}",
-            hint="make room there, or set LOCKGEN_CACHE_DIR to another folder",
-        ) from error
-
-
-def _stamp_path(path: Path) -> Path:
-    return path.with_name(".checked")
+        hint = "set LOCKGEN_CACHE_DIR to a folder that you can write to"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            hint = "make room there, or set LOCKGEN_CACHE_DIR to another folder"
+        elif error.errno in (errno.EROFS, errno.EACCES):
+            hint = f"the cache is read-only: {hint}"
+        raise SystemFault(f"{folder}: cannot be written: {error.strerror or error}", hint=hint) from error
 
 
 def _stamp(path: Path) -> str:
@@ -118,9 +146,9 @@ def _stamp(path: Path) -> str:
     return f"{path.name} {status.st_size} {status.st_mtime_ns}"
 
 
-def _is_stamped(path: Path) -> bool:
-    """Has the file been left alone since it was hashed? Hashing gigabytes anew would take most of an install."""
+def _is_unchanged(path: Path) -> bool:
+    """Tell whether the file is as it was when it was hashed. Hashing gigabytes again would take most of an install."""
     try:
-        return _stamp_path(path).read_text() == _stamp(path)
+        return path.with_name(STAMP_FILE).read_text() == _stamp(path)
     except (OSError, ValueError):
         return False

@@ -1,9 +1,9 @@
-"""Putting wheels on top of a prefix's conda packages, with the same result whatever uv does first."""
+"""Installs wheels on top of a prefix's conda packages, with a result that does not depend on uv's order."""
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lockgen.base.errors import Problem, SystemFault
@@ -11,67 +11,89 @@ from lockgen.base.progress import Progress
 from lockgen.lock.model import LockedTarget
 from lockgen.prefix.claims import Artifact, site_packages_of, size_of
 from lockgen.prefix.installed import distribution_folders, distribution_name, read_distribution
-from lockgen.prefix.plan import differs
+from lockgen.prefix.plan import contents_differ
 from lockgen.prefix.removal import remove_files
-from lockgen.prefix.wheels import forget_unpacked, install_wheels, into_foreign, into_python
+from lockgen.prefix.wheels import forget_unpacked, install_wheels, into_foreign, into_python, mark_unpacked
 
 _STAGE = "installing wheels"
 
 
 class WheelLayer:
+    """Installs wheels into one prefix, and checks the installed files against the wheels.
+
+    `shared` has the paths that several incoming packages claim, and `lock` is the descriptor of the prefix's lock.
+    """
+
     def __init__(
-        self, locked: LockedTarget, prefix: Path, shared: Mapping[str, list[Artifact]], *, foreign: bool, lock: int
+        self,
+        locked: LockedTarget,
+        prefix: Path,
+        shared: Mapping[str, list[Artifact]],
+        *,
+        foreign: bool,
+        lock: int,
+        cache: Path | None = None,
     ) -> None:
-        self._prefix, self._shared, self._lock = prefix, shared, lock
+        self._prefix, self._shared, self._lock, self._cache = prefix, shared, lock, cache
         self._site = prefix / (site_packages_of(locked) or "")
         self._destination = into_foreign(self._site, locked) if foreign else into_python(prefix / "bin/python")
 
     def install(self, wheels: Sequence[Artifact], progress: Progress) -> None:
+        """Install the wheels. Where two have different files at one path, the later wheel's file stays."""
         done = 0
         for batch in self._batches(wheels):
             progress(_STAGE, done, len(wheels))
-            self._install(batch)
-            # Prefixes may share uv's unpacked files by hard link, so an edit in one of them spoils the next.
-            if spoilt := [wheel for wheel in batch if self._wrong_file(wheel)]:
-                forget_unpacked(wheel.package.name for wheel in spoilt)
-                self._install(spoilt)
-                for wheel in spoilt:
-                    if path := self._wrong_file(wheel):
-                        raise SystemFault(f"{self._prefix / path} is not as {wheel.file.name} has it")
+            self._install_batch(batch)
+            self._reinstall_corrupted(batch)
             done += len(batch)
+        mark_unpacked(wheels)
         for folder in (self._prefix, self._site):
-            (folder / ".lock").unlink(missing_ok=True)  # uv's; ours covers it.
+            (folder / ".lock").unlink(missing_ok=True)  # This is uv's lock, which lockgen's own makes needless.
         progress(_STAGE, done, len(wheels))
 
-    def _batches(self, wheels: Sequence[Artifact]) -> Iterator[list[Artifact]]:
-        """All at once, except that a wheel which overwrites another's file comes after it, alone."""
-        late: set[str] = set()
+    def _batches(self, wheels: Sequence[Artifact]) -> list[list[Artifact]]:
+        """Put all wheels in one batch, except that a wheel which overwrites another's file comes later, alone."""
+        overwriting: set[str] = set()
         for path, claimants in self._shared.items():
-            rivals = [claimant for claimant in claimants if claimant.package.manager == "pip"]
-            if differs(path, rivals):
-                late.update(rival.package.name for rival in rivals[1:])
-        yield [wheel for wheel in wheels if wheel.package.name not in late]
-        yield from ([wheel] for wheel in wheels if wheel.package.name in late)
+            claiming_wheels = [claimant for claimant in claimants if claimant.package.manager == "pip"]
+            if contents_differ(path, claiming_wheels):
+                overwriting.update(wheel.package.name for wheel in claiming_wheels[1:])
+        first = [wheel for wheel in wheels if wheel.package.name not in overwriting]
+        return [first, *([wheel] for wheel in wheels if wheel.package.name in overwriting)]
 
-    def _install(self, batch: Sequence[Artifact]) -> None:
-        names = {wheel.package.name for wheel in batch}
+    def _install_batch(self, batch: Sequence[Artifact]) -> None:
         # Copying over a file that is a hard link would write into the cache.
-        in_the_way = {path for path in self._shared if any(path in wheel.claims for wheel in batch)}
+        in_the_way: set[str] = set()
+        for wheel in batch:
+            in_the_way.update(path for path in wheel.claims if path in self._shared)
         # Another tool's lock may hold a distribution twice. As with pip, the wheel then replaces conda's.
+        names = {wheel.package.name for wheel in batch}
         for record in distribution_folders(self._prefix):
             if distribution_name(record) in names:
                 in_the_way |= read_distribution(self._prefix, record).files
         remove_files(self._prefix, in_the_way)
         failure = Problem(f"wheels cannot be installed into {self._prefix}")
-        install_wheels([(wheel.file, wheel.sha256) for wheel in batch], self._destination, failure, [self._lock])
+        files = [(wheel.file, wheel.sha256) for wheel in batch]
+        install_wheels(files, self._destination, failure, [self._lock], self._cache)
 
-    def _wrong_file(self, wheel: Artifact) -> str | None:
+    def _reinstall_corrupted(self, batch: Sequence[Artifact]) -> None:
+        """Unpack a wheel again if an edit in another prefix has reached uv's copy of it through a hard link."""
+        corrupted = [wheel for wheel in batch if self._first_wrong_file(wheel)]
+        if not corrupted:
+            return
+        forget_unpacked([wheel.package.name for wheel in corrupted], self._cache)
+        self._install_batch(corrupted)
+        for wheel in corrupted:
+            path = self._first_wrong_file(wheel)
+            if path:
+                raise SystemFault(f"{self._prefix / path} differs from the file in {wheel.file.name}")
+
+    def _first_wrong_file(self, wheel: Artifact) -> str | None:
         for path, claim in wheel.claims.items():
             # The installer may write its own version of what is in .dist-info.
-            is_copied = claim.size is not None and ".dist-info/" not in path
-            if is_copied and (
-                size_of(self._prefix, path) != claim.size or _crc_of(f"{self._prefix}/{path}") != claim.crc
-            ):
+            if claim.size is None or ".dist-info/" in path:
+                continue
+            if size_of(self._prefix, path) != claim.size or _crc_of(f"{self._prefix}/{path}") != claim.crc:
                 return path
         return None
 

@@ -1,4 +1,4 @@
-"""Find, measure or prune the cache."""
+"""Show where the cache is and how large, or delete what is unused."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         action.add_argument("--json", action="store_true", help="print the result as JSON")
         if name == "prune":
-            action.add_argument("--all", action="store_true", help="empty it, of builds and listings too")
+            action.add_argument(
+                "--all", action="store_true", help="delete everything, including builds and index listings"
+            )
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Examine this machine, alone or against a lock, and give the fix for each finding."""
+"""Check this machine for setup problems, alone or against a lock, and give a fix for each."""
 
 from __future__ import annotations
 
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="what to compare the machine with")
     parser.add_argument("--target", metavar="T", help="compare with this target, not the one that suits the machine")
+    place = parser.add_mutually_exclusive_group()
+    place.add_argument("--prefix", "-p", metavar="P", type=Path, help="the installed environment, if not the default")
+    place.add_argument("--name", "-n", metavar="N", help="the installed environment's name for `conda activate`")
     parser.add_argument("--json", action="store_true", help="print the probed values and the findings as JSON")
 
 
@@ -27,16 +30,18 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.target and not arguments.path:
         raise InputError("--target needs the spec or the lock that has that target")
-    survey = probe_machine(arguments.path.parent if arguments.path else Path.cwd())
-    examination = examine(survey, arguments.path, arguments.target)
+    if (arguments.prefix or arguments.name) and not arguments.path:
+        raise InputError("--prefix and --name need the spec or the lock that the environment was installed from")
+    facts = probe_machine(arguments.path.parent if arguments.path else Path.cwd())
+    examination = examine(facts, arguments.path, arguments.target, arguments.prefix, arguments.name)
     if arguments.json:
         findings = [finding.as_json(("id", "level", "text", "fix")) for finding in examination.findings]
         output.show_json(
-            {"ok": examination.healthy, "target": examination.target, "findings": findings, "machine": asdict(survey)}
+            {"ok": examination.healthy, "target": examination.target, "findings": findings, "machine": asdict(facts)}
         )
     else:
         target = [("target", examination.target)] if examination.target else []
-        output.show_table(["what", "found"], [*_rows(survey), *target])
+        output.show_table(["what", "found"], [*_rows(facts), *target])
         output.show()
         for finding in examination.findings:
             output.show(f"{finding.level}: {finding.text}")
@@ -46,23 +51,24 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if examination.healthy else CheckError.exit_code
 
 
-def _rows(survey: MachineFacts) -> list[tuple[str, str]]:
+def _rows(facts: MachineFacts) -> list[tuple[str, str]]:
     def joined(*parts: str | bool | None) -> str:
         return ", ".join(part for part in parts if isinstance(part, str) and part) or "none found"
 
     def described(found: Installation | None) -> str:
         return joined(found.version, found.platform, found.path) if found else joined()
 
-    host, gpus = survey.host, dict.fromkeys(f"{gpu.name} (driver {gpu.driver})" for gpu in survey.gpus)
+    host = facts.host
+    gpus = dict.fromkeys(f"{gpu.name} (driver {gpu.driver})" for gpu in facts.gpus)
     return [
-        ("platform", joined(host.platform, host.rosetta and "under Rosetta", survey.container and "in a container")),
+        ("platform", joined(host.platform, host.rosetta and "under Rosetta", facts.container and "in a container")),
         (
             "system",
             joined(host.macos and f"macOS {host.macos}", host.glibc and f"glibc {host.glibc}", host.musl and "musl"),
         ),
-        ("processor", joined(survey.processor.name, survey.processor.arm and "Arm", survey.processor.avx and "AVX")),
-        ("memory", f"{survey.memory / 2**30:.1f} GiB" if survey.memory else "unknown"),
+        ("processor", joined(facts.processor.name, facts.processor.arm and "Arm", facts.processor.avx and "AVX")),
+        ("memory", f"{facts.memory / 2**30:.1f} GiB" if facts.memory else "unknown"),
         ("NVIDIA GPU", joined(bool(gpus) and listed(gpus), host.cuda and f"CUDA {host.cuda}")),
-        ("python", described(survey.python)),
-        ("conda", described(survey.conda)),
+        ("python", described(facts.python)),
+        ("conda", described(facts.conda)),
     ]

@@ -15,11 +15,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lockgen.prefix.shells import interactive_shell
+    from lockgen.prefix.shells import shell_command
 
     prefix, variables = installing.entered(arguments)
-    words = [arguments.shell or os.environ.get("SHELL") or "/bin/sh"]
-    if sys.stdin and sys.stdin.isatty():
-        words, variables = interactive_shell(words[0], prefix, variables)
+    program = arguments.shell or os.environ.get("SHELL") or "/bin/sh"
+    interactive = bool(sys.stdin and sys.stdin.isatty())
+    words, variables = shell_command(program, prefix, variables, interactive=interactive)
+    if interactive:
         output.remark("entered", f"{prefix}; `exit` leaves it")
     return installing.become(words, prefix, variables)
