@@ -15,6 +15,7 @@ from lockgen.base.wording import Note, counted, listed
 from lockgen.host.probe import probe_host
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.project.proof import Proof
+from lockgen.project.records import record_proof
 from lockgen.prove.checking import WHOLE_STEP, Checked, Checker
 from lockgen.prove.evidence import Failure
 from lockgen.prove.exploring import THOROUGH
@@ -270,7 +271,7 @@ class _Prover:
     ) -> Resolution:
         name, learnt = runnable.locked.target.name, self._learnt
         targets = tuple(
-            replace(locked, proof=passed) if locked.target.name == name else locked
+            record_proof(self._spec, locked, passed) if locked.target.name == name else locked
             for locked in resolution.lock.targets
         )
         stand_in = resolution.lock.target(name) is None

@@ -20,6 +20,7 @@ from lockgen.prefix.activation import activated_environment
 from lockgen.prefix.inventory import Distribution, Inventory
 from lockgen.prefix.result import Result
 from lockgen.prefix.runner import ANSWER, NotRunnable, Runner
+from lockgen.project.programs import find_program, outside_python
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Check, Spec
 from lockgen.spec.rules.book import allows_cpu_build
@@ -330,7 +331,7 @@ def check_names(check: Check, folder: Path, runner: Runner) -> list[Result]:
 
 
 def run_check(check: Check, spec_folder: Path, runner: Runner) -> list[Result]:
-    """Run one of the spec's own commands."""
+    """Run one of the spec's own commands. One that runs on a Python from outside the environment cannot pass."""
     name, command = f"verify.{check.name}", check.command
     if len(command) == 3 and command[:2] == ("python", "-c"):
         command = ("python", "-c", _WITH_SOURCE, f"<{name}>", command[2])
@@ -338,4 +339,11 @@ def run_check(check: Check, spec_folder: Path, runner: Runner) -> list[Result]:
         outcome = runner.run(command, spec_folder)
     except NotRunnable as reason:
         return [Result(name, "skipped", str(reason))]
-    return [outcome.result(name, "exited with 0", [f"this check is at {check.origin}"])]
+    result = outcome.result(name, "exited with 0", [f"this check is at {check.origin}"])
+    if outside := outside_python(command[0], runner.prefix, runner.variables, spec_folder):
+        result = replace(result, details=(*result.details, f"{name}: {outside}"), outside_program=str(outside.program))
+        return [result if outcome.failure else replace(result, status="warning")]
+    program = find_program(command[0], runner.variables, spec_folder)
+    if program and not any(program.is_relative_to(folder) for folder in (runner.prefix, spec_folder)):
+        result = replace(result, details=(*result.details, f"{name} runs {program}, which the lock does not hold"))
+    return [result]

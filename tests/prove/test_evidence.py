@@ -22,7 +22,9 @@ def read(tmp_path):
     distributions = [Distribution(package.name, "1", (), SITE, package) for package in packages]
     locked = LockedTarget(Target.default("linux-64"), ())
     reader = FailureReader(locked, Inventory(prefix, [*packages, python], distributions), tmp_path)
-    return lambda text: reader.read(Result("verify.t", "failed", "exited with 1", output=text.replace("$P", str(prefix))))
+    return lambda text: reader.read(
+        Result("verify.t", "failed", "exited with 1", output=text.replace("$P", str(prefix)))
+    )
 
 
 def test_pytests_own_format_gives_the_frames_and_its_warnings_give_none(read):
@@ -39,7 +41,10 @@ def test_pytests_own_format_gives_the_frames_and_its_warnings_give_none(read):
         """
     )
     assert failure.error == "AttributeError: module 'core' has no attribute 'old'"
-    assert [frame[:2] for frame in failure.frames] == [(Package("net"), "net/__init__.py:3"), (None, "my tests/test_a.py:12")]
+    assert [frame[:2] for frame in failure.frames] == [
+        (Package("net"), "net/__init__.py:3"),
+        (None, "my tests/test_a.py:12"),
+    ]
     assert failure.suspects == (Package("core"), Package("net"))
 
 

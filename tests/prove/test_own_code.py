@@ -144,7 +144,10 @@ def test_names_are_restored_as_far_as_they_can_be(project):
 
 
 def test_a_check_does_not_outlive_a_killed_lockgen(project):
-    own(project, "import os, time\nopen('pid.new', 'w').write(str(os.getpid())); os.rename('pid.new', 'pid')\ntime.sleep(60)")
+    own(
+        project,
+        "import os, time\nopen('pid.new', 'w').write(str(os.getpid())); os.rename('pid.new', 'pid')\ntime.sleep(60)",
+    )
     process = start(project.project, "solve", "env.toml", "--prove", stdout=None, stderr=None)
     while not (project.project / "pid").exists():
         assert process.poll() is None
