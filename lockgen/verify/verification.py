@@ -16,6 +16,7 @@ from lockgen.base.progress import Progress, silent
 from lockgen.base.wording import command_line
 from lockgen.host.probe import Host, probe_host
 from lockgen.install.environment import Environment, choose_environment, lay_out
+from lockgen.install.gpu import unused_gpu_note
 from lockgen.net.cache import lock_cache
 from lockgen.prefix.emulator import fetch_emulator, require_emulable
 from lockgen.prefix.guard import is_environment
@@ -111,6 +112,11 @@ def verify(
             results += running_checks(
                 environment, inventory, runner, host, repair, skip_gpu=options.skip_gpu, announce=announce
             )
+    # Either flag says that the user wants this target whatever the machine has.
+    if not (options.skip_gpu or options.target):
+        note = unused_gpu_note(environment.opened, locked, host, prefix if options.prefix or options.name else None)
+        if note and note.level == "warning":
+            results.append(Result("gpu", "warning", "the GPU is not used", (note.text,), (note.fix,)))
     return Verification(locked.target.name, mode, None if scratch else str(prefix), tuple(results))
 
 

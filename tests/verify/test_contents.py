@@ -143,3 +143,19 @@ def test_a_requirement_that_a_rule_drops_only_warns(project):
     report = project.verify("--static")
     assert (report.code, report.with_status("warning")) == (0, ["requirements"]), report.err
     assert "needs unwanted, but it is not installed; rule ours allows that" in report.text("requirements")
+
+
+@pytest.mark.skipif(not HOST_PLATFORM.startswith("linux"), reason="only Linux has CUDA targets")
+def test_a_cpu_environment_on_a_gpu_node_is_a_warning(project, tmp_path, monkeypatch):
+    project.pypi("app 1.0")
+    gpu = f'[targets.gpu]\nplatform = "{HOST_PLATFORM}"\ncuda = "12.4"\n'
+    project.install(f"{SPEC}[targets.{HOST_PLATFORM}]\n{gpu}", "--target", HOST_PLATFORM)
+    program = tmp_path / "gpu-node/nvidia-smi"
+    program.parent.mkdir()
+    program.write_text("#!/bin/sh\necho '| CUDA Version: 12.8 |'\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(program.parent), prepend=":")
+    report = project.verify("--static")
+    assert (report.code, report.with_status("warning")) == (0, ["gpu"])
+    assert "lockgen install env.toml --target gpu" in report.text("gpu")
+    assert project.verify("--static", "--skip-gpu").with_status("warning") == []
