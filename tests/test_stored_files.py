@@ -7,6 +7,7 @@ from lockgen.base.variables import with_variables
 from lockgen.cli.main import main
 from lockgen.lock.write import render_lock
 from lockgen.project.opened import open_lock
+from lockgen.project.records import has_valid_proof
 
 STORED = Path(__file__).with_name("stored")
 LOCK = STORED / "env.conda-lock.yml"
@@ -35,3 +36,22 @@ def test_a_lock_in_format_2_keeps_which_variables_are_expanded():
     assert main(["check", str(STORED / "format-2/env.toml")]) == 0
     (locked,) = lockgen.read_lock(STORED / "format-2/env.conda-lock.yml").targets
     assert with_variables({"HOME": "/me"}, locked.env) == {"HOME": "/me", "PLAIN": "$5", "DATA": "/me/data"}
+
+
+def test_a_lock_keeps_the_date_of_an_age_and_what_its_proof_covers():
+    spec = lockgen.load_spec(STORED / "proof-of-checks/env.toml")
+    lock = lockgen.read_lock(spec.lock_path)
+    assert main(["check", str(spec.path)]) == 0
+    assert render_lock(lock, spec.lock_path) == {spec.lock_path: spec.lock_path.read_text()}
+    assert (spec.minimum_age.days, str(spec.as_of)) == (7, "2025-01-01 00:00:00+00:00")
+    assert spec.targets[0].checks[1].imports == "./mine"
+    (locked,) = lock.targets
+    assert locked.cutoff.startswith("2026-12-22T") and locked.proof_inputs and has_valid_proof(spec, locked)
+
+
+def test_an_earlier_lock_of_a_local_project_stays_valid_and_keeps_its_proof():
+    spec = lockgen.load_spec(STORED / "proof-of-packages/env.toml")
+    lock = lockgen.read_lock(spec.lock_path)
+    assert main(["check", str(spec.path)]) == 0
+    assert render_lock(lock, spec.lock_path) == {spec.lock_path: spec.lock_path.read_text()}
+    assert "verify.mine" in lock.targets[0].proof and has_valid_proof(spec, lock.targets[0])
