@@ -24,7 +24,7 @@ _RISK_WORDS = {
 }
 _PACKAGE_HEADER = ("package", "change", "old", "new", "targets")
 _SETTING_HEADER = ("name", "kind", "old", "new", "targets")
-_RULE_HEADER = ("learnt rule", "change", "effect", "check", "failure")
+_RULE_HEADER = ("learnt rule", "change", "holds", "because")
 _SHORT_HASH = 12
 _MOST_NAMES = 4
 
@@ -159,7 +159,7 @@ def _summary(comparison: Comparison) -> str:
     others["learnt rule"] = len(comparison.rules)
     others["proof"] = sum(proof.old != proof.new for proof in comparison.proofs.values())
     rest = [counted(count, noun) for noun, count in sorted(others.items()) if count]
-    return "; ".join(filter(None, [packages, rest and f"{listed(rest)} changed"])) or "none"
+    return "; ".join(filter(None, [packages, f"{listed(rest)} changed" if rest else ""])) or "none"
 
 
 def _noun_for(kind: SettingKind) -> str:
@@ -214,28 +214,18 @@ def _setting_rows(comparison: Comparison) -> list[list[str]]:
 
 
 def _rule_rows(comparison: Comparison) -> list[list[str]]:
+    from lockgen.project.learnt import learnt_evidence, learnt_headline
+
+    def effect_of(rule: Rule) -> str:
+        # A user may have added a rule of any shape to the file.
+        return learnt_headline(rule) if rule.learnt else rule.digest
+
     rows = []
     for change in comparison.rules:
-        rule, learnt = change.rule, change.rule.learnt
-        effect = _effect_of(rule) + (f" (before: {_effect_of(change.former)})" if change.former else "")
-        check = f"{learnt.check} on {learnt.platform}" if learnt else "-"
-        place = f"{learnt.at}: " if learnt and learnt.at else ""
-        rows.append([rule.id, change.kind, effect, check, f"{place}{rule.reason}"])
+        rule = change.rule
+        effect = effect_of(rule) + (f" (before: {effect_of(change.former)})" if change.former else "")
+        rows.append([rule.id, change.kind, effect, "; ".join(learnt_evidence(rule)) if rule.learnt else rule.reason])
     return rows
-
-
-def _effect_of(rule: Rule) -> str:
-    """Return what a rule does in the words of its own keys, such as "flax <=0.8.5: constrain jax<0.6"."""
-    keys = {key: _as_words(value) for key, value in json.loads(rule.digest).items() if key != "id"}
-    subject = " ".join(keys.pop(key) for key in ("package", "versions") if key in keys)
-    actions = ", ".join(key if value == "true" else f"{key} {value}" for key, value in keys.items())
-    return f"{subject}: {actions}" if subject else actions
-
-
-def _as_words(value: object) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(_as_words, value))
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _rule_as_json(change: RuleChange) -> dict[str, object]:

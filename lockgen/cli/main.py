@@ -29,10 +29,10 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def build_parser(only: str = "") -> argparse.ArgumentParser:
+def build_parser(only: str = "", program: str = "lockgen") -> argparse.ArgumentParser:
     """Build the parser of all commands. If `only` names a command, the others are left out and not imported."""
     parser = argparse.ArgumentParser(
-        prog="lockgen",
+        prog=program,
         description="Lock conda packages and wheels together, for every machine that you use.",
         epilog="exit codes: 0 done; 1 no solution or a failed check; 2 bad input; 3 network or system fault",
     )
@@ -98,7 +98,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
     argv = list(sys.argv[1:] if argv is None else argv)
     try:
-        arguments = build_parser(only=argv[0] if argv else "").parse_args(argv)
+        arguments = build_parser(argv[0] if argv else "", output.program_name()).parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
     try:

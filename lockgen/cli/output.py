@@ -13,6 +13,8 @@ from typing import TextIO
 from lockgen.base.errors import Problem
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "hint": "1;36", "note": "1", "rule": "1"}
+# A message puts a command in backticks, or after "run:" or "next:".
+_COMMAND_START = r"(?:(?<=`)|(?<=\brun: )|(?<=\bnext: ))lockgen(?= [a-z-])"
 
 
 _verbosity = 0
@@ -32,6 +34,22 @@ def verbosity() -> int:
 def plain(text: str) -> str:
     """Escape control characters, so that text from an index or a file cannot control the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def program_name() -> str:
+    """Return the command that started lockgen. The wrapper passes its own path as an -X option to Python."""
+    script = str(sys._xoptions.get("lockgen_command") or "")
+    if not script:
+        return "lockgen"
+    import shlex
+
+    return shlex.quote(script if "/" in script else f"./{script}")
+
+
+def with_program_name(text: str) -> str:
+    """Make each lockgen command in a message start with the wrapper, if that started lockgen."""
+    name = program_name()
+    return text if name == "lockgen" else re.sub(_COMMAND_START, lambda _: name, text)
 
 
 def is_terminal(stream: TextIO) -> bool:
@@ -55,7 +73,7 @@ def remark(label: str, text: str) -> None:
 
 
 def _print_labelled(label: str, text: str) -> None:
-    rest = _wrapped(f"{label}: {plain(text)}", "  ").removeprefix(f"{label}:")
+    rest = _wrapped(plain(with_program_name(f"{label}: {text}")), "  ").removeprefix(f"{label}:")
     print(_styled(f"{label}:", _COLOURS.get(label, "1"), sys.stderr) + rest, file=sys.stderr)
 
 
@@ -82,14 +100,14 @@ def show_problems(problems: Iterable[Problem]) -> None:
     for problem in problems:
         remark("error", problem.message)
         for line in problem.details:
-            print(_wrapped(f"  {plain(line)}", "    "), file=sys.stderr)
+            print(_wrapped(f"  {plain(with_program_name(line))}", "    "), file=sys.stderr)
         for hint in problem.hints:
             _print_labelled("hint", hint)
 
 
 def show(text: str = "") -> None:
     """Print one line of data to stdout."""
-    print(plain(text))
+    print(plain(with_program_name(text)))
 
 
 def show_json(data: object) -> None:

@@ -1,10 +1,11 @@
-"""Writing one target of a lock, with all of its files, as a pack."""
+"""Writes one target of a lock, together with all of its files, as a pack."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import zipfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -23,9 +24,22 @@ from lockgen.project import pack_file
 from lockgen.project.fitness import install_obstacles
 from lockgen.project.opened import OpenedLock, folder_name
 
+# A function that writes a pack's zip file at the current position of an open file.
+PackWriter = Callable[[IO[bytes]], None]
 
-def default_pack_path(opened: OpenedLock, locked: LockedTarget) -> Path:
-    return Path(f"{folder_name(opened.lock)}-{locked.target.name}{pack_file.PACK_SUFFIX}")
+
+def default_pack_path(opened: OpenedLock, locked: LockedTarget, *, standalone: bool = False) -> Path:
+    """Return the name that a pack gets when the user gives none."""
+    suffix = pack_file.STANDALONE_SUFFIX if standalone else pack_file.PACK_SUFFIX
+    return Path(f"{folder_name(opened.lock)}-{locked.target.name}{suffix}")
+
+
+def require_replaceable(path: Path) -> None:
+    """Raise an InputError unless a pack may be written at this path. It may replace only another pack."""
+    if path.exists() and not pack_file.has_manifest(path):
+        raise InputError(f"{path} exists, and is not a pack", hint="name another file with --output")
+    if not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written: there is no folder {path.parent}")
 
 
 def write_pack(
@@ -36,21 +50,30 @@ def write_pack(
     *,
     offline: bool = False,
     progress: Progress = silent,
+    enclose: Callable[[IO[bytes], PackWriter], None] | None = None,
 ) -> None:
-    """The file appears whole or not at all, and replaces nothing but another pack."""
-    if path.exists() and not pack_file.has_manifest(path):
-        raise InputError(f"{path} exists, and is not a pack", hint="name another file with --output")
-    if not path.parent.is_dir():
-        raise InputError(f"{path} cannot be written: there is no folder {path.parent}")
+    """Fetch or build the target's packages, and write them as a pack. The file appears whole or not at all.
+
+    `enclose` writes a file that ends with the pack, such as a standalone pack.
+    """
+    require_replaceable(path)
     foreign = bool(install_obstacles(locked, host))
     with BuildingArtifacts(
         opened, locked, foreign=foreign, to_install=False, offline=offline, progress=progress
     ) as artifacts:
         files = artifacts.prepare(locked.packages)
+
+    def write_zip(file: IO[bytes]) -> None:
+        _write_zip(file, _without_credentials(opened.lock, locked), files, progress)
+
     partial = temporary_beside(path)
     try:
         with partial.open("xb") as file:
-            _write(file, _packed_lock(opened.lock, locked), files, progress)
+            if enclose:
+                enclose(file, write_zip)
+                partial.chmod(partial.stat().st_mode | 0o111)
+            else:
+                write_zip(file)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -60,8 +83,8 @@ def write_pack(
         partial.unlink(missing_ok=True)
 
 
-def _packed_lock(lock: Lock, locked: LockedTarget) -> Lock:
-    """A pack is made to be handed on, and another tool's lock may hold passwords."""
+def _without_credentials(lock: Lock, locked: LockedTarget) -> Lock:
+    """Return a lock of this one target with no passwords, which another tool's lock may have in its URLs."""
 
     def public(url: str) -> str:
         return without_credentials(url) if is_url(url) else url
@@ -70,7 +93,7 @@ def _packed_lock(lock: Lock, locked: LockedTarget) -> Lock:
     return replace(lock, channels=tuple(map(public, lock.channels)), targets=(replace(locked, packages=packages),))
 
 
-def _write(file: IO[bytes], lock: Lock, artifacts: list[Artifact], progress: Progress) -> None:
+def _write_zip(file: IO[bytes], lock: Lock, artifacts: list[Artifact], progress: Progress) -> None:
     built = {
         identity_of(artifact.package): pack_file.BuiltFile(artifact.file.name, artifact.sha256)
         for artifact in artifacts

@@ -101,7 +101,7 @@ def _with_changes_of(own: Lock, other: Lock, base: Lock | None) -> Lock:
 
 
 def _packages_by_key(lock: Lock | None) -> dict[tuple[str, str, str], LockedPackage]:
-    packages = {}
+    packages: dict[tuple[str, str, str], LockedPackage] = {}
     for locked in lock.targets if lock else ():
         for package in locked.packages:
             packages[locked.target.name, package.manager, package.name] = package

@@ -19,10 +19,14 @@ from lockgen.lock.read import NewerFormatError, read_lock
 
 FORMAT = 1
 PACK_SUFFIX = ".lockgen.zip"
+STANDALONE_SUFFIX = ".lockgen.sh"
 MANIFEST = "lockgen-pack.json"
 LOCK = "pack.conda-lock.yml"
 
 _LARGEST_TEXT = 64 << 20
+_ZIP_START = b"PK\x03\x04"
+# A standalone pack is a shell script that ends with the zip file.
+_STANDALONE_START = b"#!/bin/sh\n# A standalone pack, written by lockgen.\n"
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,11 @@ class Pack:
     lock: Lock
     # The built packages, by the locked hash of their source.
     built: Mapping[str, BuiltFile]
+
+    @property
+    def is_standalone(self) -> bool:
+        """Return whether the file is a script that can install itself."""
+        return _starts_with(self.path, _STANDALONE_START)
 
     @contextlib.contextmanager
     def open(self, digest: str, file_name: str) -> Iterator[IO[bytes]]:
@@ -62,8 +71,12 @@ def manifest_text(built: Mapping[str, BuiltFile]) -> str:
 
 def is_pack(path: Path) -> bool:
     """Return whether the file begins like a pack. It may still be damaged."""
+    return _starts_with(path, _ZIP_START, _STANDALONE_START)
+
+
+def _starts_with(path: Path, *starts: bytes) -> bool:
     with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(4) == b"PK\x03\x04"
+        return file.read(max(map(len, starts))).startswith(starts)
     return False
 
 

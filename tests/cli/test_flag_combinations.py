@@ -50,7 +50,7 @@ def test_no_traceback(world, seed, monkeypatch, tmp_path):
             actions = [action for action in parser._actions if not isinstance(action, argparse._HelpAction)]
             chosen = [action for action in actions if action.required or chance.random() < 0.25]
             words = [*name.split(), *(word for action in chosen for word in words_for(action, chance))]
-            words += offline.get(name, ["--offline"] * (name in ("init", "import", "run", "shell")))
+            words += offline.get(name, ["--offline"] * (name in ("init", "import", "run", "shell", "wrapper", "pack")))
             outcome = world.run(*words)
             assert outcome.code in (0, 1, 2, 3) and "bug in lockgen" not in outcome.err, words
             assert outcome.code == 0 or outcome.err or outcome.out, words

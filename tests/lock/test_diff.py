@@ -249,8 +249,8 @@ def test_a_branch_is_shown_to_a_reviewer_from_where_it_left_main(world):
         "### Other packages to check",
         "| `core` | :warning: **downgraded** | `2.0 wheel` | `1.0 wheel` | `linux-64` |",
         "### Learnt rules",
-        "| `learnt-core` | `added` | `constrain core<2` | `verify.tests on linux-64` "
-        "| `` train.py:12: AttributeError: no `tree_map` `` |",
+        "| `learnt-core` | `added` | `` core <2, for your check `tests` `` "
+        "| `` train.py:12: AttributeError: no `tree_map`; passed with core 1.0 `` |",
         "### Proof",
         "- On `linux-64`, these checks passed: `verify.tests`",
         "### New packages",
@@ -266,7 +266,7 @@ def test_a_branch_is_shown_to_a_reviewer_from_where_it_left_main(world):
     lockgen.write_lock(solved, world.lock_path)
     assert world.run("diff", "env.toml", "--rev", "main...topic", "--markdown").out == text
     later = world.run("diff", "env.toml")
-    assert "constrain core<3 (before: constrain core<2)" in later.out
+    assert "core <3, for your check `tests` (before: core <2," in later.out
     assert "linux-64: these checks passed on the old lock only: verify.tests" in later.err
     rules.unlink()
     data = json.loads(world.run("diff", "env.toml", "--json").out)

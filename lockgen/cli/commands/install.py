@@ -30,6 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--yes", "-y", action="store_true", help="do not ask before removing from another tool's environment"
     )
+    parser.add_argument(
+        "--compile", action="store_true", help="compile bytecode, for an environment that jobs cannot write to"
+    )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -49,20 +52,25 @@ def run(arguments: argparse.Namespace) -> None:
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise CheckError("nothing was changed", hint="choose another --prefix or --name, or pass --yes")
 
-    policy = Policy(hashing=True, confirm=confirm)
+    policy = Policy(hashing=True, confirm=confirm, compile_bytecode=arguments.compile)
+    place = shlex.quote(arguments.name or str(environment.prefix))
+    ways_to_use = f"`lockgen run`, `lockgen shell` or `conda activate {place}`"
     if arguments.dry_run:
         changes = foreseen_changes(environment.prefix, environment.locked, policy)
     else:
         changes = installing.install(environment, policy, offline=arguments.offline)
         mark_ready(environment, source)
+        if environment.opened.pack and environment.opened.pack.is_standalone:
+            from lockgen.wrapper.standalone import write_activate_script
+
+            ways_to_use = f"`. {shlex.quote(str(write_activate_script(environment.prefix)))}`"
     if arguments.json:
         output.show_json(_as_json(environment, changes))
     elif arguments.dry_run:
         _show_dry_run(environment, changes)
     else:
         if changes.written:
-            place = shlex.quote(arguments.name or str(environment.prefix))
-            output.remark("hint", f"use it with `lockgen run`, `lockgen shell` or `conda activate {place}`")
+            output.remark("hint", f"use it with {ways_to_use}")
         output.show(str(environment.prefix))
 
 

@@ -1,0 +1,21 @@
+# shellcheck shell=sh disable=SC1090
+# Written by lockgen. Source this file to use the environment in the current shell.
+@EXPORTS@
+export PATH="$CONDA_PREFIX/bin${PATH:+:$PATH}"
+# These would make the environment's Python load another Python's files.
+unset PYTHONHOME VIRTUAL_ENV
+export PYTHONNOUSERSITE=1
+
+# The packages' own scripts are not written for `set -eu`, which job scripts often use.
+lockgen_options=$-
+set +eu +f
+# zsh treats a pattern that matches nothing as an error.
+if [ -n "$(ls "$CONDA_PREFIX/etc/conda/activate.d" 2>/dev/null)" ]; then
+    for lockgen_script in "$CONDA_PREFIX"/etc/conda/activate.d/*; do
+        case $lockgen_script in *.sh) . "$lockgen_script" ;; esac
+    done
+fi
+case $lockgen_options in *e*) set -e ;; esac
+case $lockgen_options in *u*) set -u ;; esac
+case $lockgen_options in *f*) set -f ;; esac
+unset lockgen_options lockgen_script
