@@ -38,6 +38,8 @@ class Job:
 class Cost:
     seconds: float
     megabytes: float
+    # The processor time of the commands and their children, which other work on the machine changes less.
+    cpu_seconds: float = 0.0
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
@@ -45,7 +47,7 @@ class Cost:
 
 def run(job: Job) -> Cost:
     job.reset()
-    seconds, peak = 0.0, 0
+    seconds, cpu_seconds, peak = 0.0, 0.0, 0
     for command in job.commands:
         with tempfile.TemporaryFile("w+") as log:
             started = time.perf_counter()
@@ -55,11 +57,12 @@ def run(job: Job) -> Cost:
             _, status, usage = os.wait4(process.pid, 0)
             seconds += time.perf_counter() - started
             process.returncode = os.waitstatus_to_exitcode(status)
+            cpu_seconds += usage.ru_utime + usage.ru_stime
             peak = max(peak, usage.ru_maxrss)
             if process.returncode:
                 log.seek(0)
                 raise subprocess.CalledProcessError(process.returncode, command, log.read()[-2000:])
-    return Cost(seconds, peak / (1 << 20 if sys.platform == "darwin" else 1 << 10))
+    return Cost(seconds, peak / (1 << 20 if sys.platform == "darwin" else 1 << 10), cpu_seconds)
 
 
 def medians(jobs: Mapping[str, Job], rounds: int) -> dict[str, Cost]:
@@ -76,7 +79,9 @@ def medians(jobs: Mapping[str, Job], rounds: int) -> dict[str, Cost]:
                 del costs[name]
     return {
         name: Cost(
-            statistics.median(cost.seconds for cost in found), statistics.median(cost.megabytes for cost in found)
+            statistics.median(cost.seconds for cost in found),
+            statistics.median(cost.megabytes for cost in found),
+            statistics.median(cost.cpu_seconds for cost in found),
         )
         for name, found in costs.items()
     }

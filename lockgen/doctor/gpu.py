@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from lockgen.base.wording import Note, listed
 from lockgen.host.facts import MachineFacts
@@ -11,11 +12,12 @@ from lockgen.host.nvidia import WHEEL_OF_LIBRARY
 from lockgen.install.gpu import cuda_alternatives, variables_hiding_gpu
 from lockgen.lock.model import LockedTarget
 from lockgen.project.opened import OpenedLock
+from lockgen.project.rule_matches import conflicts_with_gpu
+from lockgen.spec.model import Spec
 from lockgen.spec.targets import numbers
 
 # The keys are CUDA's major versions, and the figures come from JAX's installation guide.
 _OLDEST_DRIVER = {12: "525", 13: "580"}
-_OLDEST_CAPABILITY = {12: "5.2", 13: "7.5"}
 
 
 def gpu_findings(facts: MachineFacts, opened: OpenedLock | None, locked: LockedTarget | None) -> Iterator[Note]:
@@ -27,24 +29,23 @@ def gpu_findings(facts: MachineFacts, opened: OpenedLock | None, locked: LockedT
             id="driver-broken",
             fix="after a driver update, reboot; in a cluster, ask for a GPU node",
         )
-    if locked and locked.target.cuda:
+    if opened and locked:
+        yield from _target_findings(facts, opened, locked)
+    yield from _shadowing_findings(facts, locked)
+
+
+def _target_findings(facts: MachineFacts, opened: OpenedLock, locked: LockedTarget) -> Iterator[Note]:
+    if locked.target.cuda:
         yield from _driver_findings(facts, locked, locked.target.cuda)
-        yield from _capability_findings(facts, locked)
+        yield from _capability_findings(facts, locked, opened.spec)
         yield from _hidden_gpu_findings(facts, locked)
-    elif (
-        opened
-        and locked
-        and facts.host.cuda
-        and locked.provider("jaxlib")
-        and not cuda_alternatives(opened.lock, locked)
-    ):
+    elif facts.host.cuda and locked.provider("jaxlib") and not cuda_alternatives(opened.lock, locked):
         yield Note(
             "note",
             f"this machine has an NVIDIA driver, but {locked.target.name} is locked for the CPU",
             id="gpu-unused",
             fix=_relock_with(locked, facts.host.cuda),
         )
-    yield from _shadowing_findings(facts, locked)
 
 
 def _relock_with(locked: LockedTarget, value: str, key: str = "cuda") -> str:
@@ -84,24 +85,21 @@ def _driver_findings(facts: MachineFacts, locked: LockedTarget, wanted: str) -> 
         )
 
 
-def _capability_findings(facts: MachineFacts, locked: LockedTarget) -> Iterator[Note]:
-    major, name = _locked_cuda_major(locked) or 0, locked.target.name
-    floors = {f"CUDA {major}": _OLDEST_CAPABILITY.get(major)}
-    for package in locked.packages:
-        if re.fullmatch(r"(nvidia-|lib)?cudnn(-cu\d+)?", package.name) and re.match(
-            r"9\.(1[1-9]|[2-9]\d)|[1-9]\d", package.version
-        ):
-            floors[f"cuDNN {package.version}"] = "7.5"
-    floors[f"the spec's {name}"] = locked.target.compute_capability
+def _capability_findings(facts: MachineFacts, locked: LockedTarget, spec: Spec | None) -> Iterator[Note]:
+    """Yield at most one finding for each kind of GPU that is too old or too new for the locked builds."""
+    promised = locked.target.compute_capability
     for gpu in dict.fromkeys(facts.gpus):
         actual = gpu.compute_capability
-        unmet = [(who, floor) for who, floor in floors.items() if actual and floor and numbers(actual) < numbers(floor)]
-        for who, floor in unmet[:1]:
-            yield Note(
-                "warning" if who.endswith(name) else "error",
-                f"{gpu.name} has compute capability {actual}, and {who} needs {floor}",
-                id="gpu-too-old",
-                fix=_relock_with(locked, actual or "", "compute-capability"),
+        if actual is None:
+            continue
+        conflicts = sorted(conflicts_with_gpu(locked, actual, spec), key=lambda note: note.level != "error")
+        if promised and numbers(actual) < numbers(promised):
+            conflicts.append(Note("warning", f"the spec's {locked.target.name} needs {promised}", id="gpu-too-old"))
+        if conflicts:
+            yield replace(
+                conflicts[0],
+                text=f"{gpu.name} has compute capability {actual}, and {conflicts[0].text}",
+                fix=_relock_with(locked, actual, "compute-capability"),
             )
 
 

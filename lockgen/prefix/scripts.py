@@ -19,9 +19,11 @@ from lockgen.prefix.activation import activated_environment, find_bash
 # A Python script starts like this if its interpreter's path has a space or is too long for the first line.
 _PYTHON_LAUNCHER = re.compile(r"""\A(#!/bin/sh\n'''exec' )"([^"\n]*)\"""")
 _SHELL_SHEBANG = re.compile(r"#![^\n]*[/ ](ba|da|k|z)?sh\b")
-# The parts of a shell script in which text is read differently than in a bare word.
+# A NUL stands for the path while a script is scanned, so that the path's own characters are not read as syntax.
+_PATH = "\0"
+# This finds the path in a bare word, and the strings, comments and here-documents in which it is read differently.
 _SHELL_PARTS = r"""
-    (?P<literal>
+    \0 | (?P<literal>
         \\. | '[^']*' | (?<![^\s;])\#[^\n]*
         | <<-?[ ]*['"\\](?P<quoted_end>\w+).*?\n\t*(?P=quoted_end)\n
     ) | (?P<expanding>
@@ -41,17 +43,17 @@ def quote_prefix_in(name: str, script: bytes, prefix: Path) -> bytes:
     text, path = os.fsdecode(script), str(prefix)
     if _PYTHON_LAUNCHER.match(text):
         return os.fsencode(_PYTHON_LAUNCHER.sub(lambda found: found[1] + shlex.quote(found[2]), text))
-    if not name.endswith(".sh") and not _SHELL_SHEBANG.match(text):
+    if _PATH in text or not (name.endswith(".sh") or _SHELL_SHEBANG.match(text)):
         return script
 
     def quoted(part: re.Match[str]) -> str:
         if part["literal"]:
-            return part[0]
+            return part[0].replace(_PATH, path)
         if part["expanding"]:
-            return part[0].replace(path, re.sub(r"[$`]", r"\\\g<0>", path))
+            return part[0].replace(_PATH, re.sub(r"[$`]", r"\\\g<0>", path))
         return shlex.quote(path)
 
-    return os.fsencode(re.sub(f"{re.escape(path)} | {_SHELL_PARTS}", quoted, text, flags=re.VERBOSE | re.DOTALL))
+    return os.fsencode(re.sub(_SHELL_PARTS, quoted, text.replace(path, _PATH), flags=re.VERBOSE | re.DOTALL))
 
 
 def post_link_script(name: str) -> str:

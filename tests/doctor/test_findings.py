@@ -9,6 +9,7 @@ from lockgen.host.facts import Installation, MachineFacts
 from lockgen.host.nvidia import Gpu
 from lockgen.host.probe import Host
 from lockgen.host.resources import Processor
+from lockgen.prefix.state import State, write_state
 
 GIB = 2**30
 M1 = MachineFacts(
@@ -73,6 +74,7 @@ def summary(survey, path=None):
         (replace(M1, python=Installation("/opt/anaconda3/bin/python")), ["warning python-broken"]),
         (replace(M1, variables={"CONDA_SUBDIR": "osx-64"}), ["warning conda-subdir"]),
         (MachineFacts(Host("osx-64", macos="13.1"), conda=Installation("/opt/anaconda3", "osx-64")), []),
+        (replace(M1, developer_tools=False), ["note no-developer-tools"]),
         (ARM_DOCKER, ["note aarch64-container"]),
         (on(SERVER, glibc=None, musl=True), ["error musl"]),
         (replace(SERVER, processor=Processor(avx=False)), ["warning no-avx"]),
@@ -134,3 +136,44 @@ def test_a_stale_lock_does_not_hide_the_machine(spec):
     path = spec()
     path.write_text(path.read_text().replace('jaxlib = "*"', 'jaxlib = ">1"'))
     assert summary(on(M1, rosetta=True), path) == ["error lock", "warning rosetta"]
+
+
+@pytest.mark.parametrize("driver_folder", ["/.singularity.d/libs", "/usr/local/cuda/lib64"])
+def test_the_fix_for_shadowing_keeps_the_driver_on_the_path(driver_folder):
+    (finding,) = examine(replace(SERVER, cuda_libraries=SYSTEM_CUDA, driver_folders=(driver_folder,))).findings
+    expected = "it also holds the driver" if driver_folder in SYSTEM_CUDA else f"keep {driver_folder} on it"
+    assert expected in finding.fix and '= ""' not in finding.fix
+
+
+def test_a_gpu_that_is_too_new_for_the_locked_cuda(world):
+    world.pypi("nvidia-cuda-runtime-cu12 12.4.127")
+    world.pypi("torch 2.6.0", requires="nvidia-cuda-runtime-cu12")
+    world.spec('[pypi-dependencies]\ntorch = "*"\n[targets.linux-64]\ncuda = "12.4"\n')
+    assert (outcome := world.solve()).code == 0, outcome.err
+    assert summary(SERVER, world.spec_path) == []
+    (finding,) = examine(replace(SERVER, gpus=(Gpu("RTX 5090", "570.86", "12.0"),)), world.spec_path).findings
+    assert (finding.level, finding.id) == ("error", "gpu-too-new")
+    assert "RTX 5090" in finding.text and 'compute-capability = "12.0"' in finding.fix
+
+
+def test_a_cpu_target_installed_on_a_login_node_and_run_on_a_gpu_node(world, tmp_path, monkeypatch):
+    world.spec('[targets.linux-64]\n[targets.gpu]\nplatform = "linux-64"\ncuda = "12.4"\n')
+    assert world.solve().code == 0
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for name in ("CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS"):
+        monkeypatch.delenv(name, raising=False)
+    path, login_node = world.spec_path, replace(on(SERVER, cuda=None), gpus=())
+    assert summary(SERVER, path) == summary(login_node, path) == []
+    (tmp_path / "sbatch").touch(0o755)
+    assert summary(login_node, path) == ["note gpu-unused"]
+
+    for prefix in (world.project / ".lockgen/envs/env", tmp_path / "elsewhere"):
+        (prefix / "conda-meta").mkdir(parents=True)
+        write_state(prefix, State(str(prefix), "linux-64"))
+    (finding,) = examine(SERVER, path).findings
+    assert finding.level == "warning" and f"lockgen install {path} --target gpu`" in finding.fix
+    assert f"--target gpu --prefix {prefix}`" in examine(SERVER, path, prefix=prefix).findings[0].fix
+    assert "the driver has only 12.0" in examine(on(SERVER, cuda="12.0"), path).findings[0].text
+    assert examine(SERVER, path, "linux-64").findings == ()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert summary(SERVER, path) == []

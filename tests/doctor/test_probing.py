@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from lockgen.host.nvidia import Gpu, gpus_in
+from lockgen.host.facts import probe_machine
+from lockgen.host.nvidia import Gpu, gpus_in, may_have_driver
 from lockgen.host.probe import Host, conda_platform, mac_host, probe_host
 from lockgen.host.resources import Processor, cgroup_limits, linux_processor
 
@@ -69,6 +70,7 @@ def test_this_host():
 def test_the_command_sees_the_shell_that_it_runs_in(bare_world, tmp_path, monkeypatch):
     for name, text in {
         "cuda/libcudnn.so.9.1.0": "",
+        "driver/libcuda.so.1": "",
         "cuda/libother.so.1": "",
         "anaconda/bin/conda": "",
         "anaconda/conda-meta/python-3.8.8-0.json": '{"subdir": "osx-64"}',
@@ -77,11 +79,12 @@ def test_the_command_sees_the_shell_that_it_runs_in(bare_world, tmp_path, monkey
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/gone::{tmp_path}/cuda")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/gone::{tmp_path}/cuda:{tmp_path}/driver")
     monkeypatch.setenv("CONDA_EXE", f"{tmp_path}/anaconda/bin/conda")
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable))  # noqa: PTH120
     machine = json.loads(bare_world.run("doctor", "--json").out)["machine"]
     assert machine["cuda_libraries"] == {f"{tmp_path}/cuda": ["libcudnn.so.9"]}
+    assert machine["driver_folders"] == [f"{tmp_path}/driver"]
     assert machine["conda"] == {"path": f"{tmp_path}/anaconda", "platform": "osx-64", "version": "4.10.1"}
     assert machine["python"]["version"] == platform.python_version()
     assert "  fix: take it off LD_LIBRARY_PATH" in bare_world.run("doctor").out
@@ -94,3 +97,25 @@ def test_exit_codes(world):
     assert outcome.code == 1 and "is for win-64, but this machine is" in outcome.out
     assert world.run("doctor", "absent.toml").code == 2
     assert world.run("doctor", "--target", "linux-64").code == 2
+
+
+@pytest.mark.skipif(not os.access("/usr/bin/git", os.X_OK), reason="needs a git in /usr/bin")
+@pytest.mark.parametrize("installed", [False, True])
+def test_apples_stand_ins_are_passed_over_without_the_developer_tools(tmp_path, monkeypatch, installed):
+    (tmp_path / "xcode-select").write_text(f"#!/bin/sh\necho {tmp_path}/tools\n")
+    (tmp_path / "xcode-select").chmod(0o755)
+    if installed:
+        (tmp_path / "tools/usr/bin").mkdir(parents=True)
+    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin")
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    facts = probe_machine(tmp_path)
+    assert (facts.developer_tools, facts.git) == (installed, "/usr/bin/git" if installed else None)
+    assert installed or facts.python is None
+
+
+def test_nvidia_smi_on_the_path_is_a_sign_of_a_driver(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    if may_have_driver():
+        pytest.skip("this machine has a driver")
+    (tmp_path / "nvidia-smi").touch()
+    assert may_have_driver()

@@ -11,6 +11,9 @@ import termios
 import pytest
 from support.installs import LOCKGEN, finish, install, lock, printed, python_says, start, succeed
 
+from lockgen.prefix.activation import activated_environment
+from lockgen.prefix.shells import shell_command
+
 SHELLS = {name: shutil.which(name) for name in ("bash", "zsh", "fish")}
 ODD = "a 'b' \"c\" $(touch ran) `touch ran` \\"
 SHOW = "python -c \"import os, lib; print('<' + os.environ['DATA'] + '|' + os.environ['ODD'] + '>')\""
@@ -34,18 +37,54 @@ def test_the_hook_installs_and_activates(world, shell):
     assert not (world.project / "ran").exists()
 
 
-def test_a_shell_enters_after_the_users_own_start_up(world, shell, tmp_path):
+def test_a_shell_enters_after_the_users_own_start_up(world, shell, prefix, tmp_path):
     home = tmp_path / "home"
     (home / ".config/fish").mkdir(parents=True)
     for name in (".bashrc", ".zshrc", ".config/fish/config.fish"):
-        (home / name).write_text("export PATH=/usr/bin:/bin\nexport DATA=theirs\n")
+        (home / name).write_text("export PATH=/usr/bin:/bin:/my/tools\nexport DATA=theirs\n")
     ours, theirs = pty.openpty()
     terminal = {"stdin": theirs, "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)}
     process = start(world.project, "shell", "--shell", shell, env={**os.environ, "TERM": "dumb"}, **terminal)
-    os.write(ours, f"{SHOW} > said; exit 7\n".encode())
+    os.write(ours, f"{SHOW} > said; printenv PATH > path; exit 7\n".encode())
     assert (done := finish(process)).returncode == 7, done.stderr
     os.close(ours), os.close(theirs)
     assert (world.project / "said").read_text() == f"<{home}/$ x|{ODD} >\n"
+    assert (world.project / "path").read_text() == f"{prefix}/bin:/usr/bin:/bin:/my/tools\n"
+
+    script = f"{SHOW}; printenv PATH; printenv BASH_ENV ZDOTDIR"
+    piped = subprocess.run(
+        [*LOCKGEN, "shell", "--shell", shell], cwd=world.project, input=script, capture_output=True, text=True
+    )
+    assert piped.stdout == f"<{home}/$ x|{ODD} >\n{prefix}/bin:/usr/bin:/bin:/my/tools\n", piped.stderr
+
+
+@pytest.mark.skipif(not SHELLS["zsh"], reason="zsh is not installed")
+def test_zsh_keeps_the_users_history_and_start_up_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("ZDOTDIR", raising=False)
+    (tmp_path / "config").mkdir()
+    (tmp_path / ".zshenv").write_text("ZDOTDIR=~/config\n")
+    # macOS's /etc/zshrc has the first of these lines.
+    (tmp_path / "config/.zshrc").write_text("HISTFILE=${ZDOTDIR:-$HOME}/.zsh_history\nSAVEHIST=9 HISTSIZE=9\n")
+    command, variables = shell_command(SHELLS["zsh"], tmp_path / "env", os.environ, interactive=True)
+    subprocess.run(command, env=variables, input=b"echo remember me\nexit\n", check=True, start_new_session=True)
+    assert "echo remember me" in (tmp_path / "config/.zsh_history").read_text()
+    assert not os.path.lexists(variables["ZDOTDIR"])
+
+
+def test_dyld_variables_survive_a_bash_that_drops_them(tmp_path):
+    scripts = tmp_path / "etc/conda/activate.d"
+    scripts.mkdir(parents=True)
+    (scripts / "a.sh").write_text('export DYLD_EXTENDED="new:$DYLD_EXTENDED" DYLD_NEW=1; unset DYLD_DROPPED\n')
+    # This does to any bash what macOS does to /bin/bash.
+    (tmp_path / "sip").write_text("unset ${!DYLD_*}\n")
+    base = {"BASH_ENV": str(tmp_path / "sip"), "DYLD_KEPT": ODD, "DYLD_EXTENDED": "old", "DYLD_DROPPED": "x"}
+    after = activated_environment(tmp_path, {}, base)
+    assert {name: value for name, value in after.items() if "DYLD_" in name} == {
+        "DYLD_KEPT": ODD,
+        "DYLD_EXTENDED": "new:old",
+        "DYLD_NEW": "1",
+    }
 
 
 def test_only_an_expanded_variable_raises_the_locks_format(world):
