@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lockgen.base.errors import Problem
-from lockgen.base.wording import counted, listed
+from lockgen.base.wording import Note, counted, listed
 from lockgen.cli import output
 from lockgen.spec.discovery import find_spec
 
@@ -81,6 +81,11 @@ def entered(arguments: argparse.Namespace) -> tuple[Path, dict[str, str]]:
     source = arguments.source or find_spec()
     has_choices = arguments.name is not None or arguments.target is not None or arguments.groups is not None
     ready = None if has_choices else find_ready(source, arguments.prefix)
+    if ready and ready.has_cuda_alternative:
+        from lockgen.host.nvidia import may_have_driver
+
+        # Only the long way can warn that a GPU goes unused, so only a machine that may have one pays for it.
+        ready = None if may_have_driver() else ready
     prefix, env = (ready.prefix, ready.env) if ready else _make_ready(source, arguments)
     # Packages in the user's own site-packages would come before the locked ones.
     return prefix, activated_environment(prefix, {"PYTHONNOUSERSITE": "1", **env})
@@ -94,8 +99,16 @@ def _make_ready(source: Path, arguments: argparse.Namespace) -> tuple[Path, dict
     environment = environment_to_run(source, **place_options(arguments))
     if not is_installed(environment):
         install(environment, Policy(sparing=True), offline=arguments.offline)
+    elif environment.gpu_note and environment.gpu_note.level == "warning":
+        _show_note(environment.gpu_note)
     mark_ready(environment, source)
     return environment.prefix, dict(environment.locked.env)
+
+
+def _show_note(note: Note) -> None:
+    output.remark(note.level, note.text)
+    if note.fix:
+        output.remark("hint", note.fix)
 
 
 def become(words: list[str], prefix: Path, variables: dict[str, str]) -> int:
@@ -144,7 +157,7 @@ def install(environment: Environment, policy: Policy, *, offline: bool) -> Chang
     from lockgen.install.environment import sync
 
     for note in environment.notes:
-        output.remark(note.level, note.text)
+        _show_note(note)
     locked, prefix = environment.locked, environment.prefix
     with bars() as progress:
         changes = sync(

@@ -13,6 +13,7 @@ from lockgen.base.progress import Progress, silent
 from lockgen.base.wording import Note
 from lockgen.host.probe import Host, probe_host
 from lockgen.install.artifacts import BuildingArtifacts
+from lockgen.install.gpu import cuda_alternatives, unused_gpu_note
 from lockgen.lock.model import LockedTarget
 from lockgen.lock.read import companion_path
 from lockgen.prefix.guard import is_environment
@@ -36,6 +37,8 @@ class Environment:
     prefix: Path
     groups: Collection[str] | None
     notes: tuple[Note, ...]
+    # This is also among the `notes`. Unlike the others, `run` repeats it when there is nothing to install.
+    gpu_note: Note | None = None
     # The inputs from which the lock was found current. If this is None, `run` may not remember that answer.
     inputs: Snapshot | None = field(default=None, compare=False)
 
@@ -58,6 +61,7 @@ def choose_environment(
     opened = open_lock(path)
     inputs = _snapshot_of_inputs(opened, opened_at)
     host = host or probe_host()
+    names_target, names_prefix = target is not None, prefix is not None or name is not None
     prefix = resolve_prefix(opened, prefix, name)
     if as_installed:
         state = read_state(prefix)
@@ -68,7 +72,9 @@ def choose_environment(
             groups = known_groups(opened).intersection(state.groups)
     locked = with_groups(opened, pick_target(opened, target, host), groups)
     require_fit(locked, host)
-    return Environment(opened, locked, prefix, groups, tuple(install_notes(locked, host)), inputs)
+    gpu_note = None if names_target else unused_gpu_note(opened, locked, host, prefix if names_prefix else None)
+    notes = (*install_notes(locked, host), *([gpu_note] if gpu_note else []))
+    return Environment(opened, locked, prefix, groups, notes, gpu_note, inputs)
 
 
 def _snapshot_of_inputs(opened: OpenedLock, opened_at: int) -> Snapshot | None:
@@ -134,7 +140,8 @@ def mark_ready(environment: Environment, source: Path) -> None:
     markers = [receipt.record for receipt in read_state(prefix).receipts.values()]
     markers += _python_paths(environment.locked)
     inputs = inputs._replace(files={**inputs.files, **take_snapshot([prefix / STATE_FILE]).files})
-    ready = ReadyPrefix(prefix, dict(environment.locked.env), False)
+    has_cuda_alternative = bool(cuda_alternatives(environment.opened.lock, environment.locked))
+    ready = ReadyPrefix(prefix, dict(environment.locked.env), has_cuda_alternative)
     note_ready(ready, source, prefix == resolve_prefix(environment.opened), inputs, markers)
 
 

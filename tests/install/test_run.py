@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from support.installs import finish, install, lock, start
+from support.runnable import HOST_PLATFORM
 
 from lockgen.project.programs import outside_python
 
@@ -93,3 +94,16 @@ def test_which_python_a_script_runs_on(tmp_path, script, interpreter, is_fallbac
     (tmp_path / "script").write_text(script.format(root=tmp_path))
     found = outside_python("./script", tmp_path / "env", {"PATH": f"{tmp_path}/env/bin:{tmp_path}/host"}, tmp_path)
     assert found == (interpreter and (tmp_path / "script", tmp_path / interpreter, is_fallback))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has both a CPU and a CUDA target")
+def test_run_says_that_a_gpu_goes_unused_also_when_it_ran_before(world, tmp_path, monkeypatch):
+    lock(world, f'[targets.{HOST_PLATFORM}]\n[targets.gpu]\nplatform = "{HOST_PLATFORM}"\ncuda = "12.4"')
+    install(world, "--target", HOST_PLATFORM)
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'CUDA Version: 12.4'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    done = run(world, "true")
+    assert done.returncode == 0 and f"the environment is the CPU target {HOST_PLATFORM}" in done.stderr
+    assert finish(start(world.project, "run", "--target", HOST_PLATFORM, "true")).stderr == ""

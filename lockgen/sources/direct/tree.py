@@ -135,6 +135,10 @@ def project_files(folder: Path) -> list[str]:
 
 
 def _list_with_git(folder: Path, *options: str) -> list[str]:
+    from lockgen.host.probe import find_developer_tool
+
+    if not find_developer_tool("git"):
+        return []
     with contextlib.suppress(SystemFault):
         return git_output(str(folder), "-C", folder, "ls-files", "-z", *options, check=False).split("\0")[:-1]
     return []
