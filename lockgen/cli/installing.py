@@ -156,7 +156,7 @@ def install(environment: Environment, policy: Policy, *, offline: bool) -> Chang
     from lockgen.cli.bars import bars
     from lockgen.install.environment import sync
 
-    for note in environment.notes:
+    for note in environment.all_notes:
         _show_note(note)
     locked, prefix = environment.locked, environment.prefix
     with bars() as progress:

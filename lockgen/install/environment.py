@@ -37,10 +37,15 @@ class Environment:
     prefix: Path
     groups: Collection[str] | None
     notes: tuple[Note, ...]
-    # This is also among the `notes`. Unlike the others, `run` repeats it when there is nothing to install.
+    # This says that a GPU goes unused. Unlike the other notes, `run` repeats it when there is nothing to install.
     gpu_note: Note | None = None
     # The inputs from which the lock was found current. If this is None, `run` may not remember that answer.
     inputs: Snapshot | None = field(default=None, compare=False)
+
+    @property
+    def all_notes(self) -> tuple[Note, ...]:
+        """Return everything that an install tells the user about this environment."""
+        return (*self.notes, self.gpu_note) if self.gpu_note else self.notes
 
 
 def choose_environment(
@@ -73,8 +78,7 @@ def choose_environment(
     locked = with_groups(opened, pick_target(opened, target, host), groups)
     require_fit(locked, host)
     gpu_note = None if names_target else unused_gpu_note(opened, locked, host, prefix if names_prefix else None)
-    notes = (*install_notes(locked, host), *([gpu_note] if gpu_note else []))
-    return Environment(opened, locked, prefix, groups, notes, gpu_note, inputs)
+    return Environment(opened, locked, prefix, groups, tuple(install_notes(locked, host)), gpu_note, inputs)
 
 
 def _snapshot_of_inputs(opened: OpenedLock, opened_at: int) -> Snapshot | None:

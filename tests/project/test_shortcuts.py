@@ -190,6 +190,7 @@ def test_an_upgrade_also_finds_a_requirement_in_a_file_that_nothing_names(world,
         ("setup.py", 'glob("reqs/*.txt")', ["reqs/gpu.txt"]),
         ("setup.py", "from a.deps import ALL\nfrom a.version import V", ["a/deps.py"]),
         ("setup.py", "print 'Python 2'", []),
+        ("requirements.txt", '\ufeff-r "two"\r\n', ["two"]),
         ("requirements.txt", "-r requirements.txt\n--requirement=a/one.txt # why", ["a/one.txt"]),
     ],
 )

@@ -94,5 +94,5 @@ def _as_json(environment: Environment, changes: Changes) -> dict[str, object]:
         "added": [described(package) for package in changes.added],
         "removed": [described(package) for package in changes.removed],
         "clashes": [asdict(clash) for clash in changes.clashes],
-        "notes": [note.as_json(("level", "text")) for note in environment.notes],
+        "notes": [note.as_json(("level", "text")) for note in environment.all_notes],
     }

@@ -10,6 +10,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from lockgen.base.errors import InputError
+from lockgen.base.files import read_text
+
 METADATA_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 # Build backends run these scripts to compute a project's metadata.
 _SCRIPTS = ("setup.py", "hatch_build.py", "pdm_build.py")
@@ -19,7 +22,7 @@ _PROSE = re.compile(
     r"readme|licen[cs]e|copying|notice|change|history|news|authors|version|description|manifest|cmakelists",
     re.IGNORECASE,
 )
-_INCLUDE = re.compile(r"^[ \t]*(?:-r|-c|--requirement|--constraint)[ \t=]*(\S+)", re.MULTILINE)
+_INCLUDE = re.compile(r"^[ \t]*(?:-r|-c|--requirement|--constraint)[ \t=]*([^#\n]+)", re.MULTILINE)
 
 
 def usual_files(folder: Path) -> list[str]:
@@ -43,7 +46,7 @@ def named_files(folder: Path) -> list[str]:
         name = pending.pop()
         if name not in found and not PurePosixPath(name).is_absolute():
             found.add(name)
-            for included in _INCLUDE.findall(text_of(folder / name)):
+            for included in _included_by(folder / name):
                 pending.append(os.path.normpath(PurePosixPath(name).parent / included))
     return sorted(name.replace(os.sep, "/") for name in found.difference(usual, ["requirements.txt"]))
 
@@ -52,6 +55,16 @@ def text_of(path: Path) -> str:
     """Return a file's text with LF line ends, or "" if there is no such file."""
     # Unlike Path.is_file, os.path.isfile also answers for text that is too long to be a path.
     return path.read_text("utf-8", errors="replace") if os.path.isfile(path) else ""  # noqa: PTH113
+
+
+def _included_by(path: Path) -> list[str]:
+    """Return the paths that a file of requirements includes with -r or -c."""
+    if not os.path.isfile(path):  # noqa: PTH113
+        return []
+    try:
+        return [name.strip().strip("\"'") for name in _INCLUDE.findall(read_text(path))]
+    except InputError:
+        return []
 
 
 def _named_by_pyproject(folder: Path) -> Iterator[str]:
@@ -63,7 +76,7 @@ def _named_by_pyproject(folder: Path) -> Iterator[str]:
 
     try:
         pending: list[tuple[str, object]] = [("", parse_toml(text).get("tool"))]
-    except ValueError:
+    except (ValueError, InputError):
         return
     while pending:
         key, value = pending.pop()
