@@ -14,7 +14,11 @@ from lockgen.recipe.hints import build_hints
 
 _READ_BYTES = 1 << 20
 _SHOWN_LINES = 12
-_RELEVANT = re.compile(r"(?i)\berror\b|\bfatal\b|\bkilled\b|undefined (reference|symbol)|not found|^\s*\w+Error\b")
+_RELEVANT = re.compile(
+    r"(?i)\berror\b|\bfatal\b|\bkilled\b|undefined (reference|symbol)|not found|^\s*\w+Error\b"
+    # Cython gives the cause of an error on a line that starts with its position.
+    r"|^\s*\S+\.pyx:\d+:\d+: "
+)
 _BOILERPLATE = re.compile(r"subprocess-exited-with-error|originates from a subprocess|-Werror|-Wno-error|^\+ ")
 _FORMER_PYTHON_HEADERS = ("longintrepr.h", "funcobject.h", "eval.h", "pytime.h", "symtable.h", "graminit.h")
 _MISSING_HEADER = re.compile(r"(?:error: '?|include file: ')([\w./+-]+\.h\w*)(?:: No such file|' file not found)")

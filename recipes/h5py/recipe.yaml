@@ -48,9 +48,9 @@ requirements:
     - packaging
     - pkgconfig
     - setuptools >=61
-    - if: match(version, "<3.10")
+    - if: match(version, "<3.11")
       then: cython >=0.29.15,<1
-    - if: match(version, ">=3.10,<3.14")
+    - if: match(version, ">=3.11,<3.14")
       then: cython >=0.29.31,<3.2
     - if: match(version, ">=3.14")
       then: cython >=3,<4

@@ -79,6 +79,7 @@ def test_an_old_h5py_gets_a_numpy_that_it_runs_with(version, newest_python, next
         for python in (newest_python, next_python)
     )
     assert recipe.covers(version) and numpy in newest.host
+    assert "cython >=0.29.15,<1" in newest.host
     assert (newest.skipped, too_new.skipped) == (False, True)
 
 

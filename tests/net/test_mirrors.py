@@ -10,6 +10,7 @@ import zipfile
 import pytest
 from support.installs import python_says
 from support.packages import core_metadata
+from support.runnable import runnable_python
 from support.server import Server
 
 from lockgen.net.archives import creation_time
@@ -19,6 +20,11 @@ from lockgen.sources.pypi.listings import fetch_page
 from lockgen.sources.pypi.releases import release_time
 
 WHEEL = "my_app-1.0-py3-none-any.whl"
+
+
+@pytest.fixture
+def world(bare_world):
+    return runnable_python(bare_world)
 
 
 @pytest.fixture
