@@ -21,10 +21,11 @@ def install_trial(
     progress: Progress = silent,
     policy: Policy | None = None,
 ) -> Changes:
-    """Make a scratch prefix hold exactly `locked`, as an ordinary install would, with two differences.
+    """Make a scratch prefix hold exactly `locked`, as an ordinary install would, with three differences.
 
-    The bytecode of a removed package is kept, in case a later trial brings that package back. And what only trials
-    have used is deleted from the cache when it passes LOCKGEN_TRIAL_CACHE_MB.
+    Unpacked files in the cache are hashed only if their dates show an edit. The bytecode of a removed package is kept,
+    in case a later trial brings that package back. And what only trials have used is deleted from the cache when it
+    passes LOCKGEN_TRIAL_CACHE_MB.
     """
     hashes = [package.sha256 for package in locked.packages if package.sha256]
     with (

@@ -148,7 +148,7 @@ class Artifacts:
 
     def _add(self, package: LockedPackage, file: Path, sha256: str) -> Artifact:
         if file.name.endswith((".conda", ".tar.bz2")) and package.manager == "conda":
-            claims = unpack(package, file, self._site)
+            claims = unpack(package, file, self._site, trust_dates=self.for_trial)
         elif package.manager == "pip" and self._site:
             claims = wheel_claims(file, self._site)
         else:

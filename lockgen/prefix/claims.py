@@ -107,6 +107,14 @@ def entry_point_claim(line: str, archive: Path) -> tuple[str, Claim]:
     return f"bin/{member_path(name.strip(), archive)}", Claim(function.replace(" ", ""))
 
 
+def modified_ns(path: str | Path) -> int | None:
+    """Return when a file was last written, or None if it is missing."""
+    try:
+        return os.lstat(path).st_mtime_ns
+    except OSError:
+        return None
+
+
 def size_of(folder: Path, path: str) -> int | None:
     """Return a file's size, or None if it is missing. It is called for every file, so it builds no Path."""
     try:

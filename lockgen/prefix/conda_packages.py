@@ -17,7 +17,7 @@ from lockgen.base.locations import absolute_url, without_credentials
 from lockgen.base.progress import Progress
 from lockgen.lock.model import LockedPackage
 from lockgen.prefix import scripts
-from lockgen.prefix.claims import Artifact, Claim, entry_point_claim, member_path, size_of
+from lockgen.prefix.claims import Artifact, Claim, entry_point_claim, member_path, modified_ns
 from lockgen.prefix.store import cache_entry
 
 if TYPE_CHECKING:
@@ -27,14 +27,18 @@ if TYPE_CHECKING:
 _STAGE = "linking conda packages"
 
 
-def unpack(package: LockedPackage, archive: Path, site: str | None) -> dict[str, Claim]:
-    """Unpack the archive beside itself unless that is done, and return its files by their paths in a prefix."""
+def unpack(package: LockedPackage, archive: Path, site: str | None, *, trust_dates: bool = False) -> dict[str, Claim]:
+    """Unpack the archive beside itself unless that is done, and return its files by their paths in a prefix.
+
+    Files that were unpacked earlier are hashed; with `trust_dates`, only those that have been written to since.
+    """
     folder = unpacked_folder(archive)
     with cache_entry(archive.parent):
         try:
             entries = _read_path_entries(folder, archive)
             # Prefixes may share these files by hard link, so an edit in one of them shows here.
-            is_intact = all(_is_intact(folder, entry) for entry in entries)
+            unpacked_ns = modified_ns(folder) if trust_dates else None
+            is_intact = all(_is_intact(folder, entry, unpacked_ns) for entry in entries)
         except InputError:
             is_intact = False
         if not is_intact:
@@ -96,11 +100,14 @@ def _read_path_entries(folder: Path, archive: Path) -> list[dict[str, Any]]:
         raise _not_a_package(archive, "it has no valid info/index.json and info/paths.json") from error
 
 
-def _is_intact(folder: Path, entry: dict[str, Any]) -> bool:
+def _is_intact(folder: Path, entry: dict[str, Any], unpacked_ns: int | None) -> bool:
     if entry.get("path_type") == "directory":
         return True
-    if size_of(folder, entry["_path"]) is None:
+    written_ns = modified_ns(f"{folder}/{entry['_path']}")
+    if written_ns is None:
         return False
+    if unpacked_ns and written_ns <= unpacked_ns:
+        return True
     has_hash = entry.get("path_type") == "hardlink" and entry.get("sha256")
     return not has_hash or digest_of(folder / entry["_path"]) == entry["sha256"]
 
@@ -113,7 +120,7 @@ def _claims(package: LockedPackage, archive: Path, entries: list[dict[str, Any]]
     claims = {}
     # A noarch Python package has its files in two folders that stand for places in the prefix.
     moved_folders = {}
-    entry_points = []
+    entry_points: list[str] = []
     if index.get("noarch") == "python":
         if site is None:
             raise CheckError(f"{package.name} needs Python, which is not locked")

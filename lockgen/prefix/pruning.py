@@ -18,6 +18,7 @@ from lockgen.base.errors import LockgenError
 from lockgen.base.files import file_lock
 from lockgen.base.settings import number_setting
 from lockgen.net.cache import cache_dir, lock_cache
+from lockgen.prefix.claims import modified_ns
 from lockgen.prefix.state import read_state
 from lockgen.prefix.store import FILES_FOLDER, LOCK_FILE, STAMP_FILE, TRIAL_MARK, cache_entry
 from lockgen.prefix.wheels import forget_unpacked
@@ -144,8 +145,7 @@ def limit_trial_files() -> None:
         lock_cache(),
         file_lock(cache_dir() / _TRIALS_LOCK, wait=False),
     ):
-        marks = sorted(cache_dir().glob(f"{FILES_FOLDER}/*/{TRIAL_MARK}"), key=lambda mark: mark.stat().st_mtime_ns)
-        sizes = {mark.parent: _trial_entry_size(mark) for mark in marks}
+        sizes = {mark.parent: _trial_entry_size(mark) for mark in _trial_marks()}
         total = sum(sizes.values())
         if total <= limit:
             return
@@ -160,6 +160,18 @@ def limit_trial_files() -> None:
                 deleted_wheels += wheels
                 total -= size
         _forget_unpacked_wheels(deleted_wheels)
+
+
+def _trial_marks() -> list[Path]:
+    """List the marks of the packages that only trials have used, the least recently used first."""
+    last_used = {}
+    # This runs after every trial, and `Path.glob` is slow on thousands of folders.
+    for entry in os.scandir(cache_dir() / FILES_FOLDER):
+        mark = f"{entry.path}/{TRIAL_MARK}"
+        used_ns = modified_ns(mark)
+        if used_ns is not None:
+            last_used[Path(mark)] = used_ns
+    return sorted(last_used, key=last_used.__getitem__)
 
 
 def _trial_entry_size(mark: Path) -> int:

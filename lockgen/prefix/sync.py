@@ -165,7 +165,10 @@ def _add_packages(
     link(conda, prefix, locked.target.platform, artifacts.folder, foreign=foreign, progress=progress)
     wheels = [artifact for artifact in incoming if artifact.package.manager == "pip"]
     if wheels:
-        WheelLayer(locked, prefix, shared, foreign=foreign, lock=lock, cache=artifacts.cache).install(wheels, progress)
+        layer = WheelLayer(
+            locked, prefix, shared, foreign=foreign, lock=lock, cache=artifacts.cache, trust_dates=artifacts.for_trial
+        )
+        layer.install(wheels, progress)
     if artifacts.for_trial:
         for artifact in incoming:
             bytecode.restore_bytecode(prefix, identity_of(artifact.package))

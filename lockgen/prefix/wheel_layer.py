@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,11 +10,18 @@ from pathlib import Path
 from lockgen.base.errors import Problem, SystemFault
 from lockgen.base.progress import Progress
 from lockgen.lock.model import LockedTarget
-from lockgen.prefix.claims import Artifact, site_packages_of, size_of
+from lockgen.prefix.claims import Artifact, modified_ns, site_packages_of, size_of
 from lockgen.prefix.installed import distribution_folders, distribution_name, read_distribution
 from lockgen.prefix.plan import contents_differ
 from lockgen.prefix.removal import remove_files
-from lockgen.prefix.wheels import forget_unpacked, install_wheels, into_foreign, into_python, mark_unpacked
+from lockgen.prefix.wheels import (
+    forget_unpacked,
+    install_wheels,
+    into_foreign,
+    into_python,
+    mark_unpacked,
+    unpacked_mark,
+)
 
 _STAGE = "installing wheels"
 
@@ -22,6 +30,7 @@ class WheelLayer:
     """Installs wheels into one prefix, and checks the installed files against the wheels.
 
     `shared` has the paths that several incoming packages claim, and `lock` is the descriptor of the prefix's lock.
+    With `trust_dates`, a file is read only if it has been written to since uv's copy was last known to be right.
     """
 
     def __init__(
@@ -33,7 +42,9 @@ class WheelLayer:
         foreign: bool,
         lock: int,
         cache: Path | None = None,
+        trust_dates: bool = False,
     ) -> None:
+        self._trust_dates = trust_dates
         self._prefix, self._shared, self._lock, self._cache = prefix, shared, lock, cache
         self._site = prefix / (site_packages_of(locked) or "")
         self._destination = into_foreign(self._site, locked) if foreign else into_python(prefix / "bin/python")
@@ -89,11 +100,19 @@ class WheelLayer:
                 raise SystemFault(f"{self._prefix / path} differs from the file in {wheel.file.name}")
 
     def _first_wrong_file(self, wheel: Artifact) -> str | None:
+        checked_ns = 0
+        if self._trust_dates:
+            # With no mark, uv has only just unpacked the wheel.
+            checked_ns = modified_ns(unpacked_mark(wheel)) or time.time_ns()
         for path, claim in wheel.claims.items():
             # The installer may write its own version of what is in .dist-info.
             if claim.size is None or ".dist-info/" in path:
                 continue
-            if size_of(self._prefix, path) != claim.size or _crc_of(f"{self._prefix}/{path}") != claim.crc:
+            file = f"{self._prefix}/{path}"
+            if size_of(self._prefix, path) != claim.size:
+                return path
+            is_trusted = checked_ns and (modified_ns(file) or 0) <= checked_ns
+            if not is_trusted and _crc_of(file) != claim.crc:
                 return path
         return None
 

@@ -169,7 +169,7 @@ def unpack_ahead(wheels: Iterable[Artifact], locked: LockedTarget, cache: Path) 
 
     Unpacking then overlaps with other downloads, and a full disk shows before the prefix is touched.
     """
-    new_wheels = [wheel for wheel in wheels if not _unpacked_mark(wheel).exists()]
+    new_wheels = [wheel for wheel in wheels if not unpacked_mark(wheel).exists()]
     if not new_wheels or is_read_only(cache):
         return
     failure = Problem(f"wheels cannot be unpacked in {cache}")
@@ -180,7 +180,8 @@ def unpack_ahead(wheels: Iterable[Artifact], locked: LockedTarget, cache: Path) 
         mark_unpacked(new_wheels)
 
 
-def _unpacked_mark(wheel: Artifact) -> Path:
+def unpacked_mark(wheel: Artifact) -> Path:
+    """Return the path of an empty file whose date is when uv's copy of the wheel was last known to be right."""
     return wheel.file.with_name(".uv-has-it")
 
 
@@ -188,7 +189,7 @@ def mark_unpacked(wheels: Iterable[Artifact]) -> None:
     """Note that uv has unpacked these wheels, so that `unpack_ahead` passes over them."""
     with contextlib.suppress(OSError):
         for wheel in wheels:
-            _unpacked_mark(wheel).touch()
+            unpacked_mark(wheel).touch()
 
 
 def forget_unpacked(names: Iterable[str], cache: Path | None = None) -> None:

@@ -77,3 +77,17 @@ def test_only_what_trials_alone_used_is_dropped_and_the_oldest_first(world, tria
     assert len(list((tmp_path / "cache").rglob("big.bin"))) == 0
     trial(spec(4))
     assert cached() == set("124")
+
+
+def test_a_checks_edit_of_the_same_size_does_not_reach_a_later_trial(world, trial, scratch):
+    world.conda("native 1.0", provides=True)
+    world.pypi("lib 1.0")
+    both = "[conda-dependencies]\nnative = '*'\n[pypi-dependencies]\nlib = '*'"
+    trial(both)
+    lock(world, "")  # This also lets the clock move on from the install.
+    for name in ("native", "lib"):
+        with (scratch / SITE_PACKAGES / name / "__init__.py").open("r+") as file:
+            file.write("__version__ = '6.6'\n")
+    trial("")
+    trial(both)
+    assert python_says(scratch, "import native, lib; print(native.__version__, lib.__version__)") == "1.0 1.0"
