@@ -14,13 +14,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockgen.host.probe import Host
-from lockgen.install.environment import sync
+from lockgen.install.trials import install_trial
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.prefix.installed import distribution_folders, distribution_name
 from lockgen.prefix.inventory import Inventory, take_inventory
+from lockgen.prefix.pruning import limit_trial_files
 from lockgen.prefix.result import Result
 from lockgen.prefix.runner import Runner
 from lockgen.prefix.scratch import scratch_prefix
+from lockgen.prefix.sync import Policy
 from lockgen.project.opened import OpenedLock, with_build_hashes
 from lockgen.prove.evidence import Failure, FailureReader
 from lockgen.spec.interpreter import minor_of
@@ -127,13 +129,17 @@ class Checker(contextlib.ExitStack):
 
     def __init__(self, host: Host, *, offline: bool = False, progress: Callable[[str], None] = lambda text: None):
         super().__init__()
+        self.callback(limit_trial_files)
         self.host, self.progress, self._offline = host, progress, offline
         # There is one for each Python, since changing that would replace every package.
         self._prefixes: dict[str, Path] = {}
 
-    def install(self, spec: Spec, locked: LockedTarget, *, quietly: bool = False) -> Installation:
-        """Make a scratch prefix hold exactly this target. The packages that stay keep their bytecode."""
+    def install(
+        self, spec: Spec, locked: LockedTarget, *, quietly: bool = False, strictly: bool = False
+    ) -> Installation:
+        """Make a scratch prefix hold exactly this target. `strictly` also finds the files that a check has edited."""
         minor = minor_of(locked.python or "")
+        policy = Policy(hashing=strictly and minor in self._prefixes)
         if minor not in self._prefixes:
             self._prefixes[minor] = self.enter_context(scratch_prefix())
         prefix = self._prefixes[minor]
@@ -143,5 +149,6 @@ class Checker(contextlib.ExitStack):
             if not quietly:
                 self.progress(f"installing {locked.target.name} in a scratch folder ({stage}: {done} of {total})")
 
-        sync(OpenedLock(lock, spec.lock_path, spec), lock.targets[0], prefix, offline=self._offline, progress=show)
+        opened = OpenedLock(lock, spec.lock_path, spec)
+        install_trial(opened, lock.targets[0], prefix, offline=self._offline, progress=show, policy=policy)
         return Installation(spec, locked, take_inventory(prefix), self.host)

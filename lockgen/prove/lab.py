@@ -114,7 +114,7 @@ class MachineLab:
             # The solver lists only the packages of its own solutions, and the failing lock came from another solver.
             self._knows_releases = True
             python = [self._versions[PYTHON]]
-            self.bench.solver.solve(self.spec, self.wanted, python, preferred=self.failing.packages)
+            self.bench.solver.solve(self.spec, self.wanted, python, (), self.failing.packages, self.bench.seconds_left)
         if not self._releases.get(package) and package not in (*self._direct, *self.fixed):
             found = [release for release in self.bench.solver.releases(package) if self._may_choose(package, release)]
             self._releases[package] = sorted(found, key=lambda release: version_key(package, release.version))

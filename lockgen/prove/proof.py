@@ -118,7 +118,7 @@ class _Prover:
 
     def _run_steps(self, runnable: Runnable, *, only_imports: bool) -> list[Checked] | _Failed:
         checker = self._bench.checker
-        installation = checker.install(runnable.spec, runnable.locked, quietly=only_imports)
+        installation = checker.install(runnable.spec, runnable.locked, quietly=only_imports, strictly=not only_imports)
         steps = [step for step in installation.steps if step.is_import or not only_imports]
         outcomes = []
         with contextlib.closing(installation.run_all(steps, self._limit, checker.progress)) as running:
