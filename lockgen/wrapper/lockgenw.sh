@@ -167,15 +167,15 @@ fetch_all() {
             require_unchanged "$name" "$sha256"
             ln -sf "$committed/$name" . || fail_to_write 'no file can be written'
         fi
-        [ -f "$name" ] || curl_options "$url"
+        [ -f "$name" ] || printf 'url = %s\noutput = %s\n' "$(through_mirror "$url")" "$name"
     done <"$1" >wanted.txt
     # Whatever this fails to fetch, as with a curl too old for --parallel, the loop below fetches or reports.
-    [ ! -s wanted.txt ] || download --parallel --parallel-max 8 <wanted.txt 2>/dev/null
+    [ ! -s wanted.txt ] || download --parallel --parallel-max 8 --config wanted.txt 2>/dev/null
     while read -r sha256 url; do
         name=${url##*/}
         has_hash "$name" "$sha256" && continue
         require_tool curl
-        curl_options "$url" | download --show-error --retry 2
+        download_one "$(through_mirror "$url")" --show-error --retry 2 --output "$name"
         case $? in
         0) has_hash "$name" "$sha256" || fail "$url does not have the locked SHA-256 $sha256" \
             'a proxy or a mirror may be serving another file' ;;
@@ -185,13 +185,22 @@ fetch_all() {
     done <"$1"
 }
 
-# curl reads the addresses from its input, where other users cannot see a mirror's password.
 download() {
-    curl --fail --silent --location --globoff --netrc-optional --connect-timeout 30 --speed-time 60 "$@" --config -
+    curl --fail --silent --location --globoff --netrc-optional --connect-timeout 30 --speed-time 60 "$@"
+}
+
+download_one() {
+    address=$1
+    shift
+    case $address in
+    # Other users can see a program's arguments, so a URL with a password goes to curl's input instead.
+    *@*) printf 'url = %s\n' "$address" | download "$@" --config - ;;
+    *) download "$@" "$address" ;;
+    esac
 }
 
 # LOCKGEN_MIRRORS holds pairs of PUBLIC=MIRROR. The longest PUBLIC that begins the URL is replaced.
-curl_options() (
+through_mirror() (
     set -f
     address=$1 longest=
     for pair in ${LOCKGEN_MIRRORS-}; do
@@ -201,7 +210,7 @@ curl_options() (
         "$public"*) [ ${#public} -le ${#longest} ] || longest=$public address=${mirror%/}/${1#"$public"} ;;
         esac
     done
-    printf 'url = %s\noutput = %s\n' "$address" "${1##*/}"
+    printf '%s\n' "$address"
 )
 
 # Runs a program so that it neither sees nor changes the user's own conda and pip.
