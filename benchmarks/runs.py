@@ -39,11 +39,15 @@ def plain(folder: Path, needs: list[str], program: str) -> str:
     if solved.returncode:
         return "no lock"
     ran = outcome(call(folder, LOCKGEN, "run", "env.toml", "--", "python", "-c", program))
-    return ran + (", with a note of doubt" if "--prove" in solved.stderr else "" if ran == "runs" else ", in silence")
+    return ran + (", with a warning" if "--prove" in solved.stderr else "" if ran == "runs" else ", in silence")
+
+
+def write_spec_to_prove(folder: Path, needs: list[str], program: str) -> None:
+    write_spec(folder, needs, f'[rules]\noff = ["measured-*"]\n[verify]\nmine = {{ python = {json.dumps(program)} }}\n')
 
 
 def prove(folder: Path, needs: list[str], program: str) -> str:
-    write_spec(folder, needs, f'[rules]\noff = ["measured-*"]\n[verify]\nmine = {{ python = {json.dumps(program)} }}\n')
+    write_spec_to_prove(folder, needs, program)
     started = time.monotonic()
     solved = call(folder, LOCKGEN, "solve", "env.toml", "--prove", "--json")
     seconds = time.monotonic() - started
