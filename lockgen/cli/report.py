@@ -1,4 +1,4 @@
-"""Showing the result of a solve."""
+"""Shows the result of a solve, as a table with notes or as JSON."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ def report_solve(
     as_json: bool,
     about: Collection[str] | None = (),
 ) -> None:
-    """`files` are those that were written; none in a dry run.
+    """Show a new lock, what has changed since the `previous` one, and the `files` that were written, if any.
 
-    Notes that the previous solve gave are left out, unless they are `about` these packages. None means all.
+    Notes that the previous solve gave are left out, unless they are `about` these packages. None shows all notes.
     """
     from lockgen.cli import diff_output
     from lockgen.lock.diff import changes
@@ -43,7 +43,10 @@ def report_solve(
                 "targets": {locked.target.name: summary(locked) for locked in lock.targets},
                 "notes": [note.as_json() for note in resolution.notes],
                 "downloads": {name: asdict(download) for name, download in resolution.downloads.items()},
-                "rules": [asdict(rule) for rule in resolution.rules],
+                "rules": [
+                    {"id": rule.id, "reason": rule.reason, "targets": rule.targets, "text": rule.text}
+                    for rule in resolution.rules
+                ],
                 **({"proof": asdict(resolution.proof)} if resolution.proof else {}),
             }
         )
@@ -54,13 +57,16 @@ def report_solve(
             diff_output.show_changes(moved)
 
     def scope(targets: tuple[str, ...]) -> str:
+        """Return a prefix that names these targets, unless they are all of the lock's."""
         return f"[{', '.join(targets)}] " if 0 < len(targets) < len(lock.targets) else ""
 
     if resolution.downloads and (changed or output.verbosity() > 0):
         output.remark("download", "; ".join(f"{size} for {name}" for name, size in resolution.downloads.items()))
     shown = resolution if about is None or output.verbosity() > 0 else resolution.since(previous, about)
+    just_learnt = {mend.rule for mend in resolution.proof.mends} if resolution.proof else set()
     for rule in shown.rules:
-        output.remark("rule", f"{scope(rule.targets)}{rule.id}: {rule.reason}")
+        if rule.id not in just_learnt:
+            output.remark("note", f"{scope(rule.targets)}{rule.text}")
     for note in shown.notes:
         output.remark(note.level, f"{scope(note.targets)}{note.text}")
     if resolution.proof:
@@ -74,7 +80,7 @@ def report_solve(
 
 
 def report_unchanged(spec: Spec, lock: Lock, files: list[Path]) -> None:
-    """For a lock that needed no solve."""
+    """Show a lock that needed no solve."""
     if output.verbosity() >= 0:
         _show_named(lock)
     if files:
@@ -84,6 +90,7 @@ def report_unchanged(spec: Spec, lock: Lock, files: list[Path]) -> None:
 
 
 def _show_named(lock: Lock) -> None:
+    """Show the version and source of Python and of each of the spec's packages, with one column for each target."""
     columns = [named_versions(locked) for locked in lock.targets]
     names = sorted({name for column in columns for name in column}, key=lambda name: (name != "python", name))
     rows = [[name, *(" ".join(column.get(name, "-")) for column in columns)] for name in names]

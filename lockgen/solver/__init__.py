@@ -1,1 +1,1 @@
-"""From a spec to a lock, for all of its targets."""
+"""This package turns a spec into a lock for all of its targets."""

@@ -1,4 +1,4 @@
-"""The second pass: one version of each named package on all targets, where one exists."""
+"""Brings the targets to one version of each of the spec's packages, where such a version exists."""
 
 from __future__ import annotations
 
@@ -11,9 +11,8 @@ import rattler
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockgen.lock.model import LockedTarget
+from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.solver.engine.needs import AlignedWith, CondaNeed, Need
-from lockgen.solver.engine.ranking import ranks_in
 from lockgen.solver.engine.request import Pins, Request
 from lockgen.solver.engine.rounds import solve_target
 from lockgen.solver.engine.solution import Solution
@@ -25,157 +24,170 @@ _ANY_DRIVER = "99.0"
 
 
 @dataclass(frozen=True, order=True)
-class Named:
-    """A distribution, or a conda package, that should have one version everywhere."""
+class AlignedPackage:
+    """Names a distribution, or a conda package, that should have one version on all targets."""
 
     name: str
-    conda: bool = False
+    is_conda: bool = False
 
-    def version_in(self, state: Solution | LockedTarget) -> str | None:
-        """The version without its local part, which names a build for one target."""
-        if isinstance(state, LockedTarget):
-            package = state.conda_package(self.name) if self.conda else state.provider(self.name)
-            text = package and (package.version if self.conda else package.distributions[self.name])
-        elif self.conda:
-            text = state.conda[self.name].version if self.name in state.conda else None
-        else:
-            text = str(state.version_of(self.name) or "")
-        return (text if self.conda else text.partition("+")[0]) if text else None
+    def version_in(self, result: Solution | LockedTarget) -> str | None:
+        """Return the version without its local part, since that part names a build for one target."""
+        if isinstance(result, LockedTarget):
+            return self._version_of(result.conda_package(self.name) if self.is_conda else result.provider(self.name))
+        if self.is_conda:
+            return result.conda[self.name].version if self.name in result.conda else None
+        version = result.version_of(self.name)
+        return version.public if version else None
+
+    def _version_of(self, package: LockedPackage | None) -> str | None:
+        if package is None:
+            return None
+        return package.version if self.is_conda else package.distributions[self.name].partition("+")[0]
 
     def is_pinned_in(self, solution: Solution) -> bool:
+        """Say whether a solution has kept the version of the earlier lock."""
         pins = solution.request.pins
-        pin = (pins.conda if self.conda else pins.distributions).get(self.name)
-        version = pin and (pin.version if self.conda else pin.distributions[self.name].partition("+")[0])
-        return version is not None and version == self.version_in(solution)
+        pinned = self._version_of((pins.conda if self.is_conda else pins.distributions).get(self.name))
+        return pinned is not None and pinned == self.version_in(solution)
 
     def sort_key(self, version: str) -> Any:
-        return rattler.Version(version) if self.conda else Version(version)
+        """Return a key that orders this package's versions, by conda's rules or by PEP 440."""
+        return rattler.Version(version) if self.is_conda else Version(version)
 
-    def held_at(self, version: str, why: AlignedWith) -> Need | CondaNeed:
-        if self.conda:
+    def bound_at(self, version: str, why: AlignedWith) -> Need | CondaNeed:
+        """Return a bound that allows only this version, and does not ask for the package."""
+        if self.is_conda:
             return CondaNeed(f"{self.name} =={version}", optional=True, why=why)
-        # Not `==`, which would let a yanked file in.
+        # This avoids `==`, which would let a yanked file in.
         return Need(self.name, SpecifierSet(f">={version},<={version}"), optional=True, why=why)
 
-    def offered_in(self, solution: Solution) -> set[str]:
+    def versions_offered_in(self, solution: Solution) -> set[str]:
+        """Return the versions that the target of a solution could install and the spec allows."""
         state = solution.state
-        if self.conda:
+        if self.is_conda:
             return {package.version for package in state.pool.usable(self.name)}
         project = state.projects.get(self.name)
-        candidates = (
-            (project.ranking.candidates[rank] for rank in ranks_in(state.root_mask(project))) if project else ()
-        )
-        return {
-            candidate.version.public
-            for candidate in candidates
-            if project
-            and candidate.version
-            and not (candidate.is_prerelease or candidate.is_yanked or project.terms(candidate).refusal)
-        }
+        if project is None:
+            return set()
+        versions = set()
+        for candidate in project.ranking.candidates_in(state.root_mask(project)):
+            is_ordinary = not (candidate.is_prerelease or candidate.is_yanked)
+            if candidate.version and is_ordinary and not project.dependencies(candidate).refusal:
+                versions.add(candidate.version.public)
+        return versions
 
 
-def named_packages(spec: Spec) -> list[Named]:
-    """What the shared tables name, and what a rule asks to align."""
-    python = {entry.name for wanted in spec.targets for entry in wanted.python_entries if not entry.per_target}
-    python.update(name for rule in spec.rules if rule.align for name in rule.package.names)
-    conda = {entry.name for wanted in spec.targets for entry in wanted.conda_entries if not entry.per_target}
-    return sorted([*(Named(name) for name in python), *(Named(name, conda=True) for name in conda)])
+def aligned_packages(spec: Spec) -> list[AlignedPackage]:
+    """Return the packages that the shared tables name, and those that a rule asks to align."""
+    found = {AlignedPackage(name) for rule in spec.rules if rule.align for name in rule.package.names}
+    for wanted in spec.targets:
+        found.update(AlignedPackage(entry.name) for entry in wanted.python_entries if not entry.per_target)
+        found.update(AlignedPackage(entry.name, True) for entry in wanted.conda_entries if not entry.per_target)
+    return sorted(found)
 
 
-def spread(named: Named, states: Mapping[str, Solution | LockedTarget]) -> dict[str, list[str]]:
-    """The targets that have each version, oldest version first."""
+def targets_by_version(package: AlignedPackage, results: Mapping[str, Solution | LockedTarget]) -> dict[str, list[str]]:
+    """Return the targets that have each version of a package, beginning with the oldest version."""
     by_version: dict[str, list[str]] = {}
-    for target, state in sorted(states.items()):
-        version = named.version_in(state)
-        if version and (named.conda or parse_version(version)):
+    for target, result in sorted(results.items()):
+        version = package.version_in(result)
+        if version and (package.is_conda or parse_version(version)):
             # 1.0 and 1.0.0 are one version.
-            same = next((seen for seen in by_version if named.sort_key(seen) == named.sort_key(version)), version)
+            same = next((seen for seen in by_version if package.sort_key(seen) == package.sort_key(version)), version)
             by_version.setdefault(same, []).append(target)
-    return {version: by_version[version] for version in sorted(by_version, key=named.sort_key)}
+    return {version: by_version[version] for version in sorted(by_version, key=package.sort_key)}
 
 
 class Alignment:
+    """Solves targets again under further bounds, until they agree. The `kept` targets cannot move."""
+
     def __init__(self, spec: Spec, solutions: dict[str, Solution], kept: Iterable[LockedTarget]) -> None:
-        """`kept` are the targets that this run does not solve; they cannot move."""
-        self.solutions = dict(solutions)
-        self._named = named_packages(spec)
+        self._solutions = dict(solutions)
+        self._packages = aligned_packages(spec)
         self._kept = {locked.target.name: locked for locked in kept}
-        self._unburdened: dict[str, Solution | None] = {}
+        self._without_own_limits: dict[str, Solution | None] = {}
 
     async def run(self) -> dict[str, Solution]:
-        # Aligning one package can move another, so go round once more after a change.
+        """Return the aligned solutions, by target."""
+        # Aligning one package can move another, so a change is followed by a second pass.
         for _ in range(2):
-            before = dict(self.solutions)
-            for named in self._named:
-                await self._align(named)
-            if before == self.solutions:
+            before = dict(self._solutions)
+            for package in self._packages:
+                await self._align(package)
+            if before == self._solutions:
                 break
-        return self.solutions
+        return self._solutions
 
-    async def _align(self, named: Named) -> None:
-        versions = spread(named, {**self._kept, **self.solutions})
-        if len(versions) < 2:
+    async def _align(self, package: AlignedPackage) -> None:
+        by_version = await self._versions_to_reconcile(package)
+        if len(by_version) < 2:
             return
-        if all(named.is_pinned_in(solution) for solution in self.solutions.values() if named.version_in(solution)):
-            return
-        for version, targets in list(versions.items())[:-1]:
-            versions[version] = [target for target in targets if not await self._has_own_cap(target, named)]
-        versions = {version: targets for version, targets in versions.items() if targets}
-        if len(versions) < 2:
-            return
-        current = {target: version for version, targets in versions.items() for target in targets}
+        current = {target: version for version, targets in by_version.items() for target in targets}
         movable = [
-            target for target in current if target in self.solutions and not named.is_pinned_in(self.solutions[target])
+            target
+            for target in current
+            if target in self._solutions and not package.is_pinned_in(self._solutions[target])
         ]
         fixed = {current[target]: target for target in current if target not in movable}
         if len(fixed) > 1:
             return
-        lowest = next(iter(versions))
-        if fixed:
-            tries = list(fixed)
-        else:
-            common = set.intersection(*(named.offered_in(self.solutions[target]) for target in movable))
-            older = [candidate for candidate in common if named.sort_key(candidate) < named.sort_key(lowest)]
-            tries = [lowest, *sorted(older, key=named.sort_key, reverse=True)]
-        for version in tries[:_VERSIONS_TO_TRY]:
-            why = AlignedWith(fixed.get(version) or versions[lowest][0])
+        lowest = next(iter(by_version))
+        versions = list(fixed) or [lowest, *self._common_versions_below(package, lowest, movable)]
+        for version in versions[:_VERSIONS_TO_TRY]:
+            bound = package.bound_at(version, AlignedWith(fixed.get(version) or by_version[lowest][0]))
             targets = [target for target in movable if current[target] != version]
-            results = await asyncio.gather(*(self._hold(target, named.held_at(version, why)) for target in targets))
-            if all(results):
-                self.solutions.update(
-                    (target, result) for target, result in zip(targets, results, strict=True) if result
-                )
+            results = await asyncio.gather(*(self._solve_with(target, bound) for target in targets))
+            solved = {target: result for target, result in zip(targets, results, strict=True) if result}
+            if len(solved) == len(targets):
+                self._solutions.update(solved)
                 return
 
-    async def _hold(self, target: str, need: Need | CondaNeed) -> Solution | None:
-        before = self.solutions[target]
-        after = await _try(before, replace(before.request, imposed=(*before.request.imposed, need)))
-        moves_a_pin = after and any(
-            named.is_pinned_in(before) and not named.is_pinned_in(after) for named in self._named
-        )
-        compiles_more = after and not set(after.built) <= set(before.built)
-        return None if moves_a_pin or compiles_more else after
+    async def _versions_to_reconcile(self, package: AlignedPackage) -> dict[str, list[str]]:
+        """Return the targets by version, without those that are behind only for reasons of their own."""
+        by_version = targets_by_version(package, {**self._kept, **self._solutions})
+        with_package = (solution for solution in self._solutions.values() if package.version_in(solution))
+        if len(by_version) < 2 or all(map(package.is_pinned_in, with_package)):
+            return {}
+        for version, targets in list(by_version.items())[:-1]:
+            by_version[version] = [target for target in targets if not await self._has_own_cap(target, package)]
+        return {version: targets for version, targets in by_version.items() if targets}
 
-    async def _has_own_cap(self, target: str, named: Named) -> bool:
-        """Would the target get a newer version without Metal, its driver's age and its own entries?"""
-        some = next(iter(self.solutions.values()))
-        if target not in self._unburdened:
-            (wanted,) = some.request.spec.select([target])
+    def _common_versions_below(self, package: AlignedPackage, version: str, targets: list[str]) -> list[str]:
+        common = set.intersection(*(package.versions_offered_in(self._solutions[target]) for target in targets))
+        older = [other for other in common if package.sort_key(other) < package.sort_key(version)]
+        return sorted(older, key=package.sort_key, reverse=True)
+
+    async def _solve_with(self, target: str, bound: Need | CondaNeed) -> Solution | None:
+        """Solve a target with one more bound. Agreement is not worth moving a pin or compiling a package."""
+        before = self._solutions[target]
+        after = await _solve_again(before, replace(before.request, imposed=(*before.request.imposed, bound)))
+        if after is None or not set(after.built) <= set(before.built):
+            return None
+        moves_a_pin = any(
+            package.is_pinned_in(before) and not package.is_pinned_in(after) for package in self._packages
+        )
+        return None if moves_a_pin else after
+
+    async def _has_own_cap(self, target: str, package: AlignedPackage) -> bool:
+        """Say whether a target would get a newer version without Metal, its driver's age and its own entries."""
+        if target not in self._without_own_limits:
+            any_solution = next(iter(self._solutions.values()))
+            (wanted,) = any_solution.request.spec.select([target])
             plain = replace(
                 wanted,
                 target=replace(wanted.target, metal=False, cuda=wanted.target.cuda and _ANY_DRIVER),
                 python_entries=tuple(entry for entry in wanted.python_entries if not entry.per_target),
                 conda_entries=tuple(entry for entry in wanted.conda_entries if not entry.per_target),
             )
-            changed = replace(some.request, wanted=plain, imposed=(), pins=Pins())
-            self._unburdened[target] = None if plain == wanted else await _try(some, changed)
-        unburdened = self._unburdened[target]
-        if unburdened is None:
+            request = replace(any_solution.request, wanted=plain, imposed=(), pins=Pins())
+            self._without_own_limits[target] = None if plain == wanted else await _solve_again(any_solution, request)
+        unlimited = self._without_own_limits[target]
+        if unlimited is None:
             return False
-        free, own = named.version_in(unburdened), named.version_in(self._kept.get(target) or self.solutions[target])
-        return free is None or named.sort_key(free) > named.sort_key(own or free)
+        free, own = package.version_in(unlimited), package.version_in(self._kept.get(target) or self._solutions[target])
+        return free is None or package.sort_key(free) > package.sort_key(own or free)
 
 
-async def _try(solution: Solution, request: Request) -> Solution | None:
+async def _solve_again(solution: Solution, request: Request) -> Solution | None:
     result = await solve_target(solution.state.provider, replace(request, thorough=False))
     return result if isinstance(result, Solution) else None

@@ -1,4 +1,4 @@
-"""One solve of a spec: its arguments, its event loop and its time limit."""
+"""Runs one solve of a spec: it checks the arguments, opens the sources, and starts the event loop."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
-from lockgen.base.settings import solve_seconds, solve_timeout_error
 from lockgen.base.wording import did_you_mean
 from lockgen.lock.model import Lock, LockedTarget
-from lockgen.solver.provider import Sources
+from lockgen.solver.provider import Sources, solve_timeout
 from lockgen.spec.model import Spec, TargetSpec
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SolveOptions:
-    """How to solve a spec. `lockgen.solve` explains the fields."""
+    """Says how to solve a spec. `lockgen.solve` explains the fields."""
 
     previous: tuple[Lock, ...] = ()
     targets: Collection[str] = ()
@@ -37,67 +36,60 @@ class SolveOptions:
 
 def solve_spec(spec: Spec, options: SolveOptions) -> Resolution:
     """Solve the chosen targets of a spec, and run nothing."""
-    chosen = spec.select(options.targets)
-    locks, upgrade, upgrade_packages = list(options.previous), options.upgrade, options.upgrade_packages
-    _check_upgrade_names(spec, locks, upgrade_packages)
-    kept = _kept(spec, chosen, locks)
+    chosen, locks = spec.select(options.targets), options.previous
+    _check_upgrade_names(spec, locks, options.upgrade_packages)
+    kept = _targets_left_alone(spec, chosen, locks)
 
     async def run() -> Resolution:
-        status = _Status(options.progress)
-        fresh = options.refresh or upgrade or bool(upgrade_packages)
-        async with Sources(spec, offline=options.offline, refresh=fresh, on_fetch=status.count) as sources:
-            try:
-                async with asyncio.timeout(solve_seconds()):
-                    status.stage("reading the channels")
-                    await sources.warm_up(chosen, locks)
-                    # Imported while rattler's threads read the channels.
-                    from lockgen.solver.history import History
-                    from lockgen.solver.resolver import Resolver
+        progress = _Progress(options.progress)
+        refresh = options.refresh or options.upgrade or bool(options.upgrade_packages)
+        sources = Sources(spec, offline=options.offline, refresh=refresh, on_fetch=progress.count_fetch)
+        async with sources, solve_timeout():
+            progress.start_stage("reading the channels")
+            await sources.warm_up(chosen, locks)
+            # These are imported while rattler's threads read the channels.
+            from lockgen.solver.history import History
+            from lockgen.solver.resolver import Resolver
 
-                    history = History(locks, upgrade_packages, upgrade=upgrade, conda_first=spec.conda_first)
-                    return await Resolver(sources, spec, chosen, kept, history, status.stage, not options.prove).run()
-            except TimeoutError:
-                raise solve_timeout_error() from None
+            history = History(spec, locks, options.upgrade_packages, upgrade=options.upgrade)
+            resolver = Resolver(sources, spec, chosen, kept, history, progress.start_stage)
+            return await resolver.resolve(will_be_proved=options.prove)
 
     return asyncio.run(run())
 
 
-def _kept(spec: Spec, chosen: Sequence[TargetSpec], locks: list[Lock]) -> list[LockedTarget]:
-    """The entries of the targets that this run leaves alone."""
+def _targets_left_alone(spec: Spec, chosen: Sequence[TargetSpec], locks: Sequence[Lock]) -> list[LockedTarget]:
     others = [wanted.target.name for wanted in spec.targets if wanted not in chosen]
     if others and len(locks) > 1:
-        raise InputError(
-            f"{spec.lock_path} has a merge conflict, and mending it takes every target", hint="omit --target"
-        )
+        message = f"{spec.lock_path} has a merge conflict, which only a solve of every target can repair"
+        raise InputError(message, hint="omit --target")
     return [locked for lock in locks if lock.by_lockgen for locked in lock.targets if locked.target.name in others]
 
 
-def _check_upgrade_names(spec: Spec, locks: list[Lock], names: Collection[str]) -> None:
-    packages = [package for lock in locks for locked in lock.targets for package in locked.packages]
-    known = {
-        name for package in packages for name in (*package.names, *(wheel.name for wheel in package.build_requires))
-    }
-    for wanted in spec.targets:
-        known.update(entry.name for entry in wanted.python_entries)
-        known.update(canonicalize_name(entry.name) for entry in wanted.conda_entries)
+def _check_upgrade_names(spec: Spec, locks: Sequence[Lock], names: Collection[str]) -> None:
+    if not names:
+        return
+    known: set[str] = {canonicalize_name(entry.name) for wanted in spec.targets for entry in wanted.entries}
+    for lock in locks:
+        for locked in lock.targets:
+            for package in locked.packages:
+                known.update(package.names, (wheel.name for wheel in package.build_requires))
     for name in names:
         if canonicalize_name(name) not in known:
-            raise InputError(
-                f'cannot upgrade "{name}": it is in neither the spec nor the lock',
-                hint=did_you_mean(name, known),
-            )
+            message = f'cannot upgrade "{name}": it is in neither the spec nor the lock'
+            raise InputError(message, hint=did_you_mean(name, known))
 
 
-class _Status:
+class _Progress:
     def __init__(self, show: Callable[[str], None]) -> None:
         self._show = show
         self._stage = ""
-        self._lookups = 0
+        self._fetches = 0
 
-    def stage(self, text: str) -> None:
+    def start_stage(self, text: str) -> None:
         self._stage = text
         self._show(text)
 
-    def count(self) -> None:
-        self._lookups += 1
-        self._show(f"{self._stage} ({self._lookups} listings and packages read)")
+    def count_fetch(self) -> None:
+        self._fetches += 1
+        self._show(f"{self._stage} ({self._fetches} listings and packages read)")

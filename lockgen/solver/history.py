@@ -1,58 +1,41 @@
-"""The pins that earlier locks give a target: one lock's, conda-lock's, or both sides' of a merge."""
+"""Takes a target's pins from earlier locks: from one lock, from conda-lock's, or from both sides of a merge."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from lockgen.base.names import name_in
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.solver.engine.request import Pins
 from lockgen.solver.engine.solution import Solution
 from lockgen.sources.pypi.releases import parse_version
-from lockgen.spec.targets import Target
+from lockgen.spec.model import Spec, TargetSpec
 
 
 class History:
-    def __init__(self, locks: Sequence[Lock], released: Collection[str], *, upgrade: bool, conda_first: bool) -> None:
-        self._conda_first = conda_first
-        self._proven = [locked for lock in locks for locked in lock.targets if locked.proof]
+    """Holds the locks that a solve starts from. With `upgrade` nothing is pinned, and otherwise all but `released`."""
+
+    def __init__(
+        self, spec: Spec, locks: Sequence[Lock], released: Collection[str] = (), *, upgrade: bool = False
+    ) -> None:
+        # An upgrade ignores the pins of these locks, but their proofs and their files' addresses may still hold.
+        self.earlier_locks = locks
+        self._spec = spec
         self._locks = () if upgrade else locks
         self._released = released
 
     def upgrading(self, name: str | None) -> History:
-        """As after `--upgrade-package NAME` or, with None, `--upgrade`."""
-        released = [*self._released, *filter(None, [name])]
-        return History(self._locks, released, upgrade=name is None, conda_first=self._conda_first)
+        """Return the history as it is with `--upgrade-package NAME` or, for None, with `--upgrade`."""
+        released = [*self._released, name] if name else self._released
+        return History(self._spec, self._locks, released, upgrade=name is None)
 
-    def _packages(self, target: Target) -> list[LockedPackage]:
-        """Oldest first, so that where the sides of a merge differ, the upgrade wins."""
-        found = []
-        for lock in self._locks:
-            # A renamed target keeps its pins, and a new one starts from its platform's.
-            alike = (locked for locked in lock.targets if locked.target.platform == target.platform)
-            if locked := lock.target(target.name) or next(alike, None):
-                found += lock.packages_of(locked)
-        return sorted(found, key=_age) if len(self._locks) > 1 else found
-
-    def pins(self, target: Target) -> Pins:
-        locked = (
-            locked
-            for lock in self._locks
-            if lock.by_lockgen
-            for locked in lock.targets
-            if locked.target.platform == target.platform
-        )
-        has_switched = any(("prefer" in earlier.inputs) != self._conda_first for earlier in locked)
-        return replace(Pins.of(self._packages(target), self._released), sources_released=has_switched)
-
-    def with_proof(self, locked: LockedTarget) -> LockedTarget:
-        """With the earlier record of a proof, if no package has changed since."""
-        alike = (earlier for earlier in self._proven if earlier.target.name == locked.target.name)
-        same = (earlier for earlier in alike if earlier.packages_digest == locked.packages_digest)
-        return next((replace(locked, proof=earlier.proof) for earlier in same), locked)
+    def pins_by_target(self) -> dict[str, Pins]:
+        """Return the pins of each of the spec's targets."""
+        return {wanted.target.name: self._pins(wanted) for wanted in self._spec.targets}
 
     def second_choice(self, solution: Solution) -> Pins | None:
-        """The pins again, with the other side's wherever the first choice did not hold. None if that is no change."""
+        """After a merge, return the other side's pins wherever the first choice did not hold, if that changes any."""
         pins = solution.request.pins
 
         def has_held(package: LockedPackage) -> bool:
@@ -61,12 +44,64 @@ class History:
             return str(solution.version_of(package.name)) == package.version
 
         failed = [package for package in (*pins.conda.values(), *pins.distributions.values()) if not has_held(package)]
-        packages = self._packages(solution.request.target)
-        others = Pins.of([*failed, *(package for package in packages if package not in failed)], self._released)
-        others = replace(others, sources_released=pins.sources_released)
+        (wanted,) = self._spec.select([solution.request.target.name])
+        untried = [package for package in self._packages(wanted) if package not in failed]
+        others = replace(Pins.of([*failed, *untried], self._released), sources_released=pins.sources_released)
         return None if others == pins else others
 
+    def _pins(self, wanted: TargetSpec) -> Pins:
+        own_locks = [lock for lock in self._locks if lock.by_lockgen]
+        earlier = [old for lock in own_locks for old in lock.targets if old.target.platform == wanted.target.platform]
+        has_switched = any(("prefer" in old.inputs) != self._spec.conda_first for old in earlier)
+        return replace(Pins.of(self._packages(wanted), self._released), sources_released=has_switched)
 
-def _age(package: LockedPackage) -> tuple[bool, object]:
+    def _packages(self, wanted: TargetSpec) -> list[LockedPackage]:
+        """Return the packages to pin. Those of a merge come oldest first, so that the side that upgraded wins."""
+        found = []
+        for lock in self._locks:
+            # A renamed target keeps its pins, and a new target starts from another of its platform.
+            alike = (locked for locked in lock.targets if locked.target.platform == wanted.target.platform)
+            locked = lock.target(wanted.target.name) or next(alike, None)
+            if locked is None:
+                continue
+            moved = _moved_to_the_index(wanted, locked) if lock.by_lockgen and not self._spec.conda_first else {}
+            for package in lock.packages_of(locked):
+                found += moved.get(package.name, [package]) if package.kind == "conda" else [package]
+        return sorted(found, key=_version_order) if len(self._locks) > 1 else found
+
+
+def _moved_to_the_index(wanted: TargetSpec, locked: LockedTarget) -> dict[str, list[LockedPackage]]:
+    """Find the conda packages that `[pypi-dependencies]` now asks for, and that nothing needs from conda any more.
+
+    Return, by conda name, pins of the same versions from an index. Without this, a pin would keep its source.
+    """
+    entries = {entry.name for entry in wanted.python_entries if entry.index_first}
+    conda = {package.name: package for package in locked.packages if package.manager == "conda"}
+    movable = {
+        name
+        for name, package in conda.items()
+        if package.kind == "conda" and entries & package.provides.keys() and not package.stands_in_for
+    }
+    if not movable:
+        return {}
+    # What stays on conda's side is the spec's conda entries, and whatever was there for a reason other than an entry.
+    dependencies = {name for package in conda.values() for name in package.dependencies}
+    staying = conda.keys() - dependencies - movable - set(map(name_in, locked.requested_conda))
+    either = {entry.name for entry in wanted.python_entries} - entries
+    staying |= {name for name, package in conda.items() if package.stands_in_for or either & package.provides.keys()}
+    pending = [*staying, *(entry.name for entry in wanted.conda_entries)]
+    needed = set()
+    while pending:
+        name = pending.pop()
+        if name in conda and name not in needed:
+            needed.add(name)
+            pending += conda[name].dependencies
+    return {
+        name: [LockedPackage(other, version, "pip", "", None) for other, version in conda[name].provides.items()]
+        for name in movable - needed
+    }
+
+
+def _version_order(package: LockedPackage) -> tuple[bool, object]:
     version = parse_version(package.version)
     return (True, version) if version else (False, package.version)

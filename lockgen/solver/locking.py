@@ -1,16 +1,15 @@
-"""A solution as a locked target.
+"""Turns a solution into a locked target.
 
-Dependencies are read afresh from the real records and metadata, not taken from the solver's
-encoding, so that the check before writing can catch a mistake in that encoding.
+Dependencies are read afresh from the real records and metadata, and not taken from the solver's encoding. So the check
+that runs before a lock is written can catch a mistake in that encoding.
 """
 
 from __future__ import annotations
 
 import asyncio
-from collections import ChainMap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -18,74 +17,66 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.locations import portable_location
 from lockgen.base.names import name_in
-from lockgen.lock.model import LockedPackage, LockedTarget, RuleBound
-from lockgen.project.freshness import inputs_of, requested_of
+from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, RuleBound
+from lockgen.project.records import record_spec
 from lockgen.project.rule_matches import matching_rules
-from lockgen.solver.engine.graph import Edge, Node
-from lockgen.solver.engine.needs import CondaNeed, Need
-from lockgen.solver.engine.solution import Holder, Solution
-from lockgen.solver.engine.terms import subject_of
+from lockgen.solver.engine import CondaNeed, Dependent, Edge, Need, Node, Solution, subject_of
 from lockgen.sources.conda.package import CondaPackage, match_spec
+from lockgen.sources.fetcher import Fetcher
 from lockgen.sources.pypi.metadata import parse_requirement, python_bound
+from lockgen.sources.pypi.pages import IndexFile
 from lockgen.spec.interpreter import marker_environment
-from lockgen.spec.model import MAIN_GROUP
-from lockgen.spec.rules.load import shipped_digest
+from lockgen.spec.model import MAIN_GROUP, CondaEntry, PythonEntry
 from lockgen.spec.rules.model import Rule
 
 
-async def locked_target(solution: Solution) -> LockedTarget:
+async def locked_target(
+    solution: Solution, sources: Fetcher | None = None, earlier: Sequence[Lock] = ()
+) -> LockedTarget:
+    """Return a solution as it is locked. `sources` supplies missing hashes, and `earlier` the addresses it knows."""
+    sources = sources or cast("Fetcher", solution.state.provider)
     request = solution.request
-    names = sorted(name for name, candidate in solution.chosen.items() if candidate.source == "pypi")
-    conda = [solution.conda[name] for name in sorted(solution.conda)]
-    groups = groups_of(solution)
-    await _fetch_missing_hashes(solution)
-    files = [await _conda_package(solution, package) for package in conda]
-    files += [await _pip_package(solution, name) for name in names]
-    files += [_recipe_package(solution, name) for name in solution.built]
-    keys: list[CondaPackage | str] = [*conda, *names, *solution.built]
-    packages = [
-        file if groups.get(key, file.categories) == file.categories else replace(file, categories=groups[key])
-        for key, file in zip(keys, files, strict=True)
-    ]
-    requested, requested_conda = requested_of(request.wanted)
-    locked = LockedTarget(
-        request.target,
-        tuple(sorted(packages, key=lambda package: (package.manager, package.name))),
-        requested=requested,
-        requested_conda=requested_conda,
-        inputs=inputs_of(request.spec, request.wanted),
-        rule_bounds=_rule_bounds(solution, [None]),
-    )
-    from_rules = {
-        name: value
-        for finding in matching_rules(solution.state.reader.book, locked)
-        for name, value in finding.rule.env
-    }
-    env = dict(sorted({**from_rules, **request.wanted.env}.items()))
-    return replace(locked, env=env, shipped_rules=shipped_digest())
+    await _fetch_missing_hashes(solution, sources)
+    packages: dict[CondaPackage | str, LockedPackage] = {}
+    for build in solution.conda.values():
+        packages[build] = await _conda_package(solution, build, sources)
+    for name, candidate in solution.chosen.items():
+        if candidate.source == "pypi":
+            packages[name] = await _pip_package(solution, name, sources, earlier)
+    for name in solution.built:
+        packages[name] = _recipe_package(solution, name)
+    for key, groups in _groups(solution).items():
+        if key in packages and groups != packages[key].categories:
+            packages[key] = replace(packages[key], categories=groups)
+    ordered = tuple(sorted(packages.values(), key=lambda package: (package.manager, package.name)))
+    locked = LockedTarget(request.target, ordered, rule_bounds=_rule_bounds(solution, [None]))
+    locked = record_spec(request.spec, request.wanted, locked)
+    env: dict[str, str] = {}
+    for match in matching_rules(solution.view.rules, locked):
+        env.update(match.rule.env)
+    return replace(locked, env=dict(sorted({**env, **request.wanted.env}.items())))
 
 
-async def _fetch_missing_hashes(solution: Solution) -> None:
-    """All at once, since each takes a download."""
-    sources = solution.state.provider
-    files = (candidate.file for candidate in solution.chosen.values() if candidate.kind in ("wheel", "sdist"))
+async def _fetch_missing_hashes(solution: Solution, sources: Fetcher) -> None:
+    """Fetch the hashes that indexes and channels do not list, all at once, since each takes a download."""
+    builds = [package for package in solution.conda.values() if not (package.sha256 and package.record.md5)]
+    files = [candidate.file for candidate in solution.chosen.values() if candidate.kind in ("wheel", "sdist")]
     await asyncio.gather(
-        *(
-            sources.conda_hashes(package)
-            for package in solution.conda.values()
-            if not (package.sha256 and package.record.md5)
-        ),
-        *(sources.sha256(file) for file in files if file and not file.sha256),
+        *map(sources.conda_hashes, builds), *(sources.sha256(file) for file in files if file and not file.sha256)
     )
 
 
-async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPackage:
-    md5, sha256 = await solution.state.provider.conda_hashes(package)
-    provides = solution.state.provisions.read.get(package, {})
-    own = [name for name in provides if name in solution.chosen and solution.chosen[name].conda_name == package.name]
-    present = ChainMap[str, Any](solution.conda, solution.request.target.virtual_packages())
-    depends = solution.conda_depends[package]
-    by_rules = (need for need in solution.demands_of.get(package, ()) if isinstance(need, CondaNeed))
+async def _conda_package(solution: Solution, package: CondaPackage, sources: Fetcher) -> LockedPackage:
+    md5, sha256 = await sources.conda_hashes(package)
+    provides = solution.view.conda_contents.get(package, {})
+    chosen = [name for name in provides if name in solution.chosen and solution.chosen[name].conda_name == package.name]
+    nodes = [node for name in chosen for node in solution.nodes_of[name]]
+    needs = solution.needs_of.get(package, ())
+    from_rules = [need.spec for need in needs if isinstance(need, CondaNeed) and not need.optional]
+    virtual = solution.request.target.virtual_packages()
+    constrains = [
+        spec for spec in package.record.constrains if name_in(spec) in solution.conda or name_in(spec) in virtual
+    ]
     return LockedPackage(
         package.name,
         package.version,
@@ -93,41 +84,40 @@ async def _conda_package(solution: Solution, package: CondaPackage) -> LockedPac
         portable_location(package.url, solution.request.spec.folder),
         sha256,
         md5,
-        dependencies=merged_conda_bounds([*depends, *(need.spec for need in by_rules if not need.optional)]),
+        dependencies=_merge_conda_bounds([*solution.conda_depends[package], *from_rules]),
         provides={name: str(version or package.version) for name, version in provides.items()},
-        constrains=tuple(sorted(spec for spec in package.record.constrains if name_in(spec) in present)),
-        extras={key: added for name in own for key, added in _extras(solution, name).items()},
-        rule_bounds=_rule_bounds(solution, [package, *(node for name in own for node in solution.nodes_of[name])]),
-        stands_in_for=tuple(name for name in own if _lacks_wheel(solution, name)),
+        constrains=tuple(sorted(constrains)),
+        extras=_extras(solution, chosen),
+        rule_bounds=_rule_bounds(solution, [package, *nodes]),
+        stands_in_for=tuple(name for name in chosen if _stands_in_for_a_wheel(solution, name)),
     )
+
+
+def _stands_in_for_a_wheel(solution: Solution, name: str) -> bool:
+    """Say whether a distribution comes from conda only because the target has no wheel of that version."""
+    chosen = solution.chosen[name]
+    is_conda_entry = any(entry.name == chosen.conda_name for entry in solution.request.wanted.conda_entries)
+    is_asked_for = any(not need.optional for _, need in solution.needs_on(name))
+    if is_conda_entry or not is_asked_for or chosen.conda_name in solution.needed_by_conda:
+        return False
+    return solution.view.projects[name].listed.wheel_at(chosen.version) is None
 
 
 def _recipe_package(solution: Solution, name: str) -> LockedPackage:
-    offer = solution.state.projects[name].buildable.offers[solution.chosen[name]]
-    needs = (need for provided in offer.metadata for need in _active(solution, provided, ""))
+    offer = solution.view.projects[name].buildable.offers[solution.chosen[name]]
+    needs = [need for provided in offer.metadata for need in _requirements(solution, provided)]
+    nodes = [node for provided in offer.metadata for node in solution.nodes_of[provided]]
     return replace(
         offer.package,
-        dependencies=merged_conda_bounds(["python", *offer.conda_depends]),
+        dependencies=_merge_conda_bounds(["python", *offer.conda_depends]),
         requires=tuple(sorted({need.requirement for need in needs if need.name not in offer.metadata})),
-        extras={key: added for provided in offer.metadata for key, added in _extras(solution, provided).items()},
-        rule_bounds=_rule_bounds(
-            solution, [node for provided in offer.metadata for node in solution.nodes_of[provided]]
-        ),
+        extras=_extras(solution, offer.metadata),
+        rule_bounds=_rule_bounds(solution, nodes),
     )
 
 
-def _lacks_wheel(solution: Solution, name: str) -> bool:
-    """Only for what no conda package needs: there the index's offer decided the source."""
-    chosen = solution.chosen[name]
-    named = any(entry.name == chosen.conda_name for entry in solution.request.wanted.conda_entries)
-    asked_for = any(not need.optional for _, need in solution.demands_on(name))
-    if named or not asked_for or chosen.conda_name in solution.needed_by_conda:
-        return False
-    return solution.state.projects[name].listed.wheel_at(chosen.version) is None
-
-
-def merged_conda_bounds(specs: Iterable[str]) -> dict[str, str]:
-    """The format has room for one bound on each name, and records often give two."""
+def _merge_conda_bounds(specs: Iterable[str]) -> dict[str, str]:
+    """Join the match specs for each name, since the format has room for only one and records often give two."""
     versions: dict[str, list[str]] = {}
     builds: dict[str, str] = {}
     for text in specs:
@@ -135,7 +125,7 @@ def merged_conda_bounds(specs: Iterable[str]) -> dict[str, str]:
         bounds = versions.setdefault(name, [])
         if spec and spec.version not in (None, "*", *bounds):
             bounds.append(str(spec.version))
-        # Two build patterns cannot be joined; the one with fewer wildcards says more.
+        # Two build patterns cannot be joined, so the one with fewer wildcards is kept.
         if spec and spec.build and spec.build != "*":
             builds[name] = min(builds.get(name, spec.build), spec.build, key=lambda build: build.count("*"))
     merged = {}
@@ -145,87 +135,102 @@ def merged_conda_bounds(specs: Iterable[str]) -> dict[str, str]:
     return merged
 
 
-async def _pip_package(solution: Solution, name: str) -> LockedPackage:
-    candidate = solution.chosen[name]
+async def _pip_package(solution: Solution, name: str, sources: Fetcher, earlier: Sequence[Lock]) -> LockedPackage:
+    candidate, project = solution.chosen[name], solution.view.projects[name]
     assert candidate.file
-    metadata = solution.state.projects[name].metadata[candidate]
-    folder = solution.request.spec.folder
-    own = _active(solution, name, "")
-    extras = _extras(solution, name)
+    own = _requirements(solution, name)
+    from_extras = [need for extra in solution.extras[name] for need in _requirements(solution, name, extra)]
     bounds: dict[str, SpecifierSet] = {}
-    for need in [*own, *(need for extra in solution.extras.get(name, ()) for need in _active(solution, name, extra))]:
+    for need in (*own, *from_extras):
         if need.name != name:
             bounds[need.name] = bounds.get(need.name, SpecifierSet()) & need.specifier
+    build_requires = []
+    for tool, wheel in sorted(solution.build_environments.get(candidate, {}).items()):
+        if wheel.file:
+            address = _address(solution, wheel.file, earlier)
+            build_requires.append(BuildRequirement(tool, str(wheel.version), address, await sources.sha256(wheel.file)))
+    entries = [entry for entry in solution.request.wanted.python_entries if entry.name == name]
     return LockedPackage(
         name,
         str(candidate.version),
         "pip",
-        candidate.file.url if candidate.file.url.startswith("git+") else portable_location(candidate.file.url, folder),
-        None if candidate.kind == "tree" else await solution.state.provider.sha256(candidate.file),
-        editable=any(
-            entry.direct.editable
-            for entry in solution.request.wanted.python_entries
-            if entry.name == name and entry.direct
-        ),
-        declared=direct.declared if (direct := solution.state.projects[name].direct) else None,
+        _address(solution, candidate.file, earlier),
+        None if candidate.kind == "tree" else await sources.sha256(candidate.file),
+        editable=any(entry.direct.editable for entry in entries if entry.direct),
+        declared=project.direct.declared if project.direct else None,
         dependencies={other: str(bound) or "*" for other, bound in sorted(bounds.items())},
-        extras=extras,
+        extras=_extras(solution, [name]),
         needs_extras=tuple(
             sorted({replace(need, specifier=SpecifierSet()).requirement for need in own if need.extras})
         ),
-        requires_python=str(python_bound(metadata.requires_python)) or None,
-        build_requires=tuple(
-            replace(wheel, url=portable_location(wheel.url, folder))
-            for wheel in solution.build_requirements.get(candidate, ())
-        ),
+        requires_python=str(python_bound(project.metadata[candidate].requires_python)) or None,
+        build_requires=tuple(build_requires),
         rule_bounds=_rule_bounds(solution, solution.nodes_of[name]),
     )
 
 
-def _active(solution: Solution, name: str, extra: str) -> list[Need]:
-    """The requirements that hold on the chosen Python: the package's own, or those that one extra adds."""
-    candidate = solution.chosen[name]
-    rules = solution.state.reader.book.matching(subject_of(name, candidate), extra or None)
+def _address(solution: Solution, file: IndexFile, earlier: Sequence[Lock]) -> str:
+    """Return a file's address for the lock. One that was only guessed from a mirror gives way to an earlier lock's."""
+    if file.url.startswith("git+"):
+        return file.url
+    if file.url_is_guessed and file.sha256:
+        packages = (package for lock in earlier for locked in lock.targets for package in locked.packages)
+        for package in packages:
+            known = {package.sha256: package.url} | {wheel.sha256: wheel.url for wheel in package.build_requires}
+            if file.sha256 in known:
+                return known[file.sha256]
+    return portable_location(file.url, solution.request.spec.folder)
+
+
+def _requirements(solution: Solution, name: str, extra: str = "") -> list[Need]:
+    """Return the requirements that hold on the chosen Python: a package's own, or those that one extra adds."""
+    candidate, spec = solution.chosen[name], solution.request.spec
+    rules = solution.view.rules.matching(subject_of(name, candidate), extra or None)
     environment = marker_environment(solution.request.target, solution.conda["python"].version)
+    overrides = {entry.name: entry.specifier for entry in spec.overrides}
 
     def holds(requirement: Requirement, extra: str) -> bool:
         return requirement.marker is None or requirement.marker.evaluate({**environment, "extra": extra})
 
-    requirements = map(parse_requirement, solution.state.projects[name].metadata[candidate].requires_with(extra))
-    spec = solution.request.spec
-    overrides = {entry.name: entry.specifier for entry in spec.overrides}
-    return [
-        Need(other, overrides.get(other, requirement.specifier), frozenset(map(canonicalize_name, requirement.extras)))
-        for requirement in requirements
-        if holds(requirement, extra) and not (extra and holds(requirement, ""))
-        if (other := canonicalize_name(requirement.name)) not in spec.exclude
-        if not any(rule.drops(other) for rule in rules)
-    ]
+    needs = []
+    for requirement in map(parse_requirement, solution.view.projects[name].metadata[candidate].requires_with(extra)):
+        if not holds(requirement, extra) or (extra and holds(requirement, "")):
+            continue
+        other = canonicalize_name(requirement.name)
+        if other not in spec.exclude and not any(rule.drops(other) for rule in rules):
+            extras = frozenset(map(canonicalize_name, requirement.extras))
+            needs.append(Need(other, overrides.get(other, requirement.specifier), extras))
+    return needs
 
 
-def _extras(solution: Solution, name: str) -> dict[str, tuple[str, ...]]:
-    return {
-        f"{name}[{extra}]": tuple(sorted({need.requirement for need in _active(solution, name, extra)}))
-        for extra in solution.extras.get(name, ())
-    }
+def _extras(solution: Solution, names: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Return the requirements that each extra in use adds, under keys such as "jax[cuda12]"."""
+    found = {}
+    for name in names:
+        for extra in solution.extras.get(name, ()):
+            added = {need.requirement for need in _requirements(solution, name, extra)}
+            found[f"{name}[{extra}]"] = tuple(sorted(added))
+    return found
 
 
-def _rule_bounds(solution: Solution, holders: Iterable[Holder]) -> tuple[RuleBound, ...]:
-    bounds = {
-        RuleBound(need.why.id, need.requirement, need.optional)
-        for holder in holders
-        for need in solution.demands_of.get(holder, ())
-        if isinstance(need, Need) and isinstance(need.why, Rule)
-        if not need.optional or need.name in solution.chosen
-    }
+def _rule_bounds(solution: Solution, dependents: Iterable[Dependent]) -> tuple[RuleBound, ...]:
+    """Return what rules have added to these packages, apart from caps on what is not locked."""
+    bounds = set()
+    for dependent in dependents:
+        for need in solution.needs_of.get(dependent, ()):
+            if not isinstance(need, Need) or not isinstance(need.why, Rule):
+                continue
+            if not need.optional or need.name in solution.chosen:
+                bounds.add(RuleBound(need.why.id, need.requirement, need.optional))
     return tuple(sorted(bounds, key=lambda bound: (bound.rule, bound.requirement)))
 
 
-def groups_of(solution: Solution) -> dict[CondaPackage | str, tuple[str, ...]]:
-    """By conda build or distribution. What the main group has is always installed, so it is in no other."""
+def _groups(solution: Solution) -> dict[CondaPackage | str, tuple[str, ...]]:
+    """Return the groups that need each conda build or distribution. What the main group needs is in no other."""
     roots: dict[str, list[Edge | CondaNeed]] = {}
     for need, edges in solution.graph.roots.items():
-        roots.setdefault(getattr(need.why, "group", MAIN_GROUP), []).extend(edges)
+        group = need.why.group if isinstance(need.why, PythonEntry | CondaEntry) else MAIN_GROUP
+        roots.setdefault(group, []).extend(edges)
     found: dict[CondaPackage | str, set[str]] = {}
     for group, pending in roots.items():
         seen: set[Node | CondaPackage] = set()

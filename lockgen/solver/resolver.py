@@ -1,4 +1,4 @@
-"""Solving all targets of a spec: choose the Python, solve, align, check, and explain a failure."""
+"""Solves all targets of a spec: it chooses the Python, aligns the targets, checks the lock, and explains a failure."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
-from packaging.specifiers import SpecifierSet
-
 from lockgen.base.errors import CheckError, LockgenError, NoSolutionError, Problem
-from lockgen.base.wording import listed
+from lockgen.base.wording import Note, listed
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.project.freshness import target_staleness
+from lockgen.project.records import carry_over
 from lockgen.solver.alignment import Alignment
+from lockgen.solver.attempts import Attempts
 from lockgen.solver.engine.dates import python_release_day
-from lockgen.solver.engine.pythons import minors_of, python_builds
-from lockgen.solver.engine.request import Request
-from lockgen.solver.engine.rounds import Conflict, NoPython, solve_target
-from lockgen.solver.engine.solution import Solution
-from lockgen.solver.explain.outcome import Held, Resolution, held_on_targets, resolution
+from lockgen.solver.engine.rounds import Result, solve_target
+from lockgen.solver.engine.solution import Conflict, Solution
+from lockgen.solver.explain.doubt import doubt_about
+from lockgen.solver.explain.notes import merge_notes
+from lockgen.solver.explain.outcome import Held, Resolution, held_on_targets, make_resolution
 from lockgen.solver.history import History
 from lockgen.solver.locking import locked_target
 from lockgen.solver.provider import Sources
@@ -31,28 +31,13 @@ from lockgen.spec.targets import numbers
 if TYPE_CHECKING:
     from lockgen.solver.explain.failure import Failure
 
-
-Result = Solution | Conflict | NoPython
+# If more packages than this are held by their pins, one solve tries to upgrade them all.
 _MOST_SINGLE_UPGRADES = 2
 
 
-def _ready_entries(result: Result) -> int:
-    """How many of a failed target's entries have a binary within their bounds."""
-    if not isinstance(result, Conflict):
-        return 0
-    state = result.graph.state
-    named = (project for name, project in state.projects.items() if state.root_needs(name))
-    return sum(
-        bool(state.root_mask(project) & project.ranking.select(lambda candidate: candidate.kind in ("wheel", "conda")))
-        for project in named
-    )
-
-
-def _solved(results: list[Result]) -> list[Solution]:
-    return [result for result in results if isinstance(result, Solution)]
-
-
 class Resolver:
+    """Solves `targets` of a spec. The `kept` targets stay as they are locked, and `stage` reports progress."""
+
     def __init__(
         self,
         sources: Sources,
@@ -60,168 +45,176 @@ class Resolver:
         targets: Sequence[TargetSpec],
         kept: list[LockedTarget],
         history: History,
-        stage: Callable[[str], None],
-        doubting: bool,
+        stage: Callable[[str], None] = lambda text: None,
     ) -> None:
         self._sources = sources
         self._spec = spec
         self._targets = targets
-        self._stage = stage
         self._kept = kept
-        self._doubting = doubting
         self._history = history
-        self._pins = {wanted.target.name: history.pins(wanted.target) for wanted in spec.targets}
+        self._stage = stage
+        pins = history.pins_by_target()
+        self._attempts = Attempts(sources, pins)
+        pythons = [each.conda["python"] for each in pins.values() if "python" in each.conda]
+        self._pinned_minors = {minor_of(python.version) for python in pythons}
 
-    async def run(self) -> Resolution:
-        solutions, passed_over = await self.solutions()
+    async def resolve(self, *, will_be_proved: bool) -> Resolution:
+        """Return the lock with its notes, or raise NoSolutionError."""
+        solutions, passed_over = await self.solve()
         lock = await self._checked_lock(solutions.values())
-        held = await self._with_tried_pins(solutions, held_on_targets(self._spec, solutions))
-        return resolution(self._spec, lock, solutions, held, passed_over, doubting=self._doubting)
+        held = await self._offer_upgrades(held_on_targets(self._spec, solutions))
+        notes = []
+        if passed_over:
+            text = f"Python {listed(passed_over)} did not solve on every target, or only by compiling"
+            notes.append(Note("note", text, about=frozenset(["python"])))
+        resolution = make_resolution(self._spec, lock, solutions, held, self._history.earlier_locks, notes)
+        doubts = [] if will_be_proved else doubt_about(self._spec, lock, solutions)
+        return replace(resolution, notes=merge_notes([*resolution.notes, *doubts]))
 
-    async def solutions(self) -> tuple[dict[str, Solution], list[str]]:
-        """By target; and the Pythons that were passed over."""
-        minors = await self._minors()
+    async def solve(self) -> tuple[dict[str, Solution], list[str]]:
+        """Return the solution of each target, and the Pythons that were passed over. Raise NoSolutionError if none."""
+        minors = await self._minors_to_try()
         attempts: dict[str, list[Result]] = {}
-        compiling: dict[str, Solution] | None = None
+        with_compiling = None
         for minor in minors:
             self._stage(f"solving {listed(wanted.target.name for wanted in self._targets)} for Python {minor}")
-            results = await self._solve(self._spec, self._targets, minor, thorough=True)
-            solutions = {solution.request.target.name: solution for solution in _solved(results)}
-            if len(solutions) == len(results):
+            attempts[minor] = await asyncio.gather(
+                *(self._attempts.solve_one(self._spec, wanted, minor, thorough=True) for wanted in self._targets)
+            )
+            solutions = _solutions_in(attempts[minor])
+            if len(solutions) == len(self._targets):
                 # An older Python with binaries beats a newer one that needs compiling, unless that one is locked.
-                if minor in self._pinned_minors() or not any(solution.fallbacks for solution in solutions.values()):
-                    return await self._settled(solutions), minors[: minors.index(minor)]
-                compiling = compiling or solutions
-            attempts[minor] = results
-        if compiling:
-            minor = next(iter(compiling.values())).request.python_minor
-            return await self._settled(compiling), minors[: minors.index(minor)]
-        raise await self._failure(attempts)
+                if minor in self._pinned_minors or not any(solution.fallbacks for solution in solutions):
+                    break
+                with_compiling = with_compiling or minor
+        else:
+            if with_compiling is None:
+                raise await self._failure(attempts)
+            minor = with_compiling
+        by_target = {
+            solution.request.target.name: await self._with_second_choice(solution)
+            for solution in _solutions_in(attempts[minor])
+        }
+        if self._spec.align:
+            by_target = await Alignment(self._spec, by_target, self._kept).run()
+        return by_target, minors[: minors.index(minor)]
 
-    async def _settled(self, solutions: dict[str, Solution]) -> dict[str, Solution]:
-        solutions = {name: await self._with_second_choice(solution) for name, solution in solutions.items()}
-        return await Alignment(self._spec, solutions, self._kept).run() if self._spec.align else solutions
-
-    async def _with_tried_pins(self, solutions: dict[str, Solution], held: Held) -> Held:
-        """An upgrade is offered for a pinned package only once it has been seen to move that package."""
-        pinned = sorted({name for packages in held.values() for name, package in packages.items() if package.is_pinned})
-        # A solve for each would take too long when there are many.
-        for names in [[name] for name in pinned] if len(pinned) <= _MOST_SINGLE_UPGRADES else [pinned]:
-            option, history = "--upgrade", self._history.upgrading(None)
-            if len(names) == 1:
-                option, history = f"--upgrade-package {names[0]}", self._history.upgrading(names[0])
-            trial = Resolver(self._sources, self._spec, self._targets, self._kept, history, lambda text: None, False)
-            try:
-                upgraded = held_on_targets(self._spec, (await trial.solutions())[0])
-            except LockgenError:
-                continue  # Offline, say. The note stands without the offer.
-            for target, name in product(solutions, names):
-                before, after = held[target].get(name), upgraded[target].get(name)
-                if before and before.is_pinned:
-                    has_moved = not after or after.version != before.version
-                    offer = replace(before, reason=f"{before.reason} ({option} releases it)")
-                    held[target][name] = after if after and not has_moved else offer
-        return held
-
-    def _pinned_minors(self) -> set[str]:
-        return {minor_of(pins.conda["python"].version) for pins in self._pins.values() if "python" in pins.conda}
+    async def _minors_to_try(self) -> list[str]:
+        """Return the Pythons that the spec allows: the locked one first, and then from the newest down."""
+        spec = self._spec
+        available = await self._attempts.minors_by_target(spec, self._targets)
+        common = set.intersection(*available)
+        if not common:
+            raise await self._no_python(available)
+        kept = {minor_of(locked.python) for locked in self._kept if locked.python} & common
+        minors = sorted(kept or common, key=numbers, reverse=True)
+        # Packages of the `as-of` day were not written for a later Python, so those come last, the nearest first.
+        later = [minor for minor in minors if spec.as_of and python_release_day(minor) > spec.as_of]
+        minors = [*minors[len(later) :], *reversed(later)]
+        return sorted(minors, key=lambda minor: minor not in self._pinned_minors)
 
     async def _with_second_choice(self, solution: Solution) -> Solution:
         pins = self._history.second_choice(solution)
         again = pins and await solve_target(self._sources, replace(solution.request, pins=pins, thorough=False))
         return again if isinstance(again, Solution) else solution
 
-    async def _solve(self, spec: Spec, targets: Sequence[TargetSpec], minor: str, *, thorough: bool) -> list[Result]:
-        requests = (
-            Request(spec, wanted, minor, self._pins[wanted.target.name], thorough=thorough) for wanted in targets
-        )
-        return await asyncio.gather(*(solve_target(self._sources, request) for request in requests))
+    async def _checked_lock(self, solutions: Collection[Solution]) -> Lock:
+        self._stage("checking the result")
+        spec, earlier = self._spec, self._history.earlier_locks
+        solved = await asyncio.gather(*(locked_target(solution, self._sources, earlier) for solution in solutions))
+        for solution, locked in zip(solutions, solved, strict=True):
+            faults = target_staleness(spec, solution.request.wanted, locked)
+            if faults:
+                message = f"the result for {locked.target.name} failed lockgen's own check, so nothing was written"
+                hint = "this is a bug in lockgen; please report it"
+                raise CheckError([Problem(message, tuple(faults[:10]), (hint,))])
+        targets = sorted([*self._kept, *solved], key=lambda locked: locked.target.name)
+        return carry_over(spec, Lock(spec.name, spec.path.name, spec.channels, tuple(targets)), earlier)
 
-    async def _available(self, spec: Spec) -> list[set[str]]:
-        builds = await asyncio.gather(*(python_builds(self._sources, spec, wanted.target) for wanted in self._targets))
-        return [minors_of(build, spec.python) for build in builds]
+    async def _offer_upgrades(self, held: Held) -> Held:
+        """Try upgrading the packages that only their pins seem to hold, and name the option where it moves one."""
+        pinned = sorted({name for packages in held.values() for name, package in packages.items() if package.is_pinned})
+        for names in [[name] for name in pinned] if len(pinned) <= _MOST_SINGLE_UPGRADES else [pinned]:
+            option, history = "--upgrade", self._history.upgrading(None)
+            if len(names) == 1:
+                option, history = f"--upgrade-package {names[0]}", self._history.upgrading(names[0])
+            try:
+                solutions, _ = await Resolver(self._sources, self._spec, self._targets, self._kept, history).solve()
+            except LockgenError:
+                continue  # This happens offline, for example. The note then stands without the offer.
+            upgraded = held_on_targets(self._spec, solutions)
+            for target, name in product(held, names):
+                before, after = held[target].get(name), upgraded[target].get(name)
+                if before is None or not before.is_pinned:
+                    continue
+                if after and after.version == before.version:
+                    held[target][name] = after
+                else:
+                    held[target][name] = replace(before, reason=f"{before.reason} ({option} releases it)")
+        return held
 
-    async def _every_minor(self) -> list[str]:
-        any_python = replace(self._spec, python=SpecifierSet())
-        return sorted(set.intersection(*await self._available(any_python)), key=numbers)
-
-    async def _minors(self) -> list[str]:
-        """The Python versions to try: the locked one, then from the newest down."""
+    async def _no_python(self, available: list[set[str]]) -> NoSolutionError:
         spec = self._spec
-        available = await self._available(spec)
-        common = set.intersection(*available)
-        if not common:
-            lacking = [
-                wanted.target.name for wanted, minors in zip(self._targets, available, strict=True) if not minors
-            ]
-            where = listed(lacking) if lacking else "all of the targets at once"
-            others = await self._every_minor()
-            details = (f"on every target they have Python {listed(others)}",) if others else ()
-            message = f"{spec.python_origin}: the channels have no Python {spec.python} for {where}"
-            raise NoSolutionError([Problem(message, details, await self._hints(others[-1], []) if others else ())])
-        kept = {minor_of(locked.python) for locked in self._kept if locked.python} & common
-        pinned = self._pinned_minors()
-        minors = sorted(kept or common, key=numbers, reverse=True)
-        # Packages of the `as-of` day were not written for a later Python, so those come last, the nearest first.
-        later = [minor for minor in minors if spec.as_of and python_release_day(minor) > spec.as_of]
-        minors = [*minors[len(later) :], *reversed(later)]
-        return sorted(minors, key=lambda minor: minor not in pinned)
+        lacking = [wanted.target.name for wanted, minors in zip(self._targets, available, strict=True) if not minors]
+        where = listed(lacking) if lacking else "all of the targets at once"
+        problem = Problem(f"{spec.python_origin}: the channels have no Python {spec.python} for {where}")
+        others = await self._attempts.every_minor(spec, self._targets)
+        if others:
+            details = (f"on every target they have Python {listed(others)}",)
+            problem = Problem(problem.message, details, await self._hints(others[-1:], []))
+        return NoSolutionError([problem])
 
     async def _failure(self, attempts: dict[str, list[Result]]) -> NoSolutionError:
-        from lockgen.solver.explain.failure import explain_conflicts, headlines
+        from lockgen.solver.explain.failure import problems_of
 
         self._stage("finding the cause")
-        # The most promising Python solves the most targets, has the most entries as binaries, and is not the cause.
-        most = max(len(_solved(results)) for results in attempts.values())
-        explained: dict[str, list[Failure]] = {}
-        for minor, results in sorted(attempts.items(), key=lambda attempt: -sum(map(_ready_entries, attempt[1]))):
-            if len(_solved(results)) == most:
-                conflicts = [result for result in results if isinstance(result, Conflict)]
-                explained[minor] = await explain_conflicts(conflicts, _solved(results))
-                if not any(failure.blames_python for failure in explained[minor]):
-                    break
-        minor = min(explained, key=lambda minor: sum(failure.blames_python for failure in explained[minor]))
-        failures, solutions = explained[minor], _solved(attempts[minor])
-        also_tried = [other for other in attempts if other != minor]
-        *problems, last = headlines(failures, minor)
-        closing = [f"Python {listed(also_tried)} failed too"] if also_tried else []
-        if fine := [solution.request.target.name for solution in solutions]:
+        minor, failures = await _explain_most_promising(attempts)
+        others = [other for other in attempts if other != minor]
+        fine = [solution.request.target.name for solution in _solutions_in(attempts[minor])]
+        closing = [f"Python {listed(others)} failed too"] if others else []
+        if fine:
             closing.append(f"{listed(fine)} {'is' if len(fine) == 1 else 'are'} fine")
-        last = Problem(last.message, (*last.details, *closing), await self._hints(minor, failures))
-        error = NoSolutionError([*problems, last])
+        *problems, last = problems_of(failures, minor)
+        hints = await self._hints([minor, *others], failures)
+        error = NoSolutionError([*problems, Problem(last.message, (*last.details, *closing), hints)])
         error.solvable = tuple(fine)
         return error
 
-    async def _hints(self, minor: str, failures: list[Failure]) -> tuple[str, ...]:
-        from lockgen.solver.explain.failure import explain_conflicts
-        from lockgen.solver.explain.fixes import find_fixes
+    async def _hints(self, minors: list[str], failures: list[Failure]) -> tuple[str, ...]:
+        from lockgen.solver.hints import HintSearch
 
         self._stage("looking for a change that solves")
+        available = await self._attempts.every_minor(self._spec, self._targets)
+        return tuple(await HintSearch(self._attempts, self._spec, minors, available, failures).run())
 
-        async def trial(spec: Spec, targets: Sequence[TargetSpec], minor: str) -> list[Solution] | None:
-            results = await self._solve(spec, targets, minor, thorough=False)
-            return _solved(results) if len(_solved(results)) == len(results) else None
 
-        async def diagnose(spec: Spec, minor: str) -> Failure | None:
-            for wanted in spec.targets:
-                (result,) = await self._solve(spec, [wanted], minor, thorough=False)
-                if isinstance(result, Conflict):
-                    return (await explain_conflicts([result], []))[0]
-                if not isinstance(result, Solution):
-                    raise NoSolutionError(f"{wanted.target.name} has no Python {minor}")
-            return None
+def _solutions_in(results: list[Result]) -> list[Solution]:
+    return [result for result in results if isinstance(result, Solution)]
 
-        return tuple(await find_fixes(self._spec, minor, await self._every_minor(), failures, trial, diagnose))
 
-    async def _checked_lock(self, solutions: Collection[Solution]) -> Lock:
-        self._stage("checking the result")
-        spec = self._spec
-        solved = await asyncio.gather(*map(locked_target, solutions))
-        for solution, locked in zip(solutions, solved, strict=True):
-            if faults := target_staleness(spec, solution.request.wanted, locked):
-                message = f"the result for {locked.target.name} failed lockgen's own check, so nothing was written"
-                raise CheckError(
-                    [Problem(message, tuple(faults[:10]), ("this is a bug in lockgen; please report it",))]
-                )
-        targets = sorted([*self._kept, *map(self._history.with_proof, solved)], key=lambda locked: locked.target.name)
-        return Lock(spec.name, spec.path.name, spec.channels, tuple(targets))
+async def _explain_most_promising(attempts: dict[str, list[Result]]) -> tuple[str, list[Failure]]:
+    """Explain the Python that solves the most targets, has binaries of the most entries, and is not itself to blame."""
+    from lockgen.solver.explain.failure import explain_conflicts
+
+    most_solved = max(len(_solutions_in(results)) for results in attempts.values())
+    explained: dict[str, list[Failure]] = {}
+    for minor in sorted(attempts, key=lambda minor: -sum(map(_entries_with_a_binary, attempts[minor]))):
+        solutions = _solutions_in(attempts[minor])
+        if len(solutions) == most_solved:
+            conflicts = [result for result in attempts[minor] if isinstance(result, Conflict)]
+            explained[minor] = await explain_conflicts(conflicts, solutions)
+            if not any(failure.blames_python for failure in explained[minor]):
+                break
+    return min(explained.items(), key=lambda pair: sum(failure.blames_python for failure in pair[1]))
+
+
+def _entries_with_a_binary(result: Result) -> int:
+    """Count the entries of a failed target that have a wheel or a conda package within their bounds."""
+    if not isinstance(result, Conflict):
+        return 0
+    state, count = result.graph.state, 0
+    for name, project in state.projects.items():
+        if state.root_needs(name):
+            allowed = project.ranking.candidates_in(state.root_mask(project))
+            count += any(candidate.kind in ("wheel", "conda") for candidate in allowed)
+    return count

@@ -8,10 +8,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 from rattler import BuildString, PackageRecord, RepoDataRecord
 
-from lockgen.solver.engine import places_matching
+from lockgen.solver.engine import indexes_matching
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.needs import Need
-from lockgen.solver.engine.preference import Listed, Preference
+from lockgen.solver.engine.preference import IndexCandidates, Preference
 from lockgen.sources.conda.package import CondaPackage
 
 SPELLINGS = [
@@ -30,7 +30,7 @@ SPELLINGS = [
 def test_a_mask_holds_exactly_the_versions_that_the_bound_allows(operator):
     versions = sorted(map(Version, SPELLINGS), reverse=True)
     from_conda = [Candidate("conda", version, conda_name="x") for version in random.Random(0).sample(versions, 20)]
-    ranking = Listed([Candidate("wheel", version) for version in versions]).ranking(from_conda, Preference())
+    ranking = IndexCandidates([Candidate("wheel", version) for version in versions]).ranking(from_conda, Preference())
     compared = 0
     for text in [*SPELLINGS, "1.0", "1.0.0", "1.*", "1.0.*", "1.0.0.*", "0.*", "1!1.*", "3.*", "v1.0"]:
         try:
@@ -55,4 +55,4 @@ def test_a_long_list_of_builds_is_bisected_to_the_same_matches():
     others = ["1.2.*", "==1.2 h_1", ">=1.30|<1.2", ">=1.3,<1.5.0a0", "==1.*"]
     for bound in (*bounds, *(f"{first},{second}" for first in bounds for second in bounds), *others):
         expected = [at for at, build in enumerate(builds) if build.matches(f"lib {bound}")]
-        assert places_matching(builds, f"lib {bound}") == expected, bound
+        assert indexes_matching(builds, f"lib {bound}") == expected, bound

@@ -38,7 +38,7 @@ def test_why_tells_each_target_apart(world):
 
 def test_why_needs_a_lock_and_a_locked_name(world):
     outcome = world.run("why", "env.toml", "numpy")
-    assert (outcome.code, "run: lockgen solve env.toml" in outcome.err) == (1, True)
+    assert (outcome.code, "lockgen solve env.toml" in outcome.err) == (1, True)
     world.solve()
     outcome = world.run("why", "env.toml", "nunpy")
     assert (outcome.code, 'did you mean "numpy"?' in outcome.err) == (2, True)

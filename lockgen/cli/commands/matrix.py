@@ -13,6 +13,7 @@ from lockgen.cli import output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.add_argument("package", metavar="PACKAGE", help="a name, which may have a bound: 'h5py<3.12'")
     parser.add_argument("--spec", type=Path, help="use this spec's targets, channels and indexes")
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
@@ -23,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Look the package up, and print the table."""
     from lockgen.solver.matrix import find_matrix
     from lockgen.spec.model import Spec
 
@@ -46,10 +48,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _cell(by_python: dict[str, list[str]]) -> str:
-    """Such as "wheel 3.10-3.13, conda 3.11". A Python that is not mentioned has nothing."""
+    """Return a cell's text, such as "wheel 3.10-3.13, conda 3.11". A Python that it does not mention has nothing."""
     parts = []
     for form, label in (("wheel", "wheel"), ("conda", "conda"), ("sdist", "sdist only")):
-        runs = (list(minors) for has, minors in groupby(by_python, lambda minor: form in by_python[minor]) if has)  # noqa: B023
-        if spans := [run[0] if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs]:
+        has_form = {minor: form in forms for minor, forms in by_python.items()}
+        runs = [list(minors) for has, minors in groupby(has_form, has_form.get) if has]
+        spans = [run[0] if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs]
+        if spans:
             parts.append(f"{label} {' '.join(spans)}")
     return ", ".join(parts) or "nothing"

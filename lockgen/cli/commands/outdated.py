@@ -5,14 +5,21 @@ from __future__ import annotations
 import argparse
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import lockgen
+from lockgen.base.wording import counted, listed
 from lockgen.cli import output
 from lockgen.cli.process import tune_for_solving
 from lockgen.spec.discovery import find_spec
 
+if TYPE_CHECKING:
+    from lockgen.solver.outdated import Outdated
+    from lockgen.spec.model import Spec
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
     parser.add_argument("spec", metavar="SPEC", type=Path, nargs="?", help="a spec that has been solved")
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
     parser.add_argument("--offline", action="store_true", help="use only the cache")
@@ -20,26 +27,50 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Solve without the lock's pins, and print how the result differs from the lock."""
     tune_for_solving()
     from lockgen.project.freshness import lock_of
-    from lockgen.solver.outdated import outdated
+    from lockgen.solver.outdated import find_outdated
 
     spec = lockgen.load_spec(arguments.spec or find_spec())
     with output.progress() as progress:
-        found = outdated(spec, lock_of(spec), arguments.target, offline=arguments.offline, progress=progress)
+        found = find_outdated(spec, lock_of(spec), arguments.target, offline=arguments.offline, progress=progress)
     if arguments.json:
         output.show_json({"targets": {target: list(map(asdict, rows)) for target, rows in found.items()}})
-        return
+    elif any(found.values()):
+        _show_table(found)
+        _show_learnt_rules(spec, [row for rows in found.values() for row in rows])
+    else:
+        output.remark("ok", "every locked package is at its newest release")
+
+
+def _show_table(found: dict[str, list[Outdated]]) -> None:
+    """Show one line for all the targets on which a package is alike. The spec's own packages come first."""
     alike: dict[tuple[bool, str, str, str, str, str], list[str]] = {}
     for target, rows in found.items():
         for row in rows:
             cells = (not row.named, row.name, row.locked, row.solves or "-", row.newest, row.held_by or "-")
             alike.setdefault(cells, []).append(target)
-    if not alike:
-        output.remark("ok", "every locked package is at its newest release")
-        return
-    table = (
-        [*cells[1:-1], "all" if len(on) == len(found) else ", ".join(on), cells[-1]]
-        for cells, on in sorted(alike.items())
-    )
+    table = []
+    for (_, name, locked, solves, newest, held_by), targets in sorted(alike.items()):
+        where = "all" if len(targets) == len(found) else ", ".join(targets)
+        table.append([name, locked, solves, newest, where, held_by])
     output.show_table(["package", "locked", "solves", "newest", "targets", "held by"], table)
+
+
+def _show_learnt_rules(spec: Spec, rows: list[Outdated]) -> None:
+    """Tell the story of each rule from `--prove` that holds something back."""
+    from lockgen.project.learnt import learnt_evidence, learnt_headline, learnt_origin
+
+    for rule in spec.rules:
+        held = {row.name: row for row in rows if rule.id in row.learnt_rules}
+        if not held:
+            continue
+        shown = [row for row in held.values() if row.named] or list(held.values())[:5]
+        packages = [f"{row.name} at {row.solves} (newest {row.newest})" for row in shown]
+        if len(held) > len(shown):
+            packages.append(counted(len(held) - len(shown), "other package"))
+        output.show()
+        output.show(f"held: {learnt_headline(rule)}")
+        for line in (*learnt_evidence(rule), f"this holds {listed(packages)}", learnt_origin(rule, spec)):
+            output.show(f"  {line}")

@@ -1,20 +1,19 @@
-"""One target's solve: a `Request` and a `Provider` in, a `Solution` or a `Conflict` out.
+"""The engine solves one target: it takes a `Request` and a `Provider`, and returns a `Solution` or a `Conflict`.
 
-These names are all that `explain` sees of it.
+`explain` imports only the names below, and reads what a solve found out through `SolveView`.
 """
 
-from lockgen.solver.engine.candidates import Candidate, index_candidate
+from lockgen.solver.engine.candidates import Candidate
+from lockgen.solver.engine.dependencies import subject_of
 from lockgen.solver.engine.graph import Edge, Graph, Node
-from lockgen.solver.engine.needs import AlignedWith, AnyNeed, CondaNeed, Need, Reason, Refusal, Trial, Why
-from lockgen.solver.engine.pool import places_matching
+from lockgen.solver.engine.needs import AlignedWith, AnyNeed, CondaNeed, Need, Reason, Refusal, Why
+from lockgen.solver.engine.pool import indexes_matching, meets_virtual_package
 from lockgen.solver.engine.preference import is_pinned
 from lockgen.solver.engine.project import Project
 from lockgen.solver.engine.ranking import mask_of, ranks_in
 from lockgen.solver.engine.request import Request
-from lockgen.solver.engine.rounds import Conflict
-from lockgen.solver.engine.solution import Holder, Solution
-from lockgen.solver.engine.state import SolveState
-from lockgen.solver.engine.terms import subject_of
+from lockgen.solver.engine.solution import Conflict, Dependent, Solution
+from lockgen.solver.engine.view import SolveView
 
 __all__ = (
     "AlignedWith",
@@ -22,9 +21,9 @@ __all__ = (
     "Candidate",
     "CondaNeed",
     "Conflict",
+    "Dependent",
     "Edge",
     "Graph",
-    "Holder",
     "Need",
     "Node",
     "Project",
@@ -32,13 +31,12 @@ __all__ = (
     "Refusal",
     "Request",
     "Solution",
-    "SolveState",
-    "Trial",
+    "SolveView",
     "Why",
-    "index_candidate",
+    "indexes_matching",
     "is_pinned",
     "mask_of",
-    "places_matching",
+    "meets_virtual_package",
     "ranks_in",
     "subject_of",
 )

@@ -1,4 +1,4 @@
-"""The ways to get one version of a distribution on a target: the best file of each release, or why it has none."""
+"""Turns the releases of an index into candidates: the best file of each release for a target, or why none fits."""
 
 from __future__ import annotations
 
@@ -22,21 +22,21 @@ from lockgen.spec.targets import PLATFORMS, numbers
 if TYPE_CHECKING:
     from lockgen.sources.direct.source import DirectSource
 
+# "tree" is a project in a folder or from git. "nothing" is a release that the target cannot use, which is kept so that
+# a failure can say why. "some-conda" stands in for conda packages that have not been looked at yet.
 Kind = Literal["wheel", "sdist", "tree", "recipe", "conda", "some-conda", "nothing"]
 
 _SOURCES: dict[Kind, Source] = {"recipe": "recipe", "conda": "conda", "some-conda": "conda"}
 
 
 class Candidate:
-    """Never changed, and compared by identity. Not a dataclass, since a solve makes tens of thousands.
+    """A candidate is one way to get one version of a distribution.
 
-    `tree` is a project in a folder or from git.
-    `nothing` is a release that the target cannot use, kept so that a failure can say why.
-    `some-conda` stands for the conda packages that have not been looked at yet.
+    It never changes, and compares by identity. It is not a dataclass because a solve makes tens of thousands.
     """
 
     __slots__ = (
-        *("kind", "version", "release", "_at", "refusal", "conda_name", "conda_version", "version_unknown"),
+        *("kind", "version", "release", "_file_index", "refusal", "conda_name", "conda_version", "version_unknown"),
         *("source", "is_yanked", "is_prerelease"),
     )
 
@@ -45,74 +45,89 @@ class Candidate:
         kind: Kind,
         version: Version | None,
         release: Release | None = None,
-        at: int = 0,
+        file_index: int = 0,
         refusal: Refusal | None = None,
         conda_name: str = "",
         conda_version: str = "",
         version_unknown: bool = False,
     ) -> None:
-        """`at` is the place of its file in the release."""
         self.kind = kind
         self.version = version
         self.release = release
-        self._at = at
+        self._file_index = file_index
         self.refusal = refusal
         self.conda_name = conda_name
         self.conda_version = conda_version
-        # The version is a guess, so no bound may exclude it yet.
+        # The version is only a guess, so no bound may exclude the candidate yet.
         self.version_unknown = version_unknown
         self.source = _SOURCES.get(kind, "pypi")
-        self.is_yanked = release is not None and release.shape.forms[at].is_yanked
+        self.is_yanked = release is not None and release.shape.forms[file_index].is_yanked
         self.is_prerelease = version is not None and version.is_prerelease
 
     @property
     def file(self) -> IndexFile | None:
-        return self.release.files[self._at] if self.release else None
+        """Return the wheel or sdist. A conda candidate has none."""
+        return self.release.files[self._file_index] if self.release else None
 
     @property
     def is_compiled_wheel(self) -> bool:
-        return (
-            self.kind == "wheel" and self.release is not None and not self.release.shape.forms[self._at].is_pure_wheel
-        )
+        """Say whether this is a wheel for one platform."""
+        if self.kind != "wheel" or self.release is None:
+            return False
+        return not self.release.shape.forms[self._file_index].is_pure_wheel
 
 
 SOME_CONDA = Candidate("some-conda", None, version_unknown=True)
 
 
-class Choice(NamedTuple):
+class FileChoice(NamedTuple):
+    """Tells which of a release's files a target takes."""
+
     kind: Kind
-    # The file's place in its release. Where nothing suits, that of a sample; None if no file is left.
-    at: int | None
+    # If no file fits, this is the index of a typical one. It is None if `exclude-newer` has left no file at all.
+    file_index: int | None
     refusal: Refusal | None = None
 
 
-_TOO_NEW = Choice("nothing", None, Refusal(Reason.TOO_NEW))
+_NO_FILE_LEFT = FileChoice("nothing", None, Refusal(Reason.AFTER_EXCLUDE_NEWER))
 
 
-def choose_files(releases: Sequence[Release], pythons: Pythons, pinned: LockedPackage | None = None) -> list[Choice]:
-    by_shape = {shape: _choose(shape, pythons) for shape in {release.shape for release in releases}}
+def choose_files(
+    releases: Sequence[Release], pythons: Pythons, pinned: LockedPackage | None = None
+) -> list[FileChoice]:
+    """Choose a file of each release. A wheel that the earlier lock pinned wins over its release's other wheels."""
+    by_shape = {shape: _choose_file(shape, pythons) for shape in {release.shape for release in releases}}
     choices = [by_shape[release.shape] for release in releases]
-    if pinned and pinned.kind == "wheel" and (version := parse_version(pinned.version)):
+    if pinned and pinned.kind == "wheel":
+        pinned_version = parse_version(pinned.version)
         for at, release in enumerate(releases):
-            if release.version == version:
-                places = [place for place, file in enumerate(release.files) if file.name == pinned.file_name]
-                choices[at] = _choose(release.shape, pythons, places)
+            if release.version == pinned_version:
+                same_name = [index for index, file in enumerate(release.files) if file.name == pinned.file_name]
+                choices[at] = _choose_file(release.shape, pythons, same_name)
     return choices
 
 
-def as_candidates(releases: Sequence[Release], choices: Sequence[Choice]) -> list[Candidate]:
+def refuse_release(shape: Shape, refusal: Refusal) -> FileChoice:
+    """Return the choice that takes none of a release's files."""
+    return FileChoice("nothing", shape.unyanked_first(range(len(shape.forms))), refusal)
+
+
+def as_candidates(releases: Sequence[Release], choices: Sequence[FileChoice]) -> list[Candidate]:
+    """Make a candidate of each release, with the file that was chosen for it."""
     return [
-        Candidate(kind, release.version, None if at is None else release, at or 0, refusal)
-        for release, (kind, at, refusal) in zip(releases, choices, strict=True)
+        Candidate(kind, release.version, None if file_index is None else release, file_index or 0, refusal)
+        for release, (kind, file_index, refusal) in zip(releases, choices, strict=True)
     ]
 
 
 def index_candidate(release: Release, pythons: Pythons, cutoff: datetime.datetime | None) -> Candidate:
+    """Make the candidate of a single release, leaving out the files that were uploaded after `cutoff`."""
     releases = [release.as_of(cutoff)]
     return as_candidates(releases, choose_files(releases, pythons))[0]
 
 
 def direct_candidate(source: DirectSource, metadata: Metadata, pythons: Pythons) -> Candidate:
+    """Make the only candidate of an entry that names a git repository, a URL or a path."""
     version = parse_version(metadata.version) or Version(UNKNOWN_VERSION)
     release = Release.of(version, [source.file])
     if source.tree:
@@ -120,10 +135,16 @@ def direct_candidate(source: DirectSource, metadata: Metadata, pythons: Pythons)
     return index_candidate(release, pythons, None)
 
 
-def _choose(shape: Shape, pythons: Pythons, pinned: Sequence[int] = ()) -> Choice:
+def wrong_python(requires_python: str | None) -> Refusal:
+    """Return the refusal of a release whose Requires-Python excludes the target's Python."""
+    return Refusal(Reason.REQUIRES_PYTHON, str(requires_python))
+
+
+def _choose_file(shape: Shape, pythons: Pythons, pinned: Sequence[int] = ()) -> FileChoice:
+    """Take the best wheel, or else an sdist that needs no compiler. A yanked file is the last choice."""
     forms, allowed = shape.forms, pythons.allowed_by
     if not forms:
-        return _TOO_NEW
+        return _NO_FILE_LEFT
     wheels = [
         (forms[at].is_yanked, at not in pinned, rank, -forms[at].build_number, at)
         for at, rank in enumerate(map(pythons.tag_rank, shape.tags))
@@ -131,35 +152,32 @@ def _choose(shape: Shape, pythons: Pythons, pinned: Sequence[int] = ()) -> Choic
     ]
     wheel = min(wheels)[-1] if wheels else None
     if wheel is not None and not forms[wheel].is_yanked:
-        return Choice("wheel", wheel)
+        return FileChoice("wheel", wheel)
     sdists = [at for at in shape.sdists if allowed(forms[at].requires_python) and not shape.is_compiled]
     sdist = shape.unyanked_first(sdists) if sdists else None
     if wheel is not None and (sdist is None or forms[sdist].is_yanked):
-        return Choice("wheel", wheel)
+        return FileChoice("wheel", wheel)
     if sdist is not None:
-        return Choice("sdist", sdist)
-    sample = shape.unyanked_first(range(len(forms)))
-    if not any(allowed(form.requires_python) for form in forms):
-        return Choice("nothing", sample, wrong_python(forms[sample].requires_python))
-    return Choice("nothing", sample, _no_wheel(shape, pythons))
+        return FileChoice("sdist", sdist)
+    if any(allowed(form.requires_python) for form in forms):
+        return refuse_release(shape, _why_no_wheel(shape, pythons))
+    typical = forms[shape.unyanked_first(range(len(forms)))]
+    return refuse_release(shape, wrong_python(typical.requires_python))
 
 
-def wrong_python(requires_python: str | None) -> Refusal:
-    return Refusal(Reason.REQUIRES_PYTHON, str(requires_python))
-
-
-def _no_wheel(shape: Shape, pythons: Pythons) -> Refusal:
+def _why_no_wheel(shape: Shape, pythons: Pythons) -> Refusal:
     target, has_sdist = pythons.target, bool(shape.sdists)
-    near = [found for tags in shape.tags for found in _for_platform(tags, target.platform)]
-    if floors := [floor for abi, floor in near if abi in pythons.abis]:
+    for_platform = [found for tags in shape.tags for found in _tags_for_platform(tags, target.platform)]
+    floors = [floor for abi, floor in for_platform if abi in pythons.abis]
+    if floors:
         floor = ("macos" if target.macos else "glibc", min(floors, key=numbers))
         return Refusal(Reason.SYSTEM_TOO_OLD, floor=floor, no_binary=True, needs_compiler=has_sdist)
-    return Refusal(Reason.NO_WHEEL, pythons.minor if near else "", no_binary=True, needs_compiler=has_sdist)
+    return Refusal(Reason.NO_WHEEL, pythons.minor if for_platform else "", no_binary=True, needs_compiler=has_sdist)
 
 
 @cache
-def _for_platform(tag_text: str, platform: str) -> list[tuple[tuple[str, str], str]]:
-    """Of each tag that is for this system and machine: its interpreter and ABI, and the glibc or macOS it asks for."""
+def _tags_for_platform(tag_text: str, platform: str) -> list[tuple[tuple[str, str], str]]:
+    """For each tag that suits this system and machine, return its interpreter and ABI, and its glibc or macOS."""
     system = PLATFORMS[platform]
     if system.machine not in tag_text.lower() and "universal2" not in tag_text.lower():
         return []
@@ -167,5 +185,10 @@ def _for_platform(tag_text: str, platform: str) -> list[tuple[tuple[str, str], s
         pattern = rf"macosx_(\d+)_(\d+)_(?:{system.machine}|universal2)"
     else:
         pattern = rf"manylinux(?:_(\d+)_(\d+)|2014|2010|1)_{system.machine}"
-    matches = ((tag, re.fullmatch(pattern, tag.platform)) for tag in tags_in(tag_text))
-    return [((tag.interpreter, tag.abi), f"{match[1] or 2}.{match[2] or 17}") for tag, match in matches if match]
+    found = []
+    for tag in tags_in(tag_text):
+        match = re.fullmatch(pattern, tag.platform)
+        if match:
+            # The three manylinux tags with no version in them need at most glibc 2.17.
+            found.append(((tag.interpreter, tag.abi), f"{match[1] or 2}.{match[2] or 17}"))
+    return found

@@ -1,6 +1,6 @@
-"""One round's problem: choices (nodes), their options, and what each option demands of other nodes.
+"""Builds one round's problem as a graph: a node is a choice, and each of its options has edges to other nodes.
 
-The SAT encoding and the explanation of a failure are both read off this graph.
+Both the SAT encoding and the explanation of a failure are read off this graph.
 """
 
 from __future__ import annotations
@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from lockgen.base.names import name_in
 from lockgen.solver.engine.candidates import Candidate
-from lockgen.solver.engine.dates import AFTER_AS_OF
-from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal
+from lockgen.solver.engine.needs import AFTER_AS_OF, AnyNeed, CondaNeed, Need, OneOf, Refusal
 from lockgen.solver.engine.project import Project
 from lockgen.solver.engine.pythons import python_spec
 from lockgen.solver.engine.ranking import mask_of, ranks_in
@@ -24,37 +23,41 @@ from lockgen.sources.conda.package import CondaPackage
 
 @dataclass(eq=False)
 class Node:
-    """A distribution, one of its extras, or (with no project) a plain choice between alternatives."""
+    """A node is a distribution, one of its extras or, if it has no project, a plain choice between alternatives."""
 
     name: str
     project: Project | None = None
     extra: str = ""
+    # A strict extra refuses the candidates that do not have it.
     strict: bool = False
+    # By rank, these are the edges of each option, and the reason for each candidate that is no option.
     options: dict[int, tuple[Edge | CondaNeed, ...]] = field(default_factory=dict)
     refusals: dict[int, Refusal] = field(default_factory=dict)
-    # Unread candidates about which nothing is known; neighbours that no edge tells apart become one option.
-    blank: int = 0
-    cuts: int = 0
+    # This is the mask of the unread candidates with no known needs. Neighbours that every edge treats alike are merged.
+    unread: int = 0
+    # A bit is set here if some edge treats that rank differently from the rank before it.
+    boundaries: int = 0
 
 
 class Edge(NamedTuple):
-    """The node must take one of the ranks in `mask`; if `optional`, only when it is chosen at all."""
+    """An edge says that a node must take one of the ranks in `mask`."""
 
     node: Node
     mask: int
-    # None for an edge that only ties nodes together.
+    # This is None for an edge that only ties two nodes together.
     need: Need | OneOf | None = None
 
     @property
     def optional(self) -> bool:
+        """Say whether the edge holds only if something else asks for the node."""
         return isinstance(self.need, Need) and self.need.optional
 
 
 Edges = tuple[Edge | CondaNeed, ...]
 
 
-class MissingFacts(Exception):
-    """The graph refers to projects that have not been loaded yet."""
+class NotLoadedError(Exception):
+    """The graph cannot be built yet, because these needs are on distributions that have not been loaded."""
 
     def __init__(self, needs: list[AnyNeed]) -> None:
         self.needs = needs
@@ -62,50 +65,56 @@ class MissingFacts(Exception):
 
 @cache
 def _node_name(project: str, extra: str, strict: bool) -> str:
-    """Normalised names hold no dot, and no channel has such a name."""
-    name = f"pypi..{project}" + (f"..{extra}{'.strict' if strict else ''}" if extra else "")
+    """Return a valid conda name that no channel has. It is unambiguous, since normalised names hold no dot."""
+    name = f"pypi..{project}"
+    if extra:
+        name += f"..{extra}.strict" if strict else f"..{extra}"
     return re.sub(r"[^a-z0-9.-]", lambda match: f"_{ord(match[0])}", name)
 
 
 class Graph:
-    def __init__(self, state: SolveState, roots: list[AnyNeed], contested: list[str]) -> None:
-        """`contested` are distributions that several conda packages provide, though nothing may ask for them."""
+    """Holds every node that the roots can reach, given what the solve has read so far."""
+
+    def __init__(self, state: SolveState, roots: list[AnyNeed], duplicated: list[str]) -> None:
+        """`duplicated` are distributions that several conda packages provide, though nothing may ask for them."""
         self.state = state
         self.nodes: dict[str, Node] = {}
-        # What a conda build demands beyond its own record, or why it is out.
+        # These say what a conda build needs beyond its own record, or why a rule or `as-of` refuses it.
         self.conda_edges: dict[CondaPackage, list[Edge | CondaNeed]] = {}
         self.conda_refusals: dict[CondaPackage, Refusal] = {}
         self.conda_names: set[str] = set()
         self.known_needs: dict[str, list[Need]] = {}
         self._edges: dict[AnyNeed, Edges] = {}
-        self._pending: list[Node] = []
-        self._missing: list[AnyNeed] = []
+        self._unfilled: list[Node] = []
+        self._not_loaded: list[AnyNeed] = []
 
-        self.roots = {need: self._resolve(need) for need in roots}
-        self._provided = self._find_provisions()
-        self._apply_conda_rules()
+        self.roots = {need: self._edges_of(need) for need in roots}
+        provided = self._provided_distributions()
+        self._apply_conda_rules(provided)
         self.conda_refusals.update(dict.fromkeys(state.dates.builds_after_as_of(), AFTER_AS_OF))
-        for name in contested:
+        for name in duplicated:
             self._node(state.projects[name])
-        while self._pending:
-            self._fill(self._pending.pop(0))
-        if self._missing:
-            raise MissingFacts(self._missing)
-        self._link_providers()
-        # Extras first: their merged options put further cuts in their base.
+        while self._unfilled:
+            self._add_options(self._unfilled.pop(0))
+        if self._not_loaded:
+            raise NotLoadedError(self._not_loaded)
+        self._link_providers(provided)
+        # Extras go first, because their merged options add boundaries to the distribution's own node.
         for node in sorted(self.nodes.values(), key=lambda node: not node.extra):
-            self._merge_blanks(node)
+            self._merge_unread(node)
 
     def base(self, name: str) -> Node | None:
+        """Return the node of a distribution itself, as opposed to one of its extras, if the graph has it."""
         return self.nodes.get(f"pypi..{name}")
 
     def allowed_by_roots(self, name: str) -> Edge:
+        """Return an edge to the candidates of a distribution that the roots allow."""
         base = self.base(name)
         assert base and base.project
         return Edge(base, self.state.root_mask(base.project))
 
     def version_choice(self, name: str) -> Edge | None:
-        """An edge that settles a distribution's version and leaves its source open."""
+        """Return an edge to a new node that settles a distribution's version and leaves its source open."""
         allowed = self.allowed_by_roots(name)
         candidates = self.state.projects[name].ranking.candidates
         ranks = ranks_in(allowed.mask & mask_of(allowed.node.options))
@@ -116,7 +125,7 @@ class Graph:
         name = _node_name(project.name, extra, strict)
         if name not in self.nodes:
             self.nodes[name] = Node(name, project, extra, strict)
-            self._pending.append(self.nodes[name])
+            self._unfilled.append(self.nodes[name])
         return self.nodes[name]
 
     def _choice(self, options: list[Edges], need: Need | OneOf | None) -> Edge:
@@ -125,111 +134,114 @@ class Graph:
         return Edge(node, (1 << len(options)) - 1, need)
 
     def _edge(self, node: Node, mask: int, need: Need | None = None) -> Edge:
-        node.cuts |= mask ^ (mask << 1)
+        node.boundaries |= mask ^ (mask << 1)
         return Edge(node, mask, need)
 
-    def _resolve(self, need: AnyNeed) -> Edges:
+    def _edges_of(self, need: AnyNeed) -> Edges:
         edges = self._edges.get(need)
         if edges is None:
-            edges = self._edges[need] = self._edges_for(need)
+            edges = self._edges[need] = self._make_edges(need)
         return edges
 
-    def _edges_for(self, need: AnyNeed) -> Edges:
+    def _make_edges(self, need: AnyNeed) -> Edges:
         if isinstance(need, CondaNeed):
             if not need.optional:
                 self.conda_names.add(name_in(need.spec))
             return (need,)
         if isinstance(need, OneOf):
-            return (self._choice([self._resolve(other) for other in need.alternatives], need),)
+            return (self._choice([self._edges_of(other) for other in need.alternatives], need),)
         if need.pythons:
-            with_it = (CondaNeed(python_spec(need.pythons)), *self._resolve(replace(need, pythons=None)))
-            without = (CondaNeed(python_spec(self.state.pythons.versions - need.pythons)),)
-            return (self._choice([with_it, without], need),)
+            # The solver either takes one of these Pythons and meets the need, or takes another Python.
+            with_need = (CondaNeed(python_spec(need.pythons)), *self._edges_of(replace(need, pythons=None)))
+            without_need = (CondaNeed(python_spec(self.state.pythons.versions - need.pythons)),)
+            return (self._choice([with_need, without_need], need),)
         project = self.state.projects.get(need.name)
         if project is None:
-            # A bound on what nothing needs or provides so far is not worth a request.
-            if not need.optional or self.state.provisions.names(need.name):
-                self._missing.append(need)
+            # A bound on something that nothing needs or provides so far is not worth a request.
+            if not need.optional or self.state.contents.conda_names(need.name):
+                self._not_loaded.append(need)
             return ()
         self.known_needs.setdefault(need.name, []).append(need)
         mask = project.ranking.mask(need)
         if not need.extras:
             return (self._edge(self._node(project), mask, need),)
-        # A package may ask for an extra that is gone, as pip lets it. The spec and the rules may not.
-        extras = (self._node(project, extra, strict=need.why is not None) for extra in sorted(need.extras))
+        # A package may ask for an extra that no longer exists, as pip lets it. The spec and the rules may not.
+        extras = [self._node(project, extra, strict=need.why is not None) for extra in sorted(need.extras)]
         return tuple(self._edge(node, mask, need) for node in (*extras, self._node(project)))
 
-    def _fill(self, node: Node) -> None:
+    def _add_options(self, node: Node) -> None:
         project = node.project
         assert project
-        ranking, detailed = project.ranking, project.detailed()
+        ranking, to_examine = project.ranking, project.ranks_to_examine()
         node.refusals = dict(ranking.refusals)
-        node.blank = ranking.everything & ~(detailed | ranking.refused)
-        for rank in ranks_in(detailed):
+        node.unread = ranking.everything & ~(to_examine | ranking.refused)
+        for rank in ranks_in(to_examine):
             candidate = ranking.candidates[rank]
-            terms = project.terms(candidate)
-            if node.extra and not terms.refusal:
-                terms = project.terms(candidate, node.extra, strict=node.strict)
-            if terms.refusal:
-                node.refusals[rank] = terms.refusal
-            elif not terms.needs and project.is_unread(candidate):
-                node.blank |= 1 << rank
+            needs, refusal = project.dependencies(candidate)
+            if node.extra and not refusal:
+                needs, refusal = project.dependencies(candidate, node.extra, strict=node.strict)
+            if refusal:
+                node.refusals[rank] = refusal
+            elif not needs and project.is_unread(candidate):
+                node.unread |= 1 << rank
             else:
-                edges = [edge for need in terms.needs for edge in self._resolve(need)]
+                edges = [edge for need in needs for edge in self._edges_of(need)]
                 if node.extra:
                     edges.insert(0, self._edge(self._node(project), 1 << rank))
-                elif candidate.kind == "conda" and self.state.pool.is_open(candidate.conda_name):
-                    # Until it is first chosen, a conda candidate stands with no dependencies, like any unread one.
-                    edges += self._resolve(CondaNeed(self._spec_of(project.builds[candidate])))
+                elif candidate.kind == "conda" and self.state.pool.is_expanded(candidate.conda_name):
+                    # Until it is first chosen, a conda candidate has no dependencies, like any unread candidate.
+                    edges += self._edges_of(CondaNeed(self._match_spec_for(project.builds[candidate])))
                 node.options[rank] = tuple(edges)
 
-    def _spec_of(self, builds: list[CondaPackage]) -> str:
+    def _match_spec_for(self, builds: list[CondaPackage]) -> str:
+        """Return a match spec for exactly these builds, which all have one name and version."""
         first = builds[0]
         spec = f"{first.name} =={first.version}"
         if len(builds) == self.state.pool.build_counts(first.name)[first.version]:
             return spec
-        return f"{spec} ^({'|'.join(re.sub(r'[^A-Za-z0-9_]', '.', package.build) for package in builds)})$"
+        patterns = (re.sub(r"[^A-Za-z0-9_]", ".", package.build) for package in builds)
+        return f"{spec} ^({'|'.join(patterns)})$"
 
-    def _find_provisions(self) -> list[tuple[CondaPackage, str, Candidate]]:
-        provisions = self.state.provisions
-        builds = (package for name in provisions.sampled_names() for package in self.state.pool.usable(name))
-        return [
-            (package, distribution, candidate)
-            for package in builds
-            for distribution in provisions.presumed(package)
-            if (candidate := provisions.candidate(distribution, package))
-        ]
+    def _provided_distributions(self) -> list[tuple[CondaPackage, str, Candidate]]:
+        """Return each conda build with each distribution that it is assumed to provide, and its candidate for that."""
+        contents, found = self.state.contents, []
+        for name in contents.read_names():
+            for package in self.state.pool.usable(name):
+                for distribution in contents.assumed_distributions(package):
+                    candidate = contents.candidate(distribution, package)
+                    if candidate:
+                        found.append((package, distribution, candidate))
+        return found
 
-    def _apply_conda_rules(self) -> None:
-        state = self.state
-        for package, distribution, candidate in self._provided:
-            terms = state.conda_terms(package, distribution, candidate)
-            if terms.refusal:
-                self.conda_refusals[package] = terms.refusal
-            for need in terms.needs:
-                self.conda_edges.setdefault(package, []).extend(self._resolve(need))
+    def _apply_conda_rules(self, provided: list[tuple[CondaPackage, str, Candidate]]) -> None:
+        for package, distribution, candidate in provided:
+            needs, refusal = self.state.conda_dependencies(package, distribution, candidate)
+            if refusal:
+                self.conda_refusals[package] = refusal
+            for need in needs:
+                self.conda_edges.setdefault(package, []).extend(self._edges_of(need))
 
-    def _link_providers(self) -> None:
-        """Make each providing build select itself as the distribution's one provider."""
-        for package, distribution, own in self._provided:
+    def _link_providers(self, provided: list[tuple[CondaPackage, str, Candidate]]) -> None:
+        """Make each build that provides a distribution select itself as that distribution's one provider."""
+        for package, distribution, own in provided:
             node = self.base(distribution)
             if node is None or node.project is None or self.state.request.build_python:
                 continue
-            project = node.project
-            mask = 1 << project.ranking.rank[own]
-            # A conda package split in two may carry the same metadata in both halves.
-            if self.state.provisions.names(distribution) != [package.name]:
-                mask |= mask_of(
-                    project.ranking.rank[candidate]
-                    for candidate, builds in project.builds.items()
-                    if candidate.version == own.version
-                    and (candidate.conda_name in package.needs or any(package.name in build.needs for build in builds))
-                )
+            rank_of = node.project.ranking.rank
+            mask = 1 << rank_of[own]
+            # A conda package that is split in two may carry the same metadata in both halves.
+            if self.state.contents.conda_names(distribution) != [package.name]:
+                for other, builds in node.project.builds.items():
+                    if other.version != own.version:
+                        continue
+                    if other.conda_name in package.needs or any(package.name in build.needs for build in builds):
+                        mask |= 1 << rank_of[other]
             self.conda_edges.setdefault(package, []).append(self._edge(node, mask))
 
-    def _merge_blanks(self, node: Node) -> None:
-        starts = node.blank & (node.cuts | ~(node.blank << 1))
-        ends = node.blank & ((starts | ~node.blank) >> 1)
+    def _merge_unread(self, node: Node) -> None:
+        """Merge each run of unread candidates that no edge tells apart into one option, under its best rank."""
+        starts = node.unread & (node.boundaries | ~(node.unread << 1))
+        ends = node.unread & ((starts | ~node.unread) >> 1)
         for first, last in zip(ranks_in(starts), ranks_in(ends), strict=True):
             run = (1 << (last + 1)) - (1 << first)
             assert node.project

@@ -1,4 +1,4 @@
-"""All that one solve knows about one distribution, and which of its releases could be built from a recipe."""
+"""Holds all that one solve knows about one distribution, including which releases a recipe could build."""
 
 from __future__ import annotations
 
@@ -10,12 +10,10 @@ from packaging.version import Version
 
 from lockgen.recipe.written import WrittenRecipe
 from lockgen.solver.engine.candidates import Candidate, Kind
-from lockgen.solver.engine.needs import AnyNeed, Refusal, Terms
-from lockgen.solver.engine.preference import Listed, Preference
-from lockgen.solver.engine.provider import Provider
+from lockgen.solver.engine.dependencies import DependencyReader
+from lockgen.solver.engine.needs import NO_DEPENDENCIES, AnyNeed, Dependencies, Refusal
+from lockgen.solver.engine.preference import IndexCandidates, Preference
 from lockgen.solver.engine.ranking import Ranking, mask_of
-from lockgen.solver.engine.request import Request
-from lockgen.solver.engine.terms import TermsReader
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.releases import Release
@@ -25,132 +23,142 @@ if TYPE_CHECKING:
     from lockgen.sources.direct.source import DirectSource
 
 
-class Buildable:
-    """A distribution's recipe candidates. One recipe may provide several distributions; `main` gives the versions."""
+class RecipeCandidates:
+    """Lists the releases of a distribution that could be built from a recipe.
+
+    One recipe may provide several distributions. They all take their versions from the recipe's `main` distribution.
+    """
 
     def __init__(
         self,
         name: str,
-        listed: Listed,
+        listed: IndexCandidates,
         releases: Sequence[Release] = (),
         written: WrittenRecipe | None = None,
         *,
-        insisted: bool = False,
-        allowed: bool = False,
+        is_required: bool = False,
+        is_allowed: bool = False,
     ) -> None:
-        """`releases` are those of `main`, and `allowed` says that the spec's allow-build names it."""
+        """`releases` are those of `main`. The flags say whether the spec has `source = "recipe"` or `allow-build`."""
         self.main = written.name if written else name
         self.written = written
-        self.insisted = insisted
+        self.is_required = is_required
         self.offers: dict[Candidate, RecipeOffer] = {}
-        self._is_main, self._listed, self._releases = name == self.main, listed, releases
-        self._opted_in = insisted or allowed
+        self._is_main = name == self.main
+        self._listed = listed
+        self._releases = releases
+        self._has_opted_in = is_required or is_allowed
 
     @cached_property
     def candidates(self) -> list[Candidate]:
+        """Return a candidate for each release that may be built."""
         found = []
-        for release, needs_opt_in in self._with_source:
-            # With a wheel at hand, an opt-in recipe can still be the only way to a CUDA build.
-            if self._opted_in if needs_opt_in else self.insisted or not self._ready_made(release.version, "wheel"):
+        for release, is_opt_in in self._releases_with_source:
+            if is_opt_in:
+                # Even where there is a wheel, such a recipe can be the only way to a CUDA build.
+                is_offered = self._has_opted_in
+            else:
+                is_offered = self.is_required or not self._index_candidate(release.version, "wheel")
+            if is_offered:
                 shape = release.shape
-                at = shape.unyanked_first(shape.sdists or range(len(shape.forms)))
-                found.append(Candidate("recipe", release.version, release, at))
+                file_index = shape.unyanked_first(shape.sdists or range(len(shape.forms)))
+                found.append(Candidate("recipe", release.version, release, file_index))
         return found
 
     @property
-    def dormant(self) -> bool:
-        """It has a recipe that the spec would have to opt in to."""
-        return not self._opted_in and any(needs_opt_in for _, needs_opt_in in self._with_source)
+    def awaits_opt_in(self) -> bool:
+        """Say whether there is a recipe that the spec would have to name in `allow-build`."""
+        return not self._has_opted_in and any(is_opt_in for _, is_opt_in in self._releases_with_source)
 
-    def waits_for(self, candidate: Candidate) -> Candidate | None:
-        """The sdist of the same release, which must first turn out to be of no use as it is."""
-        return None if self.insisted else self._ready_made(candidate.version, "sdist")
+    def plain_sdist(self, candidate: Candidate) -> Candidate | None:
+        """Return the release's sdist, if that might be locked as it is and so make the recipe needless."""
+        return None if self.is_required else self._index_candidate(candidate.version, "sdist")
 
-    def _ready_made(self, version: Version | None, kind: Kind) -> Candidate | None:
+    def _index_candidate(self, version: Version | None, kind: Kind) -> Candidate | None:
         found = self._listed.at(version) if self._is_main else None
         return found if found and found.kind == kind else None
 
     @cached_property
-    def _with_source(self) -> list[tuple[Release, bool]]:
-        """Each release that there is something to build from, and whether its recipe is opt-in."""
+    def _releases_with_source(self) -> list[tuple[Release, bool]]:
+        """Return each release that has something to build from, and whether its recipe is opt-in."""
         found = []
         for release in self._releases:
-            unusable = self._ready_made(release.version, "nothing")
+            unusable = self._index_candidate(release.version, "nothing")
             if unusable and unusable.refusal and not unusable.refusal.no_binary:
                 continue
             recipe = self.written if self.written and self.written.covers(str(release.version)) else None
-            if (release.shape.sdists or (recipe and not recipe.needs_sdist)) and (recipe or self._is_main):
+            has_source = release.shape.sdists or (recipe and not recipe.needs_sdist)
+            if has_source and (recipe or self._is_main):
                 found.append((release, bool(recipe and recipe.opt_in)))
         return found
 
 
-async def buildable(provider: Provider, request: Request, name: str, listed: Listed) -> Buildable:
-    written = provider.written_recipe(name)
-    main = written.name if written else name
-    insisted = any(entry.source == "recipe" for entry in request.wanted.python_entries if entry.name in (main, name))
-    is_offered = not request.build_python and (not written or name in written.provides(request.target))
-    releases = await provider.releases(main, request.wanted.index_of(main)) if is_offered else ()
-    return Buildable(name, listed, releases, written, insisted=insisted, allowed=main in request.spec.allow_build)
-
-
 class Project:
-    def __init__(self, name: str, listed: Listed, reader: TermsReader) -> None:
+    """Holds one distribution's candidates from every source, their ranking, and the metadata that has been read."""
+
+    def __init__(self, name: str, listed: IndexCandidates, reader: DependencyReader) -> None:
         self.name = name
         self.listed = listed
-        self.buildable = Buildable(name, listed)
+        self.buildable = RecipeCandidates(name, listed)
         self.direct: DirectSource | None = None
+        # The conda builds behind each conda candidate.
         self.builds: dict[Candidate, list[CondaPackage]] = {}
         self.preference = Preference()
         self.ranking = Ranking([], [])
         self.metadata: dict[Candidate, Metadata] = {}
-        # Refusals that follow from the rest of the solve, such as a pre-release that nothing asked for.
+        # The refusals that follow from the rest of the solve, such as that of a pre-release that nothing asked for.
         self.bans: dict[Candidate, Refusal] = {}
         self._reader = reader
-        self._others: list[Candidate] = []
-        self._terms: dict[tuple[Candidate, str, bool, bool], Terms] = {}
+        self._not_from_index: list[Candidate] = []
+        self._dependencies: dict[tuple[Candidate, str, bool, bool], Dependencies] = {}
 
     def rank(self, conda: dict[Candidate, list[CondaPackage]], preference: Preference, *, compiling: bool) -> None:
-        others = [*conda, *(self.recipes() if compiling else ())]
-        if not self.ranking.candidates or (others, preference) != (self._others, self.preference):
+        """Rank the index's candidates together with conda's and, if `compiling`, with the recipes."""
+        others = [*conda, *(self._useful_recipes() if compiling else ())]
+        if not self.ranking.candidates or (others, preference) != (self._not_from_index, self.preference):
             self.ranking = self.listed.ranking(others, preference)
-        self.builds, self.preference, self._others = conda, preference, others
+        self.builds, self.preference, self._not_from_index = conda, preference, others
 
-    def recipes(self) -> list[Candidate]:
-        return [
-            candidate
-            for candidate in self.buildable.candidates
-            if not (sdist := self.buildable.waits_for(candidate))
-            or ((refusal := self.terms(sdist).refusal) and refusal.no_binary)
-        ]
+    def _useful_recipes(self) -> list[Candidate]:
+        useful = []
+        for candidate in self.buildable.candidates:
+            sdist = self.buildable.plain_sdist(candidate)
+            refusal = self.dependencies(sdist).refusal if sdist else None
+            if sdist is None or (refusal and refusal.no_binary):
+                useful.append(candidate)
+        return useful
 
-    def terms(self, candidate: Candidate, extra: str = "", *, strict: bool = False) -> Terms:
+    def dependencies(self, candidate: Candidate, extra: str = "", *, strict: bool = False) -> Dependencies:
+        """Return what a candidate or one of its extras needs, as far as that is known so far."""
         if candidate in self.bans:
-            return Terms(refusal=self.bans[candidate])
+            return Dependencies(refusal=self.bans[candidate])
         metadata = self.metadata.get(candidate)
         key = (candidate, extra, strict, metadata is None)
-        terms = self._terms.get(key)
-        if terms is None:
+        found = self._dependencies.get(key)
+        if found is None:
             if extra:
-                terms = self._reader.of_extra(self.name, candidate, metadata, extra, strict=strict)
+                found = self._reader.of_extra(self.name, candidate, metadata, extra, strict=strict)
             elif candidate.kind == "recipe":
-                terms = self._reader.of_recipe(self.name, candidate, self.buildable.offers.get(candidate))
+                found = self._reader.of_recipe(self.name, candidate, self.buildable.offers.get(candidate))
             elif candidate.source == "pypi":
-                terms = self._reader.of_file(self.name, candidate, metadata)
+                found = self._reader.of_file(self.name, candidate, metadata)
             else:
-                terms = Terms()  # A conda build carries its own dependencies and rules.
-            self._terms[key] = terms
-        return terms
+                found = NO_DEPENDENCIES  # Each conda build carries its own dependencies and rules.
+            self._dependencies[key] = found
+        return found
 
     def needs(self, candidate: Candidate, extras: Iterable[str]) -> list[AnyNeed]:
-        return [need for extra in ("", *extras) for need in self.terms(candidate, extra).needs]
+        """Return the needs of a candidate with these extras."""
+        return [need for extra in ("", *extras) for need in self.dependencies(candidate, extra).needs]
 
-    def detailed(self) -> int:
-        """The ranks that have terms of their own. The rest are refused for their files, or unread and free of needs."""
+    def ranks_to_examine(self) -> int:
+        """Return the mask of the candidates that may have needs. The others are unread, or refused for their files."""
         ranking = self.ranking
-        if self._reader.judges_unread(self.name):
+        if self._reader.has_rules_for_unread(self.name):
             return ranking.everything
         known = (ranking.rank.get(candidate) for candidate in (*self.metadata, *self.bans))
-        return ranking.unlisted | mask_of(rank for rank in known if rank is not None)
+        return ranking.not_from_index | mask_of(rank for rank in known if rank is not None)
 
     def is_unread(self, candidate: Candidate) -> bool:
+        """Say whether a candidate has metadata that has not been read yet."""
         return candidate.kind in ("wheel", "sdist", "tree", "recipe") and candidate not in self.metadata

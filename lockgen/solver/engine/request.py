@@ -1,4 +1,4 @@
-"""The input of one target's solve."""
+"""Defines the input of one target's solve."""
 
 from __future__ import annotations
 
@@ -15,39 +15,49 @@ from lockgen.spec.targets import Target
 
 @dataclass(frozen=True)
 class Pins:
-    """What an earlier lock chose. Pins are preferences: they give way when they no longer fit."""
+    """Holds what an earlier lock chose. A pin is a preference, and gives way when it no longer fits."""
 
     conda: Mapping[str, LockedPackage] = field(default_factory=dict)
     distributions: Mapping[str, LockedPackage] = field(default_factory=dict)
+    # The names that are being upgraded, and so have no pin.
     released: frozenset[str] = frozenset()
     # `prefer` has changed to or from "conda-first", so a distribution need not keep its source.
     sources_released: bool = False
 
     @classmethod
     def of(cls, packages: Sequence[LockedPackage], released: Collection[str] = ()) -> Pins:
-        """Where two packages have one name, the later wins."""
-        names = frozenset(map(canonicalize_name, released))
-        kept = [package for package in packages if names.isdisjoint(package.names)]
-        return cls(
-            {package.name: package for package in kept if package.kind == "conda"},
-            {name: package for package in kept for name in package.distributions},
-            names.union(*(package.names for package in packages if not names.isdisjoint(package.names))),
-        )
+        """Pin all of these packages but the released ones. Where two have the same name, the later wins."""
+        asked = frozenset(map(canonicalize_name, released))
+        all_released: set[str] = set(asked)
+        conda, distributions = {}, {}
+        for package in packages:
+            if not asked.isdisjoint(package.names):
+                all_released |= package.names
+                continue
+            if package.kind == "conda":
+                conda[package.name] = package
+            distributions.update(dict.fromkeys(package.distributions, package))
+        return cls(conda, distributions, frozenset(all_released))
 
 
 @dataclass(frozen=True)
 class Request:
+    """Asks the engine to solve one target of a spec for one minor version of Python."""
+
     spec: Spec
     wanted: TargetSpec
     python_minor: str
     pins: Pins = field(default_factory=Pins)
     # Bounds from outside the spec, such as those that align targets.
     imposed: tuple[AnyNeed, ...] = ()
-    # For an sdist's build environment: wheels alone, for this exact Python.
+    # If this is set, the solve is for an sdist's build environment, which takes only wheels for this exact Python.
     build_python: str | None = None
-    # Prove a failure by reading every conda build that it rests on. A trial needs no such proof.
+    # Before reporting a failure, read every conda build that it rests on. An experiment can do without that.
     thorough: bool = True
+    # The only distributions that may be compiled when no binary fits. If this is None, any may.
+    compilable: frozenset[str] | None = None
 
     @property
     def target(self) -> Target:
+        """The kind of machine to solve for."""
         return self.wanted.target

@@ -1,92 +1,63 @@
-"""What a round chose, in terms of real packages."""
+"""Defines the two results of a solve: what was chosen, in terms of real packages, or a conflict."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
-from rattler import BuildString, PackageRecord
 
 from lockgen.base.names import name_in
-from lockgen.lock.model import BuildRequirement
 from lockgen.solver.engine.candidates import Candidate
-from lockgen.solver.engine.encoding import Assignment
+from lockgen.solver.engine.encoding import Assignment, Encoding
 from lockgen.solver.engine.graph import Edge, Edges, Graph, Node
-from lockgen.solver.engine.needs import CondaNeed, Need
+from lockgen.solver.engine.needs import CondaNeed, Need, need_for
+from lockgen.solver.engine.pool import meets_virtual_package
+from lockgen.solver.engine.ranking import mask_of
+from lockgen.solver.engine.view import SolveView
 from lockgen.sources.conda.package import CondaPackage, match_spec
+from lockgen.spec.model import CondaEntry, PythonEntry
 
-# Who has a need: a distribution or its extra, a conda build, or (None) the spec.
-Holder = Node | CondaPackage | None
+# A need belongs to a distribution or one of its extras, to a conda build, or (None) to the request itself.
+Dependent = Node | CondaPackage | None
 
 
-class Demand(NamedTuple):
-    holder: Holder
+class ActiveNeed(NamedTuple):
+    """Pairs a need that is in force in a solution with the package that has it."""
+
+    dependent: Dependent
     need: Need | CondaNeed
 
 
 class Solution:
+    """Holds the candidates and conda builds that a round chose, and tells which needs are in force among them."""
+
     def __init__(self, graph: Graph, assignment: Assignment) -> None:
         self.graph = graph
         self.state = graph.state
+        self.view = SolveView(graph.state)
         self.request = graph.state.request
         self.ranks = assignment.ranks
         self.conda = assignment.conda
-        self.build_requirements: dict[Candidate, tuple[BuildRequirement, ...]] = {}
+        # For each chosen sdist or source tree, these are the wheels that build it, by name.
+        self.build_environments: dict[Candidate, dict[str, Candidate]] = {}
 
     def candidate(self, node: Node) -> Candidate:
+        """Return the candidate that was chosen for the node of a distribution or an extra."""
         assert node.project
         return node.project.ranking.candidates[self.ranks[node]]
 
     @cached_property
     def chosen(self) -> dict[str, Candidate]:
-        """By distribution. Those that only conda packages need may be absent; `version_of` knows them too."""
+        """Return the candidate of each distribution. One that only conda packages need may be absent."""
         return {node.project.name: self.candidate(node) for node in self.ranks if node.project and not node.extra}
 
     @cached_property
-    def extras(self) -> dict[str, list[str]]:
-        found: dict[str, set[str]] = {}
-        for node in self.ranks:
-            if node.project and node.extra:
-                found.setdefault(node.project.name, set()).add(node.extra)
-        return {name: sorted(extras) for name, extras in found.items()}
-
-    @cached_property
-    def demands(self) -> list[Demand]:
-        """The needs in force, apart from conda packages' own dependencies."""
-        holders: list[tuple[Holder, Edges]] = [(None, edges) for edges in self.graph.roots.values()]
-        holders += [(node, node.options[rank]) for node, rank in self.ranks.items() if node.project]
-        holders += [(package, tuple(self.graph.conda_edges.get(package, ()))) for package in self.conda.values()]
-        return list(dict.fromkeys(Demand(holder, need) for holder, edges in holders for need in self._needs(edges)))
-
-    def _needs(self, edges: Edges) -> Iterator[Need | CondaNeed]:
-        for edge in edges:
-            if not isinstance(edge, Edge):
-                yield edge
-            elif edge.node.project is None:
-                yield from self._needs(edge.node.options[self.ranks[edge.node]])
-            elif isinstance(edge.need, Need):
-                yield edge.need
-
-    @cached_property
-    def _demands_by_name(self) -> dict[str, list[tuple[Holder, Need]]]:
-        found: dict[str, list[tuple[Holder, Need]]] = {}
-        for demand in self.demands:
-            if isinstance(demand.need, Need):
-                found.setdefault(demand.need.name, []).append((demand.holder, demand.need))
-        return found
-
-    @cached_property
-    def demands_of(self) -> dict[Holder, list[Need | CondaNeed]]:
-        found: dict[Holder, list[Need | CondaNeed]] = {}
-        for holder, need in self.demands:
-            found.setdefault(holder, []).append(need)
-        return found
-
-    @cached_property
     def nodes_of(self) -> dict[str, list[Node]]:
-        """By distribution, its own node and those of its extras."""
+        """Return, by distribution, its own node and those of its extras."""
         found: dict[str, list[Node]] = {}
         for node in self.ranks:
             if node.project:
@@ -94,63 +65,154 @@ class Solution:
         return found
 
     @cached_property
-    def needed_by_conda(self) -> frozenset[str]:
-        """The names that the chosen conda packages depend on."""
-        return frozenset().union(*(package.needs for package in self.conda.values()))
+    def extras(self) -> dict[str, list[str]]:
+        """Return, by distribution, the extras that are in use."""
+        return {name: sorted({node.extra for node in nodes if node.extra}) for name, nodes in self.nodes_of.items()}
 
     @cached_property
-    def conda_depends(self) -> dict[CondaPackage, list[str]]:
-        """Each chosen build's dependencies that are in force."""
-        virtual = self.request.target.virtual_packages()
+    def active_needs(self) -> list[ActiveNeed]:
+        """Return the needs that are in force, apart from the dependencies in conda packages' own records."""
+        edges_of: list[tuple[Dependent, Edges]] = [(None, edges) for edges in self.graph.roots.values()]
+        edges_of += [(node, node.options[rank]) for node, rank in self.ranks.items() if node.project]
+        edges_of += [(package, tuple(self.graph.conda_edges.get(package, ()))) for package in self.conda.values()]
+        found = (ActiveNeed(dependent, need) for dependent, edges in edges_of for need in self._needs_in(edges))
+        return list(dict.fromkeys(found))
 
-        def holds(text: str) -> bool:
-            name, spec = name_in(text), match_spec(text)
-            if spec and name in virtual:
-                return spec.matches(PackageRecord(name, virtual[name][0], BuildString(virtual[name][1]), 0, "noarch"))
-            return name in self.conda and self.conda[name].matches(text)
+    def _needs_in(self, edges: Edges) -> Iterator[Need | CondaNeed]:
+        for edge in edges:
+            if not isinstance(edge, Edge):
+                yield edge
+            elif edge.node.project is None:
+                yield from self._needs_in(edge.node.options[self.ranks[edge.node]])
+            elif isinstance(edge.need, Need):
+                yield edge.need
 
-        extras: dict[str, list[str]] = {}
-        while True:
-            found = {build: build.depends_with(extras.get(name, ()), holds) for name, build in self.conda.items()}
-            specs = filter(None, (match_spec(text) for texts in found.values() for text in texts if "extras" in text))
-            asked = {(spec.name.normalized, extra) for spec in specs for extra in spec.extras or ()}
-            if not (new := sorted((name, extra) for name, extra in asked if extra not in extras.get(name, ()))):
-                return found
-            for name, extra in new:
-                extras.setdefault(name, []).append(extra)
+    @cached_property
+    def needs_of(self) -> dict[Dependent, list[Need | CondaNeed]]:
+        """Return the needs that are in force, by the package that has them."""
+        found: dict[Dependent, list[Need | CondaNeed]] = {}
+        for dependent, need in self.active_needs:
+            found.setdefault(dependent, []).append(need)
+        return found
 
-    def demands_on(self, name: str) -> list[tuple[Holder, Need]]:
-        return self._demands_by_name.get(name, [])
+    def needs_on(self, name: str) -> list[tuple[Dependent, Need]]:
+        """Return the needs that are in force on one distribution, each with the package that has it."""
+        return self._needs_by_name.get(name, [])
+
+    @cached_property
+    def _needs_by_name(self) -> dict[str, list[tuple[Dependent, Need]]]:
+        found: dict[str, list[tuple[Dependent, Need]]] = {}
+        for dependent, need in self.active_needs:
+            if isinstance(need, Need):
+                found.setdefault(need.name, []).append((dependent, need))
+        return found
 
     def allowed(self, name: str) -> int:
-        """The ranks that every need in force accepts."""
+        """Return the mask of a distribution's candidates that every need in force accepts."""
         ranking = self.state.projects[name].ranking
         mask = ranking.everything
-        for _, need in self.demands_on(name):
+        for _, need in self.needs_on(name):
             mask &= ranking.mask(need)
         return mask
 
     @cached_property
+    def needed_by_conda(self) -> frozenset[str]:
+        """Return the names that the chosen conda packages depend on."""
+        return frozenset().union(*(package.needs for package in self.conda.values()))
+
+    @cached_property
+    def conda_depends(self) -> dict[CondaPackage, list[str]]:
+        """Return each chosen build's dependencies, with the extras that are asked of it and its conditions applied."""
+        virtual = self.request.target.virtual_packages()
+
+        def holds(text: str) -> bool:
+            name = name_in(text)
+            if name in virtual:
+                return meets_virtual_package(text, *virtual[name])
+            return name in self.conda and self.conda[name].matches(text)
+
+        # What an extra adds may ask for further extras, so this repeats until nothing is new.
+        extras: dict[str, list[str]] = {}
+        while True:
+            found = {build: build.depends_with(extras.get(name, ()), holds) for name, build in self.conda.items()}
+            with_extras = (text for texts in found.values() for text in texts if "extras" in text)
+            new = set()
+            for spec in filter(None, map(match_spec, with_extras)):
+                name = spec.name.normalized
+                new |= {(name, extra) for extra in spec.extras or () if extra not in extras.get(name, ())}
+            if not new:
+                return found
+            for name, extra in sorted(new):
+                extras.setdefault(name, []).append(extra)
+
+    @cached_property
     def built(self) -> list[str]:
-        """The distributions that name a recipe to be built."""
+        """Return the main distribution of each recipe that will be built."""
         recipes = (name for name, candidate in self.chosen.items() if candidate.kind == "recipe")
         return sorted(name for name in recipes if self.state.projects[name].buildable.main == name)
 
     @property
     def fallbacks(self) -> list[str]:
-        """Those of them that the spec did not insist on."""
-        return [name for name in self.built if not self.state.projects[name].buildable.insisted]
+        """Return the distributions that will be built only because no binary fits."""
+        return [name for name in self.built if not self.state.projects[name].buildable.is_required]
 
-    def conda_providers(self, name: str) -> list[CondaPackage]:
-        return [package for package in self.conda.values() if name in self.state.provisions.read.get(package, ())]
+    def conda_provider(self, name: str) -> CondaPackage | None:
+        """Return the chosen conda build that provides a distribution, if there is one."""
+        read = self.state.contents.read
+        return next((package for package in self.conda.values() if name in read.get(package, ())), None)
 
     def version_of(self, name: str) -> Version | None:
+        """Return the version of a distribution, also if only conda packages need it. It is None if nothing does."""
         if name in self.chosen:
             return self.chosen[name].version
-        return next((self.state.provisions.read[package][name] for package in self.conda_providers(name)), None)
+        provider = self.conda_provider(name)
+        return self.state.contents.read[provider][name] if provider else None
 
-    def describe(self, holder: Node | CondaPackage) -> str:
-        if isinstance(holder, CondaPackage):
-            return f"conda's {holder.name} {holder.version}"
-        assert holder.project
-        return f"{holder.project.name}{f'[{holder.extra}]' if holder.extra else ''} {self.candidate(holder).version}"
+    async def release_times(self) -> dict[str, float]:
+        """Return when each chosen version was released, as `as-of` counts it, where that is known."""
+        dates, times = self.state.dates, {}
+        names = [name for name in self.chosen if not self.state.projects[name].direct]
+        await dates.load(names)
+        for name in names:
+            version, build = self.chosen[name].version, self.conda.get(self.chosen[name].conda_name)
+            time = dates.released(name, version, build) if version else None
+            if time:
+                times[name] = time
+        return times
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A conflict says that there is no solution, whatever the unread candidates turn out to need."""
+
+    graph: Graph
+    encoding: Encoding
+
+    @property
+    def view(self) -> SolveView:
+        """Return read-only access to what the solve found out."""
+        return SolveView(self.graph.state)
+
+    async def unmet_entries(self) -> dict[PythonEntry | CondaEntry, bool]:
+        """Return the entries that no usable release meets, each with whether a release outside its bound is usable.
+
+        This searches conda for the entries and ranks them anew, so the conflict cannot be explained afterwards.
+        """
+        state = self.graph.state
+        unmet: dict[PythonEntry | CondaEntry, bool] = {}
+        for conda_entry in state.request.wanted.conda_entries:
+            if not state.pool.matching(str(conda_entry)):
+                unmet[conda_entry] = bool(state.pool.usable(conda_entry.name))
+        for entry in state.request.wanted.python_entries:
+            project, need = state.projects[entry.name], need_for(entry)
+            if entry.direct or project.ranking.mask(need) & project.ranking.ordinary_wheels:
+                continue
+            await state.contents.search([entry.name])
+            state.rank(project)
+            ranking = project.ranking
+            usable = ~ranking.refused & ~mask_of(
+                ranking.rank[banned] for banned in project.bans if banned in ranking.rank
+            )
+            if not ranking.mask(need) & usable:
+                unmet[entry] = bool(ranking.mask(replace(need, specifier=SpecifierSet())) & usable)
+        return unmet

@@ -1,7 +1,7 @@
-"""What one solve has found out so far.
+"""Holds what one solve has found out so far.
 
-It holds only what this solve asked for, never what happens to be cached or what another
-target fetched. That is what makes the result depend on the inputs alone.
+The state has only what this solve asked for, never what happens to be cached or what another target fetched. That is
+what makes the result depend on the inputs alone.
 """
 
 from __future__ import annotations
@@ -16,21 +16,32 @@ from lockgen.base.names import name_in
 from lockgen.solver.engine.candidates import (
     SOME_CONDA,
     Candidate,
-    Choice,
     as_candidates,
     choose_files,
     direct_candidate,
+    refuse_release,
 )
-from lockgen.solver.engine.dates import AFTER_AS_OF, ReleaseDates
-from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, OneOf, Reason, Refusal, Terms, need_for
-from lockgen.solver.engine.pool import CondaPool, Provisions
-from lockgen.solver.engine.preference import Listed, Preference
+from lockgen.solver.engine.conda_contents import KnownContents
+from lockgen.solver.engine.dates import ReleaseDates, lacks_upload_times
+from lockgen.solver.engine.dependencies import DependencyReader
+from lockgen.solver.engine.needs import (
+    AFTER_AS_OF,
+    AnyNeed,
+    CondaNeed,
+    Dependencies,
+    Need,
+    Reason,
+    Refusal,
+    need_for,
+    python_needs,
+)
+from lockgen.solver.engine.pool import CondaPool
+from lockgen.solver.engine.preference import IndexCandidates, Preference
 from lockgen.solver.engine.prereleases import asks_for_prerelease
-from lockgen.solver.engine.project import Project, buildable
+from lockgen.solver.engine.project import Project, RecipeCandidates
 from lockgen.solver.engine.provider import Provider
 from lockgen.solver.engine.pythons import Pythons
 from lockgen.solver.engine.request import Request
-from lockgen.solver.engine.terms import TermsReader
 from lockgen.sources.conda.channels import Catalogue
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.metadata import Metadata
@@ -44,24 +55,29 @@ if TYPE_CHECKING:
 
 
 class SolveState:
+    """Loads and ranks the distributions that a solve meets, and keeps them from round to round."""
+
     def __init__(self, provider: Provider, request: Request, catalogue: Catalogue, pythons: Pythons) -> None:
         self.provider = provider
         self.request = request
         self.pythons = pythons
         self.pool = CondaPool(provider, request, catalogue, pythons)
-        self.provisions = Provisions(provider, self.pool)
-        self.dates = ReleaseDates(provider, request, self.pool, self.provisions)
-        self.reader = TermsReader(RuleBook(request.spec, request.wanted), pythons, request.spec)
+        self.contents = KnownContents(provider, self.pool)
+        self.dates = ReleaseDates(provider, request, self.pool, self.contents)
+        self.reader = DependencyReader(RuleBook(request.spec, request.wanted), pythons, request.spec, self.dates)
         self.projects: dict[str, Project] = {}
-        # By distribution: the conda package and version that conda would choose by itself.
-        self.supplied: dict[str, tuple[str, str]] = {}
-        # Set once binaries alone have failed: every recipe is then on offer.
-        self.last_resort = False
-        self._conda_terms: dict[tuple[CondaPackage, str, Candidate], Terms] = {}
+        # By distribution, this has the name and version of the package that conda would choose by itself.
+        self.condas_choices: dict[str, tuple[str, str]] = {}
+        # This is set once binaries alone have failed.
+        self.offers_every_recipe = False
+        self._conda_dependencies: dict[tuple[CondaPackage, str, Candidate], Dependencies] = {}
+        self._entries: dict[str, list[PythonEntry]] = {}
+        for entry in request.wanted.python_entries:
+            self._entries.setdefault(entry.name, []).append(entry)
 
     @cached_property
     def roots(self) -> list[AnyNeed]:
-        """Everything asked of the target, apart from Python and pip."""
+        """Return all that the request asks of the target, apart from Python and pip."""
         request = self.request
         return [
             *(CondaNeed(str(entry), why=entry) for entry in request.wanted.conda_entries),
@@ -72,6 +88,7 @@ class SolveState:
         ]
 
     def root_needs(self, name: str) -> list[Need]:
+        """Return the roots that are about one distribution."""
         return self._root_needs.get(name, [])
 
     @cached_property
@@ -83,24 +100,41 @@ class SolveState:
         return found
 
     def root_mask(self, project: Project) -> int:
+        """Return the mask of a distribution's candidates that the roots allow."""
         mask = project.ranking.everything
         for need in self.root_needs(project.name):
             mask &= project.ranking.mask(need)
         return mask
 
-    def tie(self, name: str) -> Source | None:
-        entries = [entry for entry in self.request.wanted.python_entries if entry.name == name]
-        return self.request.spec.prefer if entries and not any(entry.index_first for entry in entries) else None
+    def direct_entry(self, name: str) -> PythonEntry | None:
+        """Return the entry, if any, that takes a distribution from git, a URL or a path."""
+        return next((entry for entry in self._entries.get(name, ()) if entry.direct), None)
+
+    def tie_breaker(self, name: str) -> Source | None:
+        """For an entry of `[dependencies]`, return the source that wins when two have the same version."""
+        return self.request.spec.prefer if name in self._entries and not self._is_index_first(name) else None
+
+    def _is_index_first(self, name: str) -> bool:
+        return any(entry.index_first for entry in self._entries.get(name, ()))
+
+    async def load(self, needs: Iterable[AnyNeed]) -> None:
+        """Fetch the listings and the repodata that these needs refer to."""
+        needs = list(needs)
+        await asyncio.gather(*map(self.project, sorted({need.name for need in python_needs(needs)})))
+        await self.pool.expand(
+            name_in(need.spec) for need in needs if isinstance(need, CondaNeed) and not need.optional
+        )
 
     async def project(self, name: str) -> Project:
+        """Return what is known about a distribution, and fetch its listing if it is new to this solve."""
         if name not in self.projects:
-            entries = [entry for entry in self.request.wanted.python_entries if entry.name == name]
-            direct = next((entry for entry in entries if entry.direct), None)
+            direct = self.direct_entry(name)
             if direct:
                 project = await self._direct_project(direct)
             else:
-                project = Project(name, await self._listed(name), self.reader)
-                project.buildable = await buildable(self.provider, self.request, name, project.listed)
+                project = Project(name, await self._index_candidates(name), self.reader)
+                project.buildable = await self._recipe_candidates(project)
+            # Another task may have loaded the same distribution while this one waited.
             if self.projects.setdefault(name, project) is project:
                 self.rank(project)
         return self.projects[name]
@@ -109,17 +143,18 @@ class SolveState:
         pinned = self.request.pins.distributions.get(entry.name)
         pin = (pinned.url, pinned.declared) if pinned and pinned.kind == "git" and pinned.declared else None
         source = await self.provider.direct(entry, pin)
-        metadata = await self.with_build(entry.name, source)
+        metadata = await self.metadata_after_build(entry.name, source)
         if entry.direct and entry.direct.kind == "path":
-            metadata = replace(metadata, version=source.metadata.version)  # A computed one changes with each commit.
+            # A version that the build computes would change with each commit.
+            metadata = replace(metadata, version=source.metadata.version)
         candidate = direct_candidate(source, metadata, self.pythons)
-        project = Project(entry.name, Listed([candidate]), self.reader)
+        project = Project(entry.name, IndexCandidates([candidate]), self.reader)
         project.direct = source
         project.metadata[candidate] = metadata
         return project
 
-    async def with_build(self, name: str, source: DirectSource) -> Metadata:
-        """What `allow-build` changes: dynamic metadata is built, and a project of the user's own may compile."""
+    async def metadata_after_build(self, name: str, source: DirectSource) -> Metadata:
+        """Apply `allow-build`, under which dynamic metadata is built and the user's own project may be compiled."""
         metadata = source.metadata
         if name not in self.request.spec.allow_build:
             return metadata
@@ -127,59 +162,49 @@ class SolveState:
             metadata = await self.provider.built_metadata(name, source)
         return replace(metadata, native=False) if source.tree else metadata
 
-    async def _listed(self, name: str) -> Listed:
-        index, cutoff = self.request.wanted.index_of(name), self.request.spec.exclude_newer
-        found, shared = await self.provider.releases(name, index), self.provider.shared
-        releases = shared(("in time", name, index, cutoff), lambda: [release.as_of(cutoff) for release in found])
+    async def _index_candidates(self, name: str) -> IndexCandidates:
+        spec, shared = self.request.spec, self.provider.shared
+        index, cutoff = self.request.wanted.index_of(name), spec.exclude_newer
+        listing = await self.provider.releases(name, index)
+        releases = shared(("in time", name, index, cutoff), lambda: [release.as_of(cutoff) for release in listing])
         choices = choose_files(releases, self.pythons, self.request.pins.distributions.get(name))
-        if self.request.spec.as_of:
+        if spec.as_of or (lacks_upload_times(listing) and not self.request.build_python):
             await self.dates.load([name])
             for at, release in enumerate(releases):
                 if release.shape.forms and self.dates.is_after_as_of(name, release.version):
-                    sample = release.shape.unyanked_first(range(len(release.shape.forms)))
-                    choices[at] = Choice("nothing", sample, AFTER_AS_OF)
-        return shared(("listed", name, index, cutoff, *choices), lambda: Listed(as_candidates(releases, choices)))
+                    choices[at] = refuse_release(release.shape, AFTER_AS_OF)
+        key = ("candidates", name, index, cutoff, *choices)
+        return shared(key, lambda: IndexCandidates(as_candidates(releases, choices)))
+
+    async def _recipe_candidates(self, project: Project) -> RecipeCandidates:
+        name, request = project.name, self.request
+        written = self.provider.written_recipe(name)
+        main = written.name if written else name
+        entries = [*self._entries.get(name, ()), *self._entries.get(main, ())]
+        is_offered = not request.build_python and (not written or name in written.provides(request.target))
+        releases = await self.provider.releases(main, request.wanted.index_of(main)) if is_offered else ()
+        return RecipeCandidates(
+            name,
+            project.listed,
+            releases,
+            written,
+            is_required=any(entry.source == "recipe" for entry in entries),
+            is_allowed=main in request.spec.allow_build,
+        )
 
     def rank(self, project: Project) -> None:
-        name = project.name
+        """Rank a distribution's candidates anew, with what is now known about conda's packages."""
         conda: dict[Candidate, list[CondaPackage]] = {}
         if self.request.build_python:
-            refusal = Refusal(Reason.NO_WHEEL_TO_BUILD_WITH)
-            project.bans.update(
-                (candidate, refusal) for candidate in project.listed.candidates if candidate.kind == "sdist"
-            )
+            sdists = [candidate for candidate in project.listed.candidates if candidate.kind == "sdist"]
+            project.bans.update(dict.fromkeys(sdists, Refusal(Reason.NO_WHEEL_TO_BUILD_WITH)))
         else:
-            conda = self.provisions.candidates(name)
-            if self.provisions.is_searchable(name):
-                conda[SOME_CONDA] = []
-            if self.request.spec.as_of and not project.direct:
+            conda = self.contents.candidates(project.name)
+            if self.request.spec.as_of:
                 self._ban_conda_after_as_of(project, conda)
-        can_avoid = any(rule.avoid for rule in self.reader.book.naming(name))
-        listed = project.listed.candidates if can_avoid else ()
-        preference = Preference(
-            conda_first=self.request.spec.conda_first,
-            source_released=self.request.pins.sources_released,
-            avoided=frozenset(wheel for wheel in listed if wheel.kind == "wheel" and self.reader.avoiding(name, wheel)),
-            index_first=bool(self.root_needs(name))
-            and any(entry.name == name and entry.index_first for entry in self.request.wanted.python_entries),
-            tie=self.tie(name),
-            pinned=self.request.pins.distributions.get(name),
-            supplied=self.supplied.get(name),
-            prereleases=any(map(asks_for_prerelease, [*self.root_needs(name), *self.reader.overrides(name)])),
-            doubtful=frozenset(
-                conda_name
-                for conda_name in self.provisions.names(name)
-                if self.provisions.is_doubtful(name, conda_name)
-            ),
-            unsupported=frozenset(
-                candidate
-                for candidate, builds in conda.items()
-                if builds
-                and all(package.is_noarch for package in builds)
-                and project.listed.python_refusal(candidate.version)
-            ),
-        )
-        project.rank(conda, preference, compiling=self._may_compile(project, conda))
+            if self.contents.is_searchable(project.name):
+                conda[SOME_CONDA] = []
+        project.rank(conda, self._preference(project, conda), compiling=self._may_compile(project, conda))
 
     def _ban_conda_after_as_of(self, project: Project, conda: dict[Candidate, list[CondaPackage]]) -> None:
         for candidate, builds in conda.items():
@@ -187,42 +212,57 @@ class SolveState:
             if version and self.dates.is_after_as_of(project.name, version, builds[0]):
                 project.bans[candidate] = AFTER_AS_OF
 
-    def _may_compile(self, project: Project, conda: Iterable[Candidate]) -> bool:
-        """While a distribution has any binary, a newer dependent is not worth compiling it for."""
-        buildable = project.buildable
-        pinned = self.request.pins.distributions.get(project.name)
-        if self.last_resort or buildable.insisted or buildable.main != project.name or (pinned and pinned.recipe):
-            return True
-        bounds = [need.specifier for need in self.root_needs(project.name)]
-        return not any(
-            candidate.version
-            and not (candidate.is_prerelease or candidate.is_yanked)
-            and all(bound.contains(candidate.version) for bound in bounds)
-            for candidate in (*project.listed.candidates, *conda)
-            if candidate.kind in ("wheel", "conda") and project.bans.get(candidate) != AFTER_AS_OF
+    def _preference(self, project: Project, conda: dict[Candidate, list[CondaPackage]]) -> Preference:
+        name = project.name
+        avoided = []
+        if any(rule.avoid for rule in self.reader.book.naming(name)):
+            wheels = (candidate for candidate in project.listed.candidates if candidate.kind == "wheel")
+            avoided = [wheel for wheel in wheels if self.reader.avoiding_rule(name, wheel)]
+        unsupported = [
+            candidate
+            for candidate, builds in conda.items()
+            if builds and all(build.is_noarch for build in builds) and project.listed.python_refusal(candidate.version)
+        ]
+        namesakes = [other for other in self.contents.conda_names(name) if self.contents.is_namesake(name, other)]
+        return Preference(
+            tie_breaker=self.tie_breaker(name),
+            pinned=self.request.pins.distributions.get(name),
+            condas_choice=self.condas_choices.get(name),
+            wants_prereleases=any(map(asks_for_prerelease, [*self.root_needs(name), *self.reader.overrides(name)])),
+            namesakes=frozenset(namesakes),
+            unsupported=frozenset(unsupported),
+            conda_first=self.request.spec.conda_first,
+            source_released=self.request.pins.sources_released,
+            avoided=frozenset(avoided),
+            index_first=self._is_index_first(name),
         )
 
-    def conda_terms(self, package: CondaPackage, distribution: str, candidate: Candidate) -> Terms:
-        """What the rules add to a conda build for providing this distribution."""
+    def _may_compile(self, project: Project, conda: Iterable[Candidate]) -> bool:
+        """Say whether to offer recipes. While a distribution has a binary, a newer dependent is not worth a build."""
+        buildable, compilable = project.buildable, self.request.compilable
+        pinned = self.request.pins.distributions.get(project.name)
+        if compilable is not None and not buildable.is_required and buildable.main not in compilable:
+            return False
+        if self.offers_every_recipe or buildable.is_required or buildable.main != project.name:
+            return True
+        if pinned and pinned.recipe:
+            return True
+        bounds = [need.specifier for need in self.root_needs(project.name)]
+        for candidate in (*project.listed.candidates, *conda):
+            if candidate.kind not in ("wheel", "conda") or candidate.is_prerelease or candidate.is_yanked:
+                continue
+            is_in_time = project.bans.get(candidate) != AFTER_AS_OF
+            if is_in_time and candidate.version and all(bound.contains(candidate.version) for bound in bounds):
+                return False
+        return True
+
+    def conda_dependencies(self, package: CondaPackage, distribution: str, candidate: Candidate) -> Dependencies:
+        """Return what the rules add to a conda build because it provides this distribution."""
         key = (package, distribution, candidate)
-        if key not in self._conda_terms:
+        if key not in self._conda_dependencies:
             version = candidate.version or parse_version(package.version)
             subject = Subject(
                 distribution, version, "conda", package.build, released=package.record.timestamp, needs=package.needs
             )
-            self._conda_terms[key] = self.reader.of_rules(self.reader.book.matching(subject), subject)
-        return self._conda_terms[key]
-
-    async def load(self, needs: Iterable[AnyNeed]) -> None:
-        """Fetch the listings and repodata that these needs refer to."""
-        needs = list(needs)
-        await asyncio.gather(*map(self.project, sorted({need.name for need in python_needs(needs)})))
-        await self.pool.load(name_in(need.spec) for need in needs if isinstance(need, CondaNeed) and not need.optional)
-
-
-def python_needs(needs: Iterable[AnyNeed]) -> Iterable[Need]:
-    for need in needs:
-        if isinstance(need, OneOf):
-            yield from need.alternatives
-        elif isinstance(need, Need):
-            yield need
+            self._conda_dependencies[key] = self.reader.of_rules(self.reader.book.matching(subject), subject)
+        return self._conda_dependencies[key]

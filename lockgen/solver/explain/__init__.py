@@ -1,1 +1,1 @@
-"""Saying why: failures and their fixes, versions held back, and the rules that had an effect."""
+"""This package puts the engine's results into words: failures, versions that are held back, and rules that mattered."""

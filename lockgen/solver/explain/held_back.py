@@ -1,8 +1,8 @@
-"""Why a package is below its newest release."""
+"""Explains why a package of a solution is below its newest release."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from lockgen.solver.engine import (
     AlignedWith,
     Candidate,
     CondaNeed,
-    Holder,
+    Dependent,
     Need,
     Node,
     Project,
@@ -23,180 +23,219 @@ from lockgen.solver.engine import (
     is_pinned,
     mask_of,
     ranks_in,
+    subject_of,
 )
-from lockgen.solver.explain.phrases import asker, is_about_gpu, refused, worded
+from lockgen.solver.explain import phrases
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.releases import upload_time
+from lockgen.spec.rules.model import Rule
 
 _YEARS_THAT_ALARM = 2
-_PINNED = "the lock pins it"
+
+
+class _Why(NamedTuple):
+    text: str
+    rules: Iterable[object] = ()
+    is_pinned: bool = False
+
+
+_PINNED = _Why("the lock pins it", is_pinned=True)
 
 
 @dataclass(frozen=True)
 class HeldBack:
+    """Describes a package that is below its newest release."""
+
     name: str
     version: str
     newest: str
     reason: str
-    # How much older the release is, where that is alarming and the user did not ask for it.
+    # These rules from `--prove` hold the package, directly or through other packages.
+    learnt_rules: tuple[Rule, ...] = ()
+    # Nothing but the earlier lock was seen to hold the package.
+    is_pinned: bool = False
+    # If the release is alarmingly old and the user did not ask for that, it is this many years behind.
     years: int = 0
     needs_compiler: bool = False
-    # Nothing but the earlier lock was seen to hold it.
-    is_pinned: bool = False
-    # Every newer release came after the spec's `as-of` day.
-    is_dated: bool = False
+    # Every newer release came out after the spec's `as-of` day.
+    is_held_by_as_of: bool = False
 
     def __str__(self) -> str:
         age = f" ({self.years} years older)" if self.years else ""
         return f"{self.name} is held at {self.version}{age}, below {self.newest}: {self.reason}"
 
 
-class _Obstacles(NamedTuple):
-    """What stands between a distribution and the best of its newer releases."""
+class _Obstacle(NamedTuple):
+    """Describes what stands between a distribution and the best of its newer releases."""
 
     newest: Version
+    # This is the newest release that is usable or, if none is, the next one up; and the mask of its candidates.
     wanted: Version
-    best: int
-    # Only if every newer release is refused.
-    refusal: Refusal | None
-    bound: tuple[Holder, Need] | None
+    wanted_ranks: int
+    # This is set only if every newer release is refused.
+    refusal: Refusal | None = None
+    bound: tuple[Dependent, Need] | None = None
 
     @property
-    def is_own_pin(self) -> bool:
-        return bool(self.bound and self.bound[0] is None and not isinstance(self.bound[1].why, AlignedWith))
-
-
-def _obstacles(solution: Solution, name: str) -> _Obstacles | None:
-    chosen, node = solution.chosen.get(name), solution.graph.base(name)
-    if chosen is None or chosen.version is None or node is None:
-        return None
-    project = solution.state.projects[name]
-    ranking = project.ranking
-    newer = newer_ranks(project, chosen)
-    if not newer:
-        return None
-    newest = max(_versions(project, newer))
-    usable = newer & ~mask_of(node.refusals)
-    if chosen.kind != "recipe":
-        usable &= ~ranking.select(lambda candidate: candidate.kind == "recipe")
-    # With no usable release above, the next one up says best what is in the way.
-    wanted = (max if usable else min)(_versions(project, usable or newer))
-    best = ranking.at(wanted) & (usable or newer)
-    demands = solution.demands_on(name)
-    own_pin = next((need for holder, need in demands if holder is None and not ranking.mask(need) & newer), None)
-    if own_pin and not isinstance(own_pin.why, AlignedWith):
-        return _Obstacles(newest, wanted, best, None, (None, own_pin))
-    # Packages' bounds first: a bound that only aligns targets says the least.
-    blocking = [(holder, need) for holder, need in demands if not ranking.mask(need) & best]
-    bound = min(blocking, key=lambda demand: isinstance(demand[1].why, AlignedWith), default=None)
-    refusal = None if usable else node.refusals.get(next(ranks_in(best)))
-    if is_about_gpu(refusal) and bound and bound[1].why is None:
-        refusal = None  # Another driver would not move it.
-    return _Obstacles(newest, wanted, best, refusal, None if refusal else bound)
-
-
-def _blamed(solution: Solution, name: str) -> Iterator[tuple[str, _Obstacles]]:
-    """The held package whose bound holds this one, then the one that holds that; once round a circle."""
-    seen, found = set(), _obstacles(solution, name)
-    while found and found.bound and (holder := found.bound[0]):
-        name = holder.name if isinstance(holder, CondaPackage) else holder.project.name if holder.project else ""
-        if name in seen or not (found := _obstacles(solution, name)):
-            return
-        seen.add(name)
-        yield name, found
+    def is_from_the_spec(self) -> bool:
+        return bool(self.bound and _is_from_the_spec(*self.bound))
 
 
 def held_distribution(solution: Solution, name: str) -> HeldBack | None:
-    found = _obstacles(solution, name)
-    if found is None:
+    """Return why a chosen distribution is below its newest release, or None if it is not."""
+    obstacle = _obstacle(solution, name)
+    if obstacle is None:
         return None
-    chosen, node, project = solution.chosen[name], solution.graph.base(name), solution.state.projects[name]
+    chosen, node, project = solution.chosen[name], solution.graph.base(name), solution.view.projects[name]
     assert node
     assert chosen.version
-    blamed, best = dict(_blamed(solution, name)), found.best
-    if found.refusal:
-        reason = f"{found.wanted} {refused(found.refusal, solution.request)}"
-    elif found.bound and name not in blamed:
-        reason = _bound(solution, *found.bound)
-    elif is_pinned(chosen, solution.request.pins.distributions.get(name)):
-        reason = _PINNED
-    elif rule := solution.state.reader.avoiding(name, project.ranking.candidates[next(ranks_in(best))]):
-        reason = f"{rule.reason} (rule {rule.id})"
-    elif solution.request.spec.conda_first and chosen.kind == "conda" and not best & project.ranking.unlisted:
-        reason = 'conda has no newer one, and the spec has prefer = "conda-first"'
-    elif name in solution.state.supplied and chosen.kind == "conda":
-        reason = _needed_from_conda(solution, chosen.conda_name)
-    else:
-        reason = _deduced(solution, node, best)
-    is_asked_for = any(obstacles.is_own_pin for obstacles in (found, *blamed.values()))
-    too_late = mask_of(rank for rank, refusal in node.refusals.items() if refusal.reason is Reason.AFTER_AS_OF)
-    newest_in_time = max(_versions(project, newer_ranks(project, chosen) & ~too_late), default=chosen.version)
-    years = 0 if is_asked_for else _years_behind(project, chosen.version, newest_in_time)
-    is_dated = newest_in_time == chosen.version and not found.is_own_pin
-    needs_compiler = bool(found.refusal and found.refusal.needs_compiler)
+    behind = dict(_obstacles_behind(solution, obstacle))
+    why = _why_distribution_is_held(solution, node, obstacle, is_in_a_circle=name in behind)
+    after_as_of = mask_of(rank for rank, refusal in node.refusals.items() if refusal.reason is Reason.AFTER_AS_OF)
+    newest_in_time = max(_versions(project, newer_ranks(project, chosen) & ~after_as_of), default=chosen.version)
+    is_asked_for = any(each.is_from_the_spec for each in (obstacle, *behind.values()))
+    origins_behind = [each.bound[1].why for each in behind.values() if each.bound]
     return HeldBack(
-        name, str(chosen.version), str(found.newest), reason, years, needs_compiler, reason is _PINNED, is_dated
+        name,
+        str(chosen.version),
+        str(obstacle.newest),
+        why.text,
+        _learnt_rules([*why.rules, *origins_behind]),
+        why.is_pinned,
+        years=0 if is_asked_for else _years_behind(project, chosen.version, newest_in_time),
+        needs_compiler=bool(obstacle.refusal and obstacle.refusal.needs_compiler),
+        is_held_by_as_of=newest_in_time == chosen.version and not obstacle.is_from_the_spec,
     )
+
+
+def _why_distribution_is_held(solution: Solution, node: Node, obstacle: _Obstacle, *, is_in_a_circle: bool) -> _Why:
+    project, request = node.project, solution.request
+    assert project
+    name, chosen = project.name, solution.candidate(node)
+    if obstacle.refusal:
+        return _Why(f"{obstacle.wanted} {phrases.describe_refusal(obstacle.refusal, request)}", [obstacle.refusal.rule])
+    if obstacle.bound and not is_in_a_circle:
+        return _why_bound(solution, *obstacle.bound)
+    if is_pinned(chosen, request.pins.distributions.get(name)):
+        return _PINNED
+    best = next(project.ranking.candidates_in(obstacle.wanted_ranks))
+    for rule in solution.view.rules.matching(subject_of(name, best)):
+        if rule.avoid:
+            return _Why(f"{rule.reason} (rule {rule.id})")
+    if chosen.kind == "conda":
+        if request.spec.conda_first and not obstacle.wanted_ranks & project.ranking.not_from_index:
+            return _Why('conda has no newer one, and the spec has prefer = "conda-first"')
+        if solution.view.is_needed_from_conda(name):
+            users = sorted(package.name for package in solution.conda.values() if chosen.conda_name in package.needs)
+            who = f"conda's {users[0]} needs" if users else "the spec asks for"
+            return _Why(f"{who} conda's {chosen.conda_name}, and no newer one fits")
+    return _why_by_deduction(solution, node, obstacle.wanted_ranks)
 
 
 def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
-    pool, chosen = solution.state.pool, solution.conda[name]
-    builds = pool.everything(name)
+    """Return why a chosen conda package is below its newest version, or None if it is not."""
+    chosen = solution.conda[name]
+    builds = solution.view.conda_builds(name)
     newer = [package for package in builds if package.record.version > chosen.record.version]
     if not newer:
         return None
-    refusals = dict(pool.refusals)
-    for package, refusal in solution.graph.conda_refusals.items():
-        if refusal.reason is Reason.AFTER_AS_OF:
-            refusals[package] = refusal
-    usable = [package for package in newer if package not in refusals]
-    best = [package for package in usable or newer if package.version == (usable or newer)[0].version]
-    bounds = [
-        (demand.holder, demand.need)
-        for demand in solution.demands
-        if isinstance(demand.need, CondaNeed) and demand.need.why
-    ]
+    why = _why_conda_package_is_held(solution, chosen, builds, newer)
+    return HeldBack(name, chosen.version, newer[0].version, why.text, _learnt_rules(why.rules), why.is_pinned)
+
+
+def _why_conda_package_is_held(
+    solution: Solution, chosen: CondaPackage, builds: list[CondaPackage], newer: list[CondaPackage]
+) -> _Why:
+    name, request = chosen.name, solution.request
+    if name == "python" and not request.spec.python.contains(newer[0].version, prereleases=True):
+        return _Why(f"{request.spec.python_origin} asks for Python {request.spec.python}")
+    by_solve = solution.graph.conda_refusals
+    after_as_of = [build for build in newer if build in by_solve and by_solve[build].reason is Reason.AFTER_AS_OF]
+    usable = [build for build in newer if build not in solution.view.conda_refusals and build not in after_as_of]
+    wanted = [build for build in usable or newer if build.version == (usable or newer)[0].version]
+    for dependent, need in _conda_needs_on(solution, name):
+        if not any(build.matches(need.spec) for build in wanted):
+            return _why_bound(solution, dependent, need)
+    if not usable:
+        refused = after_as_of[0] if after_as_of else newer[0]
+        refusal = solution.view.conda_refusals.get(refused) or by_solve[refused]
+        return _Why(f"{refused.version} {phrases.describe_refusal(refusal, request)}")
+    pin = request.pins.conda.get(name)
+    if pin and pin.version == chosen.version:
+        return _PINNED
+    return _why_by_deduction(solution, name, mask_of(map(builds.index, wanted)))
+
+
+def _conda_needs_on(solution: Solution, name: str) -> list[tuple[Dependent, CondaNeed]]:
+    """Return the bounds on a conda package: first those of the spec and of rules, then those of other packages."""
+    needs = [(dependent, need) for dependent, need in solution.active_needs if isinstance(need, CondaNeed) and need.why]
     for package in solution.conda.values():
-        bounds += [(package, CondaNeed(text)) for text in solution.conda_depends[package]]
-        bounds += [(package, CondaNeed(text, optional=True)) for text in package.record.constrains]
-    blocking = (
-        (holder, need)
-        for holder, need in bounds
-        if name_in(need.spec) == name and not any(package.matches(need.spec) for package in best)
-    )
-    pin = solution.request.pins.conda.get(name)
-    spec = solution.request.spec
-    if name == "python" and not spec.python.contains(newer[0].version, prereleases=True):
-        reason = f"{spec.python_origin} asks for Python {spec.python}"
-    elif first := next(blocking, None):
-        reason = _bound(solution, *first)
-    elif not usable:
-        first_refused = next((build for build in newer if refusals[build].reason is Reason.AFTER_AS_OF), newer[0])
-        reason = f"{first_refused.version} {refused(refusals[first_refused], solution.request)}"
-    elif pin and pin.version == chosen.version:
-        reason = _PINNED
-    else:
-        reason = _deduced(solution, name, mask_of(map(builds.index, best)))
-    return HeldBack(name, chosen.version, newer[0].version, reason, is_pinned=reason is _PINNED)
+        needs += [(package, CondaNeed(text)) for text in solution.conda_depends[package]]
+        needs += [(package, CondaNeed(text, optional=True)) for text in package.record.constrains]
+    return [(dependent, need) for dependent, need in needs if name_in(need.spec) == name]
 
 
 def newer_ranks(project: Project, chosen: Candidate) -> int:
-    """The final, unyanked releases above the chosen one. A local version is not a release of its own."""
-    current, candidates = chosen.version, project.ranking.candidates
+    """Return the mask of the final, unyanked releases above the chosen one, apart from its own local versions."""
+    current, ranking = chosen.version, project.ranking
     if current is None:
         return 0
-    return mask_of(
-        rank
-        for rank in ranks_in(project.ranking.above(current))
-        if not ((candidate := candidates[rank]).is_prerelease or candidate.is_yanked or candidate.version_unknown)
-        and candidate.conda_name not in project.preference.doubtful
-        and candidate not in project.preference.unsupported
-        and not (candidate.version and candidate.version.local and candidate.version.public == current.public)
-    )
+
+    def is_a_release(candidate: Candidate) -> bool:
+        if candidate.is_prerelease or candidate.is_yanked or candidate.version_unknown:
+            return False
+        if candidate.conda_name in project.preference.namesakes or candidate in project.preference.unsupported:
+            return False
+        return not (candidate.version and candidate.version.local and candidate.version.public == current.public)
+
+    return mask_of(rank for rank in ranks_in(ranking.above(current)) if is_a_release(ranking.candidates[rank]))
+
+
+def _obstacle(solution: Solution, name: str) -> _Obstacle | None:
+    chosen, node = solution.chosen.get(name), solution.graph.base(name)
+    if chosen is None or node is None:
+        return None
+    project = solution.view.projects[name]
+    ranking, newer = project.ranking, newer_ranks(project, chosen)
+    if not newer:
+        return None
+    usable = newer & ~mask_of(node.refusals)
+    if chosen.kind != "recipe":
+        usable &= ~ranking.select(lambda candidate: candidate.kind == "recipe")
+    wanted = max(_versions(project, usable)) if usable else min(_versions(project, newer))
+    obstacle = _Obstacle(max(_versions(project, newer)), wanted, ranking.at(wanted) & (usable or newer))
+    needs = solution.needs_on(name)
+    for dependent, need in needs:
+        if _is_from_the_spec(dependent, need) and not ranking.mask(need) & newer:
+            return obstacle._replace(bound=(dependent, need))
+    # A bound that only aligns targets says the least, so any other comes first.
+    blocking = [(dependent, need) for dependent, need in needs if not ranking.mask(need) & obstacle.wanted_ranks]
+    bound = min(blocking, key=lambda pair: isinstance(pair[1].why, AlignedWith), default=None)
+    refusal = None if usable else node.refusals.get(next(ranks_in(obstacle.wanted_ranks)))
+    # If a package's own bound is in the way too, then another driver would not help.
+    if refusal is None or (phrases.is_about_gpu(refusal) and bound and bound[1].why is None):
+        return obstacle._replace(bound=bound)
+    return obstacle._replace(refusal=refusal)
+
+
+def _is_from_the_spec(dependent: Dependent, need: Need) -> bool:
+    return dependent is None and not isinstance(need.why, AlignedWith)
+
+
+def _obstacles_behind(solution: Solution, first: _Obstacle) -> Iterator[tuple[str, _Obstacle]]:
+    """Yield the held package whose bound is this obstacle, then the one that holds that, and so on, each once."""
+    seen = set()
+    obstacle: _Obstacle | None = first
+    while obstacle and obstacle.bound and obstacle.bound[0]:
+        name = phrases.name_of(obstacle.bound[0])
+        obstacle = None if name in seen else _obstacle(solution, name)
+        if obstacle:
+            seen.add(name)
+            yield name, obstacle
 
 
 def _versions(project: Project, mask: int) -> Iterator[Version]:
-    return filter(None, (project.ranking.candidates[rank].version for rank in ranks_in(mask)))
+    return filter(None, (candidate.version for candidate in project.ranking.candidates_in(mask)))
 
 
 def _years_behind(project: Project, chosen: Version, newest: Version) -> int:
@@ -208,21 +247,19 @@ def _years_behind(project: Project, chosen: Version, newest: Version) -> int:
     return years if years >= _YEARS_THAT_ALARM else 0
 
 
-def _bound(solution: Solution, holder: Holder, need: Need | CondaNeed) -> str:
-    if holder is not None:
-        return f"{solution.describe(holder)} {worded(need, brief=True)}"
-    if isinstance(need.why, AlignedWith):
-        return f"it is kept at the same version as on {need.why.target}"
-    return f"{asker(need.why)} asks for {need}"
+def _learnt_rules(origins: Iterable[object]) -> tuple[Rule, ...]:
+    return tuple(dict.fromkeys(origin for origin in origins if isinstance(origin, Rule) and origin.learnt))
 
 
-def _needed_from_conda(solution: Solution, conda_name: str) -> str:
-    users = sorted(package.name for package in solution.conda.values() if conda_name in package.needs)
-    who = f"conda's {users[0]} needs" if users else "the spec asks for"
-    return f"{who} conda's {conda_name}, and no newer one fits"
+def _why_bound(solution: Solution, dependent: Dependent, need: Need | CondaNeed) -> _Why:
+    spec = solution.request.spec
+    if dependent is None:
+        return _Why(phrases.describe_root(need, spec), [need.why])
+    package = phrases.describe_package(solution, dependent)
+    return _Why(f"{package} {phrases.describe_need(need, spec, brief=True)}", [need.why])
 
 
-def _deduced(solution: Solution, choice: Node | str, wanted: int) -> str:
-    from lockgen.solver.explain.what_if import what_breaks
+def _why_by_deduction(solution: Solution, choice: Node | str, wanted: int) -> _Why:
+    from lockgen.solver.explain.blockers import what_blocks
 
-    return what_breaks(solution, choice, wanted)
+    return _Why(*what_blocks(solution, choice, wanted))

@@ -1,7 +1,8 @@
-"""What a user should know about a lock that was found."""
+"""Collects what a user should know about one solved target."""
 
 from __future__ import annotations
 
+import datetime
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -9,17 +10,23 @@ from dataclasses import replace
 
 from lockgen.base.locations import local_path, portable_location
 from lockgen.base.variables import Expanded
-from lockgen.base.wording import Note, counted, format_size, listed
-from lockgen.solver.engine import Need, Solution, index_candidate, ranks_in
+from lockgen.base.wording import Level, Note, counted, format_size, listed
+from lockgen.project.learnt import learnt_evidence
+from lockgen.solver.engine import Candidate, Reason, Solution, ranks_in, subject_of
 from lockgen.solver.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
-from lockgen.solver.explain.phrases import as_of_setting
-from lockgen.sources.conda.package import CondaPackage
+from lockgen.solver.explain.phrases import SYSTEM_NAMES, as_of_setting, name_of
+from lockgen.sources.pypi.metadata import parse_requirement
 from lockgen.sources.pypi.releases import Release, upload_time
 from lockgen.spec.rules.model import Rule
 
+_MOST_NAMES = 5
+_LONG_AGO = datetime.datetime(1990, 1, 1, tzinfo=datetime.UTC)
+_CUDA_WHEEL = re.compile(r"nvidia-(cu|nccl|nvjit|nvshmem)")
+_SHELL_VARIABLE = re.compile(r"\$(\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]+)")
+
 
 def merge_notes(notes: Iterable[Note]) -> tuple[Note, ...]:
-    """One note for each text, naming all of its targets; warnings last, where they are seen."""
+    """Return one note for each text, naming all of its targets. Warnings come last, where they are seen."""
     by_text: dict[str, Note] = {}
     for note in notes:
         earlier = by_text.get(note.text, note)
@@ -28,156 +35,221 @@ def merge_notes(notes: Iterable[Note]) -> tuple[Note, ...]:
 
 
 def held_packages(solution: Solution, also: Iterable[str]) -> dict[str, HeldBack]:
-    """The named packages, and those in `also`, that are below their newest release."""
-    wanted = solution.request.wanted
-    names = sorted({*_asked_for(solution), *also})
-    found = [held_conda_package(solution, name) for name in sorted({entry.name for entry in wanted.conda_entries})]
-    found += [held_distribution(solution, name) for name in names]
+    """Return those of the spec's packages, and of the distributions in `also`, that are below their newest release."""
+    conda_names = sorted({entry.name for entry in solution.request.wanted.conda_entries})
+    distributions = sorted({*solution.view.requested_distributions, *also})
+    found = [held_conda_package(solution, name) for name in conda_names]
+    found += [held_distribution(solution, name) for name in distributions]
     return {package.name: package for package in found if package}
 
 
 def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
-    named = {*_asked_for(solution), *(entry.name for entry in solution.request.wanted.conda_entries)}
-    # Of the packages that nobody named, one that only follows another held package needs no line.
-    worth_a_line = [
-        package for package in held.values() if package.name in named or not _follows(solution, package, held)
+    """Return the notes and warnings for one target."""
+    notes = [
+        *_on_held_packages(solution, held),
+        *_on_chosen_files(solution),
+        *_on_missing_dates(solution),
+        *_on_ignored_requirements(solution),
+        *_on_unused_cuda(solution),
+        *_on_unexpanded_variables(solution),
+        *_on_unused_local_wheels(solution),
+        *(_on_build(solution, name) for name in solution.built),
     ]
-    notes = [Note("warning" if one.years else "note", str(one)) for one in worth_a_line if not one.is_dated]
-    dated = [f"{package.name} at {package.version}" for package in worth_a_line if package.is_dated]
-    if dated and solution.request.spec.as_of:
-        notes.append(Note("note", f"{as_of_setting(solution.request.spec.as_of)} holds {listed(dated)}"))
-    notes += _on_files(solution)
-    notes += _on_ignored_metadata(solution)
-    notes += _on_unused_cuda(solution)
-    notes += _on_plain_variables(solution)
-    notes += _on_unused_local_wheels(solution)
-    notes += (_on_build(solution, name) for name in solution.built)
-    notes += (note for name in solution.chosen if name not in held for note in _on_missing_wheels(solution, name))
+    for name in solution.chosen:
+        if name not in held:
+            notes += _on_missing_wheels(solution, name)
     return [replace(note, targets=(solution.request.target.name,)) for note in notes]
 
 
-def _asked_for(solution: Solution) -> set[str]:
-    return {need.name for need in solution.state.roots if isinstance(need, Need) and not need.optional}
+def some_names(names: list[str]) -> str:
+    """List the first few names, and count the rest."""
+    rest = len(names) - _MOST_NAMES
+    return listed([*names[:_MOST_NAMES], counted(rest, "other")] if rest > 0 else names)
 
 
-def _follows(solution: Solution, one: HeldBack, held: dict[str, HeldBack]) -> bool:
-    holders = (holder for holder, need in solution.demands_on(one.name) if holder and isinstance(need.why, Rule))
-    names = (
-        holder.name if isinstance(holder, CondaPackage) else holder.project and holder.project.name
-        for holder in holders
-    )
-    return any(name in held for name in names)
+def _held_note(held: HeldBack, evidence: str = "") -> Note:
+    return Note("warning" if held.years else "note", f"{held}{evidence}", about=frozenset([held.name]))
 
 
-def _on_files(solution: Solution) -> Iterator[Note]:
-    undated = []
+def _on_held_packages(solution: Solution, held: dict[str, HeldBack]) -> Iterator[Note]:
+    request = solution.request
+    named = {*solution.view.requested_distributions, *(entry.name for entry in request.wanted.conda_entries)}
+    by_as_of = []
+    for name, package in held.items():
+        if name not in named and _follows_a_held_package(solution, name, held):
+            continue
+        if package.is_held_by_as_of:
+            by_as_of.append(package)
+            continue
+        # The evidence for a learnt rule goes with the package that the rule bounds, and not with those that follow it.
+        bounding = [
+            rule for rule in package.learnt_rules if any(need.why is rule for _, need in solution.needs_on(name))
+        ]
+        yield _held_note(package, "".join(f" ({'; '.join(learnt_evidence(rule))})" for rule in bounding[:1]))
+    if by_as_of and request.spec.as_of:
+        versions = listed(f"{package.name} at {package.version}" for package in by_as_of)
+        names = frozenset(package.name for package in by_as_of)
+        yield Note("note", f"{as_of_setting(request.spec.as_of)} holds {versions}", about=names)
+
+
+def _follows_a_held_package(solution: Solution, name: str, held: dict[str, HeldBack]) -> bool:
+    """Say whether a rule ties this package to one that is held, as jaxlib is tied to jax."""
+    needs = solution.needs_on(name)
+    return any(dependent and isinstance(need.why, Rule) and name_of(dependent) in held for dependent, need in needs)
+
+
+def _on_chosen_files(solution: Solution) -> Iterator[Note]:
     for name, candidate in sorted(solution.chosen.items()):
-        label = f"{name} {candidate.version}"
-        if candidate.file and candidate.is_yanked:
+        label, project = f"{name} {candidate.version}", solution.view.projects[name]
+        if candidate.is_yanked and candidate.file:
             reason = f": {candidate.file.yanked}" if candidate.file.yanked else ""
             yield Note("warning", f"{label} was yanked from its index{reason}")
-        if candidate.file and upload_time(candidate.file) is None and not solution.state.projects[name].direct:
-            undated.append(name)
-        project = solution.state.projects[name]
-        if candidate in project.preference.unsupported and (
-            refusal := project.listed.python_refusal(candidate.version)
-        ):
-            yield Note(
-                "warning",
-                f"{label} needs Python {refusal.detail}, say its authors, though conda's package allows this one",
-            )
+        refusal = (
+            project.listed.python_refusal(candidate.version) if candidate in project.preference.unsupported else None
+        )
+        if refusal:
+            text = f"{label} needs Python {refusal.detail}, say its authors, though conda's package allows this one"
+            yield Note("warning", text)
         metadata = project.metadata.get(candidate)
-        for extra in solution.extras.get(name, ()):
+        for extra in solution.extras[name]:
             if metadata and extra not in metadata.extras and candidate.source == "pypi":
                 yield Note("warning", f'{label} has no extra "{extra}", which another package asks for')
-    spec = solution.request.spec
-    if undated and (spec.exclude_newer or spec.as_of):
-        setting = "exclude-newer" if spec.exclude_newer else "as-of"
-        shown = ", ".join(undated[:5]) + (" and others" if len(undated) > 5 else "")
-        yield Note("warning", f"{setting} cannot be checked for {shown}: the index gives no upload times")
 
 
-def _on_unused_local_wheels(solution: Solution) -> Iterator[Note]:
-    """Whoever puts a build of their own in find-links means it, though its version or its tag may lose."""
-    spec, state = solution.request.spec, solution.state
-    for name, chosen in sorted(solution.chosen.items()) if spec.find_links else ():
-        if chosen.version is None or (chosen.file and local_path(chosen.file.url)):
+def _on_missing_dates(solution: Solution) -> Iterator[Note]:
+    """Warn of what could not be checked because an index gives no upload times."""
+    spec, view = solution.request.spec, solution.view
+    undated = []
+    at_risk: dict[tuple[Rule, str], list[str]] = {}
+    for name, candidate in sorted(solution.chosen.items()):
+        file = candidate.file
+        if file is None or view.projects[name].direct or upload_time(file):
             continue
-        for candidate in state.projects[name].listed.candidates:
-            if not (candidate.release and candidate.release.version.base_version == chosen.version.base_version):
-                continue
-            local = Release.of(
-                candidate.release.version, (file for file in candidate.release.wheels if local_path(file.url))
-            )
-            own = index_candidate(local, state.pythons, None)
-            if own.kind == "wheel" and own.file:
-                path, target = portable_location(own.file.url, spec.folder), solution.request.target.name
-                way = f'{name} = "=={own.version}" in [overrides]'
-                if own.version == chosen.version:
-                    way = f'{name} = {{ path = "{path}" }} in [targets.{target}.pypi-dependencies]'
-                text = f"{path} is passed over for the published {name} {chosen.version}"
-                yield Note("warning", f"{text}; {way} asks for it")
+        undated.append(name)
+        if not local_path(file.url) and view.file_time(name, candidate) is None:
+            for rule_and_cap in _caps_if_old(solution, name, candidate):
+                at_risk.setdefault(rule_and_cap, []).append(f"{name} {candidate.version}")
+    for setting, value in (("exclude-newer", spec.exclude_newer), ("as-of", spec.as_of)):
+        if undated and value:
+            text = f"{setting} cannot be checked for {some_names(undated)}: the index gives no upload times"
+            yield Note("warning", text)
+    for (rule, cap), packages in at_risk.items():
+        day = rule.package.released_before
+        text = (
+            f"the index gives no upload times, so rule {rule.id} could not be applied to {some_names(packages)}; "
+            f"a release from before {day:%Y-%m-%d} needs {cap}, which you can add to [constraints]"
+        )
+        yield Note("warning", text)
 
 
-def _on_plain_variables(solution: Solution) -> Iterator[Note]:
-    for name, value in solution.request.wanted.env.items():
-        if not isinstance(value, Expanded) and (other := re.search(r"\$(\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]+)", value)):
-            way = f"{name} = {{ expand = {json.dumps(value)} }}"
-            yield Note("warning", f"{other[0]} in the variable {name} stays as it is written; {way} fills it in")
+def _caps_if_old(solution: Solution, name: str, candidate: Candidate) -> Iterator[tuple[Rule, str]]:
+    """Yield each cap that the solution breaks, and that a rule would set if this candidate were old."""
+    needs = frozenset(need.name for need in solution.view.declared_needs(name, candidate))
+    for rule in solution.view.rules.matching(subject_of(name, candidate, needs, _LONG_AGO)):
+        for constraint in rule.constrain if rule.package.released_before else ():
+            if "{" not in constraint.template:
+                cap = parse_requirement(constraint.template)
+                version = solution.version_of(cap.name)
+                if version and not cap.specifier.contains(version, prereleases=True):
+                    yield rule, str(cap)
+
+
+def _on_ignored_requirements(solution: Solution) -> Iterator[Note]:
+    """Say where an override or an exclusion goes against a package's requirement, since `pip check` will too."""
+    spec = solution.request.spec
+    overridden = {entry.name for entry in spec.overrides}
+    if not overridden and not spec.exclude:
+        return
+    for name, candidate in sorted(solution.chosen.items()):
+        for need in solution.view.declared_needs(name, candidate):
+            version, about = solution.version_of(need.name), frozenset([name, need.name])
+            if need.name in spec.exclude and version is None:
+                yield Note("note", f"{name} needs {need}, which is excluded; pip check will report that", about=about)
+            elif need.name in overridden and version and not need.specifier.contains(version, prereleases=True):
+                text = f"{name} needs {need}, but an override gives it {version}; pip check will report that"
+                yield Note("note", text, about=about)
 
 
 def _on_unused_cuda(solution: Solution) -> Iterator[Note]:
-    target = solution.request.target
-    wheels = [
-        wheel.file for name, wheel in solution.chosen.items() if re.match(r"nvidia-(cu|nccl|nvjit|nvshmem)", name)
-    ]
-    if target.cuda is None and any(name.startswith("nvidia-cublas") for name in solution.chosen):
-        size = sum(file.size or 0 for file in wheels if file)
-        amount = counted(len(wheels), "CUDA wheel") + (f", {format_size(size)} in all" if size else "")
-        way = "ask for a CPU build"
-        if "torch" in solution.chosen:
-            way = "take torch from conda, where it has a CPU build, or from PyTorch's index for the CPU"
-        yield Note("warning", f"the target has no cuda, yet gets {amount}. To avoid them, {way}; for a GPU, set cuda")
+    if solution.request.target.cuda or not any(name.startswith("nvidia-cublas") for name in solution.chosen):
+        return
+    files = [candidate.file for name, candidate in solution.chosen.items() if _CUDA_WHEEL.match(name)]
+    size = sum(file.size or 0 for file in files if file)
+    amount = counted(len(files), "CUDA wheel") + (f", {format_size(size)} in all" if size else "")
+    fix = "ask for a CPU build"
+    if "torch" in solution.chosen:
+        fix = "take torch from conda, where it has a CPU build, or from PyTorch's index for the CPU"
+    yield Note("warning", f"the target has no cuda, yet gets {amount}. To avoid them, {fix}; for a GPU, set cuda")
+
+
+def _on_unexpanded_variables(solution: Solution) -> Iterator[Note]:
+    for name, value in solution.request.wanted.env.items():
+        other = None if isinstance(value, Expanded) else _SHELL_VARIABLE.search(value)
+        if other:
+            fix = f"{name} = {{ expand = {json.dumps(value)} }}"
+            yield Note("warning", f"{other[0]} in the variable {name} stays as it is written; {fix} fills it in")
+
+
+def _on_unused_local_wheels(solution: Solution) -> Iterator[Note]:
+    """Warn if the user's own build in a find-links folder has lost to a published one, by its version or its tag."""
+    spec, target = solution.request.spec, solution.request.target.name
+    if not spec.find_links:
+        return
+    for name, chosen in sorted(solution.chosen.items()):
+        if chosen.version is None or (chosen.file and local_path(chosen.file.url)):
+            continue
+        for candidate in solution.view.projects[name].listed.candidates:
+            release = candidate.release
+            if release is None or release.version.base_version != chosen.version.base_version:
+                continue
+            local_wheels = [file for file in release.wheels if local_path(file.url)]
+            own = solution.view.best_file_of(Release.of(release.version, local_wheels))
+            if own.kind == "wheel" and own.file:
+                path = portable_location(own.file.url, spec.folder)
+                fix = f'{name} = "=={own.version}" in [overrides]'
+                if own.version == chosen.version:
+                    fix = f'{name} = {{ path = "{path}" }} in [targets.{target}.pypi-dependencies]'
+                text = f"{path} is passed over for the published {name} {chosen.version}; {fix} asks for it"
+                yield Note("warning", text)
 
 
 def _on_build(solution: Solution, name: str) -> Note:
     from lockgen.recipe.pinned import PinnedRecipe, describe_origin
 
-    project, candidate = solution.state.projects[name], solution.chosen[name]
-    written = project.buildable.written
-    origin = describe_origin(PinnedRecipe.of(project.buildable.offers[candidate].package).origin)
+    buildable, candidate = solution.view.projects[name].buildable, solution.chosen[name]
+    origin = describe_origin(PinnedRecipe.of(buildable.offers[candidate].package).origin)
     text = f"{name} {candidate.version} will be built when it is installed, from {origin}"
+    level: Level = "note"
     if name in solution.fallbacks:
-        text += ": no wheel or conda package fits"
-    notice = written.notice if written and written.covers(str(candidate.version)) else ""
-    return Note("warning" if notice else "note", f"{text}. {notice}" if notice else text)
+        text += f": no wheel or conda package fits{_wheel_above_the_floor(solution, name)}"
+    written = buildable.written
+    if written and written.notice and written.covers(str(candidate.version)):
+        level, text = "warning", f"{text}. {written.notice}"
+    return Note(level, text, about=frozenset([name]))
 
 
-def _on_ignored_metadata(solution: Solution) -> Iterator[Note]:
-    """Where an override or an exclusion goes against a package's word, `pip check` will say so too."""
-    spec, state = solution.request.spec, solution.state
-    for name, candidate in sorted(solution.chosen.items()) if spec.overrides or spec.exclude else ():
-        metadata = state.projects[name].metadata.get(candidate)
-        texts = metadata.requires if metadata and candidate.kind != "conda" else ()
-        for need in filter(None, map(state.reader.requirement, texts)):
-            version = solution.version_of(need.name)
-            if need.name in spec.exclude and version is None:
-                yield Note("note", f"{name} needs {need}, which is excluded; pip check will report that")
-            elif (
-                version and state.reader.overrides(need.name) and not need.specifier.contains(version, prereleases=True)
-            ):
-                yield Note(
-                    "note", f"{name} needs {need}, but an override gives it {version}; pip check will report that"
-                )
+def _wheel_above_the_floor(solution: Solution, name: str) -> str:
+    """If a higher macOS or glibc would allow a wheel of this release, or else of another, say so."""
+    ranking, chosen = solution.view.projects[name].ranking, solution.chosen[name]
+    above_floor = [
+        (candidate, candidate.refusal.floor)
+        for candidate in ranking.candidates_in(solution.allowed(name))
+        if candidate.refusal and candidate.refusal.reason is Reason.SYSTEM_TOO_OLD and candidate.refusal.floor
+    ]
+    if not above_floor:
+        return ""
+    candidate, (key, floor) = min(above_floor, key=lambda pair: pair[0].version != chosen.version)
+    setting = f'{key} = "{floor}" in [targets.{solution.request.target.name}]'
+    return f"; {name} {candidate.version} has a wheel for {SYSTEM_NAMES[key]} {floor} or newer, which {setting} allows"
 
 
 def _on_missing_wheels(solution: Solution, name: str) -> Iterator[Note]:
-    """An unnamed package is worth a line if only the lack of a binary keeps it old."""
-    project, node = solution.state.projects[name], solution.graph.base(name)
+    """Mention a package that the spec does not name if only the lack of a binary keeps it old."""
+    node = solution.graph.base(name)
     assert node
-    newer = newer_ranks(project, solution.chosen[name]) & solution.allowed(name)
+    newer = newer_ranks(solution.view.projects[name], solution.chosen[name]) & solution.allowed(name)
     refusals = [node.refusals.get(rank) for rank in ranks_in(newer)]
     if refusals and all(refusals) and any(refusal and refusal.no_binary for refusal in refusals):
         held = held_distribution(solution, name)
         if held and (held.years or held.needs_compiler):
-            yield Note("warning" if held.years else "note", str(held))
+            yield _held_note(held)

@@ -1,9 +1,8 @@
-"""All that there is to tell about the solved targets of one spec, such as the rules that changed the result."""
+"""Gathers all that there is to tell about the solved targets of one spec."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from packaging.utils import canonicalize_name
@@ -16,178 +15,162 @@ from lockgen.project.freshness import target_staleness
 from lockgen.project.listing import Download
 from lockgen.project.proof import Proof
 from lockgen.project.rule_matches import matching_rules
-from lockgen.solver.alignment import named_packages, spread
-from lockgen.solver.engine import CondaNeed, Need, Solution, mask_of, ranks_in, subject_of
-from lockgen.solver.explain.doubt import doubt
-from lockgen.solver.explain.held_back import HeldBack, newer_ranks
-from lockgen.solver.explain.notes import held_packages, merge_notes, notes_on
+from lockgen.solver.alignment import aligned_packages, targets_by_version
+from lockgen.solver.engine import Solution
+from lockgen.solver.explain.held_back import HeldBack
+from lockgen.solver.explain.notes import held_packages, merge_notes, notes_on, some_names
+from lockgen.solver.explain.rule_effects import RuleEffect, plain_effect, rule_effects
 from lockgen.spec.model import Spec
-from lockgen.spec.rules.model import Rule
+from lockgen.spec.rules.load import shipped_rules
 
-# By target, then by package.
+# This holds the packages that are below their newest release, by target and then by name.
 Held = dict[str, dict[str, HeldBack]]
 
 
 @dataclass(frozen=True)
-class RuleEffect:
-    """A rule that changed the result."""
-
-    id: str
-    reason: str
-    targets: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Resolution:
+    """A resolution is the result of a solve: the lock, and what the user should know about it."""
+
     lock: Lock
     notes: tuple[Note, ...]
     rules: tuple[RuleEffect, ...]
     proof: Proof | None = None
-    # For each target that was solved.
+    # This has the size of the files for each target that was solved.
     downloads: Mapping[str, Download] = field(default_factory=dict)
+    # These texts are rules' advice that already held for the previous lock, and so need not be said again.
+    old_advice: frozenset[str] = frozenset()
 
     def since(self, previous: Lock | None, about: Collection[str]) -> Resolution:
-        """With the warnings, and only the notes and rules that name one of `about` or a package that has changed."""
+        """Keep the warnings, and only those notes and rules that are about these packages or about changed ones."""
         if previous is None or not previous.by_lockgen:
             return self
-        news = {*map(canonicalize_name, about), *(change.name for change in changes(previous, self.lock))}
+        notes = tuple(note for note in self.notes if note.level == "warning" or note.text not in self.old_advice)
+        news = {*about, *(change.name for change in changes(previous, self.lock))}
         for locked in self.lock.targets:
             before = previous.target(locked.target.name)
-            # Every edit of an entry changes the digest of the groups.
-            if (
-                not before
-                or before.target != locked.target
-                or {**before.inputs, "groups": ""} != {**locked.inputs, "groups": ""}
-            ):
-                return self
+            if before is None or _has_other_settings(before, locked):
+                return replace(self, notes=notes)
             entries = {*locked.requested, *locked.requested_conda} - {*before.requested, *before.requested_conda}
             news.update(map(name_in, entries))
+        normalised = set(map(canonicalize_name, news))
 
-        def is_new(text: str) -> bool:
-            return not news.isdisjoint(re.findall(r"\w+(?:[.-]\w+)*", text.lower()))
+        def is_news(names: frozenset[str]) -> bool:
+            return not names or not normalised.isdisjoint(map(canonicalize_name, names))
 
         return replace(
             self,
-            notes=tuple(note for note in self.notes if note.level == "warning" or is_new(note.text)),
-            rules=tuple(rule for rule in self.rules if is_new(f"{rule.id.replace('-', ' ')} {rule.reason}")),
+            notes=tuple(note for note in notes if note.level == "warning" or is_news(note.about)),
+            rules=tuple(rule for rule in self.rules if is_news(rule.about)),
         )
 
 
-def resolution(
-    spec: Spec,
-    lock: Lock,
-    solutions: Mapping[str, Solution],
-    held: Held,
-    pythons_passed_over: list[str],
-    *,
-    doubting: bool,
-) -> Resolution:
-    """`solutions` lacks the targets that this run left alone."""
-    locked = {locked.target.name: locked for locked in lock.targets}
-    notes = []
-    if pythons_passed_over:
-        notes.append(
-            Note("note", f"Python {listed(pythons_passed_over)} did not solve on every target, or only by compiling")
-        )
-    effects: dict[tuple[str, str], set[str]] = {}
-    for name, solution in solutions.items():
-        found = list(matching_rules(solution.state.reader.book, locked[name]))
-        notes += notes_on(solution, held[name])
-        notes += (Note(finding.rule.advise, finding.text, (name,)) for finding in found if finding.rule.advise)
-        for rule in [*rules_that_changed(solution), *(finding.rule for finding in found if finding.rule.env)]:
-            effects.setdefault((rule.id, rule.reason), set()).add(name)
-    notes += _unaligned(spec, locked, held) if spec.align else ()
-    notes += doubt(spec, lock, solutions) if doubting else ()
-    for wanted in spec.targets:
-        name = wanted.target.name
-        if name not in solutions and (name not in locked or target_staleness(spec, wanted, locked[name])):
-            state = "no longer matches the spec" if name in locked else "is not in the lock"
-            notes.append(Note("warning", f"{name} was not solved, and {state}"))
-    rules = tuple(RuleEffect(*rule, tuple(sorted(targets))) for rule, targets in sorted(effects.items()))
-    downloads = {name: _download(solution) for name, solution in solutions.items()}
-    return Resolution(lock, merge_notes(notes), rules, downloads=downloads)
+def _has_other_settings(before: LockedTarget, after: LockedTarget) -> bool:
+    # The digest of the groups is left out, because every edit of an entry changes it.
+    return before.target != after.target or {**before.inputs, "groups": ""} != {**after.inputs, "groups": ""}
 
 
 def held_on_targets(spec: Spec, solutions: Mapping[str, Solution]) -> Held:
-    aligned = [named.name for named in named_packages(spec) if not named.conda]
+    """Return the spec's packages, and those that rules align, that are below their newest release."""
+    aligned = [package.name for package in aligned_packages(spec) if not package.is_conda]
     return {name: held_packages(solution, aligned) for name, solution in solutions.items()}
 
 
-def _download(solution: Solution) -> Download:
-    files = (candidate.file for candidate in solution.chosen.values() if candidate.kind in ("wheel", "sdist"))
-    return Download.of(
-        [*(package.record.size for package in solution.conda.values()), *(file.size for file in files if file)]
+def make_resolution(
+    spec: Spec, lock: Lock, solutions: Mapping[str, Solution], held: Held, earlier: Sequence[Lock], notes: list[Note]
+) -> Resolution:
+    """Describe a new lock. `solutions` lacks the targets that this run left alone, and `notes` are the caller's own."""
+    locked = {locked.target.name: locked for locked in lock.targets}
+    notes = list(notes)
+    effects: list[RuleEffect] = []
+    old_advice: set[str] = set()
+    new_advice: set[str] = set()
+    for name, solution in solutions.items():
+        notes += notes_on(solution, held[name])
+        effects += rule_effects(solution)
+        said_before = _earlier_advice(solution, locked[name], earlier)
+        for match in matching_rules(solution.view.rules, locked[name]):
+            if match.rule.advise:
+                notes.append(Note(match.rule.advise, match.text, (name,)))
+                (old_advice if match.text in said_before else new_advice).add(match.text)
+            if match.rule.env:
+                action = f"set {listed(variable for variable, _ in match.rule.env)}"
+                effects.append(plain_effect(solution, match.rule, frozenset(match.packages), action))
+    if spec.align:
+        notes += _on_unaligned_packages(spec, locked, held)
+    notes += _on_guessed_addresses(solutions, locked)
+    notes += _on_unsolved_targets(spec, solutions, locked)
+    downloads = {name: _download(solution) for name, solution in solutions.items()}
+    return Resolution(
+        lock, merge_notes(notes), _merge_effects(effects), None, downloads, frozenset(old_advice - new_advice)
     )
 
 
-def _unaligned(spec: Spec, locked: dict[str, LockedTarget], held: Held) -> Iterator[Note]:
-    for named in named_packages(spec):
-        versions = spread(named, locked)
-        if len(versions) > 1:
-            shown = "; ".join(f"{version} on {listed(targets)}" for version, targets in versions.items())
-            oldest = next(iter(versions.values()))[0]
-            cause = held.get(oldest, {}).get(named.name)
-            unsolved = "the channels have nothing newer" if oldest in held else "this run kept the lock's version"
-            yield Note("warning", f"{named.name} differs: {shown}. On {oldest}, {cause.reason if cause else unsolved}")
+def _earlier_advice(solution: Solution, locked: LockedTarget, earlier: Sequence[Lock]) -> set[str]:
+    """Return the advice that an earlier solve of this target gave, as far as it had the same rules."""
+    advice = set()
+    for lock in earlier:
+        before = lock.target(locked.target.name)
+        has_same_rules = before and (before.shipped_rules, before.target) == (locked.shipped_rules, locked.target)
+        if before and has_same_rules:
+            shipped = {rule.id for rule in shipped_rules()}
+            matches = matching_rules(solution.view.rules, before)
+            advice |= {match.text for match in matches if match.rule.id in shipped or before.inputs == locked.inputs}
+    return advice
 
 
-def rules_that_changed(solution: Solution) -> list[Rule]:
-    found = [*_by_refusing(solution), *_by_dropping(solution)]
-    for demand in solution.demands:
-        need = demand.need
-        if isinstance(need.why, Rule):
-            changed = _caps_conda(solution, need) if isinstance(need, CondaNeed) else _bites(solution, need)
-            found += [need.why] if changed else []
-    return list({rule.id: rule for rule in found}.values())
+def _merge_effects(effects: list[RuleEffect]) -> tuple[RuleEffect, ...]:
+    """Return one effect for each rule, naming all of its targets."""
+    merged: dict[tuple[str, str], RuleEffect] = {}
+    for effect in effects:
+        first = merged.get((effect.id, effect.reason), effect)
+        targets = tuple(sorted({*first.targets, *effect.targets}))
+        merged[effect.id, effect.reason] = replace(first, targets=targets, about=first.about | effect.about)
+    return tuple(merged[key] for key in sorted(merged))
 
 
-def _without_rules(solution: Solution, name: str) -> list[Need]:
-    return [need for _, need in solution.demands_on(name) if not isinstance(need.why, Rule)]
+def _download(solution: Solution) -> Download:
+    sizes = [package.record.size for package in solution.conda.values()]
+    files = (candidate.file for candidate in solution.chosen.values() if candidate.kind in ("wheel", "sdist"))
+    return Download.of([*sizes, *(file.size for file in files if file)])
 
 
-def _preferable(solution: Solution, name: str) -> int:
-    """The candidates that would beat the chosen one, going by metadata and the spec alone."""
-    project, chosen = solution.state.projects[name], solution.chosen[name]
-    mask = newer_ranks(project, chosen) | ((1 << project.ranking.rank[chosen]) - 1)
-    for need in _without_rules(solution, name):
-        mask &= project.ranking.mask(need)
-    return mask
+def _on_unaligned_packages(spec: Spec, locked: dict[str, LockedTarget], held: Held) -> Iterator[Note]:
+    for package in aligned_packages(spec):
+        by_version = targets_by_version(package, locked)
+        if len(by_version) < 2:
+            continue
+        versions = "; ".join(f"{version} on {listed(targets)}" for version, targets in by_version.items())
+        oldest = next(iter(by_version.values()))[0]
+        if oldest not in held:
+            cause = "this run kept the lock's version"
+        elif package.name in held[oldest]:
+            cause = held[oldest][package.name].reason
+        else:
+            cause = "the channels have nothing newer"
+        yield Note("warning", f"{package.name} differs: {versions}. On {oldest}, {cause}")
 
 
-def _bites(solution: Solution, need: Need) -> bool:
-    node = solution.graph.base(need.name)
-    if need.name not in solution.chosen or node is None or node.project is None:
-        return False
-    others = [rule for rule in _without_rules(solution, need.name) if not rule.optional]
-    conda_name = solution.chosen[need.name].conda_name
-    there_anyway = others or conda_name in solution.needed_by_conda
-    if not need.optional and (not there_anyway or need.extras.difference(*(need.extras for need in others))):
-        return True
-    return bool(_preferable(solution, need.name) & ~mask_of(node.refusals) & ~node.project.ranking.mask(need))
+def _on_guessed_addresses(solutions: Mapping[str, Solution], locked: dict[str, LockedTarget]) -> Iterator[Note]:
+    names = set()
+    for target, solution in solutions.items():
+        urls = {package.url for package in locked[target].packages}
+        for name, candidate in solution.chosen.items():
+            if candidate.file and candidate.file.url_is_guessed and candidate.file.url in urls:
+                names.add(name)
+    if names:
+        text = (
+            f"the addresses of {some_names(sorted(names))} are guessed from your mirror, because the public index "
+            "cannot be reached; lockgen will find these files by their hashes, but other installers may not"
+        )
+        yield Note("warning", text)
 
 
-def _caps_conda(solution: Solution, need: CondaNeed) -> bool:
-    name = name_in(need.spec)
-    return name in solution.conda and not solution.state.pool.usable(name)[0].matches(need.spec)
-
-
-def _by_dropping(solution: Solution) -> Iterator[Rule]:
-    reader = solution.state.reader
-    for name, candidate in solution.chosen.items():
-        if candidate.source != "conda" and any(rule.drop_requirements for rule in reader.book.naming(name)):
-            needs = reader.requirements(solution.state.projects[name].metadata[candidate])
-            for rule in reader.book.matching(subject_of(name, candidate)):
-                if any(rule.drops(need.name) and need.name not in solution.chosen for need in needs):
-                    yield rule
-
-
-def _by_refusing(solution: Solution) -> Iterator[Rule]:
-    graph = solution.graph
-    for name in solution.chosen:
-        project, node = solution.state.projects[name], graph.base(name)
-        assert node
-        for rank in ranks_in(_preferable(solution, name)):
-            builds = project.builds.get(project.ranking.candidates[rank], [])
-            refusals = [graph.conda_refusals.get(package) for package in builds] or [node.refusals.get(rank)]
-            if all(refusals):
-                yield from (refusal.rule for refusal in refusals if refusal and refusal.rule)
+def _on_unsolved_targets(spec: Spec, solved: Collection[str], locked: dict[str, LockedTarget]) -> Iterator[Note]:
+    for wanted in spec.targets:
+        name = wanted.target.name
+        if name in solved:
+            continue
+        if name not in locked:
+            yield Note("warning", f"{name} was not solved, and is not in the lock")
+        elif target_staleness(spec, wanted, locked[name]):
+            yield Note("warning", f"{name} was not solved, and no longer matches the spec")
