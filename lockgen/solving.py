@@ -55,17 +55,6 @@ def solve(
         return proof.prove(spec, options)
 
     resolution = _outside_event_loop(run)
-    from lockgen.project.records import carry_over, record_spec
-
-    solved = {wanted.target.name: wanted for wanted in spec.select(targets)}
-    recorded = tuple(
-        record_spec(spec, solved[locked.target.name].for_python((locked.python or "").rpartition(".")[0]), locked)
-        if locked.target.name in solved and not prove
-        else locked
-        for locked in resolution.lock.targets
-    )
-    if not prove:
-        resolution = replace(resolution, lock=carry_over(spec, replace(resolution.lock, targets=recorded), locks))
     _require_known_addresses(spec, resolution.lock, targets)
     return replace(resolution, notes=(*resolution.notes, *_notes_on_dropped_proofs(spec, locks, resolution.lock)))
 

@@ -22,8 +22,7 @@ from lockgen.lock.consistency import Contents, inconsistencies
 from lockgen.lock.graph import Dependency, dependencies
 from lockgen.lock.model import UNKNOWN_VERSION, Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import NewerFormatError, read_lock
-from lockgen.project.records import has_valid_proof, record_spec
-from lockgen.project.records import inputs_of as inputs_of
+from lockgen.project.records import has_valid_proof, inputs_of, record_spec
 from lockgen.sources.conda.names import channel_url
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import MAIN_GROUP, Spec, TargetSpec
@@ -101,12 +100,6 @@ def stale_error(spec: Spec, lock_path: Path, reasons: Sequence[StaleReason]) -> 
     if len(reasons) > len(lines):
         lines.append(f"and {len(reasons) - len(lines)} more")
     return CheckError([Problem(f"{lock_path} no longer satisfies {spec.path}", tuple(lines), (solve_hint(spec),))])
-
-
-def requested_of(wanted: TargetSpec) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the entries as a lock records them."""
-    python = {str(entry).replace(" ", "") for entry in wanted.python_entries}
-    return tuple(sorted(python)), tuple(sorted(set(map(str, wanted.conda_entries))))
 
 
 def solve_hint(spec: Spec) -> str:
