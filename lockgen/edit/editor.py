@@ -13,24 +13,30 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError, SystemFault
 from lockgen.base.files import read_text
+from lockgen.base.locations import is_url
+from lockgen.base.toml import Document
 from lockgen.base.wording import Note, command_line, did_you_mean, listed
+from lockgen.edit import credentials
 from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry, Fields, Table, WrittenEntry, written_entries
 from lockgen.edit.saving import SpecChange, encode_like
 from lockgen.edit.spec_text import (
     UneditableError,
     entry_value,
     has_own_lines,
+    index_name,
+    index_value,
     value_at,
     value_of,
+    with_item,
     with_table,
     with_value,
     without,
 )
 from lockgen.sources.fetcher import Fetcher
 from lockgen.sources.pypi.releases import upload_time
-from lockgen.spec.addresses import DIRECT_KEYS
 from lockgen.spec.load import load_spec
-from lockgen.spec.model import MAIN_GROUP, Spec
+from lockgen.spec.model import MAIN_GROUP, Index, Spec
+from lockgen.spec.schema import DIRECT_KEYS
 
 _ABANDONED_AFTER = datetime.timedelta(days=3 * 365)
 
@@ -79,6 +85,47 @@ class SpecEditor:
                 self._add(entry, scope.kind, None if scope.group == MAIN_GROUP else scope.group, target)
         except UneditableError as error:
             raise self._cannot_edit_error(entry.name, error) from error
+
+    def list_index(self, name_or_url: str) -> str:
+        """Return the name by which an entry is tied to an index. A URL that the spec lacks is added to `indexes`."""
+        if credentials.scrubbed(name_or_url) != name_or_url:
+            message = f"{credentials.scrubbed(name_or_url)}: the URL holds a credential, which would be committed"
+            raise InputError(message, hint=credentials.ADVICE)
+        names = [index.name or index.location for index in self.spec.indexes]
+        for name, index in zip(names, self.spec.indexes, strict=True):
+            if name_or_url.rstrip("/") in (index.name, index.location.rstrip("/")):
+                return name
+        if not is_url(name_or_url):
+            hint = did_you_mean(name_or_url, set(names) - {"pypi"}) or "give its URL, and it is added to `indexes`"
+            raise InputError(f'{self.spec.path} has no index "{name_or_url}"', hint=hint)
+        name = index_name(name_or_url)
+        while name in names:
+            name += "-2"
+        new = index_value(Index(name_or_url, name, explicit=True))
+        try:
+            self.text = with_item(self.text, "indexes", new, default=list(map(index_value, self.spec.indexes)))
+        except UneditableError as error:
+            raise self._cannot_edit_error("indexes", error) from error
+        self.spec = load_spec(self.spec.path, text=self.text)
+        self.remarks.append(f'added the index "{name}", which serves only the entries that name it')
+        return name
+
+    def explain_groups_of(self, entry: Entry) -> None:
+        """Say how to add a local project's `[dependency-groups]`, which installing the project does not bring in."""
+        from lockgen.edit.importers.draft import Draft, group_name
+        from lockgen.edit.importers.pyproject import dependency_groups
+
+        file = self.spec.folder / (entry.text("path") or "") / "pyproject.toml"
+        if not file.is_file():
+            return
+        groups = dependency_groups(Draft(self.spec.folder), Document(file, read_text(file)).root["dependency-groups"])
+        for name, items in groups.items():
+            requirements = [credentials.scrubbed(item.raw) for item in items if isinstance(item.raw, str)]
+            if requirements:
+                command = command_line("add", self.spec.path, "--group", group_name(name), *requirements)
+                self.remarks.append(
+                    f"the group {name} in [dependency-groups] of {file} is left out; `{command}` adds it"
+                )
 
     def remove(self, name: str, scope: Scope) -> None:
         """Remove a package from every table in the scope that has it."""

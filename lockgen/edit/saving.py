@@ -57,12 +57,18 @@ class SpecChange:
     about: Sequence[str] = ()
     # Returns more notes once the lock is known.
     review: Callable[[Lock], Sequence[Note]] = lambda lock: ()
+    # The ids of the solver's notes that would only repeat what `notes` say.
+    needless_notes: tuple[str, ...] = ()
+    # The result of the solve, if that has been done already.
+    solved: Resolution | None = None
 
     def solve(self, *, offline: bool, prove: bool, progress: Callable[[str], None]) -> tuple[Resolution, Lock | None]:
         """Solve the new spec. Return the resolution, and the lock that it will replace."""
         earlier = earlier_locks(self.spec) if self.is_edit else []
-        found = solve(self.spec, previous=self.seed or earlier, offline=offline, progress=progress, prove=prove)
-        notes = (*self.notes, *self.review(found.lock), *found.notes)
+        previous = self.seed or earlier
+        found = self.solved or solve(self.spec, previous=previous, offline=offline, progress=progress, prove=prove)
+        solver_notes = [note for note in found.notes if note.id not in self.needless_notes]
+        notes = (*self.notes, *self.review(found.lock), *solver_notes)
         return replace(found, notes=notes), earlier[0] if earlier else None
 
     def save(self, lock: Lock | None) -> list[Path]:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 import tomli
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import InlineTable, Item
+from tomlkit.items import Array, InlineTable, Item
 
 from lockgen.base.toml import key_lines
 from lockgen.edit.entry import Fields
+from lockgen.spec.model import Index
 
 
 class UneditableError(ValueError):
@@ -61,6 +63,15 @@ def with_value(text: str, path: tuple[str, ...], value: Item) -> str:
     if is_new and not isinstance(table, InlineTable):
         return _validated(_move_above_trailing_comments(edited, path), expected)
     return edited
+
+
+def with_item(text: str, key: str, item: object, *, default: Sequence[object]) -> str:
+    """Return the text with an item appended to a top-level list. If the text lacks the list, it starts as `default`."""
+    items = tomlkit.parse(text).get(key, value_of(default))
+    if not isinstance(items, Array):
+        raise UneditableError("it is not written as a list in brackets")
+    items.append(value_of(item))
+    return with_value(text, (key,), items)
 
 
 def with_table(text: str, path: Sequence[str]) -> str:
@@ -127,6 +138,20 @@ def entry_value(fields: Fields) -> Item:
     if fields.keys() <= {"version"}:
         return value_of(fields.get("version", "*"))
     return value_of(dict(sorted(fields.items(), key=lambda item: item[0] != "version")))
+
+
+def index_value(index: Index) -> object:
+    """Return an index as the spec's `indexes` lists it: a bare URL, or a table if it has more to say."""
+    if not index.name and not index.explicit:
+        return index.location
+    keys = {"name": index.name, "url": index.location, "explicit": index.explicit}
+    return {key: value for key, value in keys.items() if value}
+
+
+def index_name(url: str) -> str:
+    """Return a name for an index, made from the host and the path of its URL."""
+    parts = urlsplit(url)
+    return "-".join(filter(None, [parts.hostname, *parts.path.split("/")])).removesuffix("-simple")
 
 
 def value_of(value: object) -> Item:

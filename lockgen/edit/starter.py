@@ -17,6 +17,8 @@ from lockgen.host.probe import Host
 from lockgen.spec.targets import DEFAULT_PLATFORMS, PLATFORMS, Target, numbers, platforms_meant_by
 
 DEFAULT_PYTHON = ">=3.10"
+# Current releases of torch and others have no wheels for an older macOS, and targets are kept at the same versions.
+NEW_MACOS = "14.0"
 
 _FLOORS = {"glibc": "the oldest glibc to support", "macos": "the oldest macOS to support"}
 _CUDA = 'the "CUDA Version" that nvidia-smi prints'
@@ -38,8 +40,14 @@ def default_platforms(host: Host) -> list[str]:
     return sorted({*DEFAULT_PLATFORMS, *({host.platform} & PLATFORMS.keys())})
 
 
-def fit_to_host(host: Host, target: Target) -> Target:
-    """Lower a target's glibc or macOS to this machine's, so that the lock installs here."""
+def _usual_target(platform: str) -> Target:
+    target = Target.default(platform)
+    return replace(target, macos=NEW_MACOS) if target.macos else target
+
+
+def new_target(host: Host, platform: str) -> Target:
+    """Return a new spec's target, with a glibc or macOS no higher than this machine's, so that it installs here."""
+    target = _usual_target(platform)
     if target.platform != host.platform:
         return target
     if target.glibc and host.glibc:
@@ -50,8 +58,8 @@ def fit_to_host(host: Host, target: Target) -> Target:
 
 
 def lowered_floor_note(target: Target) -> str | None:
-    """Return a note for the user if `fit_to_host` lowered this target's glibc or macOS."""
-    default = Target.default(target.platform)
+    """Return a note for the user if `new_target` lowered this target's glibc or macOS."""
+    default = _usual_target(target.platform)
     for key in _FLOORS:
         if getattr(target, key) != getattr(default, key):
             return f"{target.name} has {key} {getattr(target, key)}, as this machine does, not {getattr(default, key)}"
@@ -89,6 +97,14 @@ def editable_project_note(spec_path: Path) -> list[str]:
     return []
 
 
+def wrapper_note(spec_path: Path) -> list[str]:
+    """Return the line in which a new spec's author learns of `lockgen wrapper`, unless the folder has one."""
+    if spec_path.with_name("lockgenw").exists():
+        return []
+    command = command_line("wrapper", spec_path)
+    return [f"`{command}` writes ./lockgenw, which sets this up on a new machine with one command"]
+
+
 def starter_spec(
     host: Host,
     *,
@@ -100,10 +116,7 @@ def starter_spec(
     indexes: Sequence[str] = (),
 ) -> tuple[str, list[str]]:
     """Return the text of a spec with no packages yet, and notes on how it was fitted to this machine."""
-    targets = [
-        fit_to_host(host, Target.default(platform))
-        for platform in known_platforms(platforms) or default_platforms(host)
-    ]
+    targets = [new_target(host, platform) for platform in known_platforms(platforms) or default_platforms(host)]
     remarks = list(filter(None, map(lowered_floor_note, targets)))
     if cuda:
         able = [target.name for target in targets if target.system != "Darwin"]

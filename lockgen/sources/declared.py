@@ -334,7 +334,7 @@ def _poetry_metadata(poetry: dict[str, Any]) -> Metadata | None:
     dependencies = dict(poetry.get("dependencies", {}))
     python = poetry_bound(dependencies.pop("python", None))[0]
     extras = {extra: set(map(canonicalize_name, names)) for extra, names in poetry.get("extras", {}).items()}
-    requires = []
+    requires: list[str] = []
     for name, value in dependencies.items():
         for option in value if isinstance(value, list) else [value]:
             keys = option if isinstance(option, dict) else {"version": option}

@@ -173,3 +173,33 @@ def test_an_edit_made_during_the_solve_is_not_lost(project):
     assert "changed during the solve" in json.loads(outcome.out)["errors"][0]["message"]
     assert project.spec_path.read_text() == mine
     assert not project.lock_path.exists()
+
+
+def test_an_index_given_by_its_url_serves_only_that_package(world):
+    world.pypi("alpha 1.0", index="lab")
+    world.pypi("alpha 9.0")
+    world.spec("")
+    url = f"{world.server.url}/lab/simple"
+    assert world.run("add", "env.toml", "alpha", "--index", url).code == 0
+    assert world.locked() == ["alpha 1.0 wheel"]
+    assert f'{{ name = "127.0.0.1-lab", url = "{url}", explicit = true }}]' in world.spec_path.read_text()
+    before = world.spec_path.read_text()
+    assert world.run("add", "env.toml", "alpha", "--index", f"{url}/").code == 0
+    assert "secret" not in world.run("add", "env.toml", "alpha", "--index", url.replace("//", "//me:secret@")).err
+    assert "use pypi" not in world.run("add", "env.toml", "alpha", "--index", "nowhere").err
+    assert world.spec_path.read_text() == before
+
+
+def test_a_poetry_project_needs_no_build_and_its_groups_are_mentioned(world):
+    for label in ("alpha 1.5", "alpha 2.0", "beta 1.0", "poetry-core 1.0"):
+        world.pypi(label)
+    (world.project / "pyproject.toml").write_text(
+        '[tool.poetry]\nname = "mylib"\nversion = "0.1"\n'
+        '[tool.poetry.dependencies]\npython = "^3.9"\nalpha = "^1.2"\nbeta = { version = "*", optional = true }\n'
+        '[build-system]\nrequires = ["poetry-core"]\nbuild-backend = "poetry.core.masonry.api"\n'
+        '[dependency-groups]\ntest = ["beta>=1"]\n'
+    )
+    world.spec("")
+    outcome = world.run("add", "env.toml", "-e", ".")
+    assert "`lockgen add env.toml --group test 'beta>=1'`" in outcome.err
+    assert world.locked() == ["alpha 1.5 wheel", "mylib 0.1 path"]

@@ -45,12 +45,13 @@ def test_a_failure_leaves_no_file(world, arguments, code, says):
         (Host("linux-64", glibc="2.39"), {}),
         (Host("linux-64", musl=True), {}),
         (Host("osx-arm64", macos="12.7"), {"osx-arm64": {"macos": "12.7"}}),
+        (Host("osx-arm64", macos="13.6"), {"osx-arm64": {"macos": "13.6"}}),
         (Host("osx-64", macos="10.15"), {"osx-64": {"macos": "10.15"}}),
     ],
 )
 def test_floors_come_down_to_the_host_and_never_go_up(host, changed):
     text, remarks = starter_spec(host)
-    usual = {"linux-64": {"glibc": "2.28"}, "linux-aarch64": {"glibc": "2.28"}, "osx-arm64": {"macos": "13.0"}}
+    usual = {"linux-64": {"glibc": "2.28"}, "linux-aarch64": {"glibc": "2.28"}, "osx-arm64": {"macos": "14.0"}}
     assert tomllib.loads(text)["targets"] == {**usual, **changed}
     assert len(remarks) == len(changed)
 

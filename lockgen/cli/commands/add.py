@@ -15,7 +15,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     editing.add_scope_options(parser)
     parser.add_argument("--editable", "-e", action="store_true", help="install these folders in place")
-    parser.add_argument("--index", metavar="NAME", help="tie the packages to this index of the spec")
+    parser.add_argument(
+        "--index", metavar="INDEX", help="take the packages from this index only: a name in the spec, or a URL to add"
+    )
     editing.add_solve_options(parser, provable=True)
 
 
@@ -30,11 +32,12 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("--editable and --index do not go with --conda")
     path, packages = editing.spec_and_packages(arguments)
     editor, scope = SpecEditor(path), editing.chosen_scope(arguments)
+    index = arguments.index and editor.list_index(arguments.index)
     for text in packages:
         entry = entry_from_argument(
             text, editor.spec.folder, conda=conda, editable=arguments.editable, offline=arguments.offline
         )
-        editor.add(
-            entry.changed(index=arguments.index), scope, offline=arguments.offline, check_sources=not arguments.no_solve
-        )
+        editor.add(entry.changed(index=index), scope, offline=arguments.offline, check_sources=not arguments.no_solve)
+        if entry.text("path"):
+            editor.explain_groups_of(entry)
     editing.finish_edit(editor, arguments)

@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     from lockgen.base.wording import Note
     from lockgen.edit.saving import SpecChange, check_new_spec_path
-    from lockgen.edit.starter import editable_project_note, starter_spec
+    from lockgen.edit.starter import editable_project_note, starter_spec, wrapper_note
     from lockgen.host.probe import probe_host
 
     replaced = check_new_spec_path(arguments.spec, force=arguments.force)
@@ -43,8 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
         channels=arguments.channel,
         indexes=arguments.index,
     )
-    remarks += editable_project_note(arguments.spec)
+    remarks += [*editable_project_note(arguments.spec), *wrapper_note(arguments.spec)]
     spec = lockgen.load_spec(arguments.spec, text=text)
-    editing.solve_and_save(
-        SpecChange(spec, text.encode(), replaced, [Note("note", remark) for remark in remarks]), arguments
-    )
+    notes = [Note("note", remark) for remark in remarks]
+    editing.solve_and_save(SpecChange(spec, text.encode(), replaced, notes), arguments)

@@ -42,7 +42,7 @@ _RUNTIME = re.compile(
 )
 
 
-def _pinned_version(entry: Entry) -> str | None:
+def pinned_version(entry: Entry) -> str | None:
     """Return the version in `name=1.2.3` or `name=1.2.3=build`, or None if the entry is not pinned."""
     match = re.fullmatch(r"==([\w.!+]+)|(\d[\w.!+]*)\.\*", entry.text("version") or "")
     return match[1] or match[2] if match else None
@@ -53,7 +53,7 @@ def add_conda_list(
 ) -> None:
     """Add a file's conda packages. If they are an export, keep them in `draft.export` until the targets are known."""
     names = {dep.entry.name for dep in packages}
-    all_pinned = all(_pinned_version(dep.entry) and not dep.entry.text("marker") for dep in packages)
+    all_pinned = all(pinned_version(dep.entry) and not dep.entry.text("marker") for dep in packages)
     all_built = len(packages) > 2 and all("*" not in (dep.entry.text("build") or "*") for dep in packages)
     if draft.export or not (all_pinned and (all_built or len(names & _PYTHON_LIBRARIES) > 2)):
         for dep in packages:
@@ -65,7 +65,7 @@ def add_conda_list(
     draft.export = Export(origin, packages, [platform] if platform in PLATFORMS else next(iter(guesses), []))
     for dep in packages:
         if dep.entry.name == "python":
-            minor = ".".join((_pinned_version(dep.entry) or "").split(".")[:2])
+            minor = ".".join((pinned_version(dep.entry) or "").split(".")[:2])
             with draft.reading(dep.origin):
                 add_dependency(draft, replace(dep, entry=Entry.of("python", version=f"{minor}.*")))
 
@@ -126,7 +126,7 @@ class _PlatformBuilds:
         )
 
     def _of_version(self, entry: Entry) -> list[CondaPackage]:
-        return [build for build in self.builds.get(entry.name, ()) if build.version == _pinned_version(entry)]
+        return [build for build in self.builds.get(entry.name, ()) if build.version == pinned_version(entry)]
 
     def _installable(self, package: CondaPackage) -> bool:
         return package.needs <= self._usable
@@ -195,7 +195,7 @@ class ExportConverter:
 
     def _add_entry(self, dep: Dependency, available: _PlatformBuilds) -> None:
         entry = dep.entry
-        version = _pinned_version(entry)
+        version = pinned_version(entry)
         if not available.nearest(entry):
             self._draft.warn(
                 dep.origin, f"{available.platform} has no {entry.name} {version}, so any version will do there"
@@ -228,7 +228,7 @@ class ExportConverter:
                 )
             elif platform == home:
                 # The channels lack it. This stand-in pins nothing, but lets the review report the lost version.
-                version = _pinned_version(dep.entry) or "0"
+                version = pinned_version(dep.entry) or "0"
                 packages.append(LockedPackage(name, version, "conda", f"{name}-{version}-0.conda", None))
         return LockedTarget(Target(platform, platform), tuple(packages))
 
@@ -248,7 +248,7 @@ class ExportConverter:
                 return packages
 
         if platform not in self._by_platform:
-            python = _pinned_version(self._exported["python"].entry) if "python" in self._exported else None
+            python = pinned_version(self._exported["python"].entry) if "python" in self._exported else None
             minor = python and ".".join(python.split(".")[:2])
             self._by_platform[platform] = _PlatformBuilds(platform, asyncio.run(read()), minor)
         return self._by_platform[platform]

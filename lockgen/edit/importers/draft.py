@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
-from urllib.parse import urlsplit
 
 from packaging.specifiers import SpecifierSet
 
@@ -22,6 +21,7 @@ from lockgen.base.wording import Note
 from lockgen.edit import credentials
 from lockgen.edit.entry import Entry
 from lockgen.edit.parsing import local_location
+from lockgen.edit.spec_text import index_name
 from lockgen.sources.conda.names import channel_url
 from lockgen.sources.pypi.indexes import default_index
 from lockgen.spec.model import MAIN_GROUP, Index
@@ -41,6 +41,10 @@ class Dependency:
     origin: Origin
     group: str = MAIN_GROUP
     platforms: frozenset[str] = EVERYWHERE
+    # A comment for the end of the entry's line in the spec.
+    comment: str = ""
+    # The folder that is imported is a package with this requirement, so its editable entry brings the requirement in.
+    of_package: bool = False
 
 
 @dataclass
@@ -59,6 +63,8 @@ class Draft:
 
     folder: Path
     offline: bool = False
+    # A whole folder is imported, and not files that the user named.
+    of_folder: bool = False
     name: str | None = None
     python: list[tuple[SpecifierSet, Origin]] = field(default_factory=list)
     # A version that the project is known to be used with, for when no file requires one.
@@ -71,7 +77,13 @@ class Draft:
     indexes: list[Index] = field(default_factory=list)
     default_index: Index | None = field(default_factory=lambda: Index("pypi"))
     find_links: list[str] = field(default_factory=list)
-    exclude_newer: datetime.datetime | None = None
+    exclude_newer: datetime.datetime | str | None = None
+    as_of: datetime.date | None = None
+    # The `[verify]` table.
+    checks: dict[str, object] = field(default_factory=dict)
+    # Comments for the spec: one for each of some settings, and lines about what was left out.
+    setting_comments: dict[str, str] = field(default_factory=dict)
+    closing_comments: list[str] = field(default_factory=list)
     exclude: list[str] = field(default_factory=list)
     # The values of glibc, macos and cuda for every target that has such a key.
     floors: dict[str, str] = field(default_factory=dict)
@@ -213,10 +225,7 @@ class Draft:
 
     def add_explicit_index(self, url: str, origin: Origin) -> str:
         """List an index that only the entries which name it use, under a name made from its URL."""
-        location = self._location(url, origin)
-        parts = urlsplit(location)
-        name = "-".join(filter(None, [parts.hostname, *parts.path.split("/")])).removesuffix("-simple")
-        return self.add_index(url, origin, name=name, explicit=True)
+        return self.add_index(url, origin, name=index_name(self._location(url, origin)), explicit=True)
 
     def add_find_links(self, text: str, origin: Origin) -> None:
         """List a page or a folder of wheels."""

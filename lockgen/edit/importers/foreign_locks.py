@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from lockgen.edit.importers.conditions import marker_holds
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.plain_yaml import read_yaml
 from lockgen.sources.pypi.releases import parse_version
+from lockgen.spec.interpreter import minor_of
 from lockgen.spec.targets import PLATFORMS, Target
 
 NAMES = re.compile(r"(uv|poetry|pdm|pixi)\.lock|pylock(\.[^.]+)?\.toml", re.IGNORECASE)
@@ -43,14 +45,26 @@ class ForeignLock:
     # Packages from git or a URL, whose commit or file is not kept.
     unpinned: list[str] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, versions: Iterable[tuple[str, str, str | None]]) -> ForeignLock:
+        """Make pins of a frozen file's names, versions and markers. Versions that PEP 440 cannot read are left out."""
+        pins = []
+        for name, version, marker in versions:
+            with contextlib.suppress(ValueError):
+                pins.append(_ForeignPin(_wheel(name, version), (marker,) if marker else ()))
+        return cls(pins)
+
+    @property
+    def python(self) -> str | None:
+        """Return the minor version of Python that was locked, if the lock has Python."""
+        return next((minor_of(pin.package.version) for pin in self.pins if pin.package.name == "python"), None)
+
     def minor_among(self, minors: Iterable[int]) -> int:
         """Return the Python that was locked or, if there is none, the newest one with the most wheels."""
-        locked = [pin.package.version for pin in self.pins if pin.package.name == "python"]
 
         def rank(minor: int) -> tuple[bool, int, int]:
-            is_locked = any(f"{version}.".startswith(f"3.{minor}.") for version in locked)
             without_wheel = [pin for pin in self.pins if pin.minors and minor not in pin.minors]
-            return is_locked, -sum(_applies(pin, "linux-64", minor) for pin in without_wheel), minor
+            return self.python == f"3.{minor}", -sum(_applies(pin, "linux-64", minor) for pin in without_wheel), minor
 
         return max(minors, key=rank)
 

@@ -29,10 +29,11 @@ _DEFAULT_CUDA = "12.0"
 _DRIVERS = {"11": "11.8", "12": _DEFAULT_CUDA, "13": "13.0"}
 
 
-def assign_gpu_packages(draft: Draft, platforms: Sequence[str], chosen: str | None) -> None:
+def assign_gpu_packages(draft: Draft, platforms: Sequence[str], chosen: str | None, *, cpu_only: bool = False) -> None:
     """Choose the platforms that get CUDA, and keep the GPU's packages off the other platforms.
 
-    `chosen` is the CUDA version from the command line, if there is one.
+    `chosen` is the CUDA version from the command line, if there is one. With `cpu_only`, no platform gets CUDA unless
+    that or a file's own setting names a version.
     """
     gpu_capable = [platform for platform in platforms if not platform.startswith("osx")]
     stated = [platform for platform in gpu_capable if "cuda" in {**draft.floors, **draft.own_floors.get(platform, {})}]
@@ -40,7 +41,12 @@ def assign_gpu_packages(draft: Draft, platforms: Sequence[str], chosen: str | No
     _tie_to_pytorch_index(draft)
     wishes = [(dep, _cuda_version_of(draft, dep)) for dep in draft.deps]
     asking = [dep for dep, version in wishes if version is not None]
-    if asking and gpu_platforms and not (stated or chosen):
+    if cpu_only and not (stated or chosen):
+        gpu_platforms = []
+        if asking:
+            text = f"{asking[0].entry.name} asks for CUDA, but this machine has no GPU, so the spec is for the CPU"
+            draft.note(asking[0].origin, f"{text}; --cuda locks for a GPU")
+    elif asking and gpu_platforms and not (stated or chosen):
         chosen = max((version for _, version in wishes if version), key=numbers, default=_DEFAULT_CUDA)
         origin, name = asking[0].origin, asking[0].entry.name
         text = f'{name} asks for CUDA, so {listed(gpu_platforms)} has cuda = "{chosen}"'

@@ -33,11 +33,11 @@ def import_files(
         project = ImportedProject(path, host, choices)
         spec = project.read(files)
         return project, SpecChange(
-            spec, project.text.encode(), replaced, project.notes, seed=project.seed, review=project.review
+            spec, project.text.encode(), replaced, project.draft.notes, seed=project.seed, review=project.review
         )
 
     found = [import_one(path, choices)]
-    names = found[0][0].exclusive
+    names = found[0][0].draft.exclusive
     if not names:
         return found
     for name in names:
@@ -49,7 +49,7 @@ def import_files(
     check_new_spec_path(base, force=force)
     shared, texts = _extract_base(base, [project.text for project, _ in found])
     specs = listed(str(project.path) for project, _ in found[1:])
-    found[0][0].notes.append(
+    found[0][0].draft.notes.append(
         Note("note", f"{listed(names)} cannot share a lock with the rest, so there are also {specs}; all extend {base}")
     )
     return [

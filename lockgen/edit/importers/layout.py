@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 
 import tomlkit
 from packaging.ranges import VersionRange
@@ -18,7 +17,7 @@ from lockgen.base.wording import listed
 from lockgen.edit.entry import Table
 from lockgen.edit.importers.conditions import MINORS, marker_holds
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft
-from lockgen.edit.spec_text import entry_value
+from lockgen.edit.spec_text import entry_value, index_value
 from lockgen.edit.starter import settings_text, target_table
 from lockgen.spec.entries import TABLES
 from lockgen.spec.model import MAIN_GROUP, Index
@@ -158,7 +157,8 @@ class Placement:
             version = ",".join(f"({bound})" if "|" in bound and bounds[1:] else bound for bound in bounds)
             extras = tuple(sorted({*entry.extras, *other.entry.extras}))
             entry = entry.changed(**{**other.entry.fields, "version": version, "extras": extras})
-        return replace(first, entry=entry)
+        comment = next(filter(None, (dep.comment for dep in (first, *others))), "")
+        return replace(first, entry=entry, comment=comment)
 
 
 def _must_evaluate_markers(found: Sequence[Dependency]) -> bool:
@@ -172,21 +172,24 @@ def _without_marker(dep: Dependency) -> Dependency:
 
 
 def spec_text(
-    draft: Draft, sources: Sequence[Path], python: SpecifierSet, targets: Sequence[Target], placed: Placed
+    draft: Draft, sources: Sequence[str], python: SpecifierSet, targets: Sequence[Target], placed: Placed
 ) -> tuple[str, dict[int, Origin]]:
     """Return the spec's text and, for each of its line numbers, where in the imported files that line came from."""
     origins: dict[int, Origin] = {}
-    names = re.sub(r"[^\w .,+-]", "?", listed(dict.fromkeys(path.name for path in sources)))
-    text = f"# Imported from {names}, without the comments.\n" + settings_text({"name": draft.name})
-    if draft.python:
-        origins[text.count("\n") + 1] = draft.python[0][1]
-    text += settings_text(_settings(draft, python))
+    names = re.sub(r"[^\w .,+/'-]", "?", listed(dict.fromkeys(sources)))
+    text = f"# Imported from {names}{'' if draft.of_folder else ', without the comments'}.\n"
+    for key, value in _settings(draft, python).items():
+        if key == "python" and draft.python:
+            origins[text.count("\n") + 1] = draft.python[0][1]
+        if value is not None:
+            text += _with_comment(settings_text({key: value}).rstrip("\n"), draft.setting_comments.get(key, ""))
     text += "".join(f"\n{target_table(target)}" for target in targets)
     for table in sorted(placed, key=lambda table: (table.target or "", table.group or "", _ORDER.index(table.kind))):
         text += _header(table.path)
         for dep in placed[table]:
             origins[text.count("\n") + 1] = dep.origin
-            text += f"{tomlkit.key(dep.entry.name).as_string()} = {entry_value(dep.entry.fields).as_string()}\n"
+            line = f"{tomlkit.key(dep.entry.name).as_string()} = {entry_value(dep.entry.fields).as_string()}"
+            text += _with_comment(line, dep.comment)
     own = {target.name: draft.env[target.platform] for target in targets}
     shared = {
         name: value
@@ -196,7 +199,19 @@ def spec_text(
     text += _env_table(("env",), shared)
     for name, variables in own.items():
         text += _env_table(("targets", name, "env"), {key: variables[key] for key in variables if key not in shared})
+    if draft.checks:
+        text += _header(["verify"]) + settings_text(draft.checks)
+    if draft.closing_comments:
+        text += "\n" + "".join(_with_comment("", comment) for comment in draft.closing_comments)
     return text, origins
+
+
+def _with_comment(line: str, comment: str) -> str:
+    """End a line of TOML. A comment may quote a file's name, so anything that could end the comment is replaced."""
+    if not comment:
+        return f"{line}\n"
+    printable = "".join(character if character.isprintable() else "?" for character in comment)
+    return f"{line}  # {printable}\n".lstrip()
 
 
 def _settings(draft: Draft, python: SpecifierSet) -> dict[str, object]:
@@ -205,7 +220,9 @@ def _settings(draft: Draft, python: SpecifierSet) -> dict[str, object]:
     if main and (main.name or all(index.location != main.location for index in indexes)):
         indexes.append(main)
     return {
+        "name": draft.name,
         "python": _python_text(python),
+        "as-of": draft.as_of,
         "channels": draft.channels,
         "indexes": None if indexes == [Index("pypi")] else [index_value(index) for index in indexes],
         "find-links": draft.find_links or None,
@@ -219,14 +236,6 @@ def _python_text(python: SpecifierSet) -> str:
     if len(minors) == 1 and _releases_of(minors[0]).is_subset(python.to_range()):
         return f"3.{minors[0]}"
     return ",".join(sorted(map(str, python), key=lambda bound: (not bound.startswith(">"), bound))) or "*"
-
-
-def index_value(index: Index) -> object:
-    """Return an index as the spec's `indexes` lists it: a bare URL, or a table if it has more to say."""
-    if not index.name and not index.explicit:
-        return index.location
-    keys = {"name": index.name, "url": index.location, "explicit": index.explicit}
-    return {key: value for key, value in keys.items() if value}
 
 
 def _header(path: Sequence[str]) -> str:

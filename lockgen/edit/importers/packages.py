@@ -159,13 +159,16 @@ def read_index_options(draft: Draft, options: Value, extra_key: str) -> None:
 
 
 def read_exclude_newer(draft: Draft, value: Value) -> None:
-    """Read pixi's or uv's `exclude-newer`."""
+    """Read pixi's or uv's `exclude-newer`, which is a date, a time or an age."""
     if not value.given:
+        return
+    if re.fullmatch(r"\d{1,4}\s*(h|hours?|d|days?|w|weeks?)", str(value.raw), re.IGNORECASE):
+        draft.exclude_newer = str(value.raw)
         return
     try:
         moment = datetime.datetime.fromisoformat(str(value.raw))
     except ValueError:
-        draft.not_carried(value.origin, "exclude-newer", "a spec takes a date such as 2026-12-01")
+        draft.not_carried(value.origin, "exclude-newer", 'a spec takes a date, or an age such as "7 days"')
         return
     # pixi and uv include the whole of a day that is given without a time, where a spec means its start.
     if len(str(value.raw)) <= len("2026-01-01"):

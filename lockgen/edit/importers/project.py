@@ -1,12 +1,14 @@
-"""From the files of a project to a spec and the pins for its first solve. Nothing is written here."""
+"""Turns the files of a project into the text of a spec, and the pins for its first solve. Nothing is written here."""
 
 from __future__ import annotations
 
+import datetime
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from packaging.specifiers import SpecifierSet
 
@@ -17,6 +19,7 @@ from lockgen.base.wording import Note, command_line, listed, suggestion
 from lockgen.edit import credentials
 from lockgen.edit.importers import foreign_locks, seeds
 from lockgen.edit.importers.conda_export import ExportConverter, is_conda_list, read_conda_list
+from lockgen.edit.importers.conditions import MINORS
 from lockgen.edit.importers.draft import DEFAULT_CHANNEL, Draft, group_name
 from lockgen.edit.importers.environment import read_environment
 from lockgen.edit.importers.foreign_locks import ForeignLock
@@ -24,21 +27,25 @@ from lockgen.edit.importers.gpu import assign_gpu_packages
 from lockgen.edit.importers.layout import Placement, allowed_minors, spec_text
 from lockgen.edit.importers.meta_yaml import read_meta_yaml
 from lockgen.edit.importers.pixi import read_pixi
-from lockgen.edit.importers.pyproject import read_pyproject
+from lockgen.edit.importers.pyproject import read_pyproject, read_script
 from lockgen.edit.importers.requirements import PipReader, source_text
+from lockgen.edit.importers.setup_files import SETUP_FILES, read_setup_files, script_metadata
 from lockgen.edit.importers.yaml_document import YamlDocument
 from lockgen.edit.spec_text import value_of
-from lockgen.edit.starter import DEFAULT_PYTHON, default_platforms, fit_to_host, known_platforms, lowered_floor_note
+from lockgen.edit.starter import DEFAULT_PYTHON, default_platforms, known_platforms, lowered_floor_note, new_target
 from lockgen.host.probe import Host
 from lockgen.lock.model import Lock
 from lockgen.solver.explain.notes import merge_notes
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import LOCK_SUFFIX, MAIN_GROUP, Spec
-from lockgen.spec.targets import Target
+from lockgen.spec.targets import Target, numbers
 
-_SUPPORTED = "environment.yml, requirements.in or .txt, pixi.toml, pyproject.toml and meta.yaml"
-_UNSUPPORTED = re.compile(r"setup\.(py|cfg)|pipfile(\.lock)?|recipe\.yaml")
+_SUPPORTED = (
+    "environment.yml, requirements.in or .txt, pixi.toml, pyproject.toml, setup.py, setup.cfg, meta.yaml, "
+    "a script with inline metadata, or a whole folder"
+)
+_UNSUPPORTED = re.compile(r"pipfile(\.lock)?|recipe\.yaml|.*\.ipynb")
 
 
 @dataclass(frozen=True)
@@ -50,45 +57,40 @@ class Choices:
     platforms: Sequence[str] = ()
     pixi_environment: str | None = None
     without_groups: Collection[str] = ()
-    # Use a lock that lies beside the first file.
+    # Whether to use a lock that lies beside the first file.
     find_lock: bool = True
     will_lock: bool = True
-    # For the name that the files give, so that each spec of one project has an environment of its own.
+    # This is appended to the name that the files give, so that each spec of one project has its own environment.
     name_suffix: str = ""
     offline: bool = False
+    # The day for `as-of`. "today" asks for none, while None leaves the choice to lockgen.
+    as_of: datetime.date | Literal["today"] | None = None
+    # The words of a command to write into `[verify]`.
+    check: Sequence[str] = ()
 
 
-@dataclass
 class ImportedProject:
-    """`read` fills in the text of the spec, and the lock that seeds its pins."""
+    """Makes the text of one spec from a draft, and keeps the lock whose versions its first solve prefers."""
 
-    path: Path
-    host: Host
-    choices: Choices = field(default_factory=Choices)
-    text: str = ""
-    seed: Lock | None = None
-
-    def __post_init__(self) -> None:
-        self._draft = Draft(self.path.parent, self.choices.offline)
+    def __init__(self, path: Path, host: Host, choices: Choices) -> None:
+        self.path, self.host, self.choices = path, host, choices
+        self.draft = Draft(path.parent, choices.offline)
+        self.text = ""
+        self.seed: Lock | None = None
+        # `choose_settings` sets these three.
+        self.targets: list[Target] = []
+        self.python = SpecifierSet()
+        self.python_in_use: str | None = None
         self._origins: dict[int, Origin] = {}
         self._seed_name = ""
         self._foreign: ForeignLock | None = None
         # The platforms for which the seed is a whole environment.
         self._fully_pinned: Collection[str] = ()
 
-    @property
-    def notes(self) -> list[Note]:
-        return self._draft.notes
-
-    @property
-    def exclusive(self) -> list[str]:
-        """The environments that need specs of their own."""
-        return self._draft.exclusive
-
     def read(self, files: Sequence[tuple[Path, str | None]]) -> Spec:
-        """Each file comes with the group that its packages go to, or None for what the file says."""
-        draft = self._draft
-        with self.in_terms_of_the_files():
+        """Import the files that the user named. Each comes with a group for its packages, or None to keep its own."""
+        draft, choices = self.draft, self.choices
+        with self.citing_imported_files():
             locks = [path for path, _ in files if _is_lock(path)]
             sources = [(path, group) for path, group in files if path not in locks]
             if not sources or locks[1:]:
@@ -97,55 +99,69 @@ class ImportedProject:
                 )
             for path, group in sources:
                 try:
-                    _read_source(draft, path, group and group_name(group), self.choices.pixi_environment)
+                    read_source(draft, path, group and group_name(group), choices.pixi_environment)
                 except InputError as error:
                     draft.problems += error.problems
-            self._raise_problems()
+            _raise_problems(draft)
             first = sources[0][0]
-            if self.choices.pixi_environment and all(path.suffix.lower() != ".toml" for path, _ in sources):
+            if choices.pixi_environment and all(path.suffix.lower() != ".toml" for path, _ in sources):
                 raise InputError("--environment names an environment of pixi's, and no file is a pixi manifest")
-            locks = locks or (seeds.locks_beside(first) if self.choices.find_lock else [])
-            self._seed_from(next(iter(locks), None))
+            locks = locks or (seeds.locks_beside(first) if choices.find_lock else [])
+            if locks:
+                self.seed_from_lock(locks[0])
             for other in locks[1:]:
-                draft.warn(
-                    Origin(str(other)),
-                    f"its versions are not used, since those of {locks[0]} are; name it to swap them",
-                )
-            self._drop_groups()
-            if not (draft.lists_channels and draft.channels):
-                draft.channels = list(dict.fromkeys([DEFAULT_CHANNEL, *draft.channels]))
-            platforms = self._platforms()
-            assign_gpu_packages(draft, platforms, self.choices.cuda)
-            in_use = self._python_in_use(first)
-            python = self._python(in_use)
-            if self._foreign:
-                minors = allowed_minors(python)
-                minor = next((minor for minor in minors if in_use == f"3.{minor}"), None) or self._foreign.minor_among(
-                    minors
-                )
-                in_use, self.seed = f"3.{minor}", self._foreign.as_lock(platforms, minor)
-            targets = [self._target(platform) for platform in platforms]
-            placement = Placement(draft, targets)
-            python = placement.narrowed(python, in_use)
-            placed = placement.tables(allowed_minors(python)[0])
-            self._raise_problems()
-            if not placed:
+                text = f"its versions are not used, since those of {locks[0]} are; name it to swap them"
+                draft.warn(Origin(str(other)), text)
+            self.choose_settings(first.parent)
+            if not (choices.python or draft.python):
+                shown = self.python_in_use or self.python
+                draft.note(None, f"no file bounds Python, so the spec has {shown}; --python picks another")
+            if not draft.deps:
                 draft.warn(None, f"{listed(str(path) for path, _ in sources)} named no packages")
-            if draft.hashes and not self.choices.will_lock:
-                draft.warn(
-                    None, "the hashes were not carried over: without a solve there is no lock to compare them with"
-                )
-            draft.name = draft.name and draft.name + self.choices.name_suffix
-            self.text, self._origins = spec_text(draft, [path for path, _ in sources], python, targets, placed)
-            return load_spec(self.path, text=self.text)
+            if draft.hashes and not choices.will_lock:
+                text = "the hashes were not carried over: without a solve there is no lock to compare them with"
+                draft.warn(None, text)
+            return self.lay_out(draft, [path.name for path, _ in sources], self.python, self.targets)
+
+    def choose_settings(self, folder: Path) -> None:
+        """Decide the channels, the targets and the Python range, once all files from `folder` are in the draft."""
+        draft, choices = self.draft, self.choices
+        self._drop_groups()
+        if not (draft.lists_channels and draft.channels):
+            draft.channels = list(dict.fromkeys([DEFAULT_CHANNEL, *draft.channels]))
+        if isinstance(choices.as_of, datetime.date):
+            draft.as_of = choices.as_of
+        if choices.check:
+            draft.checks = {"check": {"command": list(choices.check)}}
+        draft.name = draft.name and draft.name + choices.name_suffix
+        platforms = self._choose_platforms()
+        assign_gpu_packages(draft, platforms, choices.cuda, cpu_only=draft.of_folder and not self.host.cuda)
+        self.python_in_use = self._find_python_in_use(folder)
+        self.python = self._choose_python()
+        if self._foreign:
+            minors = allowed_minors(self.python)
+            if self.python_in_use not in [f"3.{minor}" for minor in minors] and not draft.of_folder:
+                self.python_in_use = f"3.{self._foreign.minor_among(minors)}"
+            minor = numbers(self.python_in_use)[1] if self.python_in_use else self._foreign.minor_among(minors)
+            self.seed = self._foreign.as_lock(platforms, minor)
+        self.targets = [self._make_target(platform) for platform in platforms]
+
+    def lay_out(self, draft: Draft, sources: Sequence[str], python: SpecifierSet, targets: Sequence[Target]) -> Spec:
+        """Write a draft out as the spec's `text`, and return the spec. `sources` are named in its first line."""
+        placement = Placement(draft, targets)
+        python = placement.narrowed(python, self.python_in_use)
+        placed = placement.tables(allowed_minors(python)[0])
+        _raise_problems(draft)
+        self.text, self._origins = spec_text(draft, sources, python, targets, placed)
+        return load_spec(self.path, text=self.text)
 
     def review(self, lock: Lock) -> Sequence[Note]:
-        """How the first lock differs from what the files had pinned."""
+        """Return notes on how the first lock differs from what the files had pinned."""
         moved = seeds.changed_pins(self.seed, lock, self._seed_name, self._fully_pinned) if self.seed else ()
-        return merge_notes([*moved, *seeds.hash_mismatches(self._draft.hashes, lock)])
+        return merge_notes([*moved, *seeds.hash_mismatches(self.draft.hashes, lock)])
 
     @contextmanager
-    def in_terms_of_the_files(self) -> Iterator[None]:
+    def citing_imported_files(self) -> Iterator[None]:
         """Make errors in the block cite the imported file instead of the unwritten spec, and show no credential."""
 
         def reworded(text: str) -> str:
@@ -155,41 +171,21 @@ class ImportedProject:
         try:
             yield
         except LockgenError as error:
-            problems = (
-                Problem(
-                    reworded(problem.message),
-                    tuple(map(reworded, problem.details)),
-                    tuple(map(reworded, problem.hints)),
-                )
-                for problem in error.problems
-            )
+            problems = []
+            for problem in error.problems:
+                details, hints = tuple(map(reworded, problem.details)), tuple(map(reworded, problem.hints))
+                problems.append(Problem(reworded(problem.message), details, hints))
             error.problems = tuple(dict.fromkeys(problems))
             error.args = ("\n".join(map(str, error.problems)),)
             raise error from None
 
-    def _raise_problems(self) -> None:
-        if self._draft.problems:
-            raise InputError(self._draft.problems)
-
-    def _seed_from(self, path: Path | None) -> None:
-        if path is None:
-            return
-        draft, origin = self._draft, Origin(str(path))
-        self._seed_name = str(path)
+    def seed_from_lock(self, path: Path) -> None:
+        """Prefer the versions in a lock of conda-lock's format, or in another tool's lock."""
+        draft, origin = self.draft, Origin(str(path))
         if foreign_locks.NAMES.fullmatch(path.name):
-            self._foreign = foreign_locks.read_foreign_lock(path, self.choices.pixi_environment)
-            if self._foreign.unpinned:
-                draft.not_carried(
-                    origin,
-                    f"the commit or file of {listed(self._foreign.unpinned)}",
-                    "the entry's own ref or URL counts",
-                )
-            if self.choices.will_lock:
-                draft.note(origin, "its versions are kept where they fit")
-            else:
-                draft.warn(origin, "its versions are kept only by an import without --no-solve")
+            self.seed_from_pins(path, foreign_locks.read_foreign_lock(path, self.choices.pixi_environment))
             return
-        self.seed = seeds.read_seed(path)
+        self.seed, self._seed_name = seeds.read_seed(path), str(path)
         self._fully_pinned = [locked.target.platform for locked in self.seed.targets]
         for channel in () if draft.lists_channels else self.seed.channels:
             with draft.reading(origin):
@@ -199,17 +195,31 @@ class ImportedProject:
         else:
             draft.warn(origin, f"to keep its versions, copy it to {self.path.stem}{LOCK_SUFFIX} before the first solve")
 
+    def seed_from_pins(self, path: Path, pins: ForeignLock) -> None:
+        """Prefer the versions that were read from `path`."""
+        draft, origin = self.draft, Origin(str(path))
+        self._foreign, self._seed_name = pins, str(path)
+        if pins.unpinned:
+            what = f"the commit or file of {listed(pins.unpinned)}"
+            draft.not_carried(origin, what, "the entry's own ref or URL counts")
+        if not pins.pins:
+            draft.warn(origin, "lockgen found no versions in it to keep")
+        elif self.choices.will_lock:
+            draft.note(origin, "its versions are kept where they fit")
+        else:
+            draft.warn(origin, "its versions are kept only by an import without --no-solve")
+
     def _drop_groups(self) -> None:
-        draft = self._draft
+        draft = self.draft
         groups = {dep.group for dep in draft.deps}
         for name in map(group_name, self.choices.without_groups):
             if name not in groups:
                 raise InputError(f'the files have no group "{name}"', hint=suggestion(name, groups))
             draft.deps = [dep for dep in draft.deps if dep.group != name]
 
-    def _platforms(self) -> list[str]:
-        """The platforms to lock for. An export is converted here, since it may add the platform that it was made on."""
-        draft = self._draft
+    def _choose_platforms(self) -> list[str]:
+        """Return the platforms to lock for. This converts an export, which may add the platform that it is from."""
+        draft = self.draft
         stated = known_platforms(self.choices.platforms) or draft.platforms or list(self._fully_pinned)
         if others := [platform for platform in draft.platforms if platform not in stated]:
             draft.note(None, f"--platform leaves out {listed(others)}")
@@ -223,56 +233,75 @@ class ImportedProject:
                 self.seed, self._seed_name, self._fully_pinned = pins, draft.export.origin.file, [home]
         return sorted(platforms)
 
-    def _target(self, platform: str) -> Target:
-        target = fit_to_host(self.host, Target.default(platform))
+    def _make_target(self, platform: str) -> Target:
+        target = new_target(self.host, platform)
         if remark := lowered_floor_note(target):
-            self._draft.note(None, remark)
-        floors = {**self._draft.floors, **self._draft.own_floors.get(platform, {})}
+            self.draft.note(None, remark)
+        locked = self.seed.target(platform) if self.seed else None
+        target = replace(target, macos=seeds.highest_macos(target, locked))
+        floors = {**self.draft.floors, **self.draft.own_floors.get(platform, {})}
         stated = replace(
             target,
             glibc=target.glibc and floors.get("glibc", target.glibc),
             macos=target.macos and floors.get("macos", target.macos),
             cuda=None if target.macos else floors.get("cuda"),
         )
-        raised = seeds.with_locked_floors(stated, self.seed.target(platform) if self.seed else None)
+        raised = seeds.with_locked_floors(stated, locked)
         for key in ("glibc", "macos", "cuda"):
             if getattr(raised, key) != getattr(stated, key):
-                self._draft.note(
+                self.draft.note(
                     None, f"{platform} has {key} {getattr(raised, key)}, which the builds in {self._seed_name} need"
                 )
         return raised
 
-    def _python_in_use(self, first: Path) -> str | None:
-        locked = next((pins.python for pins in self.seed.targets if pins.python), None) if self.seed else None
-        pyenv = first.with_name(".python-version")
+    def _find_python_in_use(self, folder: Path) -> str | None:
+        """Return the minor version that the project is known to be used with, from a lock or a `.python-version`."""
+        for locked in self.seed.targets if self.seed else ():
+            if locked.python:
+                return minor_of(locked.python)
+        pyenv = folder / ".python-version"
         chosen = re.search(r"3\.\d+", read_text(pyenv)) if pyenv.is_file() else None
-        return minor_of(locked) if locked else chosen[0] if chosen else self._draft.python_in_use
+        if chosen:
+            return chosen[0]
+        return self.draft.python_in_use or (self._foreign.python if self._foreign else None)
 
-    def _python(self, in_use: str | None) -> SpecifierSet:
-        draft = self._draft
+    def _choose_python(self) -> SpecifierSet:
+        draft = self.draft
         if self.choices.python:
             draft.python.clear()
             text = f"python = {value_of(self.choices.python).as_string()}"
             return load_spec(Path("--python"), text=text).python
-        if not draft.python:
-            python = f"=={in_use}.*" if in_use else DEFAULT_PYTHON
-            draft.note(None, f"no file bounds Python, so the spec has {in_use or python}; --python picks another")
-            return SpecifierSet(python)
+        if not draft.python and not draft.of_folder:
+            if self.python_in_use:
+                return SpecifierSet(f"=={self.python_in_use}.*")
+            # Packages of an earlier day may need an earlier Python than a new spec allows.
+            return SpecifierSet(f">=3.{MINORS[0]}" if draft.as_of else DEFAULT_PYTHON)
         allowed = SpecifierSet(",".join(str(bound) for bound, _ in draft.python))
-        if not allowed_minors(allowed):
-            bounds = tuple(f"{origin}: python {bound}" for bound, origin in draft.python)
+        if allowed_minors(allowed):
+            return allowed
+        bounds = tuple(f"{origin}: python {bound}" for bound, origin in draft.python)
+        if not draft.of_folder:
             raise InputError([Problem("no Python from 3.8 on meets these bounds", bounds, ("pick one with --python",))])
-        return allowed
+        draft.warn(None, f"lockgen needs Python 3.8 or newer, so it does not keep to {listed(bounds)}")
+        return SpecifierSet()
+
+
+def _raise_problems(draft: Draft) -> None:
+    if draft.problems:
+        raise InputError(draft.problems)
 
 
 def _is_lock(path: Path) -> bool:
-    return bool(foreign_locks.NAMES.fullmatch(path.name)) or {"metadata", "package", "version"} <= _yaml_keys(
-        source_text(path)
-    )
+    if foreign_locks.NAMES.fullmatch(path.name):
+        return True
+    return path.suffix != ".py" and {"metadata", "package", "version"} <= _yaml_keys(source_text(path))
 
 
-def _read_source(draft: Draft, path: Path, group: str | None, pixi_environment: str | None) -> None:
-    """Hand a file to its reader, chosen by the file's name where that tells, and else by its contents."""
+def read_source(draft: Draft, path: Path, group: str | None, pixi_environment: str | None) -> None:
+    """Add a file to the draft with the reader that its name calls for, or else its contents."""
+    if path.name in SETUP_FILES and path.is_file():
+        read_setup_files(draft, path.parent, group or MAIN_GROUP)
+        return
     text, suffix = source_text(path), path.suffix.lower()
     keys = _yaml_keys(text)
     if _UNSUPPORTED.fullmatch(path.name.lower()):
@@ -280,7 +309,14 @@ def _read_source(draft: Draft, path: Path, group: str | None, pixi_environment: 
     if re.search(r"^[ \t]*@EXPLICIT", text, re.MULTILINE):
         hint = "import the environment.yml that it came from, or the output of `conda env export`"
         raise InputError(f"{path}: an @EXPLICIT file lists one platform's files, not what was asked for", hint=hint)
-    if suffix == ".toml":
+    script = script_metadata(path, text)
+    if script:
+        read_script(draft, script.root, group or MAIN_GROUP)
+        script.raise_problems()
+    elif suffix == ".py":
+        hint = f"`{command_line('import', path.parent)}` finds what the code in its folder imports"
+        raise InputError(f"{path}: this script has no inline metadata (`# /// script`)", hint=hint)
+    elif suffix == ".toml":
         _read_toml(draft, path, text, group, pixi_environment)
     elif "dependencies" not in keys and (path.name.lower() == "meta.yaml" or keys & {"package", "requirements"}):
         read_meta_yaml(draft, path, text, group)

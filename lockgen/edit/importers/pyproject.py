@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from packaging.dependency_groups import DependencyGroupResolver
@@ -28,8 +29,9 @@ from lockgen.edit.importers.packages import (
 )
 from lockgen.edit.importers.pixi import read_pixi
 from lockgen.edit.importers.requirements import PipReader
+from lockgen.edit.importers.setup_files import SETUP_FILES, read_setup_files
 from lockgen.edit.parsing import local_location, project_name
-from lockgen.sources.declared import poetry_bound, poetry_markers
+from lockgen.sources.declared import poetry_bound, poetry_markers, read_setup
 from lockgen.spec.model import MAIN_GROUP
 from lockgen.spec.targets import Target
 
@@ -67,7 +69,11 @@ def read_pyproject(draft: Draft, root: Value, group: str | None, environment: st
         if value.given:
             draft.not_carried(value.origin, ".".join(map(str, value.key)), "lockgen does not read it")
     tools = (tool[name] for name in ("poetry", "pixi", "flit", "conda-lock"))
-    if not any(value.given for value in (root["project"], root["dependency-groups"], *tools)):
+    is_declared = root["project"].given or any(value.given for value in tools)
+    has_setup_files = any(root.document.path.with_name(name).is_file() for name in SETUP_FILES)
+    if has_setup_files and not is_declared:
+        read_setup_files(draft, root.document.path.parent, main)
+    elif not (is_declared or root["dependency-groups"].given):
         hint = "name the files that do, such as requirements.txt"
         draft.fail(root.origin, "it declares no project and no dependencies", hint)
 
@@ -103,7 +109,7 @@ class _StandardTables:
         for name, items in dependency_groups(draft, self._root["dependency-groups"]).items():
             self._read_list(items, group_name(name))
         self._read_dynamic(main)
-        if self._name and self._root["build-system"].given and not tool["pixi"].given:
+        if self._name and self._root["build-system"].given and not (tool["pixi"].given or draft.of_folder):
             draft.note(project.origin, f"{self._name} itself is not in the spec; `lockgen add SPEC -e FOLDER` adds it")
 
     def _read_list(self, items: list[Value], group: str, marker: str | None = None, seen: tuple[str, ...] = ()) -> None:
@@ -141,6 +147,10 @@ class _StandardTables:
             ],
         }
         for key in filter(files.__contains__, text_list(dynamic)):
+            folder = self._root.document.path.parent
+            if not files[key] and key == "dependencies" and _has_plain_setup(folder):
+                read_setup_files(self._draft, folder, main)
+                return
             if not files[key] and not tool["poetry"].given:
                 why = "only running the project's code would give them; import the files that list them too"
                 self._draft.not_carried(dynamic.origin, f"the dynamic {key}", why)
@@ -148,6 +158,22 @@ class _StandardTables:
                 for name in text_list(value):
                     with self._draft.reading(value.origin):
                         PipReader(self._draft, group).include(name, value.origin, self._table)
+
+
+def _has_plain_setup(folder: Path) -> bool:
+    setup = read_setup(folder)
+    return bool(setup.requirements or setup.requirement_files) and "install_requires" not in setup.computed
+
+
+def read_script(draft: Draft, root: Value, group: str) -> None:
+    """Add a script's inline metadata, whose keys are those of `[project]` and `[tool.uv]`."""
+    first = len(draft.deps)
+    if bound := root["requires-python"].parsed(SpecifierSet):
+        draft.python.append((bound, root["requires-python"].origin))
+    for item in root["dependencies"].items():
+        with draft.reading(item.origin):
+            add_dependency(draft, Dependency(PYPI, read_pip(draft, item.text() or "", item.origin), item.origin, group))
+    _read_uv(draft, root["tool"]["uv"], first)
 
 
 def dependency_groups(draft: Draft, table: Value) -> dict[str, list[Value]]:

@@ -51,6 +51,17 @@ def with_locked_floors(target: Target, locked: LockedTarget | None) -> Target:
     return target
 
 
+def highest_macos(target: Target, locked: LockedTarget | None) -> str | None:
+    """Return the target's macOS, or an older one if the seed was locked for that or has a build that needs it."""
+    if target.macos is None or locked is None:
+        return target.macos
+    versions = [target.macos, locked.target.macos or target.macos]
+    for package in locked.packages:
+        if cap := re.search(r"<\s*(\d+)(?:\.0)*(?:a0)?$", package.dependencies.get("__osx", "")):
+            versions.append(f"{int(cap[1]) - 1}.0")
+    return min(versions, key=numbers)
+
+
 def changed_pins(seed: Lock, lock: Lock, source: str, fully_pinned: Collection[str]) -> Iterator[Note]:
     """Report the versions that moved. For platforms that the seed pinned whole, also report lost packages."""
     for before in seed.targets:

@@ -36,6 +36,11 @@ _DATA_FOLDER = re.compile(r"data|datasets?|checkpoints?|logs?|outputs?|results?|
 _GUARDS = {"TYPE_CHECKING", "hasattr", "find_spec", "version_info", "__version__", "platform", "PY2"}
 # IPython's own syntax: `%magic`, `!command`, `files = !ls` and `name?`.
 _IPYTHON_LINE = re.compile(r"^([ \t]*)(?:[%!?].*(?:(?<=\\)\n.*)*|\w+ *= *[%!].*|[\w.]+\?+)$", re.MULTILINE)
+_BLOCKS = (
+    *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.If, ast.Try, ast.Match, ast.match_case),
+    *(ast.For, ast.AsyncFor, ast.While, ast.With, ast.AsyncWith),
+)
+_SCRIPT_BLOCK = re.compile(rb"^(?:\xef\xbb\xbf)?# /// script\s*$", re.MULTILINE)
 _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
 
 
@@ -61,6 +66,8 @@ class Scan:
     files: list[PurePosixPath] = field(default_factory=list)
     # For each file of code, the imports that it cannot do without. A relative import's name starts with a dot.
     imports: dict[PurePosixPath, list[Use]] = field(default_factory=dict)
+    # The Python files that declare their own requirements in a `# /// script` block.
+    scripts_with_metadata: list[PurePosixPath] = field(default_factory=list)
     # The files that could not be parsed, in whole or in part, each with the cause.
     unreadable: dict[PurePosixPath, str] = field(default_factory=dict)
     # For each name under which a part of the folder could be imported, the folders that hold such a part.
@@ -185,6 +192,8 @@ def _add_file(scan: Scan, file: PurePosixPath) -> None:
     tree, fault = parse_code(scan.folder / file)
     if fault:
         scan.unreadable[file] = fault
+    elif file.suffix == ".py" and _SCRIPT_BLOCK.search((scan.folder / file).read_bytes()):
+        scan.scripts_with_metadata.append(file)
     scan.imports[file] = [Use(name, file, line) for name, line in required_imports(tree)]
 
 
@@ -267,7 +276,7 @@ def required_imports(tree: ast.Module) -> Iterator[tuple[str, int]]:
         node = pending.pop()
         if isinstance(node, ast.Import | ast.ImportFrom):
             yield from ((imported_name(node, alias), node.lineno) for alias in node.names)
-        elif not is_guard(node):
+        elif isinstance(node, _BLOCKS) and not is_guard(node):
             for block in ("finalbody", "orelse", "cases", "body"):
                 pending += reversed(getattr(node, block, ()))
 

@@ -115,3 +115,12 @@ def test_add_takes_condas_program_over_an_abandoned_upload(world):
     world.pypi("encoder 1.4", sdist="pure", uploaded="2018-01-01")
     world.spec("")
     assert world.run("add", "encoder").code == 0 and world.locked() == ["encoder 7.0 conda"]
+
+
+@pytest.mark.parametrize("source", ["{ registry = '@@/index/simple' }", "'registry+@@/index/simple'"])
+def test_a_uv_lock_with_the_older_tables_gives_the_versions(imported, world, source):
+    world.pypi("lib 1.0")
+    world.pypi("lib 2.0")
+    files = {"environment.yml": PROJECT, "uv.lock": f"version = 1\n[[distribution]]\n{PINNED}source = {source}\n"}
+    assert imported(files, "--platform=linux-64", solve=True).code == 0
+    assert world.locked() == ["lib 1.0 wheel"]

@@ -155,7 +155,7 @@ def test_a_selectors_marker_holds_exactly_where_the_selector_does(selector):
         ("pixi.toml", "[dependencies]\na = 1.2\n", "pixi.toml:2: dependencies.a: 1.2 is a number"),
         ("pyproject.toml", "[tool.ruff]\n", "declares no project"),
         ("meta.yaml", "package:\n  name: {{ a b }}\n", "meta.yaml:2: the Jinja cannot be rendered"),
-        ("setup.py", "raise SystemExit", "cannot be imported"),
+        ("setup.py", "raise SystemExit", "only running this file"),
     ],
 )
 def test_bad_input_names_its_place_and_cause(imported, name, text, message):
@@ -166,3 +166,50 @@ def test_bad_input_names_its_place_and_cause(imported, name, text, message):
 def test_a_template_without_jinja_says_what_to_install(imported, monkeypatch):
     monkeypatch.setitem(sys.modules, "jinja2", None)
     assert "pip install 'lockgen[interop]'" in imported({"meta.yaml": "package:\n  name: {{ 'a' }}\n"}).err
+
+
+SETUP_CFG = "[options]\ninstall_requires =\n  alpha>=1  # why\n[options.extras_require]\ndev = beta\n"
+SETUP_PY = "BASE = ['alpha>=1']\nsetup(install_requires=BASE + [], extras_require=dict(dev='beta'))\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"setup.py": SETUP_PY},
+        {"setup.cfg": SETUP_CFG},
+        {"setup.py": "setup()", "setup.cfg": SETUP_CFG},
+        {"pyproject.toml": "[tool.black]", "setup.py": SETUP_PY},
+        {"pyproject.toml": '[project]\nname = "x"\ndynamic = ["dependencies"]', "setup.py": SETUP_PY},
+    ],
+)
+def test_setup_files(imported, files):
+    spec = imported(files).spec
+    assert (spec["pypi-dependencies"], spec["groups"]["dev"]["pypi-dependencies"]) == ({"alpha": ">=1"}, {"beta": "*"})
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "R = read()",
+        "R = ['a']\nR.append('b')",
+        "R = ['a']\nR += ['b']",
+        "R = ['a']\nif x: R = []",
+        "R = []\nfill(R)",
+        "R = R",
+    ],
+)
+def test_a_setup_py_that_computes_its_requirements_is_not_guessed_at(imported, start):
+    result = imported({"setup.py": f"{start}\nsetup(name='x', install_requires=R)"})
+    assert (result.code, 'allow-build = ["x"]' in result.err) == (2, True)
+
+
+def test_a_scripts_inline_metadata(imported):
+    block = '# /// script\n# requires-python = ">=3.11"\n# dependencies = [\n#   "alpha<2",\n# ]\n# ///\n'
+    spec = imported({"plot.py": f"#!/usr/bin/env python\n{block}import alpha\n"}, "--as-of", "2024-01-02").spec
+    assert (spec["python"], spec["pypi-dependencies"], str(spec["as-of"])) == (">=3.11", {"alpha": "<2"}, "2024-01-02")
+    assert "bad.py:5" in imported({"bad.py": "\n" + block.replace("<2", " 2")}, "--force").err
+
+
+def test_a_cycle_of_dependency_groups_is_an_error(imported):
+    text = '[dependency-groups]\na = [{ include-group = "b" }]\nb = [{ include-group = "A" }]\n'
+    assert "pyproject.toml:2: Cyclic dependency group" in imported({"pyproject.toml": text}).err

@@ -42,7 +42,7 @@ def test_environment_yml(imported):
         "python": "3.10",
         "channels": ["conda-forge"],
         "find-links": ["https://example.org/wheels.html"],
-        "targets": {"linux-64": linux, "linux-aarch64": linux, "osx-arm64": {"macos": "13.0", "env": {"CC": "clang"}}},
+        "targets": {"linux-64": linux, "linux-aarch64": linux, "osx-arm64": {"macos": "14.0", "env": {"CC": "clang"}}},
         "conda-dependencies": {
             "numpy": ">=1.24,<2",
             "hdf5": {"version": "==1.14.3", "build": "nompi*"},
@@ -97,7 +97,7 @@ def test_pixi_toml(imported, bare_world):
         "exclude-newer": datetime.datetime(2026, 2, 1, tzinfo=datetime.UTC),
         "targets": {
             "linux-64": {"glibc": "2.34", "cuda": "12.0", "conda-dependencies": {"numpy": ">=1.26"}},
-            "osx-arm64": {"macos": "13.0", "conda-dependencies": {"numpy": "<1.26"}},
+            "osx-arm64": {"macos": "14.0", "conda-dependencies": {"numpy": "<1.26"}},
         },
         "conda-dependencies": {"hdf5": {"version": "1.14.*", "build": "nompi*"}},
         "pypi-dependencies": {

@@ -1,0 +1,1 @@
+"""Imports a whole folder, such as a cloned research repository, whose files say little about what it needs."""

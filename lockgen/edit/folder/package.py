@@ -1,0 +1,106 @@
+"""Decides whether an imported folder is a package that can be installed as an editable entry."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from lockgen.base.errors import InputError
+from lockgen.base.files import read_text
+from lockgen.base.names import name_in
+from lockgen.base.toml import Origin, parse_toml
+from lockgen.edit.entry import PYPI, Entry
+from lockgen.edit.importers.draft import Dependency, Draft
+from lockgen.edit.parsing import local_location, project_name
+from lockgen.sources.code.scan import Scan, group_by_path, parse_code, required_imports
+from lockgen.sources.declared import read_setup, with_declared_requirements
+from lockgen.sources.direct.tree import is_project, read_tree
+from lockgen.sources.modules import distribution_for, pythons_with
+from lockgen.sources.pypi.metadata import Metadata
+from lockgen.spec.model import MAIN_GROUP
+
+
+@dataclass
+class Package:
+    """The package that a folder is."""
+
+    name: str
+    # Its folder, relative to the spec.
+    path: str
+    origin: Origin
+    requires_python: str | None
+    # The spec lists the package's requirements itself, because the editable entry cannot bring them in as they are.
+    lists_requirements: bool
+
+    def as_dependency(self) -> Dependency:
+        """Return the editable entry."""
+        fields: dict[str, str | bool | tuple[str, ...]] = {"path": self.path, "editable": True}
+        if not self.lists_requirements:
+            return Dependency(PYPI, Entry(self.name, fields), self.origin)
+        comment = "its requirements are listed in this file"
+        return Dependency(PYPI, Entry(self.name, {**fields, "requires": ()}), self.origin, comment=comment)
+
+
+def find_package(scan: Scan, home: PurePosixPath, draft: Draft) -> Package | None:
+    """Return the package in the scanned folder `home`. If there is one that would not build, say so and return None."""
+    folder = scan.folder / home
+    try:
+        name = canonicalize_name(project_name(folder), validate=True)
+        file = folder / "pyproject.toml"
+        pyproject = parse_toml(read_text(file)) if file.is_file() else {}
+        if not is_project(folder) or not _is_meant_to_be_installed(folder, pyproject):
+            return None
+        metadata = read_tree(folder)
+        if metadata.dynamic:
+            metadata = with_declared_requirements(metadata, folder, needs_extras=False)
+        obstacle = _why_it_would_not_build(scan, home, name, pyproject, metadata)
+    except (ValueError, AttributeError, InputError):
+        return None
+    origin = Origin(str(file if "project" in pyproject or not (folder / "setup.py").is_file() else folder / "setup.py"))
+    if obstacle:
+        draft.note(origin, f"{name} itself is not installed, as {obstacle}; run its code from its folder")
+        return None
+    path = local_location(str(folder.resolve()), folder, draft.folder)
+    return Package(name, path, origin, metadata.requires_python, lists_requirements=metadata.dynamic)
+
+
+def _is_meant_to_be_installed(folder: Path, pyproject: dict[str, Any]) -> bool:
+    tool = pyproject.get("tool", {})
+    if tool.get("poetry", {}).get("package-mode") is False or tool.get("uv", {}).get("package") is False:
+        return False
+    return "build-system" in pyproject or "setuptools" in tool or (folder / "setup.py").is_file()
+
+
+def _why_it_would_not_build(
+    scan: Scan, home: PurePosixPath, name: str, pyproject: dict[str, Any], metadata: Metadata
+) -> str | None:
+    """Return the reason if the build would fail in one of the usual ways, which would stop the whole install."""
+    folder = scan.folder / home
+    if metadata.defect and not metadata.dynamic:
+        return f"it {metadata.defect}"
+    if (folder / "setup.py").is_file():
+        build_tools = {"setuptools", *(canonicalize_name(name_in(text)) for text in metadata.build_requires)}
+        for imported, _ in required_imports(parse_code(folder / "setup.py")[0]):
+            module = imported.partition(".")[0]
+            if not pythons_with(module) and module != "versioneer" and distribution_for(imported) not in build_tools:
+                return f"its setup.py imports {module}, which a build does not have"
+    code = [file.relative_to(home) for file in scan.imports if file.is_relative_to(home) and file.suffix == ".py"]
+    code = [file for file in code if group_by_path(file) == MAIN_GROUP]
+    backend = pyproject.get("build-system", {}).get("build-backend", "setuptools").partition(".")[0]
+    settings = pyproject.get("tool", {})
+    if backend == "setuptools":
+        names_modules = {"packages", "py-modules", "package-dir"} & settings.get("setuptools", {}).keys()
+        if names_modules or read_setup(folder).names_modules or (folder / "src").is_dir():
+            return None
+        packages = {file.parts[0] for file in code if len(file.parts) > 1}
+        is_ambiguous = len(packages or code) > 1
+        return "setuptools cannot tell which of its modules to install" if is_ambiguous else None
+    # The other backends look for a module that is named like the project, unless their settings name another.
+    has_namesake = any(name == canonicalize_name(part) for file in code for part in file.with_suffix("").parts[:2])
+    has_settings = "packages" in settings.get("poetry", {}) or {"hatch", "flit", "pdm", "uv"} & settings.keys()
+    if backend in ("poetry", "hatchling", "flit_core") and not (has_namesake or has_settings):
+        return "it has no module of that name"
+    return None

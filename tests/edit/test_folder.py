@@ -1,0 +1,124 @@
+"""`lockgen import FOLDER` on small projects, with a channel and an index on loopback."""
+
+import os
+import subprocess
+import tomllib
+
+import pytest
+from support.world import World
+
+from lockgen.host import probe
+
+LINUX = ("--platform", "linux-64")
+
+
+@pytest.fixture
+def revive(bare_world: World, monkeypatch):
+    """Write these files, commit them on a day, and import the folder. Return the spec and all that was printed."""
+    world, url = bare_world, bare_world.server.url
+    monkeypatch.setattr(probe, "probe_host", lambda: probe.Host("linux-64", glibc="2.39"))
+    world.pythons(("3.9.9", "3.10.9", "3.11.9", "3.12.9"))
+
+    def run(files, day, *options, code=0):
+        sources = f"channels: [{url}/channel]\ndependencies:\n- pip\n- pip:\n  - --index-url {url}/index/simple\n"
+        for name, text in {"environment.yml": sources, **files}.items():
+            (world.project / name).parent.mkdir(parents=True, exist_ok=True)
+            (world.project / name).write_text(text)
+        variables = {**os.environ, "GIT_COMMITTER_DATE": f"{day}T12:00:00Z"}
+        for command in ("init -q", "add -A", "-c user.name=a -c user.email=a@example.org commit -qm a"):
+            subprocess.run(["git", *command.split()], cwd=world.project, env=variables, check=True)
+        outcome = world.run("import", ".", "-o", "env.toml", *options)
+        assert outcome.code == code, outcome.err
+        return tomllib.loads(world.spec_path.read_text()) if code == 0 else None, outcome.err
+
+    return run
+
+
+def releases(world, name, **days):
+    for version, day in days.items():
+        world.pypi(f"{name} {version[1:].replace('_', '.')}", uploaded=day)
+
+
+def test_imports_are_added_as_of_the_last_commit_and_no_name_is_guessed(revive, bare_world):
+    releases(bare_world, "pyyaml", v5="2022-01-01", v6="2023-06-01")
+    releases(bare_world, "helpers", v1="2020-01-01")
+    releases(bare_world, "pytest", v7="2022-01-01")
+    releases(bare_world, "seaborn", v1="2024-01-01")
+    files = {"train.py": "import yaml\nimport helpers", "tests/test_a.py": "import pytest", "old.py": "print 'x'"}
+    spec, said = revive({**files, "examples/plot.py": "import seaborn"}, "2023-01-15", *LINUX)
+    assert (str(spec["as-of"]), spec["python"], spec["verify"]) == ("2023-01-15", "3.10", {"imports": {"imports": "."}})
+    assert spec["groups"] == {"test": {"dependencies": {"pytest": "*"}}}
+    assert bare_world.locked() == ["pytest 7 wheel", "pyyaml 5 wheel"]
+    assert [text for text in ("helpers (train.py:2)", "old.py", "left out seaborn") if text not in said] == []
+    assert bare_world.run("check", "env.toml").code == 0
+
+
+def test_a_dead_pin_moves_to_the_nearest_release_and_the_day_follows(revive, bare_world):
+    releases(bare_world, "alpha", v3="2023-03-03", v4="2023-04-04", v5="2023-05-05")
+    releases(bare_world, "beta", v1="2022-12-01", v2="2023-01-01")
+    spec, said = revive({"requirements.txt": "alpha==2\nbeta==1\nnowhere==1\n"}, "2023-01-15")
+    assert (str(spec["as-of"]), spec["pypi-dependencies"]) == ("2023-03-03", {"alpha": "==3", "beta": "==1"})
+    assert spec["targets"]["osx-arm64"] == {"macos": "14.0"}
+    assert 'alpha = "==3"  # lifted from ==2' in bare_world.spec_path.read_text()
+    assert "requirements.txt:1: lifted alpha ==2 to ==3" in said
+    assert "left out nowhere" in said
+
+
+def test_another_python_is_better_than_a_lifted_pin_and_a_target_may_be_out_of_reach(revive, bare_world):
+    bare_world.pypi("alpha 1", on="cp39-cp39-manylinux_2_17_x86_64", uploaded="2023-01-01")
+    bare_world.pypi("alpha 2", on="cp310-cp310-manylinux_2_17_x86_64", uploaded="2023-01-02")
+    spec, said = revive({"requirements.txt": "alpha==1\n"}, "2023-01-15", *LINUX, "--platform", "osx-arm64")
+    assert (spec["python"], list(spec["targets"]), bare_world.locked()) == ("3.9", ["linux-64"], ["alpha 1 wheel"])
+    assert "osx-arm64 is not a target, as alpha" in said
+
+
+def test_old_pins_date_a_folder_unless_the_user_does(revive, bare_world):
+    releases(bare_world, "alpha", v1="2021-12-01", v2="2022-06-01")
+    releases(bare_world, "beta", v1="2021-11-01", v2="2022-06-01")
+    spec, _ = revive({"requirements.txt": "alpha==1\nbeta\n"}, "2025-01-01", *LINUX)
+    assert (str(spec["as-of"]), bare_world.locked()) == ("2021-12-01", ["alpha 1 wheel", "beta 1 wheel"])
+    assert bare_world.run("import", ".", "-o", "env.toml", "--force", "--as-of", "today", *LINUX).code == 0
+    assert "as-of" not in tomllib.loads(bare_world.spec_path.read_text())
+    assert bare_world.locked() == ["alpha 1 wheel", "beta 2 wheel"]
+
+
+def test_a_day_whose_releases_were_deleted_gives_way_to_the_next_release(revive, bare_world):
+    bare_world.conda("jaxlib 1", provides=True, built="2022-01-01")
+    releases(bare_world, "jaxlib", v5="2023-03-03", v6="2023-04-04")
+    spec, _ = revive({"requirements.txt": "jaxlib\n"}, "2023-01-15", *LINUX)
+    assert (str(spec["as-of"]), bare_world.locked()) == ("2023-03-03", ["jaxlib 5 wheel"])
+
+
+def test_a_loose_file_gives_the_entries_and_a_frozen_one_the_pins(revive, bare_world):
+    releases(bare_world, "alpha", v1="2022-11-01", v2="2022-12-01")
+    files = {"requirements.in": "alpha\n", "requirements.txt": "alpha==1\nunused==1\n", "requirements-gpu.txt": "x\n"}
+    spec, said = revive(files, "2023-01-15", *LINUX, "--check", "python 'a b.py'")
+    assert (spec["pypi-dependencies"], bare_world.locked()) == ({"alpha": "*"}, ["alpha 1 wheel"])
+    assert spec["verify"] == {"check": {"command": ["python", "a b.py"]}}
+    assert "requirements-gpu.txt (an alternative)" in said
+    assert "requirements.txt: unused" in said
+
+
+@pytest.mark.parametrize("is_computed", [False, True])
+def test_a_package_is_editable_and_its_setup_py_never_runs(revive, bare_world, is_computed):
+    for name in ("alpha", "setuptools", "wheel"):
+        releases(bare_world, name, v70="2022-11-01")
+    requires = "open('requirements.txt').readlines()" if is_computed else "['alpha==69']"
+    files = {"setup.py": f"open('ran', 'w')\nsetup(name='paper', packages=['paper'], install_requires={requires})"}
+    files |= {"paper/__init__.py": "", **({"requirements.txt": "alpha==69"} if is_computed else {})}
+    spec, said = revive(files, "2023-01-15", *LINUX)
+    editable = {"path": ".", "editable": True}
+    if is_computed:
+        assert spec["pypi-dependencies"] == {"paper": {**editable, "requires": []}, "alpha": "==70"}
+        assert "allow-build" in said
+    else:
+        assert (spec["pypi-dependencies"], spec["overrides"]) == ({"paper": editable}, {"alpha": "==70"})
+    assert "alpha 70 wheel" in bare_world.locked()
+    assert not (bare_world.project / "ran").exists()
+
+
+def test_a_folder_with_no_python_is_refused(bare_world):
+    (bare_world.project / "README.md").write_text("Nothing yet.")
+    outcome = bare_world.run("import", ".")
+    assert (outcome.code, "has no Python file" in outcome.err) == (2, True)
+    assert [path.name for path in bare_world.project.iterdir()] == ["README.md"]
