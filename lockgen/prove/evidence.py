@@ -6,9 +6,11 @@ is taken from an error's text, since anyone can register one.
 
 from __future__ import annotations
 
+import ast
 import difflib
 import os
 import re
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,6 +58,9 @@ class Frame(NamedTuple):
     place: str
     # All that the owner depends on, directly or not.
     dependencies: frozenset[Package] = frozenset()
+    # The file on this machine, if there is one, and the line in it.
+    file: Path | None = None
+    line: int = 0
 
 
 @dataclass(frozen=True)
@@ -77,12 +82,15 @@ class Failure:
     missing: str | None = None
     additions: tuple[str, ...] = ()
     is_network_fault: bool = False
+    # The other packages that the file of the innermost frame imports, and those of them that its failing line uses.
+    imported: tuple[Package, ...] = ()
+    used: tuple[Package, ...] = ()
 
     @property
     def suspects(self) -> tuple[Package, ...]:
         """The packages whose version may be the cause, likeliest first."""
         owners = [frame.owner for frame in self.frames]
-        found = [*self.named, *owners, self.subject, PYTHON if self.blames_python else None]
+        found = [*self.named, *self.used, *owners, self.subject, PYTHON if self.blames_python else None]
         return tuple(dict.fromkeys(filter(None, found)))
 
     @property
@@ -102,7 +110,7 @@ class Failure:
     @property
     def signature(self) -> object:
         """A value that is equal for two runs that fail in the same way, whatever numbers the message holds."""
-        return re.sub(r"0x\w+|\d+", "", self.error), frozenset(self.suspects)
+        return re.sub(r"0x\w+|\d+", "", self.error), frozenset([*self.named, *(frame.owner for frame in self.frames)])
 
     @property
     def is_about_versions(self) -> bool:
@@ -158,7 +166,33 @@ class FailureReader:
             missing,
             self._additions(missing, known, outside_python) if missing else (),
             _is_network_fault(real_errors, lines),
+            *(self._imports_at(outside_python[0]) if outside_python else ((), ())),
         )
+
+    def _imports_at(self, frame: Frame) -> tuple[tuple[Package, ...], tuple[Package, ...]]:
+        """Return the other packages that a frame's file imports, and those of them that its line uses.
+
+        An error such as "'Config' object has no attribute 'x'" names no module, but the line that raised it does.
+        """
+        try:
+            # Parsing warns of such things as a wrong escape in a string, which are no concern of ours.
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(frame.file.read_bytes() if frame.file else "")
+        except (OSError, SyntaxError, ValueError, RecursionError):
+            return (), ()
+        modules: dict[str, str] = {}
+        on_the_line = []
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                modules.update((alias.asname or alias.name.partition(".")[0], alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                modules.update((alias.asname or alias.name, f"{node.module}.{alias.name}") for alias in node.names)
+            elif isinstance(node, ast.Name) and node.lineno == frame.line:
+                on_the_line.append(node.id)
+        owners = {name: self._owner_of_module(module) for name, module in modules.items()}
+        others = {name: owner for name, owner in owners.items() if owner and owner not in (frame.owner, *self._local)}
+        used = [others[name] for name in on_the_line if name in others]
+        return tuple(dict.fromkeys(others.values())), tuple(dict.fromkeys(used))
 
     def _frames(self, lines: Sequence[str], check_file: str, defined_at: str | None) -> Iterator[Frame]:
         for line in lines:
@@ -171,7 +205,8 @@ class FailureReader:
             elif (inside := self._in_prefix(file)) is not None:
                 if owner := self._owners.get(inside):
                     place = f"{inside.rpartition('site-packages/')[2]}:{number}"
-                    yield Frame(None if owner in self._local else owner, place, reachable(self._graph, [owner]))
+                    depends_on, path = reachable(self._graph, [owner]), self._inventory.prefix / inside
+                    yield Frame(None if owner in self._local else owner, place, depends_on, path, int(number))
             elif frame := self._frame_outside_the_prefix(file, number):
                 yield frame
 
@@ -185,7 +220,7 @@ class FailureReader:
         if "lib/python3" in file and "site-packages" not in file:
             return Frame(PYTHON, f"{path.name}:{number}")
         if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long.
-            return Frame(None, f"{os.path.relpath(path, self._folder)}:{number}")
+            return Frame(None, f"{os.path.relpath(path, self._folder)}:{number}", file=path, line=int(number))
         # Compiled Cython code names its source relative to its package, and that file is often not installed.
         owner = self._owner_of_module(file.partition("/")[0]) if file.endswith(".pyx") else None
         return Frame(owner, f"{file}:{number}", reachable(self._graph, [owner])) if owner else None

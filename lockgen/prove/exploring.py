@@ -101,6 +101,9 @@ class Explorer:
             yield _SUSPECT_TO_A_DATE + at, partial(self._to_the_day_of_its_user, trial, failure, package)
             for upward in (False, True):
                 yield _SUSPECT_BY_STEPS + at, partial(self._by_steps, trial, failure, package, upward=upward)
+        unsuspected = [package for package in failure.imported if package in trial.versions and package not in suspects]
+        if unsuspected and failure.importer:
+            yield _SUSPECT_TO_A_DATE + 1.5, partial(self._imports_to_the_day, trial, failure.importer, unsuspected)
         for at, time in enumerate(self._earlier_times(trial, failure)):
             yield _OTHER_DATE + 2 * at, partial(self._as_on, trial, time, native=False)
             yield _NATIVE_DATE + 2 * at, partial(self._as_on, trial, time, native=True)
@@ -161,6 +164,13 @@ class Explorer:
             if bound:
                 return self._with(trial, [bound], f"{bound}, as when {user.name} was released")
         return None
+
+    def _imports_to_the_day(self, trial: Trial, importer: Package, imported: Sequence[Package]) -> Trial | None:
+        """Take what the failing file imports back to the day on which its package came out."""
+        time = self._time(trial, importer)
+        caps = [self._cap_at(trial, package, time) for package in imported] if time else []
+        attempt = with_solvable(self._lab, trial.attempt, list(filter(None, caps)))
+        return self._lab.run(attempt, f"what {importer.name} imports there, as when it was released")
 
     def _by_steps(self, trial: Trial, failure: Failure, package: Package, *, upward: bool) -> Trial | None:
         """Move one package by ever longer steps, to a release that passes or the nearest that fails in another way."""

@@ -75,7 +75,7 @@ class Narrower:
         """Sort differences with the likeliest cause first. Also return how many of them there is evidence for."""
         failure, lab = self._failure, self._lab
         moved = {bound.package for bound in passing.attempt.bounds}
-        was_moved_alone = passing.attempt.base is Base.FAILING and len(moved) <= _FEW_BOUNDS
+        was_moved_alone = passing.attempt == Attempt(passing.attempt.bounds) and len(moved) <= _FEW_BOUNDS
         likely: list[Bound] = []
         if failure.missing:
             # Adding what is missing is a better fix than going back to a release that happens to bring it in.
@@ -91,7 +91,8 @@ class Narrower:
         def unlikeliness(bound: Bound) -> tuple[object, ...]:
             package = bound.package
             is_new = package not in self._start.versions
-            return package != PYTHON and not lab.matters(package), is_new, package.native, package not in lab.named
+            is_idle = package != PYTHON and not lab.matters(package)
+            return is_idle, is_new, package.native, package not in failure.imported, package not in lab.named
 
         rest = sorted(sorted(bound for bound in differences if bound not in likely), key=unlikeliness)
         return [*likely, *rest], len(likely)
@@ -163,13 +164,14 @@ class Narrower:
         return None
 
     def _shows_the_same_fault(self, best: Trial, failed: Trial, package: Package) -> bool:
-        """Say whether the error names this package, and comes from the same unchanged line as the first failure."""
+        """Say whether the failing line uses this package, and is the same unchanged line as in the first failure."""
         assert failed.failure
         caller, first_caller = (
             next((frame for frame in failure.frames if frame.owner != package), None)
             for failure in (failed.failure, self._failure)
         )
-        if not (package in failed.failure.named and caller and first_caller and caller.place == first_caller.place):
+        is_named = package in (*failed.failure.named, *failed.failure.used[:1])
+        if not (is_named and caller and first_caller and caller.place == first_caller.place):
             return False
         return caller.owner is None or best.versions.get(caller.owner) == failed.versions.get(caller.owner)
 

@@ -109,7 +109,7 @@ class TrialSolver:
                 request = Request(spec, wanted, minor, pins, imposed, thorough=False)
                 solution = await solve_target(self._sources, request)
                 if isinstance(solution, Solution) and all(_may_build(solution, name) for name in solution.fallbacks):
-                    locked = await locked_target(solution)
+                    locked = await locked_target(solution, self._sources)
                     self._states.update(dict.fromkeys(versions_in(locked), solution.state))
                     return locked
             return None

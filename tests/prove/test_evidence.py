@@ -48,6 +48,12 @@ def test_pytests_own_format_gives_the_frames_and_its_warnings_give_none(read):
     assert failure.suspects == (Package("core"), Package("net"))
 
 
+def test_the_failing_line_shows_whose_object_lacks_an_attribute(read, tmp_path):
+    (tmp_path / "train.py").write_text("import net, os\nfrom core import config as c\n\nc.define('\\d', os.sep)\n")
+    failure = read('File "train.py", line 4, in <module>\nAttributeError: "Config" object has no attribute "define"')
+    assert (failure.suspects, failure.imported) == ((Package("core"),), (Package("net"), Package("core")))
+
+
 @pytest.mark.parametrize(
     "output",
     [
