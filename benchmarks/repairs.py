@@ -53,8 +53,8 @@ def main() -> None:
     parser.add_argument("--beside", required=True, help="the other lockgen command")
     parser.add_argument("--warm", action="store_true", help="the cache is warm from an earlier run")
     arguments = parser.parse_args()
-    # Many containers set this, and it would slow an earlier lockgen far more than most users' machines do.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        print("PYTHONDONTWRITEBYTECODE is set, which slows a lockgen that passes it on to the checks")
     requests = tomllib.loads(Path(__file__).with_name("requests.toml").read_text())
     pairs = []
     for case in (case for case in requests["case"] if case["needs"][0] in REQUESTS):

@@ -203,9 +203,8 @@ class _Prover:
         as_of = self._as_of
         if self._reviving:
             self._as_of = lab.day_needed(outcome.best.versions)
-        chosen = [wanted.target.name for wanted in self._spec.select(self._options.targets)]
         try:
-            resolution = self._solve(learnt, preferring(lock, lab.failing, passing, chosen))
+            resolution = self._solve_toward(passing, lab.failing, learnt, lock)
         except NoSolutionError:
             self._as_of = as_of
             raise
@@ -218,6 +217,18 @@ class _Prover:
                 "passed; an upgrade without --prove would bring the failure back"
             )
         return resolution
+
+    def _solve_toward(
+        self, passing: LockedTarget, failing: LockedTarget, learnt: LearntRules, lock: Lock
+    ) -> Resolution:
+        """Solve every target with the new rules. Where those alone lead elsewhere, pins keep what passed."""
+        if not self._reviving:
+            resolution = self._solve(learnt)
+            locked = resolution.lock.target(passing.target.name)
+            if locked and locked.packages_digest == passing.packages_digest:
+                return resolution
+        chosen = [wanted.target.name for wanted in self._spec.select(self._options.targets)]
+        return self._solve(learnt, preferring(lock, failing, passing, chosen))
 
     def _in_the_way(self, outcome: Outcome, lock: Lock) -> list[Package]:
         """Return the bounded packages whose bound leaves some target without a solution, or all if none does alone."""
