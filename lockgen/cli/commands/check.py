@@ -1,4 +1,4 @@
-"""Tell whether a lock still satisfies its spec, with no network and no solve."""
+"""Check that a lock still satisfies its spec, without solving or using the network."""
 
 from __future__ import annotations
 

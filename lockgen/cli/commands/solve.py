@@ -16,14 +16,18 @@ from lockgen.spec.discovery import find_spec
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the arguments of `lockgen solve`."""
-    parser.add_argument("spec", metavar="SPEC", type=Path, nargs="?", help="the spec, a TOML file")
+    parser.add_argument(
+        "spec", metavar="SPEC", type=Path, nargs="?", help="the spec (default: the one in this folder or above)"
+    )
     parser.add_argument(
         "--target", metavar="T", action="append", default=[], help="solve only this target (repeatable)"
     )
-    parser.add_argument("--upgrade", action="store_true", help="ignore the versions in the existing lock")
+    parser.add_argument(
+        "--upgrade", action="store_true", help="upgrade every package; with --prove, only as far as the checks pass"
+    )
     parser.add_argument(
         "--upgrade-package",
-        metavar="N",
+        metavar="NAME",
         action="append",
         default=[],
         help="upgrade this package, and keep the others where they fit (repeatable)",

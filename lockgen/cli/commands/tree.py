@@ -1,4 +1,4 @@
-"""Show who needs what in a lock."""
+"""Show the locked packages as a tree of dependencies."""
 
 from __future__ import annotations
 

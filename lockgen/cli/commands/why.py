@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the arguments of `lockgen why`."""
-    editing.add_spec_and_packages(parser, "PACKAGE", "a distribution or a conda package")
+    editing.add_spec_and_packages(parser, "PACKAGE", "the name of a locked package")
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
