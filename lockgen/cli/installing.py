@@ -116,7 +116,7 @@ def become(words: list[str], prefix: Path, variables: dict[str, str]) -> int:
 
     The function returns only if the command cannot be started, and then with the exit code for that.
     """
-    from lockgen.project.programs import find_program, outside_python
+    from lockgen.prefix.programs import find_program, outside_python
 
     outside = outside_python(words[0], prefix, variables)
     if outside and outside.is_fallback:

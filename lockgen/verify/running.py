@@ -18,9 +18,9 @@ from lockgen.install.environment import Environment
 from lockgen.lock.model import LockedTarget
 from lockgen.prefix.activation import activated_environment
 from lockgen.prefix.inventory import Distribution, Inventory
+from lockgen.prefix.programs import find_program, outside_python
 from lockgen.prefix.result import Result
 from lockgen.prefix.runner import ANSWER, NotRunnable, Runner
-from lockgen.project.programs import find_program, outside_python
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Check, Spec
 from lockgen.spec.rules.book import allows_cpu_build
@@ -288,7 +288,9 @@ def gpu_frameworks(locked: LockedTarget, spec: Spec | None) -> list[str]:
         found["tensorflow"] = "tensorflow"
     if "torch" in distributions and named.isdisjoint(("pytorch-cpu", "cpuonly")):
         found["torch"] = "torch"
-    wanted = {framework for name, framework in found.items() if not (spec and allows_cpu_build(spec, name))}
+    wanted = {
+        framework for name, framework in found.items() if not (spec and allows_cpu_build(spec, name, locked.target))
+    }
     return [framework for framework in _GPU_PROGRAMS if framework in wanted]
 
 

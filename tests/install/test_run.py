@@ -7,7 +7,7 @@ import pytest
 from support.installs import finish, install, lock, start
 from support.runnable import HOST_PLATFORM
 
-from lockgen.project.programs import outside_python
+from lockgen.prefix.programs import outside_python
 
 AWKWARD = 'it\'s "$(touch pwned)" `touch pwned` \\ {x} $HOME\n; é\\'
 ENV = f'[env]\nAWKWARD = {json.dumps(AWKWARD)}\nMODE = "spec"\n'

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import lockgen
-from lockgen.spec.rules.book import RuleBook
+from lockgen.spec.rules.book import RuleBook, allows_cpu_build
 from lockgen.spec.rules.load import shipped_rules
 
 SPEC = """\
@@ -230,3 +230,10 @@ def test_the_order_of_targets_changes_nothing(load):
 def test_mistakes_in_dates_and_checks(tmp_path, line, message):
     with pytest.raises(lockgen.InputError, match=message):
         lockgen.load_spec(tmp_path / "env.toml", text=f'python = "3.11"\n{line}')
+
+
+@pytest.mark.parametrize(("platform", "is_allowed"), [("win-64", True), ("linux-64", False)])
+def test_switching_off_a_gpu_rule_allows_a_cpu_build_only_where_the_rule_holds(tmp_path, platform, is_allowed):
+    text = f'python = "3.11"\nrules.off = ["gpu-torch-no-cpu-wheel-for-windows"]\ntargets.{platform}.cuda = "12.4"'
+    spec = lockgen.load_spec(tmp_path / "env.toml", text=text)
+    assert allows_cpu_build(spec, "torch", spec.targets[0].target) == is_allowed

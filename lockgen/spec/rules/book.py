@@ -8,6 +8,7 @@ from lockgen.spec.model import Spec, TargetSpec
 from lockgen.spec.rules.load import shipped_rules
 from lockgen.spec.rules.measured import FORMER_IDS, measured_ids, measured_rules
 from lockgen.spec.rules.model import Rule, Subject, matches_any
+from lockgen.spec.targets import Target
 
 
 class RuleBook:
@@ -70,10 +71,11 @@ class RuleBook:
         return all(self.is_on(rule.id) for rule in own) if own else any(map(self.is_on, measured_ids()))
 
 
-def allows_cpu_build(spec: Spec, name: str) -> bool:
-    """Return whether the spec switches off a shipped rule that gives this distribution its GPU build or libraries."""
+def allows_cpu_build(spec: Spec, name: str, target: Target) -> bool:
+    """Return whether the spec switches off a shipped rule that gives a distribution its GPU build on this target."""
+    switched_off = (rule for rule in shipped_rules() if matches_any(rule.id, spec.rules_off))
     return any(
         rule.target.gpu and (rule.refuse or rule.require) and matches_any(name, rule.package.names)
-        for rule in shipped_rules()
-        if matches_any(rule.id, spec.rules_off)
+        for rule in switched_off
+        if rule.target.covers(target)
     )
