@@ -58,7 +58,8 @@ class Trial:
         finally:
             self.seconds = time.monotonic() - started
         self.step("the spec", "cat", "revived.toml")
-        self.step("the check", LOCKGEN, "run", "revived.toml", "--", *self.check)
+        # uv gets no extras either, and the groups of examples can add gigabytes.
+        self.step("the check", LOCKGEN, "run", "revived.toml", "--no-groups", "--", *self.check)
         spec = tomllib.loads((self.folder / "revived.toml").read_text())
         if way == "all-targets" and len(spec["targets"]) < 3:
             raise Failed(f"it runs, but locks only for {', '.join(spec['targets'])}")
