@@ -200,7 +200,10 @@ class SpecEditor:
             self.remarks.append(f"{written.table} has {written.name} already")
             return
         value = entry_value(self._fields(written)).as_string()
-        self.remarks.append(f"set {written.name} = {value} in {written.table}")
+        if kind in here:
+            self.remarks.append(f"changed {written.name} to {value} in {written.table}")
+        else:
+            self.remarks.append(f"added {written.name} = {value} to {written.table}")
 
     def _update(self, written: WrittenEntry, entry: Entry) -> bool:
         """Merge an entry into the one that the file has, and return whether that changed anything."""

@@ -102,7 +102,7 @@ def wrapper_note(spec_path: Path) -> list[str]:
     if spec_path.with_name("lockgenw").exists():
         return []
     command = command_line("wrapper", spec_path)
-    return [f"`{command}` writes ./lockgenw, which sets this up on a new machine with one command"]
+    return [f"`{command}` writes ./lockgenw, which recreates this environment on a new machine in one step"]
 
 
 def starter_spec(

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument(
         "files",
-        metavar="FILE",
+        metavar="PATH",
         type=Path,
         nargs="+",
         help="a folder of code; or environment.yml, requirements.in or .txt, pixi.toml, pyproject.toml, setup.py, "
@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o",
         metavar="SPEC",
         type=Path,
-        help="default: environment.toml in the folder, or beside the first FILE",
+        help="the spec to write (default: environment.toml in the folder, or beside the first file)",
     )
     parser.add_argument(
         "--group",
@@ -56,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="leave out an extra or a group (repeatable)",
     )
     parser.add_argument("--environment", metavar="NAME", help="import this pixi environment alone")
-    parser.add_argument("--no-pins", action="store_true", help="ignore another tool's lock beside the first FILE")
+    parser.add_argument("--no-pins", action="store_true", help="ignore another tool's lock beside the first file")
     parser.add_argument("--cuda", metavar="V", help='for linux-64: the "CUDA Version" that nvidia-smi prints')
     parser.add_argument(
         "--check", metavar="COMMAND", type=_command_words, help="a command that must succeed; it goes into [verify]"

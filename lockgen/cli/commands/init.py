@@ -12,17 +12,28 @@ from lockgen.cli import editing
 def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument(
-        "spec", metavar="SPEC", type=Path, nargs="?", default=Path("environment.toml"), help="default: %(default)s"
+        "spec",
+        metavar="SPEC",
+        type=Path,
+        nargs="?",
+        default=Path("environment.toml"),
+        help="the spec to write (default: %(default)s)",
     )
     parser.add_argument("--name", metavar="N", help="the environment's name (default: the file's stem)")
     editing.add_new_spec_options(parser)
     parser.add_argument(
-        "--cuda", metavar="V", help='for this platform, or else linux-64: the "CUDA Version" that nvidia-smi prints'
+        "--cuda", metavar="V", help='lock GPU builds for this driver: the "CUDA Version" that nvidia-smi prints'
     )
     parser.add_argument(
-        "--channel", metavar="C", action="append", default=[], help="in place of conda-forge (repeatable)"
+        "--channel",
+        metavar="C",
+        action="append",
+        default=[],
+        help="use this channel instead of conda-forge (repeatable)",
     )
-    parser.add_argument("--index", metavar="URL", action="append", default=[], help="in place of PyPI (repeatable)")
+    parser.add_argument(
+        "--index", metavar="URL", action="append", default=[], help="use this index instead of PyPI (repeatable)"
+    )
     editing.add_solve_options(parser)
 
 

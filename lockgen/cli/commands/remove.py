@@ -9,7 +9,7 @@ from lockgen.cli import editing
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    editing.add_spec_and_packages(parser, "NAME", "removed from every table, unless options narrow that")
+    editing.add_spec_and_packages(parser, "NAME", "a package to remove from every table, unless options narrow that")
     editing.add_scope_options(parser)
     editing.add_solve_options(parser)
 

@@ -57,17 +57,18 @@ class Fitter:
         solutions = self._solve(main, self.day, preferred, compilable)
         fit = Fit(self.day, "")
         if solutions is None:
-            self.progress("looking for the fewest pins to lift")
             latest = _on_day(main, self.day if self.is_day_fixed else today())
-            relaxed = self.solver.relax(latest, list(dict.fromkeys([*preferred, *ranked])))
-            if relaxed is None:
-                return None
-            main, compilable, solutions = relaxed.spec, relaxed.built, list(relaxed.solutions)
-            fit.changes, fit.unreachable = list(relaxed.changes), relaxed.unreachable
-            if fit.unreachable:
+            solutions = None if self.is_day_fixed else self.solver.solve(latest, preferred[:_PYTHONS_PER_DAY])
+            if solutions is None:
+                self.progress("looking for the fewest pins to lift")
+                relaxed = self.solver.relax(latest, list(dict.fromkeys([*preferred, *ranked])))
+                if relaxed is None:
+                    return None
+                main, compilable, solutions = relaxed.spec, relaxed.built, list(relaxed.solutions)
+                fit.changes, fit.unreachable = list(relaxed.changes), relaxed.unreachable
                 ranked = pythons_for(self.day, self.solver.pythons(main), self.python_in_use)
-            preferred = [minor for minor in ranked if _allows(self.preferred, minor)]
-            preferred = preferred if relaxed.python in preferred else ranked
+                preferred = [minor for minor in ranked if _allows(self.preferred, minor)]
+                preferred = preferred if relaxed.python in preferred else ranked
             if not self.is_day_fixed:
                 fit.day, solutions = self._first_day(main, self.day, today(), solutions, preferred, compilable)
         if not self.is_day_fixed:
@@ -97,7 +98,8 @@ class Fitter:
     ) -> tuple[datetime.date, list[Solution]]:
         """Return the first day from `start` on which a spec solves, and its solutions. It solves on the day `end`.
 
-        A later day only adds releases, so bisection finds the first.
+        A later day only adds releases, so bisection finds the first. It leans to the early side, because a solve that
+        fails is quicker than one that succeeds.
         """
         known_python = at_end[0].request.python_minor
         failed, day = start - _DAY, start
@@ -108,7 +110,7 @@ class Fitter:
                 end, at_end = day, solutions
             else:
                 failed = day
-            day = failed + (end - failed) // 2
+            day = failed + _DAY * max((end - failed).days // 3, 1)
         return end, at_end
 
     def _past_deleted_releases(
