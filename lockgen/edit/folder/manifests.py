@@ -18,6 +18,8 @@ from lockgen.edit.importers.conda_export import pinned_version
 from lockgen.edit.importers.draft import Dependency, Draft
 from lockgen.edit.importers.foreign_locks import ForeignLock
 from lockgen.edit.importers.project import ImportedProject, read_source
+from lockgen.edit.importers.requirements import source_text
+from lockgen.edit.importers.setup_files import script_metadata
 from lockgen.sources.code.scan import Scan, group_by_path
 from lockgen.spec.model import MAIN_GROUP, lock_path_of
 
@@ -172,7 +174,8 @@ class _ManifestReader:
     def _read_scripts(self) -> None:
         for file in self._scan.scripts_with_metadata:
             try:
-                self._read(file, self._scan.group_of(file))
+                if script_metadata(self._scan.folder / file, source_text(self._scan.folder / file)):
+                    self._read(file, self._scan.group_of(file))
             except InputError as error:
                 self._warn_unreadable(error)
 

@@ -40,7 +40,7 @@ _BLOCKS = (
     *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.If, ast.Try, ast.Match, ast.match_case),
     *(ast.For, ast.AsyncFor, ast.While, ast.With, ast.AsyncWith),
 )
-_SCRIPT_BLOCK = re.compile(rb"^(?:\xef\xbb\xbf)?# /// script\s*$", re.MULTILINE)
+_SCRIPT_BLOCK = re.compile(rb"# /// script[ \t]*[\r\n]")
 _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
 
 
@@ -66,7 +66,7 @@ class Scan:
     files: list[PurePosixPath] = field(default_factory=list)
     # For each file of code, the imports that it cannot do without. A relative import's name starts with a dot.
     imports: dict[PurePosixPath, list[Use]] = field(default_factory=dict)
-    # The Python files that declare their own requirements in a `# /// script` block.
+    # The Python files that seem to declare their own requirements in a `# /// script` block.
     scripts_with_metadata: list[PurePosixPath] = field(default_factory=list)
     # The files that could not be parsed, in whole or in part, each with the cause.
     unreadable: dict[PurePosixPath, str] = field(default_factory=dict)
