@@ -12,12 +12,15 @@ import random
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from measuring import LOCKGEN, Cost, Job, medians, run
 
 import lockgen
+from lockgen.lock.model import LockedPackage
+from lockgen.lock.write import write_lock
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.runnable import runnable_python
@@ -73,18 +76,32 @@ def measure_solve(locked: int, records: int) -> None:
         world.server.close()
 
 
+def lock_wheels(world: World, count: int, variables: dict[str, str]) -> None:
+    """Write a spec that names `count` tiny wheels, and its lock. Only Python is solved for, to save time."""
+    world.spec("")
+    run(Job([[LOCKGEN, "solve", "env.toml"]], world.project, variables))
+    names = sorted(f"project{at}" for at in range(count))
+    wheels = []
+    for name in names:
+        world.pypi(f"{name} 1.0")
+        (file,) = world.server.projects["index"][name].values()
+        url = f"{world.server.url}/index/files/{file['filename']}"
+        wheels.append(LockedPackage(name, "1.0", "pip", url, file["hashes"]["sha256"]))
+    world.spec("[pypi-dependencies]\n" + "".join(f'{name} = "*"\n' for name in names))
+    lock = lockgen.read_lock(world.lock_path)
+    locked = replace(lock.targets[0], packages=(*lock.targets[0].packages, *wheels), requested=tuple(names))
+    write_lock(replace(lock, targets=(locked,)), world.lock_path)
+
+
 def measure_install(wheels: int) -> dict[str, Cost]:
     """Install tiny wheels into a new prefix, first with an empty cache and then with the cache that this filled."""
     with tempfile.TemporaryDirectory() as scratch:
         world = runnable_python(World(Path(scratch)))
-        for at in range(wheels):
-            world.pypi(f"project{at} 1.0")
-        world.spec("[pypi-dependencies]\n" + "".join(f'project{at} = "*"\n' for at in range(wheels)))
         variables = {"LOCKGEN_CACHE_DIR": f"{scratch}/cache", "NO_PROXY": "127.0.0.1"}
-        run(Job([[LOCKGEN, "solve", "env.toml"]], world.project, variables))
+        lock_wheels(world, wheels, variables)
         delete_prefix = partial(shutil.rmtree, world.project / ".lockgen", ignore_errors=True)
         install = Job([[LOCKGEN, "install", "env.toml"]], world.project, variables, delete_prefix)
-        costs = {**medians({"cold": install}, 1), **medians({"warm": install}, 3)}
+        costs = {**medians({"cold": install}, 1), **medians({"warm": install}, 1)}
         world.server.close()
     for cache, cost in costs.items():
         print(f"{wheels} wheels, {cache} cache: {cost}, {cost.cpu_seconds:.2f} s of CPU", flush=True)
