@@ -27,6 +27,9 @@ _SETTING_HEADER = ("name", "kind", "old", "new", "targets")
 _RULE_HEADER = ("learnt rule", "change", "holds", "because")
 _SHORT_HASH = 12
 _MOST_NAMES = 4
+_MOST_NEW_ROWS = 8
+# Packages are shown in these sections, in this order.
+_SECTIONS = _IN_SPEC, _RISKY, _NEW_PACKAGES, _REST = range(4)
 
 
 class ProofChange(NamedTuple):
@@ -58,9 +61,11 @@ class _Row:
 
     @property
     def section(self) -> int:
-        """Return the index of the row's section: the spec's packages, other risks, new packages, or the rest."""
-        in_spec = any(change.in_spec for change in self.changes)
-        return [in_spec, self.is_risky, self.changes[0].kind == "added", True].index(True)
+        if any(change.in_spec for change in self.changes):
+            return _IN_SPEC
+        if self.is_risky:
+            return _RISKY
+        return _NEW_PACKAGES if self.changes[0].kind == "added" else _REST
 
     @property
     def targets(self) -> str:
@@ -80,8 +85,19 @@ class _Row:
 
 
 def show_changes(changes: Sequence[Change]) -> None:
-    """Print a table of the changed packages, with `!` before each risk. Print nothing if there are no changes."""
+    """Print what a solve changed. Unless --verbose is given, many new dependencies share one line below the table."""
     rows = _package_rows(changes)
+    added = [row for row in rows if row.section == _NEW_PACKAGES]
+    if len(added) <= _MOST_NEW_ROWS or output.verbosity() > 0:
+        _show_package_table(rows)
+        return
+    _show_package_table([row for row in rows if row.section != _NEW_PACKAGES])
+    names = sorted({row.cells[0] for row in added})
+    output.show(f"  new dependencies ({len(names)}): {', '.join(names)}")
+
+
+def _show_package_table(rows: Sequence[_Row]) -> None:
+    """Print the rows with `!` before each risk, or nothing if there are none."""
     if not rows:
         return
     header = [f"  {_PACKAGE_HEADER[0]}", *_PACKAGE_HEADER[1:]]
@@ -95,7 +111,7 @@ def show_changes(changes: Sequence[Change]) -> None:
 
 def show_text(comparison: Comparison) -> None:
     """Print the comparison as tables for a terminal."""
-    show_changes(comparison.packages)
+    _show_package_table(_package_rows(comparison.packages))
     for header, rows in ((_RULE_HEADER, _rule_rows(comparison)), (_SETTING_HEADER, _setting_rows(comparison))):
         if rows:
             output.show()
@@ -113,7 +129,7 @@ def show_markdown(comparison: Comparison) -> None:
     if summary == "none":
         return
     rows = _package_rows(comparison.packages)
-    in_spec, risky, added, rest = ([row for row in rows if row.section == section] for section in range(4))
+    in_spec, risky, added, rest = ([row for row in rows if row.section == section] for section in _SECTIONS)
     sections = {
         "The spec's own packages": _markdown_packages(in_spec),
         "Other packages to check": _markdown_packages(risky),

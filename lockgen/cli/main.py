@@ -33,7 +33,9 @@ def build_parser(only: str = "", program: str = "lockgen") -> argparse.ArgumentP
     """Build the parser of all commands. If `only` names a command, the others are left out and not imported."""
     parser = argparse.ArgumentParser(
         prog=program,
-        description="Lock conda packages and wheels together, for every machine that you use.",
+        description="Lock conda packages and wheels together, for every machine that you use. "
+        "A spec is a TOML file that says what you want; its lock lists the exact files for each kind of machine "
+        "(target). Start with `%(prog)s init` or `%(prog)s import .`; commands find the spec by themselves.",
         epilog="exit codes: 0 done; 1 no solution or a failed check; 2 bad input; 3 network or system fault",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")

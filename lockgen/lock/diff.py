@@ -97,11 +97,15 @@ def targets_in(lock: Lock | None) -> dict[str, LockedTarget]:
     return {locked.target.name: locked for locked in (*lock.targets, *lock.other_targets)} if lock else {}
 
 
-def changes(old: Lock | None, new: Lock) -> list[Change]:
-    """Return the changed packages by target and name. A move between conda and an index is one change."""
+def changes(old: Lock | None, new: Lock, *, for_review: bool = False) -> list[Change]:
+    """Return the changed packages by target and name. A move between conda and an index is one change.
+
+    A lock that is up `for_review` may have been edited by anyone, so an origin that the old lock did not use is a risk.
+    After a solve it is not, since the solve took every file from the spec's own sources.
+    """
     old_targets, new_targets = _with_provided_names(old), _with_provided_names(new)
     known_origins: set[str] = set()
-    for locked in old_targets.values():
+    for locked in old_targets.values() if for_review else ():
         known_origins.update(_pin(package).origin for package in locked.packages)
     found = []
     for name in old_targets.keys() | new_targets.keys():

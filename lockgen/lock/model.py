@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from packaging.utils import canonicalize_name
@@ -161,7 +162,15 @@ class LockedTarget:
 
     def provider(self, distribution: str) -> LockedPackage | None:
         """Return the package that installs this Python distribution, or None."""
-        return next((package for package in self.packages if distribution in package.distributions), None)
+        return self._providers.get(distribution)
+
+    @cached_property
+    def _providers(self) -> dict[str, LockedPackage]:
+        providers: dict[str, LockedPackage] = {}
+        for package in self.packages:
+            for name in package.distributions:
+                providers.setdefault(name, package)
+        return providers
 
     @property
     def needs_lockgen(self) -> bool:

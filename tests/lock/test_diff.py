@@ -198,7 +198,7 @@ def test_risks_leave_out_routine_moves_between_sources_that_were_in_use():
             Lock("env", "env.toml", (), (LockedTarget(Target.default("linux-64"), (*others, *side)),))
             for side in (old, new)
         )
-        (change,) = changes(before, after)
+        (change,) = changes(before, after, for_review=True)
         return change.risks
 
     elsewhere = WHEEL.url.replace("one", "two")
@@ -272,6 +272,17 @@ def test_a_branch_is_shown_to_a_reviewer_from_where_it_left_main(world):
     data = json.loads(world.run("diff", "env.toml", "--json").out)
     assert [(rule["id"], rule["kind"]) for rule in data["learnt_rules"]] == [("learnt-core", "removed")]
     assert data["proofs"] == {"linux-64": {"old": ["verify.tests"], "new": []}}
+
+
+def test_a_solve_raises_no_alarm_for_the_first_wheels_and_keeps_many_dependencies_short(world):
+    names = [f"dep{number}" for number in range(9)]
+    for name in names:
+        world.pypi(f"{name} 1.0")
+    world.pypi("app 1.0", requires=names)
+    lock(world, "")
+    world.spec("[pypi-dependencies]\napp = '*'")
+    *_, row, rest = world.solve().out.splitlines()
+    assert (row.split()[:2], rest) == (["app", "added"], f"  new dependencies (9): {', '.join(names)}")
 
 
 def test_a_change_of_variables_alone_is_counted(world):

@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "first", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="a lock, or a spec for the lock beside it"
-    )
+    parser.add_argument("first", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="a lock, or its spec")
     other = parser.add_mutually_exclusive_group()
     other.add_argument("second", metavar="NEWER", type=Path, nargs="?", help="the lock to compare the first with")
     other.add_argument(
@@ -45,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f'neither lock has a target "{name}"', hint=suggestion(name, known))
     chosen = arguments.target or known
     comparison = diff_output.Comparison(
-        packages=[change for change in changes(old.lock, new.lock) if change.target in chosen],
+        packages=[change for change in changes(old.lock, new.lock, for_review=True) if change.target in chosen],
         settings=[change for change in setting_changes(old.lock, new.lock) if change.target in chosen],
         rules=rule_changes(old.rules, new.rules),
         proofs={

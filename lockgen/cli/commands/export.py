@@ -21,7 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="a spec that has been solved, or a lock"
     )
-    parser.add_argument("--format", "-f", choices=list(FORMATS), type=str.lower, required=True, help="the format")
+    parser.add_argument(
+        "--format", "-f", choices=list(FORMATS), type=str.lower, required=True, help="the format to write"
+    )
     parser.add_argument("--target", metavar="T", help="the target to export (default: the only one, or this machine's)")
     add_group_options(parser)
     parser.add_argument(

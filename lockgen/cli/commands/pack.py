@@ -1,4 +1,4 @@
-"""Write one archive that `install` turns into the environment with no network."""
+"""Write one file from which the environment can be installed with no network."""
 
 from __future__ import annotations
 
