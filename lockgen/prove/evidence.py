@@ -108,8 +108,16 @@ class Failure:
         return self.error.startswith("AssertionError")
 
     @property
+    def mentioned_versions(self) -> list[str]:
+        """The version numbers in the error, as in "was removed in NumPy 2.0"."""
+        return re.findall(r"(?<![\d.])\d{1,4}(?:\.\d{1,4}){1,2}(?!\.?\d)", self.error)
+
+    @property
     def signature(self) -> object:
         """A value that is equal for two runs that fail in the same way, whatever numbers the message holds."""
+        if self.frames and self.importer is None and self.named:
+            # A package rewords its error over the releases, but the project's line stays where it is.
+            return _exception_of(self.error), self.frames[0].place, self.named
         return re.sub(r"0x\w+|\d+", "", self.error), frozenset([*self.named, *(frame.owner for frame in self.frames)])
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from lockgen.prove.trial import (
     Lab,
     Trial,
     bisect,
+    first_bad_releases,
     is_older,
     release_time,
     releases_beyond,
@@ -34,15 +36,19 @@ _MOST_ADDITIONS = 5
 # What each kind of change costs. The cheapest goes first. One that follows another adds half of that one's cost.
 _KNOWN_BOUND = 0.0
 _PREVIOUS_LOCK = 0.2
+_MENTIONED_RELEASE = 0.4
 _ADDITION = 0.5
 _SUSPECTED_PYTHON = 0.8
 _SUSPECT_TO_A_DATE = 1.0
+_NAMED_BY_STEPS = 2.0
 _UPGRADE = 2.5
 _OTHER_DATE = 3.25
 _OTHER_PYTHON = 4.5
 _SUSPECT_BY_STEPS = 5.0
 _NATIVE_DATE = 9.0
 _OTHER_BY_STEPS = 12.0
+# This is added to the changes after an error, for each time that another trial has already led to that error.
+_REPEATED_ERROR = 3.0
 # The highest costs that a search may be limited to: the changes that the evidence names, or also the first slow ones.
 QUICK, THOROUGH = 3.0, 6.0
 
@@ -58,14 +64,17 @@ class Explorer:
 
     def find_passing(self, start: Trial, effort: float = float("inf")) -> Trial | None:
         """Return the first trial that passes, or None if no change that costs up to `effort` leads to one."""
-        order = count()
+        order, times_met = count(), Counter[object]()
         queue: list[tuple[float, int, _Change, frozenset[object]]] = []
 
         def go_on_from(trial: Trial, spent: float, seen: frozenset[object]) -> None:
             # A different error is progress, since two or three faults in a row are common.
             if trial.failure and trial.failure.signature not in seen:
+                signature = trial.failure.signature
+                extra = spent / 2 + _REPEATED_ERROR * times_met[signature]
+                times_met[signature] += 1
                 for cost, change in self._changes(trial, trial.failure):
-                    heapq.heappush(queue, (spent / 2 + cost, next(order), change, seen | {trial.failure.signature}))
+                    heapq.heappush(queue, (extra + cost, next(order), change, seen | {signature}))
 
         go_on_from(start, 0, frozenset())
         while queue and queue[0][0] <= effort:
@@ -99,8 +108,12 @@ class Explorer:
             yield _OTHER_PYTHON + 4 * upward, partial(self._by_steps, trial, failure, PYTHON, upward=upward)
         for at, package in enumerate(package for package in suspects if package != PYTHON):
             yield _SUSPECT_TO_A_DATE + at, partial(self._to_the_day_of_its_user, trial, failure, package)
+            for version in first_bad_releases(self._lab, package, failure):
+                yield _MENTIONED_RELEASE, partial(self._before_release, trial, package, version)
+            # The project's own code has no date, so only steps can find the release that it was written for.
+            cost = _NAMED_BY_STEPS if failure.importer is None and package in failure.named else _SUSPECT_BY_STEPS
             for upward in (False, True):
-                yield _SUSPECT_BY_STEPS + at, partial(self._by_steps, trial, failure, package, upward=upward)
+                yield cost + at, partial(self._by_steps, trial, failure, package, upward=upward)
         unsuspected = [package for package in failure.imported if package in trial.versions and package not in suspects]
         if unsuspected and failure.importer:
             yield _SUSPECT_TO_A_DATE + 1.5, partial(self._imports_to_the_day, trial, failure.importer, unsuspected)
@@ -130,6 +143,10 @@ class Explorer:
 
     def _with(self, trial: Trial, bounds: Sequence[Bound], description: str) -> Trial:
         return self._lab.run(trial.attempt.with_bounds(bounds), description)
+
+    def _before_release(self, trial: Trial, package: Package, version: str) -> Trial:
+        cap = Bound(package, "<", version)
+        return self._with(trial, [cap], f"{cap}, since the error names that release")
 
     def _with_known_bounds(self, start: Trial) -> Trial:
         return self._lab.run(with_solvable(self._lab, start.attempt, self._known), "with the rules that were learnt")
@@ -170,7 +187,7 @@ class Explorer:
         time = self._time(trial, importer)
         caps = [self._cap_at(trial, package, time) for package in imported] if time else []
         attempt = with_solvable(self._lab, trial.attempt, list(filter(None, caps)))
-        return self._lab.run(attempt, f"what {importer.name} imports there, as when it was released")
+        return self._lab.run(attempt, f"the dependencies of {importer.name}, as when it was released")
 
     def _by_steps(self, trial: Trial, failure: Failure, package: Package, *, upward: bool) -> Trial | None:
         """Move one package by ever longer steps, to a release that passes or the nearest that fails in another way."""
@@ -192,6 +209,9 @@ class Explorer:
                 if differs(probe):
                     return bisect(self._lab, package, probe, same, differs)[0]
                 same = probe
+                for version in first_bad_releases(self._lab, package, probe.failure) if not upward else ():
+                    if (mentioned := self._before_release(trial, package, version)).passed:
+                        return mentioned
         return None
 
     def _other_candidates(self, trial: Trial, failure: Failure) -> list[Package]:

@@ -102,6 +102,14 @@ def release_time(lab: Lab, package: Package, version: str) -> float | None:
     return next((release.time for release in same), None)
 
 
+def first_bad_releases(lab: Lab, package: Package, failure: Failure | None) -> list[str]:
+    """List the releases of a package that its error mentions, since it may say when something was removed."""
+    if failure is None or package not in failure.named:
+        return []
+    keys = [version_key(package, version) for version in failure.mentioned_versions]
+    return [release.version for release in lab.releases(package) if version_key(package, release.version) in keys]
+
+
 def run_with(lab: Lab, trial: Trial, package: Package, version: str, remark: str) -> Trial:
     """Run a trial's attempt again with one package at another version."""
     attempt = trial.attempt.with_bounds([Bound(package, "==", version)])
@@ -135,7 +143,8 @@ def bisect(
     between = [release for release in beyond if release in short_of_bad]
     while between:
         ends = good.versions[package], bad.versions[package]
-        at = _next_to_try(between, *ends, likely_bad)
+        suspected = [*likely_bad, *first_bad_releases(lab, package, bad.failure)] if upward else []
+        at = _next_to_try(between, *ends, suspected)
         trial = run_with(lab, good, package, between[at].version, f"between {ends[0]} and {ends[1]}")
         if package in trial.versions and is_good(trial):
             good, between = trial, between[at + 1 :]

@@ -184,6 +184,20 @@ def test_a_known_bound_is_confirmed_in_two_trials():
     assert world.bounds(known=[Bound(world.culprit, "<", "20")]) == ["p07 <20"] and len(world.tried) == 1 + 2
 
 
+class Removed(World):
+    """The project uses what `a` removed at 17. Only the next few releases say so."""
+
+    def check(self, chosen):
+        error = "AttributeError: gone" if chosen[A] > 30 else "AttributeError: it was removed in 17.0"
+        return failure(error, A, frames=(Frame(None, "t.py:1"),)) if chosen[A] >= 17 else None
+
+
+@pytest.mark.parametrize(("releases", "trials"), [(25, 2), (34, 4)])
+def test_a_release_that_the_error_names_is_tried_first_and_a_reworded_error_is_no_progress(releases, trials):
+    world = Removed({A: releases}, then={})
+    assert world.bounds() == ["a <17"] and len(world.tried) == 1 + trials
+
+
 class Pair(World):
     """`a` and `b` changed a shared format at their releases 3 and 2, and `a` broke for good at 6."""
 
