@@ -170,10 +170,9 @@ class LearntRules:
         return replace(self, retried=tuple(rule for rule in self.retried if is_broken_by(rule, versions)))
 
     def keeping_untested(self, passed: Collection[str]) -> LearntRules:
-        """Take back the rules whose own check is not among those that have passed without them."""
-        return replace(
-            self, retried=tuple(rule for rule in self.retried if rule.learnt and rule.learnt.check in passed)
-        )
+        """Take back the rules whose own check has neither passed without them nor taught a rule in their place."""
+        tested = (rule for rule in self.retried if _check_of(rule) in passed or self._is_learnt_again(rule))
+        return replace(self, retried=tuple(tested))
 
     def with_findings(self, findings: Sequence[Finding], platform: str, passing: Versions) -> LearntRules:
         """Add a search's findings. Each replaces an earlier one, or a retried rule, that it makes needless."""
@@ -189,8 +188,10 @@ class LearntRules:
         return replace(learnt, retried=tuple(retried))
 
     def _is_learnt_again(self, rule: Rule) -> bool:
+        """Say whether the rule's own check has led to a new bound of the same kind on the same package."""
         bounded = {(bound.package, bound.operator) for bound in bounds_of(rule)}
-        return any((finding.bound.package, finding.bound.operator) in bounded for finding in self.findings)
+        same_check = (finding for finding in self.findings if finding.failure.result.check == _check_of(rule))
+        return any((finding.bound.package, finding.bound.operator) in bounded for finding in same_check)
 
     @property
     def retried_bounds(self) -> list[Bound]:
@@ -236,6 +237,10 @@ class LearntRules:
         new = self.new_findings().keys() - {rule.id for rule in kept}
         added = [rule for rule in read_rules(self.path, text) if rule.id in new]
         return replace(spec, rules=(*kept, *(rule for rule in added if not matches_any(rule.id, spec.rules_off))))
+
+
+def _check_of(rule: Rule) -> str | None:
+    return rule.learnt.check if rule.learnt else None
 
 
 def _subject_of(finding: Finding) -> tuple[object, ...]:

@@ -141,6 +141,8 @@ def test_names_are_restored_as_far_as_they_can_be(project):
     said = proven(project).err
     assert learnt(project) == ["numpy<3.0"] and "warning: train.py:4: numpy.never" in said
     assert record(project) == ("import numpy",) and not (project.project / "ran").exists()
+    proven(project, "--upgrade")
+    assert learnt(project) == ["numpy<3.0"]
 
 
 def test_a_check_does_not_outlive_a_killed_lockgen(project):
