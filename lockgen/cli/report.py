@@ -26,7 +26,7 @@ def report_solve(
 ) -> None:
     """Show a new lock, what has changed since the `previous` one, and the `files` that were written, if any.
 
-    Notes that the previous solve gave are left out, unless they are `about` these packages. None shows all notes.
+    Notes that the previous solve gave are left out, unless they are `about` these packages. None means any package.
     """
     from lockgen.cli import diff_output
     from lockgen.lock.diff import changes
@@ -62,7 +62,7 @@ def report_solve(
 
     if resolution.downloads and (changed or output.verbosity() > 0):
         output.remark("download", "; ".join(f"{size} for {name}" for name, size in resolution.downloads.items()))
-    shown = resolution if about is None or output.verbosity() > 0 else resolution.since(previous, about)
+    shown = resolution if output.verbosity() > 0 else resolution.since(previous, about)
     just_learnt = {mend.rule for mend in resolution.proof.mends} if resolution.proof else set()
     for rule in shown.rules:
         if rule.id not in just_learnt:

@@ -124,7 +124,7 @@ def drop_change(entry: Entry, targets: tuple[str, ...] = ()) -> Change:
 
 
 def compile_change(name: str) -> Change:
-    """Return the change that lets a distribution be compiled, in a search that otherwise takes only binaries."""
+    """Return the change that lets a distribution be compiled where no binary fits."""
     return Change(Kind.COMPILE, f"building {name}", lambda spec: spec, name)
 
 

@@ -28,22 +28,29 @@ _MOST_HINTS = 4
 class HintSearch:
     """Looks for changes to a spec that failed, and prefers those that keep all that the spec asks for.
 
-    `allowed` are the Pythons in the spec's range, beginning with the one that `failures` are about.
-    `available` are all that the targets have.
+    `solved` has the targets that did solve for each Python in the spec's range, beginning with the Python that
+    `failures` are about. `available` are all the Pythons that the targets have.
     """
 
     def __init__(
-        self, attempts: Attempts, spec: Spec, allowed: list[str], available: list[str], failures: list[Failure]
+        self,
+        attempts: Attempts,
+        spec: Spec,
+        solved: dict[str, list[str]],
+        available: list[str],
+        failures: list[Failure],
     ) -> None:
         self._attempts = attempts
         self._spec = spec
-        self._python = allowed[0]
-        self._allowed = allowed
+        self._solved = solved
+        self._allowed = list(solved)
+        self._python = self._allowed[0]
         self._other_pythons = edits.python_changes(spec, self._python, available)
         self._failures = failures
         self._relaxer = Relaxer(attempts, spec, Policy())
         self._seconds = number_setting("LOCKGEN_HINT_SECONDS", 60)
-        self._start = asyncio.get_running_loop().time()
+        self._clock = asyncio.get_running_loop().time
+        self._deadline = self._clock() + self._seconds
         # Changes with the same key are alternatives, and the first that works is enough.
         self._hints: dict[Hashable, str] = {}
         self._keeps_the_gpu = False
@@ -52,18 +59,22 @@ class HintSearch:
         """Return the hints, the mildest first."""
         singles = self._single_changes()
         for change in singles:
-            if len(self._hints) < _MOST_HINTS + len(self._failures) - 1 and _alternative_key(change) not in self._hints:
-                async with self._until(1 / 3):
+            has_enough = len(self._hints) >= _MOST_HINTS + len(self._failures) - 1
+            # The second half of the time is kept for combinations of changes.
+            if has_enough or self._deadline - self._clock() <= self._seconds / 2:
+                break
+            if _alternative_key(change) not in self._hints:
+                async with self._time_limit(1 / 3):
                     await self._try_single(change, singles)
         if self._failures and self._seconds and not self._keeps_the_gpu:
             await self._try_several(singles)
         return [*self._allow_build_hints(), *dict.fromkeys(self._hints.values())]
 
     @contextlib.asynccontextmanager
-    async def _until(self, share: float) -> AsyncIterator[None]:
-        """End a step when this share of the time is used, or when a source fails. The error stands without a hint."""
+    async def _time_limit(self, share: float) -> AsyncIterator[None]:
+        """End a step after this share of the time that is left, or when a source fails. The error stands without it."""
         with contextlib.suppress(TimeoutError, LockgenError):
-            async with asyncio.timeout_at(self._start + share * self._seconds):
+            async with asyncio.timeout(share * (self._deadline - self._clock())):
                 yield
 
     def _allow_build_hints(self) -> list[str]:
@@ -108,8 +119,9 @@ class HintSearch:
         self._hints[key] = _solves(change.text, change.targets, solutions, change)
         self._keeps_the_gpu |= change.kind is not Kind.NO_GPU
         if change.kind is Kind.BOUND and not change.targets:
-            nearest = await self._relaxer.with_nearest_releases([change], self._python)
-            if nearest and nearest.changes[0] is not change:
+            loose = Relaxation(change.apply(self._spec), self._python, (change,), tuple(solutions))
+            nearest = await self._relaxer.with_nearest_releases(loose)
+            if nearest is not loose:
                 self._hints[key] = _solves(nearest.changes[0].text, (), nearest.solutions)
         elif change.subject == "macos":
             # Every Mac that runs 14.0 can run 14.4, so such an update is worth naming if it gets newer packages.
@@ -122,26 +134,28 @@ class HintSearch:
 
     async def _try_several(self, singles: list[Change]) -> None:
         """Combine changes. A hint that drops a package comes last, and only if nothing keeps them all."""
-        async with self._until(2 / 3):
-            await self._relaxer.relax(self._allowed)
+        async with self._time_limit(1 / 3):
+            await self._try_fewer_targets()
+        async with self._time_limit(2 / 3):
+            await self._relaxer.cheapest(self._allowed)
         best = self._relaxer.best
         if best is None or best.drops_a_package:
-            async with self._until(5 / 6):
+            async with self._time_limit(1 / 3):
                 if await self._try_with_other_pythons(singles):
                     return
-        if not self._hints:
-            async with self._until(1):
-                await self._try_fewer_targets()
-        if best and not best.drops_a_package:
-            self._hints["several"] = self._describe(best)
-        elif not self._hints.keys() - {"targets"}:
-            async with self._until(1):
+            if self._hints.keys() - {"targets"}:
+                return
+            async with self._time_limit(1 / 3):
                 if await self._try_leaving_out():
                     return
-            best = await self._relax_for_other_pythons(best)
-            # That a spec solves without the one package that fails is no news.
-            if best and not (len(best.changes) == 1 and best.drops_a_package and not best.changes[0].targets):
-                self._hints["several"] = self._describe(best)
+            async with self._time_limit(2 / 3):
+                best = await self._relax_for_other_pythons(best)
+        # That a spec solves without the one package that fails is no news.
+        if best is None or (len(best.changes) == 1 and best.cost.dropped_everywhere):
+            return
+        async with self._time_limit(1):
+            best = await self._relaxer.with_nearest_releases(best)
+        self._hints["several"] = self._describe(best)
 
     async def _try_with_other_pythons(self, singles: list[Change]) -> bool:
         for python in self._other_pythons:
@@ -154,9 +168,7 @@ class HintSearch:
     async def _relax_for_other_pythons(self, best: Relaxation | None) -> Relaxation | None:
         """Return a result for a Python outside the spec's range if it drops fewer packages, and otherwise `best`."""
         relaxer = Relaxer(self._attempts, replace(self._spec, python=SpecifierSet()), Policy())
-        async with self._until(1):
-            await relaxer.relax([change.value for change in self._other_pythons])
-        other = relaxer.best
+        other = await relaxer.cheapest([change.value for change in self._other_pythons])
         if other is None or (best and best.cost[:2] <= other.cost[:2]):
             return best
         python = next(change for change in self._other_pythons if change.value == other.python)
@@ -166,11 +178,11 @@ class HintSearch:
         """Find the Python with which the most targets solve as they are, unless the error has said that already."""
         if len(self._spec.targets) == 1:
             return
-        solved = {minor: (await self._relaxer.survey(minor)).solved for minor in self._allowed}
+        solved = dict(self._solved)
         if not any(solved.values()):
             for python in self._other_pythons:
                 names = [wanted.target.name for wanted in self._spec.targets]
-                solved[python.value] = tuple([name for name in names if await self._solve([python], [name])])
+                solved[python.value] = [name for name in names if await self._solve([python], [name])]
         minor = max(solved, key=lambda minor: len(solved[minor]))
         if solved[minor] and self._allowed != [minor]:
             where = listed(solved[minor])

@@ -9,7 +9,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import cast
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -30,11 +29,8 @@ from lockgen.spec.model import MAIN_GROUP, CondaEntry, PythonEntry
 from lockgen.spec.rules.model import Rule
 
 
-async def locked_target(
-    solution: Solution, sources: Fetcher | None = None, earlier: Sequence[Lock] = ()
-) -> LockedTarget:
+async def locked_target(solution: Solution, sources: Fetcher, earlier: Sequence[Lock] = ()) -> LockedTarget:
     """Return a solution as it is locked. `sources` supplies missing hashes, and `earlier` the addresses it knows."""
-    sources = sources or cast("Fetcher", solution.state.provider)
     request = solution.request
     await _fetch_missing_hashes(solution, sources)
     packages: dict[CondaPackage | str, LockedPackage] = {}

@@ -3,6 +3,9 @@
 For one Python, the search loosens whatever each failure blames until every target solves. It then takes back each
 change that turns out to be needless, the most drastic first. Last, it moves each lifted pin to the nearest release that
 solves. Of several Pythons, the one that needs the least wins.
+
+Compiling counts as a change that is worse than a lifted pin. An old release seldom builds for a new Python, and trying
+one sdist after another takes minutes.
 """
 
 from __future__ import annotations
@@ -43,8 +46,6 @@ class Policy:
     """What a search may change. The defaults suit hints."""
 
     raises_systems: bool = True
-    # Compiling counts as a change that is worse than a lifted pin.
-    avoids_compiling: bool = False
     # An entry of an optional group gives way before any entry of the main group does.
     groups_are_optional: bool = False
     # A lifted range becomes the nearest release, as a lifted exact pin always does. Otherwise it becomes "*".
@@ -69,7 +70,7 @@ class Relaxation:
     python: str
     changes: tuple[Change, ...]
     solutions: tuple[Solution, ...]
-    cost: Cost
+    cost: Cost = field(default_factory=Cost)
     # The targets that were left out of `spec`, each with the entries that it cannot have.
     unreachable: dict[str, tuple[Entry, ...]] = field(default_factory=dict)
 
@@ -84,7 +85,7 @@ class Relaxation:
         return frozenset(name for solution in self.solutions for name in solution.fallbacks)
 
 
-class Survey(NamedTuple):
+class _Survey(NamedTuple):
     """What one solve of each target shows about a Python."""
 
     solved: tuple[str, ...]
@@ -101,14 +102,17 @@ class Relaxer:
         self._attempts = attempts
         self._spec = spec
         self._policy = policy
-        self._surveys: dict[str, Survey] = {}
+        self._surveys: dict[str, _Survey] = {}
         self._outcomes: dict[Hashable, bool] = {}
 
-    async def relax(self, pythons: Sequence[str]) -> Relaxation | None:
-        """Return the cheapest changes for any of these Pythons. Of two that cost the same, the earlier Python wins."""
+    async def cheapest(self, pythons: Sequence[str]) -> Relaxation | None:
+        """Return the cheapest changes for any of these Pythons, with each lifted pin still as "*".
+
+        Of two Pythons that cost the same, the earlier wins.
+        """
         estimates = {}
         for minor in pythons:
-            survey = await self.survey(minor)
+            survey = await self._survey(minor)
             estimates[minor] = survey.estimate
             if len(survey.solved) == len(self._spec.targets):
                 break
@@ -127,11 +131,9 @@ class Relaxer:
             if relaxation:
                 found[minor] = relaxation
                 self.best = found[min(found, key=rank)]
-        if self.best:
-            self.best = await self.with_nearest_releases(self.best.changes, self.best.python) or self.best
         return self.best
 
-    async def survey(self, minor: str) -> Survey:
+    async def _survey(self, minor: str) -> _Survey:
         """Solve each target as it is, and estimate from the failures what this Python would cost."""
         if minor not in self._surveys:
             solved = []
@@ -154,12 +156,12 @@ class Relaxer:
             estimate = Cost(len(everywhere), on_targets, len(unmet) - in_groups, in_groups)
             if len(solved) < len(self._spec.targets):
                 estimate = max(estimate, Cost(changed_in_groups=1))
-            self._surveys[minor] = Survey(tuple(solved), tuple(unmet), estimate)
+            self._surveys[minor] = _Survey(tuple(solved), tuple(unmet), estimate)
         return self._surveys[minor]
 
     async def _loosen(self, minor: str) -> list[Change] | None:
         """Add changes against one failure after another, until every target solves."""
-        changes = [bound_change(entry) for entry in (await self.survey(minor)).unmet]
+        changes = [bound_change(entry) for entry in (await self._survey(minor)).unmet]
         for _ in range(_MOST_FAILURES):
             spec = apply_changes(self._spec, changes)
             failing = await self._failing_target(changes, minor)
@@ -183,8 +185,7 @@ class Relaxer:
         options += [drop_change(entry) for entry in entries if not failure.needs_allow_build]
         if self._policy.raises_systems:
             options += [change for change in target_changes(failure) if change.kind is Kind.SYSTEM]
-        if self._policy.avoids_compiling:
-            options += map(compile_change, failure.compilable)
+        options += map(compile_change, failure.compilable)
         options = [change for change in options if change.text not in tried]
         mildest = min((change.kind for change in options), default=None)
         by_subject: dict[Hashable, Change] = {}
@@ -206,12 +207,9 @@ class Relaxer:
                     changes = [*others, drop_change(change.entry, tuple(failing))]
         return changes
 
-    async def with_nearest_releases(self, changes: Sequence[Change], minor: str) -> Relaxation | None:
-        """Return changes that are known to solve, with each lifted pin moved to the nearest release that solves too."""
-        changes = list(changes)
-        loose = await self._result(changes, minor)
-        if loose is None:
-            return None
+    async def with_nearest_releases(self, loose: Relaxation) -> Relaxation:
+        """Return the same changes, with each lifted pin moved to the nearest release that solves."""
+        changes, minor = [*loose.changes, *map(compile_change, sorted(loose.built))], loose.python
         for at, change in enumerate(changes):
             entry = change.entry
             if entry is None or change.kind is not Kind.BOUND or not (self._policy.pins_ranges or _is_exact(entry)):
@@ -227,7 +225,9 @@ class Relaxer:
             pinned = [*changes[:at], bound_change(entry, f"=={nearest}"), *changes[at + 1 :]]
             if nearest and await self._solves(pinned, minor):
                 changes = pinned
-        return await self._result(changes, minor)
+        if changes[: len(loose.changes)] == list(loose.changes):
+            return loose
+        return await self._result(changes, minor) or loose
 
     async def _steps_to_a_solution(self, changes: list[Change], at: int, versions: list[str], minor: str) -> int | None:
         """Return the index of the first of these versions with which the entry of `changes[at]` solves."""
@@ -273,9 +273,7 @@ class Relaxer:
     def _key(self, spec: Spec, wanted: TargetSpec, changes: Sequence[Change], minor: str) -> Hashable:
         return wanted.target, wanted.entries, spec.constraints, self._compilable(changes), minor
 
-    def _compilable(self, changes: Sequence[Change]) -> frozenset[str] | None:
-        if not self._policy.avoids_compiling:
-            return None
+    def _compilable(self, changes: Sequence[Change]) -> frozenset[str]:
         return frozenset(change.subject for change in changes if change.kind is Kind.COMPILE)
 
     def _is_optional(self, entry: Entry | None) -> bool:
@@ -286,7 +284,7 @@ class Relaxer:
         solutions = await self._attempts.solve_all(spec, spec.targets, minor, self._compilable(changes))
         if solutions is None:
             return None
-        edits = tuple(change for change in changes if change.kind is not Kind.COMPILE)
+        edits = [change for change in changes if change.kind is not Kind.COMPILE]
         main = [change for change in edits if not self._is_optional(change.entry)]
         drops = [change for change in main if change.kind is Kind.DROP]
         built = {name for solution in solutions for name in solution.fallbacks}
@@ -296,28 +294,32 @@ class Relaxer:
             changed=len(main) - len(drops) + len(built),
             changed_in_groups=len(edits) - len(main),
         )
-        return Relaxation(spec, minor, edits, tuple(solutions), cost)
+        return Relaxation(spec, minor, tuple(edits), tuple(solutions), cost)
 
 
 async def relax_reachable_targets(
     attempts: Attempts, spec: Spec, pythons: Sequence[str], policy: Policy
 ) -> Relaxation | None:
     """Relax a spec, but leave a target out rather than drop from it an entry that another target can have."""
-    whole = await Relaxer(attempts, spec, policy).relax(pythons)
-    if whole is None:
-        return None
-    lacking: dict[str, list[Entry]] = {wanted.target.name: [] for wanted in spec.targets}
+    relaxer = Relaxer(attempts, spec, policy)
+    best = await relaxer.cheapest(pythons)
+    unreachable = _unreachable_targets(best) if best else {}
+    if unreachable:
+        reachable = tuple(wanted for wanted in spec.targets if wanted.target.name not in unreachable)
+        relaxer = Relaxer(attempts, replace(spec, targets=reachable), policy)
+        best = await relaxer.cheapest(pythons)
+    return replace(await relaxer.with_nearest_releases(best), unreachable=unreachable) if best else None
+
+
+def _unreachable_targets(whole: Relaxation) -> dict[str, tuple[Entry, ...]]:
+    """Return the targets that lose more entries of the main group than the best target does, with those entries."""
+    lacking: dict[str, list[Entry]] = {wanted.target.name: [] for wanted in whole.spec.targets}
     for change in whole.changes:
         if change.kind is Kind.DROP and change.entry and change.entry.group == MAIN_GROUP:
             for name in change.targets:
                 lacking[name].append(change.entry)
     fewest = min(map(len, lacking.values()))
-    unreachable = {name: tuple(entries) for name, entries in lacking.items() if len(entries) > fewest}
-    if not unreachable:
-        return whole
-    fewer_targets = replace(spec, targets=spec.select(lacking.keys() - unreachable.keys()))
-    rest = await Relaxer(attempts, fewer_targets, policy).relax(pythons)
-    return replace(rest, unreachable=unreachable) if rest else whole
+    return {name: tuple(entries) for name, entries in lacking.items() if len(entries) > fewest}
 
 
 def _bound_of(entry: Entry) -> str:

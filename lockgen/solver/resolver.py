@@ -161,7 +161,7 @@ class Resolver:
         others = await self._attempts.every_minor(spec, self._targets)
         if others:
             details = (f"on every target they have Python {listed(others)}",)
-            problem = Problem(problem.message, details, await self._hints(others[-1:], []))
+            problem = Problem(problem.message, details, await self._hints({others[-1]: []}, []))
         return NoSolutionError([problem])
 
     async def _failure(self, attempts: dict[str, list[Result]]) -> NoSolutionError:
@@ -170,22 +170,23 @@ class Resolver:
         self._stage("finding the cause")
         minor, failures = await _explain_most_promising(attempts)
         others = [other for other in attempts if other != minor]
-        fine = [solution.request.target.name for solution in _solutions_in(attempts[minor])]
+        solved = {each: [one.request.target.name for one in _solutions_in(attempts[each])] for each in (minor, *others)}
+        fine = solved[minor]
         closing = [f"Python {listed(others)} failed too"] if others else []
         if fine:
             closing.append(f"{listed(fine)} {'is' if len(fine) == 1 else 'are'} fine")
         *problems, last = problems_of(failures, minor)
-        hints = await self._hints([minor, *others], failures)
+        hints = await self._hints(solved, failures)
         error = NoSolutionError([*problems, Problem(last.message, (*last.details, *closing), hints)])
         error.solvable = tuple(fine)
         return error
 
-    async def _hints(self, minors: list[str], failures: list[Failure]) -> tuple[str, ...]:
+    async def _hints(self, solved: dict[str, list[str]], failures: list[Failure]) -> tuple[str, ...]:
         from lockgen.solver.hints import HintSearch
 
         self._stage("looking for a change that solves")
         available = await self._attempts.every_minor(self._spec, self._targets)
-        return tuple(await HintSearch(self._attempts, self._spec, minors, available, failures).run())
+        return tuple(await HintSearch(self._attempts, self._spec, solved, available, failures).run())
 
 
 def _solutions_in(results: list[Result]) -> list[Solution]:

@@ -20,7 +20,7 @@ from lockgen.spec.model import Spec
 
 T = TypeVar("T")
 
-_FOR_OLD_PROJECTS = Policy(raises_systems=False, avoids_compiling=True, groups_are_optional=True, pins_ranges=True)
+_FOR_OLD_PROJECTS = Policy(raises_systems=False, groups_are_optional=True, pins_ranges=True)
 
 
 @contextlib.contextmanager

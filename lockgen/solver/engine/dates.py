@@ -61,6 +61,9 @@ class ReleaseDates:
         listings = await asyncio.gather(*(self._provider.releases(name, index_of(name)) for name in new))
         for name, releases in zip(new, listings, strict=True):
             times = {release.version: release.first_upload for release in releases if release.first_upload > 0}
+            if times:
+                # The lowest version cannot be a backport, so a late date means that it was deleted and uploaded again.
+                times[min(times)] = min(times.values())
             if lacks_upload_times(releases):
                 times = await self._times_from_conda(name) | times
             self._times[name] = times

@@ -20,6 +20,8 @@ from lockgen.spec.rules.model import Rule
 
 _DAY = 86_400
 _YEAR = 365 * _DAY
+# For this long, a package's newest release is trusted whatever its dependencies do.
+_DAYS_TO_CATCH_UP = 120
 # This finds an upper bound, in a wheel's syntax or in conda's.
 _CAP = re.compile(r"<|==|~=|\d\.?\*|^\S+ \d")
 # A version such as 2025.1 marks data, such as time zones, which breaks nothing.
@@ -94,7 +96,8 @@ def _how_dependency_moved(
     # A dependency such as jax breaks its users within months, and says so by starting a new series of versions.
     new_series = {_series(release) for release in finals if then < release <= version} - {_series(then)}
     is_fast = len(new_series) >= (1 if _has_broken_another(solution, name) else 2)
-    if is_fast and then in history and version.major < _FIRST_COUNTING_MAJOR:
+    has_had_time = gap >= _DAYS_TO_CATCH_UP * _DAY or not _is_newest(solution, package)
+    if is_fast and has_had_time and then in history and version.major < _FIRST_COUNTING_MAJOR:
         return f"{_label(package)} came out with {name} {then} and does not cap it, but gets {name} {version}"
     return None
 

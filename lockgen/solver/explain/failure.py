@@ -44,7 +44,7 @@ class Failure:
     # These packages of the story have a pre-release as their newest release.
     prereleases: Mapping[str, str]
     without_binary: frozenset[str]
-    # These packages of the story could be built from a recipe.
+    # These packages of the story lack a binary, and could be built from a recipe.
     compilable: tuple[str, ...]
     needs_allow_build: frozenset[str]
     blames_python: bool
@@ -101,7 +101,7 @@ async def _explain(conflict: Conflict, same_on_index: frozenset[str]) -> Failure
         same_on_index=same_on_index,
         prereleases={name: version for name, version in prereleases.items() if version},
         without_binary=frozenset(blame.without_binary),
-        compilable=tuple(project.buildable.main for project in blame.projects.values() if project.buildable.candidates),
+        compilable=tuple(blame.compilable),
         needs_allow_build=frozenset(blame.needs_allow_build),
         blames_python=blame.python,
     )

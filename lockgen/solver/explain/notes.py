@@ -19,6 +19,8 @@ from lockgen.sources.pypi.metadata import parse_requirement
 from lockgen.sources.pypi.releases import Release, upload_time
 from lockgen.spec.rules.model import Rule
 
+# This is the id of every note that says that a package is below its newest release.
+HELD_BACK = "held-back"
 _MOST_NAMES = 5
 _LONG_AGO = datetime.datetime(1990, 1, 1, tzinfo=datetime.UTC)
 _CUDA_WHEEL = re.compile(r"nvidia-(cu|nccl|nvjit|nvshmem)")
@@ -68,7 +70,7 @@ def some_names(names: list[str]) -> str:
 
 
 def _held_note(held: HeldBack, evidence: str = "") -> Note:
-    return Note("warning" if held.years else "note", f"{held}{evidence}", about=frozenset([held.name]))
+    return Note("warning" if held.years else "note", f"{held}{evidence}", id=HELD_BACK, about=frozenset([held.name]))
 
 
 def _on_held_packages(solution: Solution, held: dict[str, HeldBack]) -> Iterator[Note]:
@@ -89,7 +91,7 @@ def _on_held_packages(solution: Solution, held: dict[str, HeldBack]) -> Iterator
     if by_as_of and request.spec.as_of:
         versions = listed(f"{package.name} at {package.version}" for package in by_as_of)
         names = frozenset(package.name for package in by_as_of)
-        yield Note("note", f"{as_of_setting(request.spec.as_of)} holds {versions}", about=names)
+        yield Note("note", f"{as_of_setting(request.spec.as_of)} holds {versions}", id=HELD_BACK, about=names)
 
 
 def _follows_a_held_package(solution: Solution, name: str, held: dict[str, HeldBack]) -> bool:

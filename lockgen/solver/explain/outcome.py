@@ -40,11 +40,16 @@ class Resolution:
     # These texts are rules' advice that already held for the previous lock, and so need not be said again.
     old_advice: frozenset[str] = frozenset()
 
-    def since(self, previous: Lock | None, about: Collection[str]) -> Resolution:
-        """Keep the warnings, and only those notes and rules that are about these packages or about changed ones."""
+    def since(self, previous: Lock | None, about: Collection[str] | None) -> Resolution:
+        """Keep the warnings, and only those notes and rules that are about these packages or about changed ones.
+
+        If `about` is None, everything is kept but the advice that an earlier solve gave.
+        """
         if previous is None or not previous.by_lockgen:
             return self
         notes = tuple(note for note in self.notes if note.level == "warning" or note.text not in self.old_advice)
+        if about is None:
+            return replace(self, notes=notes)
         news = {*about, *(change.name for change in changes(previous, self.lock))}
         for locked in self.lock.targets:
             before = previous.target(locked.target.name)

@@ -47,6 +47,7 @@ class Blame:
     opt_in_recipes: dict[str, str] = field(default_factory=dict)
     projects: dict[str, Project] = field(default_factory=dict)
     without_binary: set[str] = field(default_factory=set)
+    compilable: list[str] = field(default_factory=list)
     # These are projects from a folder or from git that can be locked only if their build code may run.
     needs_allow_build: set[str] = field(default_factory=set)
     python: bool = False
@@ -171,6 +172,8 @@ class Story:
         if mask and recipe and project.buildable.awaits_opt_in:
             self.blame.opt_in_recipes[recipe.name] = recipe.notice
         lacks_binary = any(isinstance(cause, Refusal) and cause.no_binary for cause in causes)
+        if lacks_binary and project.buildable.candidates:
+            self.blame.compilable.append(project.buildable.main)
         if lacks_binary and not any(candidate.kind == "conda" for candidate in project.ranking.candidates_in(mask)):
             self.blame.without_binary.add(project.name)
             self._say(phrases.no_conda_provider(self._request, project, need), distance + 1)
