@@ -21,7 +21,6 @@ from lockgen.base.locations import (
 )
 from lockgen.base.toml import Document, Value
 from lockgen.spec.model import Direct, Index, RecipeOptions, RecipeSettings
-from lockgen.spec.schema import DIRECT_KEYS as DIRECT_KEYS
 from lockgen.spec.schema import INDEX_KEYS, RECIPE_KEYS
 
 CHANNEL_NAME = r"\w[\w.-]*(/label/[\w.-]+)?"
