@@ -115,10 +115,12 @@ class Failure:
     @property
     def signature(self) -> object:
         """A value that is equal for two runs that fail in the same way, whatever numbers the message holds."""
-        if self.frames and self.importer is None and self.named:
-            # A package rewords its error over the releases, but the project's line stays where it is.
-            return _exception_of(self.error), self.frames[0].place, self.named
-        return re.sub(r"0x\w+|\d+", "", self.error), frozenset([*self.named, *(frame.owner for frame in self.frames)])
+        owners = [frame.owner for frame in self.frames]
+        culprit = next(iter([*self.named, *owners]), None)
+        caller = next((frame.place for frame in self.frames if frame.owner != culprit), None)
+        # A package rewords its errors over the releases, but the line that calls it stays where it is.
+        wording = (_exception_of(self.error), caller) if culprit and caller else re.sub(r"0x\w+|\d+", "", self.error)
+        return wording, frozenset([*self.named, *owners])
 
     @property
     def is_about_versions(self) -> bool:

@@ -18,7 +18,6 @@ from lockgen.prove.trial import (
     Trial,
     bisect,
     first_bad_releases,
-    is_older,
     release_time,
     releases_beyond,
     run_with,
@@ -96,7 +95,7 @@ class Explorer:
             yield from self._returns(trial, suspects, is_silent=not failure.named)
         for at, name in enumerate(failure.additions[:_MOST_ADDITIONS]):
             yield _ADDITION + 2 * at, partial(self._with, trial, [Bound(Package(name))], f"with {name}")
-        if failure.missing and failure.importer:
+        if failure.missing and failure.importer and not failure.named:
             yield _ADDITION + 1, partial(self._with_former_dependency, trial, failure.importer, failure.missing)
         for upward in (False, True) if failure.blames_python else ():
             yield _SUSPECTED_PYTHON, partial(self._by_steps, trial, failure, PYTHON, upward=upward)
@@ -283,15 +282,16 @@ class Explorer:
 
     def _upgrade_at(self, trial: Trial, package: Package, time: float) -> Bound | None:
         """Return a pin to a package's newest release of that time, if that is newer than the trial's."""
-        then = [release.version for release in self._lab.releases(package) if release.time and release.time <= time]
-        return Bound(package, "==", then[-1]) if then and is_older(package, trial.versions[package], then[-1]) else None
+        newer = releases_beyond(self._lab, package, trial.versions[package], upward=True)
+        then = [release.version for release in newer if release.time and release.time <= time]
+        return Bound(package, "==", then[-1]) if then else None
 
     def _possible_users(self, trial: Trial, failure: Failure) -> list[Package]:
-        """List the distributions that may be failing on another: the suspects, then the spec's from the oldest."""
+        """List the distributions that may be failing on another: the traceback's, then the spec's, oldest first."""
         named = [package for package in self._lab.named if package in trial.versions]
         named.sort(key=lambda package: self._time(trial, package) or float("inf"))
-        found = dict.fromkeys([*failure.suspects, *named])
-        return [package for package in found if package in trial.versions and not package.native]
+        found = dict.fromkeys([*(frame.owner for frame in failure.frames), failure.subject, *failure.named, *named])
+        return [package for package in found if package and package in trial.versions and not package.native]
 
     def _time(self, trial: Trial, package: Package) -> float | None:
         return release_time(self._lab, package, trial.versions[package]) if package in trial.versions else None

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lockgen.prove.evidence import likeliest_for
-from lockgen.prove.trial import Attempt, Base, Lab, Trial, bisect, is_older, releases_beyond, with_solvable
+from lockgen.prove.trial import Attempt, Base, Lab, Trial, bisect, is_older, with_solvable
 from lockgen.solver.trials import PYTHON, Bound, Package
 
 # A trial that passed with up to this many bounds says more about the cause than the traceback does.
@@ -196,8 +196,11 @@ class Narrower:
         good, bad = (trial.versions[package].partition("+")[0] for trial in (passed, failed))
         if is_older(package, bad, good):
             return Bound(package, ">=", good)
-        newer = releases_beyond(self._lab, package, good, upward=True)
-        return Bound(package, "<", newer[0].version if newer and is_older(package, newer[0].version, bad) else bad)
+        versions = (release.version for release in self._lab.releases(package))
+        untried = [
+            version for version in versions if is_older(package, good, version) and is_older(package, version, bad)
+        ]
+        return Bound(package, "<", untried[0] if untried else bad)
 
     def _unconfirmed_additions(self, best: Trial) -> list[Boundary]:
         """List what a trial added. No lock can keep an addition without a rule, so it is reported even so."""

@@ -89,10 +89,11 @@ def is_older(package: Package, version: str, other: str) -> bool:
 
 
 def releases_beyond(lab: Lab, package: Package, version: str, *, upward: bool) -> list[Release]:
-    """List the releases that are newer, or older, than a version, nearest first."""
+    """List the available releases that are newer, or older, than a version, nearest first."""
+    available = [release for release in lab.releases(package) if release.is_available]
     if upward:
-        return [release for release in lab.releases(package) if is_older(package, version, release.version)]
-    return [release for release in reversed(lab.releases(package)) if is_older(package, release.version, version)]
+        return [release for release in available if is_older(package, version, release.version)]
+    return [release for release in reversed(available) if is_older(package, release.version, version)]
 
 
 def release_time(lab: Lab, package: Package, version: str) -> float | None:
@@ -144,7 +145,7 @@ def bisect(
     while between:
         ends = good.versions[package], bad.versions[package]
         suspected = [*likely_bad, *first_bad_releases(lab, package, bad.failure)] if upward else []
-        at = _next_to_try(between, *ends, suspected)
+        at = _next_to_try(between, *ends, [_first_available(lab, package, version) for version in suspected])
         trial = run_with(lab, good, package, between[at].version, f"between {ends[0]} and {ends[1]}")
         if package in trial.versions and is_good(trial):
             good, between = trial, between[at + 1 :]
@@ -153,6 +154,12 @@ def bisect(
         else:
             del between[at]
     return good, bad
+
+
+def _first_available(lab: Lab, package: Package, version: str) -> str:
+    """Return the first release from a version on that a trial can run, or else that version."""
+    available = (release.version for release in lab.releases(package) if release.is_available)
+    return next((other for other in available if not is_older(package, other, version)), version)
 
 
 def _next_to_try(between: Sequence[Release], good: str, bad: str, likely_bad: Collection[str]) -> int:

@@ -39,12 +39,14 @@ PYTHON = Package("python", native=True)
 
 
 class Release(NamedTuple):
-    """A version of a package that a trial may choose."""
+    """One version of a package."""
 
     version: str
     # When it was released, in seconds since 1970, as `as-of` dates it. None means that the source does not say.
     time: float | None
     needs_compiler: bool = False
+    # False if it is yanked, or if this target cannot have it. Another target still may, so a cap must rule it out.
+    is_available: bool = True
 
 
 class Bound(NamedTuple):
@@ -172,26 +174,26 @@ async def _distribution_releases(state: SolveState, name: str) -> list[Release]:
     await state.dates.load([name])
     bounds = [need.specifier for need in state.root_needs(name) if not isinstance(need.why, Trial)]
     has_other_pythons = len(_pythons(state)) > 1
-    found: dict[Version, Release] = {}
-
-    def add(version: Version, build: CondaPackage | None = None, *, needs_compiler: bool = False) -> None:
-        if all(bound.contains(version, prereleases=True) for bound in bounds):
-            public = Version(version.public)
-            found.setdefault(public, Release(str(public), state.dates.released(name, version, build), needs_compiler))
-
+    found: list[Release] = []
+    # Until an sdist is read it looks ready to install, but beside compiled wheels it is sure to need a compiler.
+    is_compiled = any(candidate.is_compiled_wheel for candidate in project.ranking.candidates)
+    buildable = {recipe.version for recipe in project.buildable.candidates if _is_small(recipe)}
     for candidate in project.ranking.candidates:
+        version, refusal = candidate.version, candidate.refusal
+        if version is None or not all(bound.contains(version, prereleases=True) for bound in bounds):
+            continue
         builds = [build for build in project.builds.get(candidate, ()) if _spec_allows(state, build)]
-        if refusal := candidate.refusal:
+        if refusal:
             # Under a range of Pythons, a trial may end up with a release that only another of them has.
-            is_usable = refusal.reason is Reason.AFTER_AS_OF or (has_other_pythons and refusal.is_about_python)
+            is_ready = refusal.reason is Reason.AFTER_AS_OF or (has_other_pythons and refusal.is_about_python)
         else:
-            is_usable = bool(builds) or candidate.kind in ("wheel", "sdist")
-        if candidate.version and is_usable and not candidate.is_yanked:
-            add(candidate.version, next(iter(builds), None))
-    for recipe in project.buildable.candidates:
-        if recipe.version and _is_small(recipe) and not recipe.is_yanked:
-            add(recipe.version, needs_compiler=True)
-    return list(found.values())
+            is_ready = bool(builds) or candidate.kind == "wheel" or (candidate.kind == "sdist" and not is_compiled)
+        is_available = (is_ready or version in buildable) and not candidate.is_yanked
+        time = state.dates.released(name, version, next(iter(builds), None))
+        found.append(Release(version.public, time, needs_compiler=not is_ready, is_available=is_available))
+    # Where several sources have one version, the easiest to install comes last and so stands for it.
+    found.sort(key=lambda release: (release.is_available, not release.needs_compiler))
+    return list({Version(release.version): release for release in found}.values())
 
 
 def _first_built(builds: Sequence[CondaPackage]) -> dict[str, float | None]:

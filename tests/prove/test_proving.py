@@ -141,6 +141,12 @@ def test_without_dates_past_a_crash_and_a_release_that_cannot_be_installed(proje
     assert learnt(project) == ["app <=1.0 dep<4.0"]
 
 
+def test_a_cap_also_rules_out_a_release_that_is_yanked(broken):
+    broken.release("dep 3.5", "old = 1", "2021-06-01", yanked=True)
+    assert "passed with dep 3.0 and failed with 4.0" in proven(broken).err
+    assert learnt(broken) == ["app <=1.0 dep<3.5"]
+
+
 def test_a_release_that_is_broken_by_itself_is_refused_but_not_its_successor(project):
     project.release("app 1.0")
     project.release("app 2.0", "syntax error here")
@@ -237,4 +243,7 @@ def test_under_a_range_of_pythons_the_releases_of_all_of_them_are_known(world):
         spec = lockgen.load_spec(world.spec_path)
         with trial_solver(spec) as solver:
             solver.solve(spec, spec.targets[0], ["3.11"])
-            assert sorted(release.version for release in solver.releases(Package("dep"))) == expected
+            assert (
+                sorted(release.version for release in solver.releases(Package("dep")) if release.is_available)
+                == expected
+            )
