@@ -89,6 +89,13 @@ def test_a_day_whose_releases_were_deleted_gives_way_to_the_next_release(revive,
     assert (str(spec["as-of"]), bare_world.locked()) == ("2023-03-03", ["jaxlib 5 wheel"])
 
 
+def test_a_day_does_not_move_to_a_release_that_is_much_further_away_than_the_old_one(revive, bare_world):
+    bare_world.conda("jaxlib 1", provides=True, built="2022-09-15")
+    releases(bare_world, "jaxlib", v5="2023-12-01")
+    spec, _ = revive({"requirements.txt": "jaxlib\n"}, "2023-01-15", *LINUX)
+    assert (str(spec["as-of"]), bare_world.locked()) == ("2023-01-15", ["jaxlib 1 conda"])
+
+
 def test_a_loose_file_gives_the_entries_and_a_frozen_one_the_pins(revive, bare_world):
     releases(bare_world, "alpha", v1="2022-11-01", v2="2022-12-01")
     files = {"requirements.in": "alpha\n", "requirements.txt": "alpha==1\nunused==1\n", "requirements-gpu.txt": "x\n"}

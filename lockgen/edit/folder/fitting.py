@@ -122,18 +122,20 @@ class Fitter:
         compilable: frozenset[str],
     ) -> tuple[datetime.date, list[Solution]]:
         """Move to a later day if this one solves only with a much older release, because its own were deleted."""
-        floors = []
+        floors, oldest = [], day
         for solution in solutions:
             for name, released in self.solver.release_dates(solution).items():
                 version = solution.version_of(name)
                 listed = [found.release for found in solution.view.projects[name].listed.candidates if found.release]
                 has_later_only = listed and all(day_of(max(0, release.first_upload)) > day for release in listed)
-                if has_later_only and released.date() < day - YEAR / 2:
+                if has_later_only and released.date() < day - YEAR / 4:
+                    oldest = min(oldest, released.date())
                     floors.append(PythonEntry(name, SpecifierSet(f">{version}"), Origin(str(spec.path))))
         if not floors:
             return day, solutions
         newer = replace(spec, constraints=(*spec.constraints, *floors))
-        end = min(day + YEAR, today())
+        # A later release is likelier to run the code than an earlier one, so it may be twice as far from the day.
+        end = min(day + 2 * (day - oldest), day + YEAR, today())
         at_end = self._solve(newer, end, pythons, compilable)
         return self._first_day(newer, day, end, at_end, pythons, compilable) if at_end else (day, solutions)
 
