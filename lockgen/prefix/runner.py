@@ -80,7 +80,7 @@ class Runner:
             return Outcome(str(reason))
 
     def run(self, command: Sequence[str], folder: Path | None = None) -> Outcome:
-        """Run a command. With no folder it runs in an empty one, so that Python cannot import a stray file from there."""
+        """Run a command. With no folder it runs in an empty one, so that Python cannot import a stray file."""
         # Output goes to a file: a pipe would keep us waiting for any process that the command leaves behind.
         with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as log:
             folder = folder or Path(empty)

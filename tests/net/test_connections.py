@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import select
+import selectors
 import shutil
 import socket
 import socketserver
@@ -83,13 +83,18 @@ class SocksHandler(socketserver.BaseRequestHandler):
         client.sendall(b"\x05\x00")
         client.recv(262)
         client.sendall(b"\x05\x00\x00\x01" + bytes(6))
-        with socket.create_connection(self.server.upstream) as upstream, contextlib.suppress(ConnectionError):
-            other = {client: upstream, upstream: client}
+        with (
+            socket.create_connection(self.server.upstream) as upstream,
+            selectors.DefaultSelector() as selector,
+            contextlib.suppress(ConnectionError),
+        ):
+            selector.register(client, selectors.EVENT_READ, data=upstream)
+            selector.register(upstream, selectors.EVENT_READ, data=client)
             while True:
-                for source in select.select(list(other), [], [])[0]:
-                    if not (data := source.recv(1 << 16)):
+                for ready, _ in selector.select():
+                    if not (data := ready.fileobj.recv(1 << 16)):
                         return
-                    other[source].sendall(data)
+                    ready.data.sendall(data)
 
 
 def solve_in_a_process(world, **variables):
