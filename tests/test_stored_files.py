@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import pytest
+
 import lockgen
 from lockgen.base.variables import with_variables
 from lockgen.cli.main import main
 from lockgen.lock.write import render_lock
 from lockgen.project.opened import open_lock
 from lockgen.project.records import has_valid_proof
+from lockgen.spec.rules.load import is_learnt, read_rules
 
 STORED = Path(__file__).with_name("stored")
 LOCK = STORED / "env.conda-lock.yml"
@@ -55,3 +58,14 @@ def test_an_earlier_lock_of_a_local_project_stays_valid_and_keeps_its_proof():
     assert main(["check", str(spec.path)]) == 0
     assert render_lock(lock, spec.lock_path) == {spec.lock_path: spec.lock_path.read_text()}
     assert "verify.mine" in lock.targets[0].proof and has_valid_proof(spec, lock.targets[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "cap", "check", "at"),
+    [("first", "dep<4.0", "import app", None), ("with-check", "core<4.0", "verify.train", "train.py:3")],
+)
+def test_a_file_of_learnt_rules_keeps_its_cap_and_the_check_that_taught_it(name, cap, check, at):
+    path = STORED / f"learnt-rules/{name}.rules.toml"
+    (rule,) = read_rules(path)
+    assert is_learnt(path) and [need.template for need in rule.constrain] == [cap]
+    assert (rule.learnt.check, rule.learnt.platform, rule.learnt.at) == (check, "linux-64", at)
