@@ -149,8 +149,11 @@ class LearntRules:
     platform: str = ""
 
     @classmethod
-    def beside(cls, spec: Spec) -> LearntRules:
+    def beside(cls, spec: Spec, text: str | None = None) -> LearntRules:
+        """Read the file beside a spec, or `text` in its place."""
         path = learnt_path(spec.path)
+        if text:
+            return cls(path, text, read_rules(path, text))
         if not path.exists():
             return cls(path, _PREAMBLE)
         return cls(path, read_text(path), read_rules(path)) if is_learnt(path) else cls(path, None)

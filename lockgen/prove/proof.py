@@ -35,16 +35,18 @@ _TRIALS_SHOWN = 15
 _MOST_SEARCHES = 3
 
 
-def prove(spec: Spec, options: SolveOptions, *, reviving: bool = False) -> Resolution:
+def prove(spec: Spec, options: SolveOptions, *, reviving: bool = False, learnt_text: str | None = None) -> Resolution:
     """Solve and prove a spec. Nothing is written: the resolution's lock carries the text of the learnt rules.
 
-    `reviving` is for a folder that is being imported, and lets the search go past the spec's `as-of`.
+    `reviving` is for a folder that is being imported, and lets the search go past the spec's `as-of`. `learnt_text`
+    takes the place of the file of learnt rules, when an earlier proof's rules are in the spec but not yet written.
     """
+    learnt = LearntRules.beside(spec, learnt_text)
     with (
         Checker(probe_host(), offline=options.offline, progress=options.progress) as checker,
         trial_solver(spec, offline=options.offline) as solver,
     ):
-        return _Prover(spec, options, Workbench(solver, checker), reviving).run()
+        return _Prover(spec, options, Workbench(solver, checker), learnt, reviving).run()
 
 
 class _Failed(NamedTuple):
@@ -57,10 +59,12 @@ class _Failed(NamedTuple):
 
 
 class _Prover:
-    def __init__(self, spec: Spec, options: SolveOptions, bench: Workbench, reviving: bool) -> None:
+    def __init__(
+        self, spec: Spec, options: SolveOptions, bench: Workbench, learnt: LearntRules, reviving: bool
+    ) -> None:
         self._spec, self._options, self._bench, self._reviving = spec, options, bench, reviving
         self._limit = number_setting(_LIMIT, 900)
-        self._learnt = LearntRules.beside(spec)
+        self._learnt = learnt
         self._as_of = spec.as_of
         # The failures that no version fixes and that are only warnings, by step and name.
         self._waived: set[tuple[str, str]] = set()

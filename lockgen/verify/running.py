@@ -170,7 +170,7 @@ def check_steps(
             else:
                 run = partial(run_check, check, file.parent.resolve())
             place = str(replace(check.origin, file=file.name))
-            found.append(Step(f"verify.{check.name}", f"running the check {check.name}", run, defined_at=place))
+            found.append(Step(f"verify.{check.name}", f"running the check `{check.name}`", run, defined_at=place))
     return found
 
 

@@ -89,20 +89,13 @@ def prove_folder(imported: FolderImport, progress: Callable[[str], None]) -> Spe
         spec, final = solve_as_written()
     if [locked.proof for locked in final.lock.targets] != [locked.proof for locked in lock.targets]:
         # The spec as it is written has more or other packages than those that passed, so it needs its own proof.
-        final = prove(spec, replace(options, previous=(final.lock,)))
+        final = prove(spec, replace(options, previous=(final.lock,)), learnt_text=rules_text)
         assert final.proof
         proof = replace(final.proof, mends=(*proof.mends, *final.proof.mends), trials=proof.trials + final.proof.trials)
-        rules_text = _joined(rules_text, final.lock.learnt_rules)
+        rules_text = final.lock.learnt_rules or rules_text
     warnings = [note for note in proven.notes if note.level == "warning" and note not in final.notes]
     lock = replace(final.lock, learnt_rules=rules_text)
     return replace(imported.change(), solved=replace(final, lock=lock, proof=proof, notes=(*final.notes, *warnings)))
-
-
-def _joined(first: str | None, second: str | None) -> str | None:
-    """Join the texts of two rule files, of which the second loses its heading."""
-    if not (first and second):
-        return first or second
-    return f"{first}\n{second[second.index('[[rule]]') :]}"
 
 
 def _without_bound(dep: Dependency) -> Dependency:
