@@ -60,9 +60,8 @@ class Installation:
 
     @cached_property
     def steps(self) -> list[Step]:
-        """The steps that apply to this target. Those that can only warn come last."""
-        steps = check_steps(self.locked, self.inventory, self.spec, self.host, skip_gpu=self._skips_gpu)
-        return sorted(steps, key=lambda step: step.advisory)
+        """The steps that apply to this target."""
+        return check_steps(self.locked, self.inventory, self.spec, self.host, skip_gpu=self._skips_gpu)
 
     def run(self, step: Step, timeout: float, while_waiting: Callable[[], None] = lambda: None) -> Checked:
         prefix = self.inventory.prefix

@@ -110,7 +110,8 @@ class Explorer:
             for version in first_bad_releases(self._lab, package, failure):
                 yield _MENTIONED_RELEASE, partial(self._before_release, trial, package, version)
             # The project's own code has no date, so only steps can find the release that it was written for.
-            cost = _NAMED_BY_STEPS if failure.importer is None and package in failure.named else _SUSPECT_BY_STEPS
+            caller = next((frame.owner for frame in failure.frames if frame.owner != package), failure.subject)
+            cost = _NAMED_BY_STEPS if caller is None and package in failure.named else _SUSPECT_BY_STEPS
             for upward in (False, True):
                 yield cost + at, partial(self._by_steps, trial, failure, package, upward=upward)
         unsuspected = [package for package in failure.imported if package in trial.versions and package not in suspects]
@@ -239,7 +240,7 @@ class Explorer:
 
     def _as_on(self, trial: Trial, time: float, *, native: bool) -> Trial | None:
         attempt = self._attempt_as_on(trial, time, native=native)
-        return self._lab.run(attempt, f"everything as on {_day_of(time)}") if attempt != trial.attempt else None
+        return self._lab.run(attempt, f"all packages as of {_day_of(time)}") if attempt != trial.attempt else None
 
     def _as_on_a_later_day(self, time: float) -> Trial | None:
         """Upgrade only as far as a day, for a lock that is too old where the newest versions are too new."""
@@ -247,7 +248,7 @@ class Explorer:
         versions = self._lab.solve(newest)
         if not versions or self._newest_time(Trial(newest, versions)) <= time:
             return None
-        return self._lab.run(replace(newest, as_of=time), f"everything as on {_day_of(time)}")
+        return self._lab.run(replace(newest, as_of=time), f"all packages as of {_day_of(time)}")
 
     def _attempt_as_on(self, trial: Trial, time: float, *, native: bool) -> Attempt:
         """Take everything back to a moment, with a Python of that time, or else as much as has a solution."""

@@ -80,6 +80,8 @@ class MachineLab:
     fixed: Collection[Package] = ()
     # A trial may go past the spec's `as-of`.
     may_move_date: bool = False
+    # The `time.monotonic()` at which to give up, unless a trial has passed by then.
+    give_up_at: float = float("inf")
 
     def __post_init__(self) -> None:
         self._solved: dict[Attempt, LockedTarget | None] = {Attempt(): self.failing}
@@ -93,9 +95,13 @@ class MachineLab:
         self.named: Sequence[Package] = [package for package in self._versions if package.name in names]
         self._knows_releases = False
 
+    @property
+    def _seconds_left(self) -> float:
+        return min(self.bench.seconds_left, max(0.0, self.give_up_at - time.monotonic()))
+
     def locked(self, attempt: Attempt) -> LockedTarget | None:
         """Return the solution of an attempt, or None if it has none or the time is up."""
-        if attempt not in self._solved and self.bench.seconds_left:
+        if attempt not in self._solved and self._seconds_left:
             self._solved[attempt] = None
             with contextlib.suppress(LockgenError):
                 self._solved[attempt] = self._solve(attempt)
@@ -125,11 +131,13 @@ class MachineLab:
         if locked is None:
             return Trial(attempt, {})
         checked = self.bench.recall(locked, self.goal.steps)
-        if checked is None and self.bench.seconds_left and locked.packages_digest not in self._inconclusive:
+        if checked is None and self._seconds_left and locked.packages_digest not in self._inconclusive:
             checked = self._try(locked, description)
         if checked is None:
             return Trial(attempt, versions_in(locked))
         failure = self.goal.failure_in(checked)
+        if failure is None:
+            self.give_up_at = float("inf")
         return Trial(attempt, versions_in(locked), failure is None, failure)
 
     def check(self, locked: LockedTarget, timeout: float) -> Checked | None:
@@ -168,9 +176,7 @@ class MachineLab:
         bounds = [bound for bound in bounds if bound.package != PYTHON]
         for as_of in self._dates(attempt):
             spec = replace(self.spec, as_of=as_of)
-            if locked := self.bench.solver.solve(
-                spec, self.wanted, pythons, bounds, preferred, self.bench.seconds_left
-            ):
+            if locked := self.bench.solver.solve(spec, self.wanted, pythons, bounds, preferred, self._seconds_left):
                 self._in_use.update(reachable(dependency_graph(locked), [None, *(bound.package for bound in bounds)]))
                 return locked
         return None
@@ -212,7 +218,7 @@ class MachineLab:
         try:
             checked = self.check(locked, min(self.timeout, bench.seconds_left))
             failure = checked and self.goal.failure_in(checked)
-            ending = failure.error if failure else "passed" if checked else "the check does not apply"
+            ending = f"failed with {failure.error}" if failure else "passed" if checked else "the check does not apply"
         except LockgenError as error:
             checked, failure, ending = None, None, f"not installed: {error.problems[0].message}"
         bench.log.append(f"trial {len(bench.log) + 1}: {description}: {ending}")

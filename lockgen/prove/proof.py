@@ -33,6 +33,8 @@ _LIMIT = "LOCKGEN_PROVE_SECONDS"
 _TRIALS_SHOWN = 15
 # How often to search for other versions that pass, when some target has no solution with those that were found.
 _MOST_SEARCHES = 3
+# The share of the time limit in which a search must find a passing trial, if its failure would only be a warning.
+_SHARE_FOR_A_WARNING = 1 / 8
 
 
 def prove(spec: Spec, options: SolveOptions, *, reviving: bool = False, learnt_text: str | None = None) -> Resolution:
@@ -56,6 +58,10 @@ class _Failed(NamedTuple):
     checked: Checked
     # The steps that a trial may run to find out whether the failure is gone.
     steps: tuple[str, ...]
+
+    def is_only_a_warning(self, name: str) -> bool:
+        """Say whether the proof goes on if nothing fixes this failure: one missing name, or a group's import."""
+        return name != WHOLE_STEP or self.where.is_import_of_a_group(self.checked)
 
 
 class _Prover:
@@ -124,6 +130,8 @@ class _Prover:
         checker = self._bench.checker
         installation = checker.install(runnable.spec, runnable.locked, quietly=only_imports, strictly=not only_imports)
         steps = [step for step in installation.steps if step.is_import or not only_imports]
+        # What can only warn comes last, so that a search for it cannot use up the time that the other checks need.
+        steps.sort(key=lambda step: step.advisory or runnable.is_import_of_a_group(step))
         outcomes = []
         with contextlib.closing(installation.run_all(steps, self._limit, checker.progress)) as running:
             for checked in running:
@@ -153,7 +161,7 @@ class _Prover:
             goal = Goal(failed.steps, name, frozenset(checked.failures) - {name})
             if failure.is_about_versions and (fixed := self._search_for(goal, resolution, failed)):
                 return fixed
-            if name == WHOLE_STEP and not failed.where.is_import_of_a_group(checked):
+            if not failed.is_only_a_warning(name):
                 raise self._no_fix(failure)
             self._waived.add((checked.step, name))
         return resolution
@@ -166,9 +174,10 @@ class _Prover:
         self._searched.add((where.locked.packages_digest, goal))
         conflict = None
         for _ in range(_MOST_SEARCHES):
-            lab = self._lab(goal, failed, fixed)
-            # A usable environment may never have every name, so a single name is not worth the slowest changes.
-            effort = float("inf") if goal.name == WHOLE_STEP else THOROUGH
+            lab, effort = self._lab(goal, failed, fixed), float("inf")
+            if failed.is_only_a_warning(goal.name):
+                # The environment may well be usable as it is, so this is not worth the slowest changes.
+                lab.give_up_at, effort = time.monotonic() + self._limit * _SHARE_FOR_A_WARNING, THOROUGH
             outcome = search(lab, lab.run(Attempt(), "the lock"), known=self._learnt.retried_bounds, effort=effort)
             if conflict is None and goal.name == WHOLE_STEP:
                 self._confirm(lab, failed.checked.failures[goal.name], was_fixed=outcome is not None)
@@ -195,7 +204,9 @@ class _Prover:
     def _confirm(self, lab: MachineLab, failure: Failure, *, was_fixed: bool) -> None:
         """Run the first failing set again. If it now passes, the trials have shown nothing about versions."""
         if was_fixed or (self._bench.seconds_left and not failure.missing):
-            self._bench.checker.progress(f"running {failure.result.check} again on the versions that failed")
+            self._bench.checker.progress(
+                f"running {failure.result.check} on the failing versions again, in case it is flaky"
+            )
             checked = replace(lab, goal=Goal(lab.goal.steps[-1:])).check(lab.failing, self._limit)
             if checked and not checked.failures:
                 raise self._flaky(failure, "failed and then passed")

@@ -14,6 +14,7 @@ from lockgen.prove.checking import Checked
 from lockgen.solver.trials import PYTHON, TrialSolver, packages_in, versions_in
 from lockgen.spec.model import MAIN_GROUP, Spec, TargetSpec
 from lockgen.spec.targets import PLATFORMS, Target, numbers
+from lockgen.verify.running import Step
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,12 @@ class Runnable:
         )
         return Runnable(self.spec, wanted, locked)
 
-    def is_import_of_a_group(self, checked: Checked) -> bool:
+    def is_import_of_a_group(self, step: Step | Checked) -> bool:
         """Say whether a step only imports a package that just a group names."""
-        provider = self.locked.provider(checked.subject or "")
+        provider = self.locked.provider(step.subject or "")
         names = provider.names if provider else set()
         groups = {entry.group for entry in self.wanted.entries if entry.name in names}
-        return checked.is_import and bool(groups) and MAIN_GROUP not in groups
+        return step.is_import and bool(groups) and MAIN_GROUP not in groups
 
     def counterpart_in(self, locks: Sequence[Lock]) -> LockedTarget | None:
         """Return what the first of these locks has for this target, or else for the most similar one."""

@@ -104,11 +104,12 @@ def release_time(lab: Lab, package: Package, version: str) -> float | None:
 
 
 def first_bad_releases(lab: Lab, package: Package, failure: Failure | None) -> list[str]:
-    """List the releases of a package that its error mentions, since it may say when something was removed."""
+    """List the releases of a package that its error mentions, newest first. It may say when something was removed."""
     if failure is None or package not in failure.named:
         return []
     keys = [version_key(package, version) for version in failure.mentioned_versions]
-    return [release.version for release in lab.releases(package) if version_key(package, release.version) in keys]
+    versions = [release.version for release in reversed(lab.releases(package))]
+    return [version for version in versions if version_key(package, version) in keys]
 
 
 def run_with(lab: Lab, trial: Trial, package: Package, version: str, remark: str) -> Trial:

@@ -161,3 +161,13 @@ def test_a_check_does_not_outlive_a_killed_lockgen(project):
         for _ in range(400):
             os.kill(check, 0)
             time.sleep(0.05)
+
+
+def test_the_projects_check_is_repaired_before_a_groups_import_gets_any_time(project):
+    project.series("core", last_good=3)
+    for major in (1, 2, 3):
+        project.release(f"tool {major}.0", "raise RuntimeError('only from a script')")
+    own(project, "from core import old", "core", more='[groups.dev.pypi-dependencies]\ntool = "*"\n')
+    said = proven(project).err
+    assert said.index("verify.train fails") < said.index("import tool fails")
+    assert learnt(project) == ["core<4.0"] and "warning: import tool fails with every version" in said

@@ -113,7 +113,7 @@ def test_a_wrong_result_with_no_traceback_is_found_by_going_back_in_time(project
         project.series(name, last_good=2, count=4)
     project.release("app 1.0", "import deep; ok = hasattr(deep, 'old')", "2019-06-01", requires=["deep", "idle"])
     project.spec(APP + '[verify]\nright = { command = ["python", "-c", "import app; exit(not app.ok)"] }')
-    assert "everything as on 2019-06-01" in proven(project).err
+    assert "all packages as of 2019-06-01" in proven(project).err
     assert learnt(project) == ["deep<3.0"]
 
 
