@@ -92,7 +92,8 @@ def show_changes(changes: Sequence[Change]) -> None:
         _show_package_table(rows)
         return
     _show_package_table([row for row in rows if row.section != _NEW_PACKAGES])
-    names = sorted({row.cells[0] for row in added})
+    # conda's ml_dtypes on one target and the wheel ml-dtypes on another are one package to the reader.
+    names = sorted({row.cells[0].replace("_", "-") for row in added})
     output.show(f"  new dependencies ({len(names)}): {', '.join(names)}")
 
 
@@ -107,6 +108,8 @@ def _show_package_table(rows: Sequence[_Row]) -> None:
         name, *rest = row.cells
         table.append([f"{'!' if row.is_risky else ' '} {name}", *rest, row.targets, row.brought_in_by])
     output.show_table(header, table)
+    if any(row.is_risky for row in rows):
+        output.remark("note", "! marks a change that deserves a second look")
 
 
 def show_text(comparison: Comparison) -> None:

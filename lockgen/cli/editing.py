@@ -22,7 +22,7 @@ def add_prove_option(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--prove",
         action="store_true",
-        help="install and run the checks, and search for versions that pass; this runs the packages' code",
+        help="run the built-in checks and yours from [verify], and find versions that pass; this runs packages' code",
     )
 
 
@@ -51,10 +51,14 @@ def add_new_spec_options(parser: argparse.ArgumentParser) -> None:
 def add_scope_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that choose which of a spec's tables an edit applies to."""
     tables = parser.add_mutually_exclusive_group()
-    for source, meaning in (("conda", "only conda's packages"), ("pypi", "an index's packages first")):
+    for source, meaning in (("conda", "takes only conda packages"), ("pypi", "prefers PyPI to conda")):
         table = f"{source}-dependencies"
         tables.add_argument(
-            f"--{source}", dest="table", action="store_const", const=table, help=f"use [{table}]: {meaning}"
+            f"--{source}",
+            dest="table",
+            action="store_const",
+            const=table,
+            help=f"edit the table [{table}], which {meaning}",
         )
     parser.add_argument("--group", metavar="NAME", help="use this group's tables, such as dev")
     parser.add_argument(

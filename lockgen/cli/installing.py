@@ -42,7 +42,7 @@ def add_group_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         dest="groups",
         action="append",
-        help="take this group besides the main packages (repeatable; default: every group)",
+        help="take this group besides the main packages (repeatable; a new environment has every group)",
     )
     groups.add_argument(
         "--no-groups", dest="groups", action="store_const", const=[], help="take only the main packages"
@@ -63,7 +63,7 @@ def add_environment_options(
         "-p",
         metavar="P",
         type=Path,
-        help="the environment's folder (default: .lockgen/envs beside the lock)",
+        help="the environment's folder (default: .lockgen/envs/NAME beside the lock)",
     )
     place.add_argument("--name", "-n", metavar="N", help="the environment's name for `conda activate`")
 

@@ -71,7 +71,7 @@ def commands_of(parser: argparse.ArgumentParser) -> Iterator[tuple[str, argparse
 def _add_verbosity(parser: argparse.ArgumentParser) -> None:
     for flags, level, meaning in (
         (("--quiet", "-q"), -1, "print only errors and warnings"),
-        (("--verbose", "-v"), 1, "also repeat earlier notes, and show what is fetched"),
+        (("--verbose", "-v"), 1, "show what is fetched, and the notes that earlier solves gave"),
     ):
         parser.add_argument(
             *flags, dest="verbosity", action="store_const", const=level, default=argparse.SUPPRESS, help=meaning

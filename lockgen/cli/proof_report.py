@@ -15,11 +15,11 @@ def show_proof(proof: Proof) -> None:
     where = f"a stand-in for {proof.target}" if proof.stand_in else proof.target
     after = f", after {counted(proof.trials, 'trial')}" if proof.trials else ""
     if proof.checks:
-        output.remark("proven", f"{where} passed {listed(proof.checks)}{after}")
+        output.remark("proven", f"{where} passed the checks {listed(f'`{check}`' for check in proof.checks)}{after}")
     else:
         output.remark("installed", f"{where}, but no check has passed there; add one to the spec's [verify]")
     if others := [target for target in proof.unproven if target != proof.target]:
-        output.remark("unproven", listed(others))
+        output.remark("unproven", f"{listed(others)}, since the checks ran only on this machine")
     if proof.upgraded is not None:
         passing = f"; the checks pass on {where}" if proof.checks else ""
         output.status(f"upgraded {counted(proof.upgraded, 'package')}{passing}")

@@ -30,6 +30,7 @@ def report_solve(
     """
     from lockgen.cli import diff_output
     from lockgen.lock.diff import changes
+    from lockgen.solver.explain.notes import HELD_BACK
 
     lock = resolution.lock
     changed = lock != previous
@@ -63,12 +64,14 @@ def report_solve(
     if resolution.downloads and (changed or output.verbosity() > 0):
         output.remark("download", "; ".join(f"{size} for {name}" for name, size in resolution.downloads.items()))
     shown = resolution if output.verbosity() > 0 else resolution.since(previous, about)
-    just_learnt = {mend.rule for mend in resolution.proof.mends} if resolution.proof else set()
+    # The proof's own report tells of the rules that it has just learnt, and of the packages that they hold.
+    mends = resolution.proof.mends if resolution.proof else ()
     for rule in shown.rules:
-        if rule.id not in just_learnt:
+        if not any(mend.rule == rule.id for mend in mends):
             output.remark("note", f"{scope(rule.targets)}{rule.text}")
     for note in shown.notes:
-        output.remark(note.level, f"{scope(note.targets)}{note.text}")
+        if not (note.id == HELD_BACK and any(mend.package in note.about for mend in mends)):
+            output.remark(note.level, f"{scope(note.targets)}{note.text}")
     if resolution.proof:
         from lockgen.cli.proof_report import show_proof
 

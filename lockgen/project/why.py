@@ -170,7 +170,7 @@ def _wheel_reason(spec: Spec, entries: list[PythonEntry]) -> str:
             return f"{entry.origin} asks for it from an index"
     if spec.prefer == "pypi":
         return 'prefer = "pypi" takes a wheel at equal version'
-    return "the newest version that works comes first, and no conda build of it fitted when it was locked"
+    return "the newest usable version is preferred, and conda had no compatible build of it when it was locked"
 
 
 def _conda_dependents(package: LockedPackage, incoming: list[Dependency]) -> list[str]:

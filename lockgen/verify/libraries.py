@@ -146,7 +146,7 @@ def check_libraries(target: Target, inventory: Inventory, binaries: Binaries) ->
     if warnings:
         summary = f"a linked library is missing for {counted(len(warnings), 'package')}"
         return Result("libraries", "warning", summary, tuple(warnings), (_HINT,))
-    return Result("libraries", "passed", f"every link is met for {counted(len(missing), 'compiled file')}")
+    return Result("libraries", "passed", f"every library is there for {counted(len(missing), 'compiled file')}")
 
 
 def _describe_missing(missing: dict[str, str], loader: _Loader) -> str:

@@ -134,7 +134,7 @@ def _check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec |
                 warnings.append(f"{unmet}; rule {rule.id} allows that")
             else:
                 faults.append(unmet)
-    success = f"met for {counted(len(installed), 'distribution')}"
+    success = f"all are met, for {counted(len(installed), 'distribution')}"
     return result_from_faults("requirements", success, faults, warnings, hint=_SOLVE_AGAIN)
 
 

@@ -68,7 +68,11 @@ def _solve_runtime(keys: dict[str, Any], previous: Lock | None, options: Runtime
         # No such file exists, but a folder of our own has no recipes or rules of the user's.
         spec = load_spec(Path(__file__).with_name("lockgen.toml"), text=text)
         lock = solve(
-            spec, previous=previous, upgrade=options.upgrade, offline=options.offline, progress=options.progress
+            spec,
+            previous=previous,
+            upgrade=options.upgrade,
+            offline=options.offline,
+            progress=lambda text: options.progress(f"lockgen's own environment: {text}"),
         ).lock
         # A bare machine has only tar, which cannot unpack a .conda file.
         installers = [locked.conda_package("micromamba") for locked in lock.targets]

@@ -1,4 +1,4 @@
-"""Check this machine for setup problems, alone or against a lock, and give a fix for each."""
+"""Check this machine for setup problems and whether it can run a lock, and give a fix for each problem."""
 
 from __future__ import annotations
 

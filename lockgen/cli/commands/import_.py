@@ -65,7 +65,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--as-of",
         metavar="DATE",
         type=_day,
-        help='take the versions of this day, such as 2023-10-11, or "today" (default for a folder: its last commit)',
+        help='take the versions of this day, such as 2023-10-11, or "today" (a folder is dated by its code)',
     )
     editing.add_new_spec_options(parser)
     editing.add_solve_options(parser, provable=True)

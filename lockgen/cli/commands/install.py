@@ -1,4 +1,4 @@
-"""Create or update the environment of a spec, a lock or a pack."""
+"""Install the locked environment, or bring it up to date."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--dry-run", action="store_true", help="show what would be added and removed, and change nothing"
     )
     parser.add_argument(
-        "--yes", "-y", action="store_true", help="do not ask before removing from another tool's environment"
+        "--yes",
+        "-y",
+        action="store_true",
+        help="do not ask before removing packages from an environment that lockgen did not make",
     )
     parser.add_argument(
         "--compile", action="store_true", help="compile bytecode, for an environment that jobs cannot write to"

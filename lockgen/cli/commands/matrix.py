@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--spec", type=Path, help="use this spec's targets, channels and indexes")
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
     parser.add_argument("--python", metavar="3.N", action="append", default=[], help="only this Python (repeatable)")
-    parser.add_argument("--all", action="store_true", help="show every version, not only the newest")
+    parser.add_argument("--all", action="store_true", help="show every version, not only the latest few")
     parser.add_argument("--offline", action="store_true", help="use only the cache")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 

@@ -55,7 +55,7 @@ def _show_table(found: dict[str, list[Outdated]]) -> None:
     for (_, name, locked, solves, newest, held_by), targets in sorted(alike.items()):
         where = "all" if len(targets) == len(found) else ", ".join(targets)
         table.append([name, locked, solves, newest, where, held_by])
-    output.show_table(["package", "locked", "solves", "newest", "targets", "held by"], table)
+    output.show_table(["package", "locked", "upgrade", "newest", "targets", "held by"], table)
 
 
 def _show_learnt_rules(spec: Spec, rows: list[Outdated]) -> None:

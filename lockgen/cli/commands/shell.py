@@ -1,4 +1,4 @@
-"""Start a shell in the activated environment, installing that first if needed."""
+"""Start a shell in the activated environment, which is installed first if needed."""
 
 from __future__ import annotations
 

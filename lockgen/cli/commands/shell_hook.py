@@ -1,4 +1,4 @@
-"""Print the code that activates the environment in the current shell, installing that first if needed."""
+"""Print the code that activates the environment in this shell. The environment is installed first if needed."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ _MODES = {"native": "", "emulated": " under qemu", "static": " statically"}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's options to its parser."""
-    installing.add_environment_options(parser, "the target to check; nothing is run for a target of another platform")
+    installing.add_environment_options(parser, "the target to check; one for another platform runs only with --emulate")
     how = parser.add_mutually_exclusive_group()
     how.add_argument(
         "--emulate", action="store_true", help="run a linux-aarch64 target under qemu, which is downloaded"

@@ -87,7 +87,10 @@ def _on_held_packages(solution: Solution, held: dict[str, HeldBack]) -> Iterator
         bounding = [
             rule for rule in package.learnt_rules if any(need.why is rule for _, need in solution.needs_on(name))
         ]
-        yield _held_note(package, "".join(f" ({'; '.join(learnt_evidence(rule))})" for rule in bounding[:1]))
+        yield _held_note(
+            package,
+            "".join(f" ({'; '.join(line.rstrip('.') for line in learnt_evidence(rule))})" for rule in bounding[:1]),
+        )
     if by_as_of and request.spec.as_of:
         versions = listed(f"{package.name} at {package.version}" for package in by_as_of)
         names = frozenset(package.name for package in by_as_of)
