@@ -15,7 +15,9 @@ def show_proof(proof: Proof) -> None:
     where = f"a stand-in for {proof.target}" if proof.stand_in else proof.target
     after = f", after {counted(proof.trials, 'trial')}" if proof.trials else ""
     if proof.checks:
-        output.remark("proven", f"{where} passed the checks {listed(f'`{check}`' for check in proof.checks)}{after}")
+        is_short = len(proof.checks) <= _MOST_LISTED or output.verbosity() > 0
+        names = f" ({', '.join(proof.checks)})" if is_short else ""
+        output.remark("proven", f"{where} passed {counted(len(proof.checks), 'check')}{names}{after}")
     else:
         output.remark("installed", f"{where}, but no check has passed there; add one to the spec's [verify]")
     if others := [target for target in proof.unproven if target != proof.target]:

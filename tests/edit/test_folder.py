@@ -124,6 +124,22 @@ def test_a_package_is_editable_and_its_setup_py_never_runs(revive, bare_world, i
     assert not (bare_world.project / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    ("others", "rivals"),
+    [
+        (["images/a.png"], "images and paper"),
+        (["utils/a.py", "docs/a.md", "my-data/a.csv", "_build/a.txt", "train.py", "plot.py"], None),
+    ],
+)
+def test_a_package_is_not_installed_if_setuptools_would_refuse_its_layout(revive, bare_world, others, rivals):
+    for name in ("setuptools", "wheel"):
+        releases(bare_world, name, v70="2022-11-01")
+    files = {"setup.py": "setup(name='paper')", "paper/__init__.py": "", **dict.fromkeys(others, "")}
+    spec, said = revive(files, "2023-01-15", *LINUX)
+    assert ("paper" in spec.get("pypi-dependencies", {})) == (rivals is None)
+    assert (f"cannot tell which of {rivals} to install" in said) == (rivals is not None)
+
+
 def test_a_folder_with_no_python_is_refused(bare_world):
     (bare_world.project / "README.md").write_text("Nothing yet.")
     outcome = bare_world.run("import", ".")

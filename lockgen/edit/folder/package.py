@@ -12,6 +12,7 @@ from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
 from lockgen.base.names import name_in
 from lockgen.base.toml import Origin, parse_toml
+from lockgen.base.wording import listed
 from lockgen.edit.entry import PYPI, Entry
 from lockgen.edit.importers.draft import Dependency, Draft
 from lockgen.edit.parsing import local_location, project_name
@@ -21,6 +22,17 @@ from lockgen.sources.direct.tree import is_project, read_tree
 from lockgen.sources.modules import distribution_for, pythons_with
 from lockgen.sources.pypi.metadata import Metadata
 from lockgen.spec.model import MAIN_GROUP
+
+# The folders and the modules that setuptools passes over when it looks for a project's code by itself.
+_NEVER_INSTALLED = {
+    *("benchmark", "benchmarks", "build", "example", "examples", "exercise", "exercises", "fabfile", "tasks", "test"),
+    "tests",
+}
+_IGNORED_FOLDERS = _NEVER_INSTALLED | {
+    *("bin", "changelog", "ci", "dist", "doc", "docs", "documentation", "env", "manpages", "news", "python"),
+    *("requirements", "scripts", "site_scons", "tools", "unit_test", "unit_tests", "util", "utils", "venv"),
+}
+_IGNORED_MODULES = _NEVER_INSTALLED | {"conanfile", "conftest", "dodo", "manage", "noxfile", "pavement", "setup"}
 
 
 @dataclass
@@ -87,20 +99,27 @@ def _why_it_would_not_build(
             module = imported.partition(".")[0]
             if not pythons_with(module) and module != "versioneer" and distribution_for(imported) not in build_tools:
                 return f"its setup.py imports {module}, which a build does not have"
-    code = [file.relative_to(home) for file in scan.imports if file.is_relative_to(home) and file.suffix == ".py"]
-    code = [file for file in code if group_by_path(file) == MAIN_GROUP]
     backend = pyproject.get("build-system", {}).get("build-backend", "setuptools").partition(".")[0]
     settings = pyproject.get("tool", {})
     if backend == "setuptools":
         names_modules = {"packages", "py-modules", "package-dir"} & settings.get("setuptools", {}).keys()
         if names_modules or read_setup(folder).names_modules or (folder / "src").is_dir():
             return None
-        packages = {file.parts[0] for file in code if len(file.parts) > 1}
-        is_ambiguous = len(packages or code) > 1
-        return "setuptools cannot tell which of its modules to install" if is_ambiguous else None
+        found = _found_by_setuptools(folder)
+        return f"setuptools cannot tell which of {listed(found)} to install" if len(found) > 1 else None
     # The other backends look for a module that is named like the project, unless their settings name another.
+    code = [file.relative_to(home) for file in scan.imports if file.is_relative_to(home) and file.suffix == ".py"]
+    code = [file for file in code if group_by_path(file) == MAIN_GROUP]
     has_namesake = any(name == canonicalize_name(part) for file in code for part in file.with_suffix("").parts[:2])
     has_settings = "packages" in settings.get("poetry", {}) or {"hatch", "flit", "pdm", "uv"} & settings.keys()
     if backend in ("poetry", "hatchling", "flit_core") and not (has_namesake or has_settings):
         return "it has no module of that name"
     return None
+
+
+def _found_by_setuptools(folder: Path) -> list[str]:
+    """List what setuptools takes for a project's code. Any folder counts as a package, even one that holds images."""
+    public = [path for path in folder.iterdir() if path.stem.isidentifier() and not path.name.startswith("_")]
+    packages = {path.name for path in public if path.is_dir() and not path.suffix} - _IGNORED_FOLDERS
+    modules = {path.stem for path in public if path.suffix == ".py"} - _IGNORED_MODULES
+    return sorted(packages or modules)
