@@ -181,7 +181,8 @@ class FolderImport:
             return
         where = "" if is_everywhere else f" on {listed(target.name for target in having)}"
         if new is None:
-            text = f"left out {old}{where}: no release of it can be locked beside the other packages"
+            release = f"release of it up to {self._date.day}" if self.project.choices.as_of else "release of it"
+            text = f"left out {old}{where}: no {release} can be locked beside the other packages"
             text += "" if old.group == MAIN_GROUP else f"; only the group {old.group} needs it"
             self.draft.closing_comments.append(f"Left out{where}, as it could not be locked: {old}")
         elif change.kind is Kind.SOURCE:
