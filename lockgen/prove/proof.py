@@ -37,18 +37,25 @@ _MOST_SEARCHES = 3
 _SHARE_FOR_A_WARNING = 1 / 8
 
 
-def prove(spec: Spec, options: SolveOptions, *, reviving: bool = False, learnt_text: str | None = None) -> Resolution:
-    """Solve and prove a spec. Nothing is written: the resolution's lock carries the text of the learnt rules.
+class Revival(NamedTuple):
+    """How the proof of a folder that is being imported differs from others.
 
-    `reviving` is for a folder that is being imported, and lets the search go past the spec's `as-of`. `learnt_text`
-    takes the place of the file of learnt rules, when an earlier proof's rules are in the spec but not yet written.
+    It is about the folder's own check, so a failure of a package that only a group names is reported and not repaired.
     """
-    learnt = LearntRules.beside(spec, learnt_text)
+
+    # The search may go past the spec's `as-of`.
+    may_move_date: bool
+    # The rules that an earlier proof has learnt, which are in the spec but not yet in a file.
+    learnt_text: str | None = None
+
+
+def prove(spec: Spec, options: SolveOptions, revival: Revival | None = None) -> Resolution:
+    """Solve and prove a spec. Nothing is written: the resolution's lock carries the text of the learnt rules."""
     with (
         Checker(probe_host(), offline=options.offline, progress=options.progress) as checker,
         trial_solver(spec, offline=options.offline) as solver,
     ):
-        return _Prover(spec, options, Workbench(solver, checker), learnt, reviving).run()
+        return _Prover(spec, options, Workbench(solver, checker), revival).run()
 
 
 class _Failed(NamedTuple):
@@ -61,16 +68,15 @@ class _Failed(NamedTuple):
 
     def is_only_a_warning(self, name: str) -> bool:
         """Say whether the proof goes on if nothing fixes this failure: one missing name, or a group's import."""
-        return name != WHOLE_STEP or self.where.is_import_of_a_group(self.checked)
+        return name != WHOLE_STEP or (self.checked.is_import and self.where.is_only_in_groups(self.checked.subject))
 
 
 class _Prover:
-    def __init__(
-        self, spec: Spec, options: SolveOptions, bench: Workbench, learnt: LearntRules, reviving: bool
-    ) -> None:
-        self._spec, self._options, self._bench, self._reviving = spec, options, bench, reviving
+    def __init__(self, spec: Spec, options: SolveOptions, bench: Workbench, revival: Revival | None) -> None:
+        self._spec, self._options, self._bench, self._revival = spec, options, bench, revival
+        self._may_move_date = bool(revival and revival.may_move_date)
         self._limit = number_setting(_LIMIT, 900)
-        self._learnt = learnt
+        self._learnt = LearntRules.beside(spec, revival.learnt_text if revival else None)
         self._as_of = spec.as_of
         # The failures that no version fixes and that are only warnings, by step and name.
         self._waived: set[tuple[str, str]] = set()
@@ -130,14 +136,15 @@ class _Prover:
         checker = self._bench.checker
         installation = checker.install(runnable.spec, runnable.locked, quietly=only_imports, strictly=not only_imports)
         steps = [step for step in installation.steps if step.is_import or not only_imports]
-        # What can only warn comes last, so that a search for it cannot use up the time that the other checks need.
-        steps.sort(key=lambda step: step.advisory or runnable.is_import_of_a_group(step))
+        # What matters least comes last, so that a search for it cannot use up the time that the other checks need.
+        steps.sort(key=lambda step: step.advisory or runnable.is_only_in_groups(step.subject))
         outcomes = []
         with contextlib.closing(installation.run_all(steps, self._limit, checker.progress)) as running:
             for checked in running:
                 self._require_same_answer(runnable.locked, checked)
                 self._bench.remember(runnable.locked, checked)
-                if any((checked.step, name) not in self._waived for name in checked.failures):
+                is_only_reported = self._revival and runnable.is_only_in_groups(checked.subject)
+                if not is_only_reported and any((checked.step, name) not in self._waived for name in checked.failures):
                     # A package's smoke program imports it too, and may need a stricter bound than the import does.
                     smoke = [step.name for step in steps if checked.subject and step.subject == checked.subject]
                     return _Failed(runnable, checked, (*smoke[-1:], checked.step))
@@ -198,7 +205,7 @@ class _Prover:
         timeout = max(10 * failed.checked.seconds, self._limit / (8 if failed.checked.subject else 2))
         previous = where.counterpart_in(self._options.previous)
         return MachineLab(
-            self._bench, where.spec, where.wanted, where.locked, goal, timeout, previous, fixed, self._reviving
+            self._bench, where.spec, where.wanted, where.locked, goal, timeout, previous, fixed, self._may_move_date
         )
 
     def _confirm(self, lab: MachineLab, failure: Failure, *, was_fixed: bool) -> None:
@@ -216,7 +223,7 @@ class _Prover:
         assert passing
         learnt = self._learnt.with_findings(outcome.findings, passing.target.platform, outcome.best.versions)
         as_of = self._as_of
-        if self._reviving:
+        if self._may_move_date:
             self._as_of = lab.day_needed(outcome.best.versions)
         try:
             resolution = self._solve_toward(passing, lab.failing, learnt, lock)
@@ -237,7 +244,7 @@ class _Prover:
         self, passing: LockedTarget, failing: LockedTarget, learnt: LearntRules, lock: Lock
     ) -> Resolution:
         """Solve every target with the new rules. Where those alone lead elsewhere, pins keep what passed."""
-        if not self._reviving:
+        if not self._may_move_date:
             resolution = self._solve(learnt)
             locked = resolution.lock.target(passing.target.name)
             if locked and locked.packages_digest == passing.packages_digest:
@@ -317,7 +324,11 @@ class _Prover:
         return replace(
             resolution,
             lock=replace(resolution.lock, targets=targets, learnt_rules=learnt.changed_text),
-            notes=(*resolution.notes, *self._notes, *(note for checked in outcomes for note in _notes_on(checked))),
+            notes=(
+                *resolution.notes,
+                *self._notes,
+                *(note for checked in outcomes for note in _notes_on(checked, was_searched=not self._revival)),
+            ),
             proof=proof,
         )
 
@@ -335,7 +346,7 @@ def _no_solution_with(findings: Sequence[Finding], error: NoSolutionError) -> No
     return NoSolutionError([problem, *error.problems])
 
 
-def _notes_on(checked: Checked) -> list[Note]:
+def _notes_on(checked: Checked, *, was_searched: bool) -> list[Note]:
     """Return what the user should know about a step of the final run, which did not stop the proof."""
     notes = []
     for result in checked.results:
@@ -343,7 +354,8 @@ def _notes_on(checked: Checked) -> list[Note]:
             notes.append(Note("note", f"{result.check} was skipped: {result.summary}"))
         elif result.status == "failed":
             error = checked.failures[WHOLE_STEP].error
-            notes.append(Note("warning", f"{result.check} fails with every version that was tried: {error}"))
+            how = "with every version that was tried" if was_searched else "in a group, where it was not repaired"
+            notes.append(Note("warning", f"{result.check} fails {how}: {error}"))
         else:
             notes += [Note("warning", line) for line in result.details]
     if checked.installed:

@@ -10,11 +10,9 @@ from lockgen.host.probe import Host
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.project.fitness import install_obstacles
 from lockgen.project.opened import suitability
-from lockgen.prove.checking import Checked
 from lockgen.solver.trials import PYTHON, TrialSolver, packages_in, versions_in
 from lockgen.spec.model import MAIN_GROUP, Spec, TargetSpec
 from lockgen.spec.targets import PLATFORMS, Target, numbers
-from lockgen.verify.running import Step
 
 
 @dataclass(frozen=True)
@@ -43,12 +41,12 @@ class Runnable:
         )
         return Runnable(self.spec, wanted, locked)
 
-    def is_import_of_a_group(self, step: Step | Checked) -> bool:
-        """Say whether a step only imports a package that just a group names."""
-        provider = self.locked.provider(step.subject or "")
+    def is_only_in_groups(self, distribution: str | None) -> bool:
+        """Say whether the spec names a distribution in a group and nowhere else."""
+        provider = self.locked.provider(distribution or "")
         names = provider.names if provider else set()
         groups = {entry.group for entry in self.wanted.entries if entry.name in names}
-        return step.is_import and bool(groups) and MAIN_GROUP not in groups
+        return bool(groups) and MAIN_GROUP not in groups
 
     def counterpart_in(self, locks: Sequence[Lock]) -> LockedTarget | None:
         """Return what the first of these locks has for this target, or else for the most similar one."""

@@ -22,6 +22,7 @@ def revive(project):
         (project.project / "train.py").write_text(code)
         outcome = project.run("import", ".", "-o", "env.toml", "--platform", HOST_PLATFORM, "--prove", *options)
         assert outcome.code == 0, outcome.err
+        project.said = outcome.err
         assert project.run("check", "env.toml").code == 0 and record(project)
         return tomllib.loads(project.spec_path.read_text())
 
@@ -49,9 +50,20 @@ def test_without_a_check_the_names_that_the_code_uses_are_restored(revive, proje
 
 def test_a_second_proof_with_the_examples_adds_to_the_rules_of_the_first(revive, project):
     project.series("core", last_good=3)
-    project.release("tabulate 1.0", "import core; assert core.__dict__.get('oldest')", requires="core")
-    project.release("core 2.5", "old = oldest = 1", "2020-06-01")
+    project.series("plugin", last_good=2)
+    project.release("tabulate 1.0", requires="plugin")
     (project.project / "examples").mkdir()
     (project.project / "examples/plot.py").write_text("import tabulate")
-    revive(["core"], "from core import old", *CHECK)
-    assert learnt(project) == ["core<4.0", "tabulate <=1.0 core<3.0"]
+    code = "from core import old\ntry:\n    import plugin\nexcept ImportError:\n    exit()\nplugin.old\n"
+    revive(["core"], code, *CHECK)
+    assert learnt(project) == ["core<4.0", "plugin<3.0"]
+
+
+def test_a_package_that_only_the_tests_import_is_reported_and_holds_nothing_back(revive, project):
+    project.series("core", last_good=3)
+    project.release("tabulate 1.0", "from core import old", requires="core")
+    (project.project / "tests").mkdir()
+    (project.project / "tests/test_table.py").write_text("import tabulate")
+    revive(["core"], "import core", *CHECK)
+    assert "warning: import tabulate fails in a group" in project.said and not project.rules_path.exists()
+    assert "core 6.0 wheel" in project.locked(HOST_PLATFORM)

@@ -21,7 +21,7 @@ from lockgen.edit.saving import SpecChange
 from lockgen.lock.model import Lock
 from lockgen.project.proof import Mend
 from lockgen.prove.learnt import without_rules
-from lockgen.prove.proof import prove
+from lockgen.prove.proof import Revival, prove
 from lockgen.solver.api import SolveOptions
 from lockgen.solver.explain.outcome import Resolution
 from lockgen.solving import solve
@@ -47,7 +47,7 @@ def prove_folder(imported: FolderImport, progress: Callable[[str], None]) -> Spe
     if imported.package:
         entries.append(replace(imported.package, lists_requirements=True).as_dependency())
     options = SolveOptions((unproven,), offline=offline, progress=progress, prove=True)
-    proven = prove(imported.spec_for_search(entries), options, reviving=True)
+    proven = prove(imported.spec_for_search(entries), options, Revival(may_move_date=True))
     assert proven.proof
     lock, mends = proven.lock, {mend.package: mend for mend in proven.proof.mends}
 
@@ -89,7 +89,9 @@ def prove_folder(imported: FolderImport, progress: Callable[[str], None]) -> Spe
         spec, final = solve_as_written()
     if [locked.proof for locked in final.lock.targets] != [locked.proof for locked in lock.targets]:
         # The spec as it is written has more or other packages than those that passed, so it needs its own proof.
-        final = prove(spec, replace(options, previous=(final.lock,)), learnt_text=rules_text)
+        final = prove(
+            spec, replace(options, previous=(final.lock,)), Revival(may_move_date=False, learnt_text=rules_text)
+        )
         assert final.proof
         proof = replace(final.proof, mends=(*proof.mends, *final.proof.mends), trials=proof.trials + final.proof.trials)
         rules_text = final.lock.learnt_rules or rules_text
