@@ -86,7 +86,7 @@ def _frame_to_blame(failure: Failure, bound: Bound) -> Frame | None:
     # A helper such as `numpy.testing.assert_allclose` only raises what the project's own test found.
     if own and failure.is_assertion:
         return own
-    is_used = package.native or not bound.operator or package in failure.named
+    is_used = package.native or not bound.operator or package in (*failure.named, *failure.imported)
     for frame in failure.frames:
         if frame.owner == package:
             is_used = True

@@ -72,6 +72,14 @@ def test_a_rule_of_the_first_release_is_deleted_only_if_its_check_passed_on_its_
     assert project.locked(HOST_PLATFORM) == [f"core {2 if is_deleted else 1}.0 wheel"]
 
 
+def test_a_library_that_uses_a_package_without_declaring_it_is_to_blame(project):
+    project.series("core", last_good=3)
+    project.release("addon 1.0", "import core\ndef load():\n    if not hasattr(core, 'old'): raise ValueError('no')")
+    own(project, "import addon; addon.load()", "core", "addon")
+    proven(project)
+    assert learnt(project) == ["addon <=1.0 core<4.0"]
+
+
 def test_a_kept_pin_that_is_too_old_moves_up_only_as_far_as_needed(project):
     project.series("core", last_good=2, count=1)
     own(project, "from core import new", "core")
