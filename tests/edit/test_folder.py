@@ -140,6 +140,15 @@ def test_a_package_is_not_installed_if_setuptools_would_refuse_its_layout(revive
     assert (f"cannot tell which of {rivals} to install" in said) == (rivals is not None)
 
 
+@pytest.mark.parametrize("argument", ["python_requires='>=3.6.*'", "install_requires=['six>=1.*']", "version='1-x-y'"])
+def test_a_package_is_not_installed_if_only_old_setuptools_could_build_it(revive, bare_world, argument):
+    releases(bare_world, "six", v1="2022-11-01")
+    files = {"setup.py": f"setup(name='paper', packages=['paper'], {argument})", "paper/__init__.py": "import six"}
+    _, said = revive(files, "2023-01-15", *LINUX)
+    assert "paper itself is not installed, as current setuptools refuses its" in said
+    assert bare_world.locked() == ["six 1 wheel"]
+
+
 def test_a_folder_with_no_python_is_refused(bare_world):
     (bare_world.project / "README.md").write_text("Nothing yet.")
     outcome = bare_world.run("import", ".")

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
@@ -17,7 +21,7 @@ from lockgen.edit.entry import PYPI, Entry
 from lockgen.edit.importers.draft import Dependency, Draft
 from lockgen.edit.parsing import local_location, project_name
 from lockgen.sources.code.scan import Scan, group_by_path, parse_code, required_imports
-from lockgen.sources.declared import read_setup, with_declared_requirements
+from lockgen.sources.declared import Setup, read_setup, with_declared_requirements
 from lockgen.sources.direct.tree import is_project, read_tree
 from lockgen.sources.modules import distribution_for, pythons_with
 from lockgen.sources.pypi.metadata import Metadata
@@ -102,8 +106,11 @@ def _why_it_would_not_build(
     backend = pyproject.get("build-system", {}).get("build-backend", "setuptools").partition(".")[0]
     settings = pyproject.get("tool", {})
     if backend == "setuptools":
+        setup = read_setup(folder)
+        if refused := _refused_by_setuptools(setup):
+            return f"current setuptools refuses its {refused}"
         names_modules = {"packages", "py-modules", "package-dir"} & settings.get("setuptools", {}).keys()
-        if names_modules or read_setup(folder).names_modules or (folder / "src").is_dir():
+        if names_modules or setup.names_modules or (folder / "src").is_dir():
             return None
         found = _found_by_setuptools(folder)
         return f"setuptools cannot tell which of {listed(found)} to install" if len(found) > 1 else None
@@ -114,6 +121,22 @@ def _why_it_would_not_build(
     has_settings = "packages" in settings.get("poetry", {}) or {"hatch", "flit", "pdm", "uv"} & settings.keys()
     if backend in ("poetry", "hatchling", "flit_core") and not (has_namesake or has_settings):
         return "it has no module of that name"
+    return None
+
+
+def _refused_by_setuptools(setup: Setup) -> str | None:
+    """Return the first value that breaks the packaging standards, such as `>=3.6.*`. Old setuptools let those pass."""
+    values: list[tuple[str, str, Callable[[str], object]]] = []
+    if setup.version and not setup.version.startswith(("attr:", "file:")):
+        values.append(("version", setup.version, Version))
+    if setup.python:
+        values.append(("python_requires", setup.python.text, SpecifierSet))
+    values += [("requirement", declared.text, Requirement) for declared in setup.requirements]
+    for kind, text, parse in values:
+        try:
+            parse(text)
+        except ValueError:
+            return f'{kind} "{text}"'
     return None
 
 

@@ -21,8 +21,10 @@ def read_setup_files(draft: Draft, folder: Path, main: str) -> Setup:
     """Add what a folder's setup.cfg and setup.py declare: requirements to the group `main`, and extras as groups."""
     setup = read_setup(folder)
     draft.set_name(setup.name)
-    if setup.python:
-        draft.python.append((python_bound(setup.python.text), setup.python.origin))
+    if setup.python and (bound := python_bound(setup.python.text)):
+        draft.python.append((bound, setup.python.origin))
+    elif setup.python and setup.python.text.strip():
+        draft.warn(setup.python.origin, f"python_requires is left out, as {setup.python.text} is not a version range")
     for text, origin, extra in setup.requirements:
         with draft.reading(origin):
             entry = read_pip(draft, text, origin)

@@ -187,6 +187,11 @@ def test_setup_files(imported, files):
     assert (spec["pypi-dependencies"], spec["groups"]["dev"]["pypi-dependencies"]) == ({"alpha": ">=1"}, {"beta": "*"})
 
 
+def test_a_python_range_that_setuptools_would_refuse_is_reported(imported):
+    result = imported({"setup.cfg": '[options]\npython_requires = ">=3.9"\ninstall_requires = alpha'})
+    assert 'setup.cfg:2: python_requires is left out, as ">=3.9" is not a version range' in result.err
+
+
 @pytest.mark.parametrize(
     "start",
     [
