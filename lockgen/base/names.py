@@ -1,4 +1,4 @@
-"""This module finds the package name in a requirement, and names the default folder for environments."""
+"""This module finds the package name in a requirement, and holds two names that several layers share."""
 
 from __future__ import annotations
 
@@ -18,3 +18,7 @@ def name_in(text: str) -> str:
 
 # Environments go into this folder, relative to their lock, unless the user gives a prefix.
 DEFAULT_PREFIXES = ".lockgen/envs"
+
+# A project from git or a folder may compute its version when it is built. It is locked with this placeholder,
+# which satisfies every requirement's bound.
+UNKNOWN_VERSION = "0"

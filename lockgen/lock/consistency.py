@@ -14,7 +14,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from lockgen.lock.model import UNKNOWN_VERSION, LockedPackage, LockedTarget
+from lockgen.base.names import UNKNOWN_VERSION
+from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.spec.interpreter import minor_of, tag_ranks
 
 if TYPE_CHECKING:

@@ -16,10 +16,6 @@ from lockgen.spec.targets import Target
 
 Manager = Literal["conda", "pip"]
 
-# A project from git or a folder may compute its version when it is built. It is locked with this placeholder,
-# which satisfies every version bound.
-UNKNOWN_VERSION = "0"
-
 
 @dataclass(frozen=True)
 class BuildRequirement:

@@ -16,11 +16,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from lockgen.base.errors import CheckError, InputError, Problem
 from lockgen.base.files import digest_of
 from lockgen.base.locations import absolute_url, is_url, portable_location, without_credentials
-from lockgen.base.names import name_in
+from lockgen.base.names import UNKNOWN_VERSION, name_in
 from lockgen.base.wording import command_line
 from lockgen.lock.consistency import Contents, inconsistencies
 from lockgen.lock.graph import Dependency, dependencies
-from lockgen.lock.model import UNKNOWN_VERSION, Lock, LockedPackage, LockedTarget
+from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import NewerFormatError, read_lock
 from lockgen.project.records import has_valid_proof, inputs_of, record_spec
 from lockgen.sources.conda.names import channel_url

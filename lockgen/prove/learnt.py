@@ -10,7 +10,6 @@ from pathlib import Path
 
 import tomlkit
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
@@ -102,14 +101,9 @@ def is_broken_by(rule: Rule, versions: Versions) -> bool:
     """Say whether these versions are ones that a learnt rule forbids."""
     if rule.package.names:
         subjects = (version for package, version in versions.items() if package.name in rule.package.names)
-        if not any(_is_within(version, rule.package.versions) for version in subjects):
+        if not any(rule.package.covers_version(parse_version(version)) for version in subjects):
             return False
     return rule.refuse or not all(_is_met(bound, versions) for bound in bounds_of(rule))
-
-
-def _is_within(version: str, versions: SpecifierSet) -> bool:
-    parsed = parse_version(version)
-    return not versions or (parsed is not None and versions.contains(parsed, prereleases=True))
 
 
 def _is_met(bound: Bound, versions: Versions) -> bool:

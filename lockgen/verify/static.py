@@ -9,10 +9,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion
 
+from lockgen.base.names import UNKNOWN_VERSION
 from lockgen.base.wording import counted
 from lockgen.install.environment import Environment
 from lockgen.lock.consistency import inconsistencies
-from lockgen.lock.model import UNKNOWN_VERSION, Lock, LockedPackage, LockedTarget
+from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.prefix.binaries import check_binaries, read_binaries
 from lockgen.prefix.inventory import Distribution, Inventory, InventoryPackage, wrong_files
 from lockgen.prefix.result import Result, result_from_faults

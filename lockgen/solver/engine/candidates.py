@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from packaging.version import Version
 
-from lockgen.lock.model import UNKNOWN_VERSION, LockedPackage
+from lockgen.base.names import UNKNOWN_VERSION
+from lockgen.lock.model import LockedPackage
 from lockgen.solver.engine.needs import Reason, Refusal
 from lockgen.solver.engine.pythons import Pythons
 from lockgen.sources.pypi.metadata import Metadata

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from lockgen.base.names import UNKNOWN_VERSION
 from lockgen.solver.engine.candidates import Candidate, wrong_python
 from lockgen.solver.engine.dates import ReleaseDates
 from lockgen.solver.engine.needs import (
@@ -237,7 +238,7 @@ class DependencyReader:
         if "{" not in template:
             return template
         text = template
-        if subject and subject.version:
+        if subject and subject.version and str(subject.version) != UNKNOWN_VERSION:
             text = text.replace("{version}", subject.version.public).replace("{release}", subject.version.base_version)
         if self._pythons.target.cuda:
             text = text.replace("{cuda}", self._pythons.target.cuda)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lockgen.base.errors import InputError
 from lockgen.base.locations import GitSource, absolute_url, file_name
-from lockgen.lock.model import UNKNOWN_VERSION
+from lockgen.base.names import UNKNOWN_VERSION
 from lockgen.net.http import Http
 from lockgen.sources.direct.repository import Repository
 from lockgen.sources.direct.tree import declared_digest, is_project, read_tree_of_entry

@@ -15,9 +15,11 @@ from typing import Literal, NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from lockgen.base.names import UNKNOWN_VERSION
 from lockgen.spec.targets import Target, numbers
 
 _ANY = SpecifierSet()
+_UNKNOWN = Version(UNKNOWN_VERSION)
 
 
 def matches_any(text: str, patterns: Iterable[str]) -> bool:
@@ -72,10 +74,22 @@ class PackageMatch(NamedTuple):
             and (subject.compiled_wheel or not self.compiled_wheel)
             and (self.needs is None or self.needs in subject.needs)
             and (self.released_before is None or (released is not None and released < self.released_before))
-            and (not self.versions or (version is not None and self.versions.contains(version, prereleases=True)))
+            and self.covers_version(version)
             and _matches_glob(subject.build, self.build)
             and _matches_glob((version and version.local) or "", self.local)
         )
+
+    def covers_version(self, version: Version | None) -> bool:
+        """Return whether the version is within `versions`.
+
+        The placeholder for a computed version must not pass for the package's oldest release. It is only within a bound
+        that names it, as the rules that `--prove` learns about such a project do.
+        """
+        if not self.versions:
+            return True
+        if version is None or not self.versions.contains(version, prereleases=True):
+            return False
+        return version != _UNKNOWN or any(clause.version == UNKNOWN_VERSION for clause in self.versions)
 
 
 class TargetMatch(NamedTuple):
