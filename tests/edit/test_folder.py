@@ -39,13 +39,14 @@ def releases(world, name, **days):
         world.pypi(f"{name} {version[1:].replace('_', '.')}", uploaded=day)
 
 
-def test_imports_are_added_as_of_the_last_commit_and_no_name_is_guessed(revive, bare_world):
+@pytest.mark.parametrize("aside", ["examples", "docs_v2"])
+def test_imports_are_added_as_of_the_last_commit_and_no_name_is_guessed(revive, bare_world, aside):
     releases(bare_world, "pyyaml", v5="2022-01-01", v6="2023-06-01")
     releases(bare_world, "helpers", v1="2020-01-01")
     releases(bare_world, "pytest", v7="2022-01-01")
     releases(bare_world, "seaborn", v1="2024-01-01")
     files = {"train.py": "import yaml\nimport helpers", "tests/test_a.py": "import pytest", "old.py": "print 'x'"}
-    spec, said = revive({**files, "examples/plot.py": "import seaborn"}, "2023-01-15", *LINUX)
+    spec, said = revive({**files, f"{aside}/plot.py": "import seaborn"}, "2023-01-15", *LINUX)
     assert (str(spec["as-of"]), spec["python"], spec["verify"]) == ("2023-01-15", "3.10", {"imports": {"imports": "."}})
     assert spec["groups"] == {"test": {"dependencies": {"pytest": "*"}}}
     assert bare_world.locked() == ["pytest 7 wheel", "pyyaml 5 wheel"]
@@ -147,6 +148,33 @@ def test_a_package_is_not_installed_if_only_old_setuptools_could_build_it(revive
     _, said = revive(files, "2023-01-15", *LINUX)
     assert "paper itself is not installed, as current setuptools refuses its" in said
     assert bare_world.locked() == ["six 1 wheel"]
+
+
+@pytest.mark.parametrize(
+    ("build_files", "compiles"),
+    [
+        ({"setup.py": "setup(packages=['paper'], ext_modules=[Extension('k', ['csrc/k.cc'])])"}, True),
+        ({}, False),
+    ],
+)
+def test_a_package_with_code_to_compile_is_left_to_allow_build(revive, bare_world, build_files, compiles):
+    for name in ("setuptools", "six"):
+        releases(bare_world, name, v70="2022-11-01")
+    pyproject = """
+        [build-system]
+        requires = ["setuptools"]
+        build-backend = "setuptools.build_meta"
+        [project]
+        name = "paper"
+        version = "1"
+        dependencies = ["six"]
+        [tool.setuptools]
+        packages = ["paper"]
+    """
+    files = {"pyproject.toml": pyproject, "paper/__init__.py": "", "csrc/k.cc": "", **build_files}
+    _, said = revive(files, "2023-01-15", *LINUX)
+    assert ('allow-build = ["paper"]' in said) == compiles
+    assert bare_world.locked() == (["six 70 wheel"] if compiles else ["paper 1 path", "six 70 wheel"])
 
 
 def test_a_folder_with_no_python_is_refused(bare_world):

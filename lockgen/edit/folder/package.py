@@ -80,6 +80,11 @@ def find_package(scan: Scan, home: PurePosixPath, draft: Draft) -> Package | Non
         draft.note(origin, f"{name} itself is not installed, as {obstacle}; run its code from its folder")
         return None
     path = local_location(str(folder.resolve()), folder, draft.folder)
+    if metadata.native:
+        entry = f'{name} = {{ path = "{path}", editable = true }}'
+        how = f'to build it on every machine, add {entry} and allow-build = ["{name}"] to the spec'
+        draft.warn(origin, f"{name} itself is not installed, as it has code to compile; {how}")
+        return None
     return Package(name, path, origin, metadata.requires_python, lists_requirements=metadata.dynamic)
 
 

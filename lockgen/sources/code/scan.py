@@ -23,7 +23,7 @@ from lockgen.spec.model import MAIN_GROUP
 EXAMPLES_GROUP = "examples"
 _GROUP_FOLDERS = {
     "test": re.compile(r"(unit_?)?tests?|testing"),
-    "docs": re.compile(r"docs?|documentation"),
+    "docs": re.compile(r"docs?|docs[_-].+|documentation"),
     EXAMPLES_GROUP: re.compile(r"(example|demo|notebook|tutorial|colab|benchmark)s?|third[_-]?party|vendor"),
 }
 _TEST_FILE = re.compile(r"test_.*|.*_tests?|conftest")
