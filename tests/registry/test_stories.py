@@ -49,9 +49,10 @@ def test_jaxlib_and_chex_in_an_arm_container(folder):
 def test_an_old_trax_on_an_early_m1(folder, python, advised):
     spec = 'python = "{}"\n[targets.osx-arm64]\nmacos = "12.1"\n[dependencies]\ntrax = "{}"\n'
     (hint,) = advice(folder, spec.format(python, "==1.3.9"))
-    assert 'trax = "*"' in hint and (f'python = "{advised}"' in hint) == (python != advised)
+    (bound,) = re.findall(r'trax = "(.*?)"', hint)
+    assert (f'python = "{advised}"' in hint) == (python != advised)
     if python == advised:
-        (folder / "env.toml").write_text(spec.format(advised, "*") + "[targets.linux-64]\n")
+        (folder / "env.toml").write_text(spec.format(advised, bound) + "[targets.linux-64]\n")
         assert "tensorflow-text's wheel is built for macOS" in succeed(folder, "solve", "env.toml").stderr
         assert " for osx-arm64" in verified(folder, "--target", "osx-arm64")["binaries"]
         succeed(folder, "run", "env.toml", "--", "python", *training_step("trax"))
@@ -97,7 +98,7 @@ def test_jax_with_cuda_from_wheels_built_at_home(folder):
 def test_jax_on_the_gpu_of_an_m1(folder):
     spec = 'python = "3.11"\n[dependencies]\njax = "*"\n[targets.osx-arm64]\n'
     (folder / "cpu.toml").write_text(spec)
-    assert "metal = true" in succeed(folder, "solve", "cpu.toml").stderr
+    assert "jax-mps" in succeed(folder, "solve", "cpu.toml").stderr
     assert advice(folder, spec + "metal = true\n")[0].startswith('macos = "14.4"')
     (locked,) = solved(folder, spec + 'metal = true\nmacos = "14.4"\n').targets
     assert [locked.provider(name).version for name in ("jax-metal", "jax", "jaxlib")] == ["0.1.1", "0.4.34", "0.4.34"]
