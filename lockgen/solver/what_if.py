@@ -20,7 +20,7 @@ from lockgen.spec.model import Spec
 
 T = TypeVar("T")
 
-_FOR_OLD_PROJECTS = Policy(raises_systems=False, groups_are_optional=True, pins_ranges=True)
+_FOR_OLD_PROJECTS = Policy(raises_systems=False, groups_are_optional=True, pins_ranges=True, leaves_out_targets=True)
 
 
 @contextlib.contextmanager

@@ -73,6 +73,14 @@ def test_another_python_is_better_than_a_lifted_pin_and_a_target_may_be_out_of_r
     assert "osx-arm64 is not a target, as alpha" in said
 
 
+def test_a_distant_python_is_taken_if_it_keeps_a_target(revive, bare_world):
+    for platform in ("manylinux2014_x86_64", "manylinux2014_aarch64", "macosx_11_0_arm64"):
+        bare_world.pypi("beta 2", on=f"cp312-cp312-{platform}", uploaded="2022-01-01")
+    bare_world.pypi("beta 1", on="py3-none-manylinux2014_x86_64", uploaded="2022-01-01")
+    spec, _ = revive({"requirements.txt": "beta==1\n"}, "2024-01-15")
+    assert (spec["python"], spec["pypi-dependencies"], len(spec["targets"])) == ("3.12", {"beta": "==2"}, 3)
+
+
 def test_old_pins_date_a_folder_unless_the_user_does(revive, bare_world):
     releases(bare_world, "alpha", v1="2021-12-01", v2="2022-06-01")
     releases(bare_world, "beta", v1="2021-11-01", v2="2022-06-01")
