@@ -101,7 +101,8 @@ def test_a_write_that_stops_halfway_loses_nothing(tempting, expected, writing, a
 
 
 def test_eight_processes_share_one_cache_and_one_lock(tempting, expected):
-    failures, err = finish(start(tempting, "solve", "env.toml", program=("-c", EIGHT)))
+    # With --verbose, a process that starts late solves too, although it finds the lock current.
+    failures, err = finish(start(tempting, "solve", "env.toml", "--verbose", program=("-c", EIGHT)))
     assert (failures, err.count("checking the result")) == (0, 8), err
     assert tempting.lock_path.read_bytes() == expected
     assert sorted(file.name for file in tempting.project.iterdir()) == ["env.conda-lock.yml", "env.toml"]
