@@ -45,12 +45,13 @@ def test_jaxlib_and_chex_in_an_arm_container(folder):
     assert summaries["jax"].endswith("ran a jitted gradient on cpu")
 
 
-@pytest.mark.parametrize(("python", "advised"), [("3.8", "3.9"), ("3.9", "3.9"), ("3.10", "3.10")])
-def test_an_old_trax_on_an_early_m1(folder, python, advised):
+@pytest.mark.parametrize(
+    ("python", "advised", "bound"), [("3.8", "3.9", "*"), ("3.9", "3.9", "==1.4.0"), ("3.10", "3.10", "==1.4.0")]
+)
+def test_an_old_trax_on_an_early_m1(folder, python, advised, bound):
     spec = 'python = "{}"\n[targets.osx-arm64]\nmacos = "12.1"\n[dependencies]\ntrax = "{}"\n'
     (hint,) = advice(folder, spec.format(python, "==1.3.9"))
-    (bound,) = re.findall(r'trax = "(.*?)"', hint)
-    assert (f'python = "{advised}"' in hint) == (python != advised)
+    assert f'trax = "{bound}"' in hint and (f'python = "{advised}"' in hint) == (python != advised)
     if python == advised:
         (folder / "env.toml").write_text(spec.format(advised, bound) + "[targets.linux-64]\n")
         assert "tensorflow-text's wheel is built for macOS" in succeed(folder, "solve", "env.toml").stderr
