@@ -1,4 +1,4 @@
-"""This module finds the package name in a requirement, and holds two names that several layers share."""
+"""This module finds the name in a requirement, and defines the default prefix folder and the placeholder version."""
 
 from __future__ import annotations
 

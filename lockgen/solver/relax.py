@@ -50,7 +50,7 @@ class Policy:
     groups_are_optional: bool = False
     # A lifted range becomes the nearest release, as a lifted exact pin always does. Otherwise it becomes "*".
     pins_ranges: bool = False
-    # A target that cannot have an entry will be left out, and the other targets are then searched afresh.
+    # The caller leaves out a target that cannot have some entry, and then searches the other targets again.
     leaves_out_targets: bool = False
 
 
@@ -128,7 +128,7 @@ class Relaxer:
                 break
             if self.best and len(found) >= _PYTHONS_TO_SEARCH and not self.best.drops_a_package:
                 break
-            if self.best and await self._is_pointless(minor, self.best, len(found)):
+            if self.best and await self._may_skip_python(minor, self.best, len(found)):
                 continue
             changes = await self._loosen(minor)
             relaxation = None if changes is None else await self._result(await self._take_back(changes, minor), minor)
@@ -137,19 +137,27 @@ class Relaxer:
                 self.best = found[min(found, key=rank)]
         return self.best
 
-    async def _is_pointless(self, minor: str, best: Relaxation, searched: int) -> bool:
-        """Say whether a Python would be searched only to save a dropped entry, and cannot have one even by itself."""
-        if not self._policy.leaves_out_targets or (searched < _PYTHONS_TO_SEARCH and not _unreachable_targets(best)):
+    async def _may_skip_python(self, minor: str, best: Relaxation, pythons_searched: int) -> bool:
+        """Say whether this Python would be searched only to keep a dropped entry, and can keep no such entry."""
+        if not self._policy.leaves_out_targets:
             return False
-        for change in best.changes:
-            if change.kind is Kind.DROP and change.entry:
-                loose = replace(apply_changes(self._spec, [bound_change(change.entry)]), constraints=())
-                for wanted in loose.select(change.targets):
-                    others = [drop_change(entry) for entry in wanted.entries if entry.name != change.entry.name]
-                    alone = apply_changes(loose, others)
-                    if await self._attempts.solve_all(alone, alone.select([wanted.target.name]), minor):
-                        return False
+        if pythons_searched < _PYTHONS_TO_SEARCH and not _unreachable_targets(best):
+            return False
+        for drop in (change for change in best.changes if change.kind is Kind.DROP):
+            if drop.entry and await self._solves_alone(drop.entry, drop.targets, minor):
+                return False
         return True
+
+    async def _solves_alone(self, entry: Entry, targets: Sequence[str], minor: str) -> bool:
+        """Say whether any version of an entry solves on one of these targets when the spec asks for nothing else."""
+        unbounded = replace(apply_changes(self._spec, [bound_change(entry)]), constraints=())
+        for wanted in unbounded.select(targets):
+            alone = apply_changes(
+                unbounded, [drop_change(other) for other in wanted.entries if other.name != entry.name]
+            )
+            if await self._attempts.solve_all(alone, alone.select([wanted.target.name]), minor):
+                return True
+        return False
 
     async def _survey(self, minor: str) -> _Survey:
         """Solve each target as it is, and estimate from the failures what this Python would cost."""

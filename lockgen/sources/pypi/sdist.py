@@ -190,7 +190,7 @@ def _needs_compiler(paths: Iterable[PurePosixPath], contents: dict[str, bytes], 
     has_hook = re.search(rb"hatch\.build[\w.]*\.hooks\.(?!vcs)|poetry\.build|\nbuild\s*=\s*['\"]", settings)
     if backend.startswith(_PURE_BACKENDS) and not has_hook:
         return False
-    # With no setup.py, setuptools compiles only what the settings declare, or leave to a command or a plugin.
+    # setuptools compiles undeclared source files only if a setup.py, a custom command or a plugin tells it to.
     runs_code = "setup.py" in contents or re.search(rb"cmdclass|setuptools[_-]rust", settings)
     if backend.startswith("setuptools.") and not runs_code:
         return False

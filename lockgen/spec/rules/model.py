@@ -82,8 +82,8 @@ class PackageMatch(NamedTuple):
     def covers_version(self, version: Version | None) -> bool:
         """Return whether the version is within `versions`.
 
-        The placeholder for a computed version must not pass for the package's oldest release. It is only within a bound
-        that names it, as the rules that `--prove` learns about such a project do.
+        A project that computes its version is locked as version 0, which must not count as its oldest release. Version
+        0 therefore matches only a bound that names 0, such as the `<=0` that `--prove` writes for such a project.
         """
         if not self.versions:
             return True
