@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from lockgen.base.errors import InputError, Problem
 from lockgen.base.wording import Note, command_line
 from lockgen.lock.model import Lock
-from lockgen.lock.write import write_lock
+from lockgen.lock.write import stored_contents, write_lock_with
 from lockgen.project.freshness import Purpose, earlier_locks, foreign_packages, stale_reasons
 
 if TYPE_CHECKING:
@@ -90,6 +90,7 @@ def update_lock(
     `while_solving` is entered around a solve, and yields the function that shows progress.
     """
     spec.select(targets)  # An unknown target is an error even if nothing is solved.
+    stored = stored_contents(spec)
     earlier = earlier_locks(spec, replacing=upgrade and not targets)
     must_solve = wants_resolution or refresh or prove or upgrade or upgrade_packages or len(earlier) != 1
     resolution = None
@@ -108,7 +109,7 @@ def update_lock(
             )
     # A current lock is written too, which restores its layout if that was changed by hand.
     lock = resolution.lock if resolution else earlier[0]
-    return LockUpdate(earlier, resolution, [] if dry_run else write_lock(lock, spec.lock_path))
+    return LockUpdate(earlier, resolution, [] if dry_run else write_lock_with({}, lock, spec.lock_path, stored))
 
 
 def _outside_event_loop(function: Callable[[], Resolution]) -> Resolution:

@@ -1,5 +1,5 @@
 # Builds a spec's recipes on native runners, and gathers them into one conda channel: the artifact "channel".
-# To use it in your own project, copy it together with bootstrap.py, or set LOCKGEN to a command that you install.
+# To use it in your own project, copy it there, and commit the wrapper that `lockgen wrapper` writes.
 name: build-recipes
 
 on:
@@ -19,7 +19,7 @@ permissions:
   contents: read
 
 env:
-  LOCKGEN: python3 bootstrap.py
+  LOCKGEN: ./lockgenw
   SPEC: ${{ inputs.spec }}
 
 jobs:
@@ -33,9 +33,6 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.12"
       - name: Solve, keeping a committed lock's versions
         run: $LOCKGEN solve "$SPEC"
       - name: List the pending builds
@@ -67,9 +64,6 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.12"
       - uses: actions/download-artifact@v7
         with:
           name: recipe-locks
@@ -98,9 +92,6 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.12"
       - uses: actions/download-artifact@v7
         with:
           name: recipe-locks

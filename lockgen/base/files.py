@@ -88,7 +88,8 @@ def file_lock(
     A file is created if it is missing. If someone else holds the lock, `on_wait` is called before waiting for it;
     without `wait`, BlockingIOError is raised instead. Windows has no such locks, so nothing is locked there.
     """
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o666)
+    only_reads = path.is_dir() or (shared and path.exists())
+    descriptor = os.open(path, os.O_RDONLY if only_reads else os.O_RDWR | os.O_CREAT, 0o666)
     try:
         if sys.platform != "win32":
             import fcntl

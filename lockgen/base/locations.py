@@ -10,9 +10,10 @@ import re
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
-from urllib.parse import quote, unquote, urlsplit, urlunsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from lockgen.base.errors import InputError
+from lockgen.base.secrets import without_credentials
 
 SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz")
 ARCHIVE_SUFFIXES = (".whl", *SDIST_SUFFIXES)
@@ -81,12 +82,6 @@ def file_name(location: str) -> str:
     """Return the last part of a URL or a path, with percent escapes decoded in a URL."""
     path = unquote(urlsplit(location).path) if is_url(location) else location
     return PurePosixPath(path).name
-
-
-def without_credentials(url: str) -> str:
-    """Return the URL without its user name and password."""
-    parts = urlsplit(url)
-    return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2]))
 
 
 def absolute_url(location: str, folder: Path) -> str:

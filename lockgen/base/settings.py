@@ -18,6 +18,7 @@ _NUMBER_KEYS = (
     "prove-seconds",
     "build-jobs",
     "trial-cache-mb",
+    "trial-copy-mb",
 )
 
 
@@ -94,6 +95,12 @@ def certificate_file() -> str | None:
         if path := os.environ.get(variable):
             return path
     return None
+
+
+def certificate_variables() -> dict[str, str]:
+    """Return the one variable from which rattler, uv and git take the user's certificate authorities."""
+    bundle = certificate_file()
+    return {"SSL_CERT_FILE": bundle} if bundle else {}
 
 
 def solve_seconds() -> int:

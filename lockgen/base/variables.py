@@ -46,7 +46,7 @@ def in_activation_order(env: Mapping[str, str]) -> list[str]:
     """
     waiting = expanded_names(env)
     order = sorted(env.keys() - set(waiting))
-    refers_to = {name: _referenced_names(env[name]) - {name} for name in waiting}
+    refers_to = {name: referenced_names(env[name]) - {name} for name in waiting}
     while waiting:
         ready = (name for name in waiting if refers_to[name].isdisjoint(waiting))
         # If the remaining variables refer to each other in a circle, the first by name goes next.
@@ -56,7 +56,8 @@ def in_activation_order(env: Mapping[str, str]) -> list[str]:
     return order
 
 
-def _referenced_names(value: str) -> set[str]:
+def referenced_names(value: str) -> set[str]:
+    """Return the names of the variables that an `Expanded` value refers to."""
     return {reference[1] or reference[2] for reference in _REFERENCE.finditer(value)}
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -16,6 +15,8 @@ from lockgen.base.files import digest_of
 from lockgen.base.locations import local_path
 from lockgen.base.process import run_process
 from lockgen.base.progress import Progress
+from lockgen.base.secrets import PROXY_VARIABLES, variables_without_secrets
+from lockgen.base.settings import certificate_variables
 from lockgen.base.wording import counted
 from lockgen.build import cache, inspection, testing
 from lockgen.build.cache import Built
@@ -167,7 +168,8 @@ class RecipeBuilder:
         glibc = max(filter(None, (host.glibc, target.glibc)), key=numbers, default="")
         toolchains = cache_dir() / "toolchains"
         variables = {
-            **os.environ,
+            **variables_without_secrets(keep=PROXY_VARIABLES),
+            **certificate_variables(),
             "CPU_COUNT": str(jobs),
             "RATTLER_CACHE_DIR": str(toolchains),
             "CONDA_OVERRIDE_CUDA": target.cuda or "",

@@ -14,6 +14,7 @@ import yaml
 
 from lockgen.base.errors import CheckError, Problem
 from lockgen.base.progress import silent
+from lockgen.base.secrets import variables_without_secrets
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.prefix.activation import activated_environment
 from lockgen.prefix.claims import Artifact
@@ -90,7 +91,7 @@ def assemble(artifacts: Sequence[Artifact], prefix: Path, locked: LockedTarget, 
 
 def variables_for(prefix: Path, locked: LockedTarget, emulator: Emulator | None) -> dict[str, str]:
     """Return the environment that the tests run in. With an emulator, the prefix's programs start under qemu."""
-    base = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    base = {name: value for name, value in variables_without_secrets().items() if not name.startswith("PYTHON")}
     base.update(PYTHONNOUSERSITE="1", PREFIX=str(prefix), PYTHON="python")
     variables = activated_environment(prefix, locked.env, base, run_scripts=emulator is None)
     if emulator is None:

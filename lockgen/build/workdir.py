@@ -23,6 +23,7 @@ from lockgen.spec.targets import Target
 
 ACTIVATION = "lockgen-activation"
 # conda-forge's compilers find Apple's SDK through these variables, which rattler-build does not pass on.
+_CREDENTIALS = "credentials.json"
 _MAC_VARIABLES = ("SDKROOT", "CONDA_BUILD_SYSROOT", "DEVELOPER_DIR")
 # With no message, lockgen was killed, so the build's processes get a second to die before their folder goes.
 _DELETE_FOLDER = '[ -n "$message" ] || sleep 1; chmod -R u+w "$1"; rm -rf "$1"'
@@ -62,9 +63,11 @@ def activation_package(work: Path, target: Target) -> Path:
     # The compilers' scripts run between our two scripts. They need the exports, and may overwrite them.
     exports = mac_exports(target).encode()
     script = exports + Path(__file__).with_name("activation.sh").read_bytes()
-    scripts = {"etc/conda/activate.d/00-lockgen.sh": exports, "etc/conda/activate.d/zz-lockgen.sh": script}
+    # Everything has been fetched by then, so the build's own code need not find the channels' credentials.
+    first = f'rm -f "$RECIPE_DIR/../{_CREDENTIALS}"\n'.encode() + exports
+    scripts = {"etc/conda/activate.d/00-lockgen.sh": first, "etc/conda/activate.d/zz-lockgen.sh": script}
     # rattler caches unpacked packages by name, version and build.
-    build = hashlib.sha256(script).hexdigest()[:12]
+    build = hashlib.sha256(first + script).hexdigest()[:12]
     index = {"name": ACTIVATION, "version": "1", "build": build, "build_number": 0, "subdir": "noarch"}
     paths = {"paths": [{"_path": member, "path_type": "hardlink"} for member in scripts], "paths_version": 1}
     contents = {
@@ -96,6 +99,6 @@ def channel_options(channels: Iterable[str], work: Path) -> tuple[list[str], Pat
             secrets[host] = {"BasicHTTP": {"username": user, "password": password}}
         elif secret:
             secrets[host] = {"BearerToken": secret}
-    file = work / "credentials.json"
+    file = work / _CREDENTIALS
     file.write_text(json.dumps(secrets), encoding="utf-8")
     return urls, file

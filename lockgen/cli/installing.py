@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lockgen.base.errors import Problem
+from lockgen.base.errors import CheckError, Problem
 from lockgen.base.wording import Note, counted, listed
 from lockgen.cli import output
 from lockgen.spec.discovery import find_spec
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 # These are the exit codes that a shell gives in the same cases.
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
+# Each older lock that a job still runs on takes one more try.
+_MOST_INSTALLS = 100
 
 
 def add_source_options(parser: argparse.ArgumentParser, target_help: str, *, positional: bool = True) -> None:
@@ -73,36 +77,60 @@ def place_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {key: getattr(arguments, key) for key in ("prefix", "name", "target", "groups")}
 
 
-def entered(arguments: argparse.Namespace) -> tuple[Path, dict[str, str]]:
-    """Install the environment if that is needed, and return its prefix and all the variables of a process in it."""
+@contextlib.contextmanager
+def entered(arguments: argparse.Namespace) -> Iterator[tuple[Path, dict[str, str]]]:
+    """Install the environment if that is needed, and yield its prefix and all the variables of a process in it.
+
+    The prefix counts as in use during the block, and for as long as a program that replaces this one runs.
+    """
     from lockgen.prefix.activation import activated_environment
     from lockgen.prefix.readiness import find_ready
 
     source = arguments.source or find_spec()
     has_choices = arguments.name is not None or arguments.target is not None or arguments.groups is not None
-    ready = None if has_choices else find_ready(source, arguments.prefix)
-    if ready and ready.has_cuda_alternative:
-        from lockgen.host.nvidia import may_have_driver
-
-        # Only the long way can warn that a GPU goes unused, so only a machine that may have one pays for it.
-        ready = None if may_have_driver() else ready
-    prefix, env = (ready.prefix, ready.env) if ready else _make_ready(source, arguments)
-    # Packages in the user's own site-packages would come before the locked ones.
-    return prefix, activated_environment(prefix, {"PYTHONNOUSERSITE": "1", **env})
+    with contextlib.ExitStack() as in_use:
+        ready = None if has_choices else find_ready(source, arguments.prefix, in_use)
+        prefix, env = ready or _make_ready(source, arguments, in_use)
+        # Packages in the user's own site-packages would come before the locked ones.
+        yield prefix, activated_environment(prefix, {"PYTHONNOUSERSITE": "1", **env})
 
 
-def _make_ready(source: Path, arguments: argparse.Namespace) -> tuple[Path, dict[str, str]]:
-    """Check the lock, install what the prefix lacks, and return the prefix and the lock's variables."""
+def _make_ready(
+    source: Path, arguments: argparse.Namespace, in_use: contextlib.ExitStack
+) -> tuple[Path, dict[str, str]]:
+    """Check the lock, install what the prefix lacks, and mark it as in use. Return it and the lock's variables.
+
+    If a running job is in the way of the install, a spare prefix is taken.
+    """
+    from dataclasses import replace
+
     from lockgen.install.environment import environment_to_run, is_installed, mark_ready
-    from lockgen.prefix.sync import Policy
+    from lockgen.prefix.state import is_complete
+    from lockgen.prefix.sync import Policy, PrefixInUse
+    from lockgen.prefix.use import mark_in_use
 
-    environment = environment_to_run(source, **place_options(arguments))
-    if not is_installed(environment):
-        install(environment, Policy(sparing=True), offline=arguments.offline)
-    elif environment.gpu_note and environment.gpu_note.level == "warning":
+    environment = usual = environment_to_run(source, **place_options(arguments))
+    if is_installed(environment) and environment.gpu_note and environment.gpu_note.level == "warning":
         _show_note(environment.gpu_note)
-    mark_ready(environment, source)
-    return environment.prefix, dict(environment.locked.env)
+    spares = (usual.prefix.with_name(f"{usual.prefix.name}@@{number}") for number in range(2, _MOST_INSTALLS + 2))
+    just_installed = None
+    for _ in range(_MOST_INSTALLS):
+        # The mark comes first, so that no other install can come between the answer and the command.
+        in_use.enter_context(mark_in_use(environment.prefix))
+        is_new = environment is just_installed
+        if is_complete(environment.prefix, environment.locked) if is_new else is_installed(environment):
+            mark_ready(environment, source)
+            return environment.prefix, dict(environment.locked.env)
+        in_use.close()
+        try:
+            install(environment, Policy(sparing=True), offline=arguments.offline)
+            just_installed = environment
+        except PrefixInUse:
+            if arguments.prefix is not None or arguments.name is not None:
+                raise
+            output.remark("note", f"a running program uses {environment.prefix}, so this one gets another environment")
+            environment = replace(usual, prefix=next(spares), notes=())
+    raise CheckError(f"{environment.prefix} is not complete after installing it", hint="run `lockgen install`")
 
 
 def _show_note(note: Note) -> None:

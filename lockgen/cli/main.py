@@ -15,7 +15,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from lockgen.base.errors import LockgenError, SystemFault, Unreachable
-from lockgen.base.settings import certificate_file
+from lockgen.base.settings import certificate_variables
 from lockgen.cli import commands, output
 
 _INTERRUPTED = 130
@@ -129,10 +129,9 @@ def entry_point() -> NoReturn:
     """Run the `lockgen` program: set up the process, run the command, and exit."""
     # Imports and solves make millions of objects and next to no garbage, so frequent collections are wasted.
     gc.set_threshold(1_000_000, 20, 20)
-    bundle = certificate_file()
-    if bundle:
-        # Several variables can name a certificate bundle, but rattler reads only this one.
-        os.environ["SSL_CERT_FILE"] = bundle
+    for name, value in certificate_variables().items():
+        # rattler sees this. `os.environ` does not, so it is not passed on to the user's programs.
+        os.putenv(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Escape a character that the locale cannot encode, as stderr does, instead of failing.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -13,6 +13,7 @@ from lockgen.doctor.gpu import gpu_findings
 from lockgen.doctor.machine import architecture_findings, building_findings
 from lockgen.host.facts import MachineFacts
 from lockgen.install.gpu import unused_gpu_note
+from lockgen.install.places import remembered_target
 from lockgen.lock.model import LockedTarget
 from lockgen.prefix.state import read_state
 from lockgen.project.fitness import install_obstacles
@@ -55,7 +56,8 @@ def examine(
             findings += _as_findings("lock", error.problems)
     if opened and locked:
         place = resolve_prefix(opened, prefix, name)
-        installed = opened.lock.target(read_state(place).target or "") or locked
+        named = read_state(place).target if prefix or name else remembered_target(opened, facts.host.platform)
+        installed = opened.lock.target(named or "") or locked
         unused_gpu = unused_gpu_note(opened, installed, facts.host, place if prefix or name else None)
         # A user who names the CPU target has chosen it on purpose.
         if unused_gpu and installed.target.name != target:

@@ -11,12 +11,12 @@ from pathlib import Path
 import tomli
 from packaging.utils import canonicalize_name
 
-from lockgen.base.errors import InputError, SystemFault
+from lockgen.base import secrets
+from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
 from lockgen.base.locations import is_url
 from lockgen.base.toml import Document
 from lockgen.base.wording import Note, command_line, did_you_mean, listed
-from lockgen.edit import credentials
 from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry, Fields, Table, WrittenEntry, written_entries
 from lockgen.edit.saving import SpecChange, encode_like
 from lockgen.edit.spec_text import (
@@ -88,9 +88,11 @@ class SpecEditor:
 
     def list_index(self, name_or_url: str) -> str:
         """Return the name by which an entry is tied to an index. A URL that the spec lacks is added to `indexes`."""
-        if credentials.scrubbed(name_or_url) != name_or_url:
-            message = f"{credentials.scrubbed(name_or_url)}: the URL holds a credential, which would be committed"
-            raise InputError(message, hint=credentials.ADVICE)
+        if secrets.without_credentials(name_or_url) != name_or_url:
+            message = (
+                f"{secrets.without_credentials(name_or_url)}: the URL holds a credential, which would be committed"
+            )
+            raise InputError(message, hint=secrets.ADVICE)
         names = [index.name or index.location for index in self.spec.indexes]
         for name, index in zip(names, self.spec.indexes, strict=True):
             if name_or_url.rstrip("/") in (index.name, index.location.rstrip("/")):
@@ -120,7 +122,7 @@ class SpecEditor:
             return
         groups = dependency_groups(Draft(self.spec.folder), Document(file, read_text(file)).root["dependency-groups"])
         for name, items in groups.items():
-            requirements = [credentials.scrubbed(item.raw) for item in items if isinstance(item.raw, str)]
+            requirements = [secrets.without_credentials(item.raw) for item in items if isinstance(item.raw, str)]
             if requirements:
                 command = command_line("add", self.spec.path, "--group", group_name(name), *requirements)
                 self.remarks.append(
@@ -268,7 +270,4 @@ def _means_conda_program(spec: Spec, name: str, targets: Collection[str], *, off
                 builds += (await sources.conda_packages(platform, [name]))[name]
             return bool(builds) and not max(builds, key=lambda build: build.record.version).uses_python
 
-    try:
-        return asyncio.run(ask())
-    except SystemFault:
-        return False  # The solve will meet the same fault, and report it.
+    return asyncio.run(ask())

@@ -15,12 +15,12 @@ from packaging.utils import canonicalize_name
 from rattler import MatchSpec
 from rattler.exceptions import InvalidMatchSpecError
 
+from lockgen.base import secrets
 from lockgen.base.errors import InputError, LockgenError
 from lockgen.base.files import read_text
 from lockgen.base.locations import ARCHIVE_SUFFIXES, file_name, is_url, portable_location, with_ssh_scheme
 from lockgen.base.toml import Document
 from lockgen.base.wording import listed
-from lockgen.edit import credentials
 from lockgen.edit.entry import Entry
 from lockgen.sources.declared import read_setup
 from lockgen.spec.addresses import read_direct
@@ -37,9 +37,9 @@ def entry_from_argument(
     text: str, spec_folder: Path, *, conda: bool = False, editable: bool = False, offline: bool = False
 ) -> Entry:
     """Parse one package argument of `lockgen add`. Raises InputError."""
-    clean = credentials.scrubbed(text)
+    clean = secrets.without_credentials(text)
     if clean != text:
-        raise InputError(f"{clean}: the URL holds a credential, which would be committed", hint=credentials.ADVICE)
+        raise InputError(f"{clean}: the URL holds a credential, which would be committed", hint=secrets.ADVICE)
     try:
         if conda:
             entry, lost = conda_entry(text)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from lockgen.base.errors import InputError
 from lockgen.base.wording import Note
 from lockgen.lock.model import Lock
-from lockgen.lock.write import write_lock_with
+from lockgen.lock.write import stored_contents, write_lock_with
 from lockgen.project.freshness import earlier_locks
 from lockgen.solving import solve
 from lockgen.spec.model import Spec, lock_path_of
@@ -61,6 +61,12 @@ class SpecChange:
     needless_notes: tuple[str, ...] = ()
     # The result of the solve, if that has been done already.
     solved: Resolution | None = None
+    # What the spec's other files held before the solve.
+    stored: dict[Path, bytes | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.stored:
+            self.stored.update(stored_contents(self.spec))
 
     def solve(self, *, offline: bool, prove: bool, progress: Callable[[str], None]) -> tuple[Resolution, Lock | None]:
         """Solve the new spec. Return the resolution, and the lock that it will replace."""
@@ -72,12 +78,11 @@ class SpecChange:
         return replace(found, notes=notes), earlier[0] if earlier else None
 
     def save(self, lock: Lock | None) -> list[Path]:
-        """Write the spec and its lock, or neither, unless the spec changed meanwhile. Return the lock's files."""
+        """Write the spec and its lock, or neither, unless a file changed meanwhile. Return the lock's files."""
         path = self.spec.path
-        if read_if_present(path) != self.replaces:
-            raise InputError(f"{path} changed during the solve, so nothing was written", hint="run the command again")
+        stored = {**self.stored, path: self.replaces}
         # The spec goes first: a kill between two renames then leaves a stale lock, which `solve` updates.
-        return write_lock_with({**self.others, path: self.data}, lock, self.spec.lock_path)
+        return write_lock_with({**self.others, path: self.data}, lock, self.spec.lock_path, stored)
 
 
 def encode_like(original: bytes, text: str) -> bytes:

@@ -8,13 +8,14 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from lockgen.base.errors import InputError
-from lockgen.base.locations import GitSource, absolute_url, is_url, local_path, without_credentials
+from lockgen.base.locations import GitSource, absolute_url, is_url, local_path
+from lockgen.base.secrets import without_credentials
 from lockgen.export.model import Subject
 from lockgen.lock.model import LockedPackage
 
 
 def url_of(location: str, folder: Path) -> str:
-    """Return a location as an absolute URL with no password and no fragment.
+    """Return a location as an absolute URL with no credential and no fragment.
 
     The URL is quoted, so that no tool can read a part of it as an option, a comment or a variable.
     """
@@ -25,9 +26,7 @@ def url_of(location: str, folder: Path) -> str:
         parts = urlsplit(url)
     except ValueError as error:
         raise InputError(f"the lock has a URL that is not valid: {error}") from error
-    # The `git@` of an SSH address is no secret, and is needed.
-    if not parts.scheme.endswith("ssh") or parts.password:
-        url = without_credentials(url) if "@" in parts.netloc else url
+    url = without_credentials(url)
     return quote(url, safe="%/:@+=&?,;![]" if "[" in parts.netloc else "%/:@+=&?,;!")
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 # The libraries that NVIDIA also ships as wheels, with each wheel's name before any -cuNN.
 WHEEL_OF_LIBRARY = {
@@ -31,10 +33,18 @@ class Gpu:
     compute_capability: str | None = None
 
 
-def may_have_driver() -> bool:
-    """Tell whether there is any sign of an NVIDIA driver. It loads and starts nothing, so `run` can afford to ask."""
-    places = ["/dev/nvidiactl", "/dev/dxg", *(f"{folder}/nvidia-smi" for folder in os.get_exec_path())]
-    return any(map(os.path.exists, places))
+def driver_stamp() -> str:
+    """Return a text that differs between NVIDIA drivers, and is empty where there is no sign of one.
+
+    It loads and starts nothing, so `run` can afford to ask.
+    """
+    signs = [device for device in ("/dev/nvidiactl", "/dev/dxg") if os.access(device, os.F_OK)]
+    for folder in os.get_exec_path():
+        with contextlib.suppress(OSError):
+            signs.append(str(Path(folder, "nvidia-smi").stat().st_mtime_ns))
+    with contextlib.suppress(OSError):
+        signs.append(Path("/sys/module/nvidia/version").read_text("utf-8"))
+    return " ".join(signs)
 
 
 def probe_gpus() -> tuple[tuple[Gpu, ...], str | None]:

@@ -13,7 +13,8 @@ from lockgen.base.progress import Progress, silent
 from lockgen.base.wording import Note
 from lockgen.host.probe import Host, probe_host
 from lockgen.install.artifacts import BuildingArtifacts
-from lockgen.install.gpu import cuda_alternatives, unused_gpu_note
+from lockgen.install.gpu import unused_gpu_note
+from lockgen.install.places import choice_file, default_prefix, remembered_target
 from lockgen.lock.model import LockedTarget
 from lockgen.lock.read import companion_path
 from lockgen.prefix.guard import is_environment
@@ -22,7 +23,15 @@ from lockgen.prefix.readiness import ReadyPrefix, Snapshot, note_ready, take_sna
 from lockgen.prefix.state import STATE_FILE, is_complete, read_state
 from lockgen.prefix.sync import Changes, Policy, update_prefix
 from lockgen.project.fitness import install_notes, require_fit
-from lockgen.project.opened import OpenedLock, known_groups, open_lock, pick_target, resolve_prefix, with_groups
+from lockgen.project.opened import (
+    OpenedLock,
+    known_groups,
+    open_lock,
+    pick_target,
+    resolve_prefix,
+    suitability,
+    with_groups,
+)
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import MAIN_GROUP
 from lockgen.spec.rules.load import SHIPPED
@@ -41,6 +50,8 @@ class Environment:
     gpu_note: Note | None = None
     # The inputs from which the lock was found current. If this is None, `run` may not remember that answer.
     inputs: Snapshot | None = field(default=None, compare=False)
+    # The name of the target that this machine gets if the user names none.
+    suited_target: str = ""
 
     @property
     def all_notes(self) -> tuple[Note, ...]:
@@ -60,25 +71,34 @@ def choose_environment(
 ) -> Environment:
     """Open a current lock and choose its target, groups and prefix. Nothing is written.
 
-    With `as_installed`, the target and the groups default to those that the prefix was installed with.
+    With `as_installed`, the groups default to those that were installed, and so does the target if the user named it
+    or its prefix.
     """
     opened_at = time.time_ns()
     opened = open_lock(path)
     inputs = _snapshot_of_inputs(opened, opened_at)
     host = host or probe_host()
-    names_target, names_prefix = target is not None, prefix is not None or name is not None
+    names_prefix = prefix is not None or name is not None
     prefix = resolve_prefix(opened, prefix, name)
-    if as_installed:
-        state = read_state(prefix)
+    state = read_state(prefix)
+    remembered = None if names_prefix else remembered_target(opened, host.platform)
+    # Only a user who has named no target needs to hear that a GPU goes unused.
+    names_target = target is not None or bool(as_installed and remembered)
+    if as_installed and target is None:
         installed = opened.lock.target(state.target or "")
-        if target is None and installed and installed.target.platform == host.platform:
-            target = state.target
-        if groups is None and state.groups is not None:
-            groups = known_groups(opened).intersection(state.groups)
-    locked = with_groups(opened, pick_target(opened, target, host), groups)
+        is_usable = installed and installed.target.platform == host.platform
+        target = state.target if names_prefix and is_usable else remembered
+    locked = pick_target(opened, target, host)
+    if not names_prefix:
+        prefix = default_prefix(opened, locked, takes_over=not as_installed and bool(target or remembered))
+        state = read_state(prefix) if is_environment(prefix) else state
+    if as_installed and groups is None and state.groups is not None:
+        groups = known_groups(opened).intersection(state.groups)
+    locked = with_groups(opened, locked, groups)
     require_fit(locked, host)
     gpu_note = None if names_target else unused_gpu_note(opened, locked, host, prefix if names_prefix else None)
-    return Environment(opened, locked, prefix, groups, tuple(install_notes(locked, host)), gpu_note, inputs)
+    suited = max(opened.lock.targets, key=lambda other: suitability(other, host)).target.name
+    return Environment(opened, locked, prefix, groups, tuple(install_notes(locked, host)), gpu_note, inputs, suited)
 
 
 def _snapshot_of_inputs(opened: OpenedLock, opened_at: int) -> Snapshot | None:
@@ -139,14 +159,17 @@ def _python_paths(locked: LockedTarget) -> list[str]:
 def mark_ready(environment: Environment, source: Path) -> None:
     """Note in the prefix that it is installed from `source`, so that the next `run` can start at once."""
     prefix, inputs = environment.prefix, environment.inputs
-    if inputs is None:
+    # Only the long way can warn that a GPU goes unused.
+    if inputs is None or (environment.gpu_note and environment.gpu_note.level == "warning"):
         return
     markers = [receipt.record for receipt in read_state(prefix).receipts.values()]
     markers += _python_paths(environment.locked)
-    inputs = inputs._replace(files={**inputs.files, **take_snapshot([prefix / STATE_FILE]).files})
-    has_cuda_alternative = bool(cuda_alternatives(environment.opened.lock, environment.locked))
-    ready = ReadyPrefix(prefix, dict(environment.locked.env), has_cuda_alternative)
-    note_ready(ready, source, prefix == resolve_prefix(environment.opened), inputs, markers)
+    opened, target = environment.opened, environment.locked.target
+    later_inputs = take_snapshot([prefix / STATE_FILE, choice_file(opened, target.platform)])
+    inputs = inputs._replace(files={**inputs.files, **later_inputs.files})
+    usual_target = remembered_target(opened, target.platform) or environment.suited_target
+    is_default = target.name == usual_target and prefix == default_prefix(opened, environment.locked)
+    note_ready(ReadyPrefix(prefix, dict(environment.locked.env)), source, is_default, inputs, markers)
 
 
 def sync(

@@ -35,7 +35,7 @@ def cuda_alternatives(lock: Lock, locked: LockedTarget) -> list[LockedTarget]:
 def unused_gpu_note(opened: OpenedLock, locked: LockedTarget, host: Host, prefix: Path | None = None) -> Note | None:
     """Warn if `locked` is a CPU target, the lock also has a CUDA target, and this machine has an NVIDIA driver.
 
-    On a cluster's login node with no driver, the same is a note. `prefix` is given only if the user chose it.
+    `prefix` is given only if the user chose it. On a cluster's login node with no driver, such a prefix gets a note.
     """
     alternatives = cuda_alternatives(opened.lock, locked)
     if not alternatives or locked.target.platform != host.platform:
@@ -48,7 +48,7 @@ def unused_gpu_note(opened: OpenedLock, locked: LockedTarget, host: Host, prefix
     options = ["--target", gpu.name, *(["--prefix", str(prefix)] if prefix else [])]
     install = f"run `{command_line('install', opened.spec.path if opened.spec else opened.path, *options)}`"
     if host.cuda is None:
-        if not any(map(shutil.which, _SUBMIT_COMMANDS)):
+        if prefix is None or not any(map(shutil.which, _SUBMIT_COMMANDS)):
             return None
         text = f"this node has no NVIDIA driver, and the CPU target {cpu.name} will use no GPU on other nodes either"
         return Note("note", text, id="gpu-unused", fix=f"for jobs on GPU nodes, {install}")

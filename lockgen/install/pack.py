@@ -12,8 +12,8 @@ from typing import IO
 
 from lockgen.base.errors import InputError, SystemFault
 from lockgen.base.files import temporary_beside
-from lockgen.base.locations import is_url, without_credentials
 from lockgen.base.progress import Progress, silent
+from lockgen.base.secrets import without_credentials
 from lockgen.host.probe import Host
 from lockgen.install.artifacts import BuildingArtifacts
 from lockgen.lock.model import Lock, LockedTarget
@@ -84,13 +84,14 @@ def write_pack(
 
 
 def _without_credentials(lock: Lock, locked: LockedTarget) -> Lock:
-    """Return a lock of this one target with no passwords, which another tool's lock may have in its URLs."""
+    """Return a lock of this one target with no credentials, which another tool's lock may have in its URLs."""
 
-    def public(url: str) -> str:
-        return without_credentials(url) if is_url(url) else url
-
-    packages = tuple(replace(package, url=public(package.url)) for package in locked.packages)
-    return replace(lock, channels=tuple(map(public, lock.channels)), targets=(replace(locked, packages=packages),))
+    packages = []
+    for package in locked.packages:
+        tools = tuple(replace(wheel, url=without_credentials(wheel.url)) for wheel in package.build_requires)
+        packages.append(replace(package, url=without_credentials(package.url), build_requires=tools))
+    channels = tuple(map(without_credentials, lock.channels))
+    return replace(lock, channels=channels, targets=(replace(locked, packages=tuple(packages)),))
 
 
 def _write_zip(file: IO[bytes], lock: Lock, artifacts: list[Artifact], progress: Progress) -> None:

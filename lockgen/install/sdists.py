@@ -17,6 +17,7 @@ from lockgen.base.limits import PROJECT_FILE
 from lockgen.base.locations import GitSource
 from lockgen.base.process import run_process
 from lockgen.base.progress import silent
+from lockgen.base.secrets import variables_without_secrets
 from lockgen.base.toml import parse_toml
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.cache import cache_dir
@@ -166,7 +167,7 @@ def _build_editable(tree: Path, python: Path, out: Path, variables: dict[str, st
         return CheckError([replace(failure, details=tuple(text.splitlines()[-_LINES_SHOWN:]))])
 
     def run_hook(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
-        environment = {**os.environ, "PIP_NO_INDEX": "1", **variables, **(extra_environ or {})}
+        environment = {**variables_without_secrets(), "PIP_NO_INDEX": "1", **variables, **(extra_environ or {})}
         # With -I, the user's PYTHONPATH cannot replace the locked build requirements.
         done = run_process([python, "-I", *cmd[1:]], folder=tree, variables=environment, merge_stderr=True)
         if done.returncode:

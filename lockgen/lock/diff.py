@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from packaging.version import InvalidVersion, Version
 
-from lockgen.base.locations import GitSource, is_url, without_credentials
+from lockgen.base.locations import GitSource
+from lockgen.base.secrets import without_credentials
 from lockgen.base.variables import Expanded
 from lockgen.lock.graph import Ancestry
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
@@ -232,7 +233,7 @@ def _risks(change: Change, known_origins: set[str]) -> Iterator[Risk]:
 
 
 def _pin(package: LockedPackage, version: str | None = None) -> Pin:
-    url = without_credentials(package.url) if is_url(package.url) else package.url
+    url = without_credentials(package.url)
     if package.kind == "git":
         origin, build, _ = GitSource.parse(url)
     elif package.kind in ("path", "recipe"):

@@ -32,7 +32,7 @@ from lockgen.lock.read import (
     target_key,
     text_keys,
 )
-from lockgen.spec.model import LOCK_SUFFIX
+from lockgen.spec.model import LOCK_SUFFIX, Spec
 from lockgen.spec.rules.load import learnt_path
 
 
@@ -41,10 +41,19 @@ def write_lock(lock: Lock, path: str | os.PathLike[str]) -> list[Path]:
     return write_lock_with({}, lock, Path(path))
 
 
-def write_lock_with(others: Mapping[Path, bytes], lock: Lock | None, path: Path) -> list[Path]:
+def stored_contents(spec: Spec) -> dict[Path, bytes | None]:
+    """Return what each file that a solve of this spec reads or writes holds now. None stands for a missing file."""
+    companions = (companion_path(spec.lock_path, wanted.target.name) for wanted in spec.targets)
+    return {file: _content_of(file) for file in (spec.lock_path, *companions, *spec.files)}
+
+
+def write_lock_with(
+    others: Mapping[Path, bytes], lock: Lock | None, path: Path, stored: Mapping[Path, bytes | None] | None = None
+) -> list[Path]:
     """Write the lock together with `others`, such as an edited spec, and return the lock's paths, main file first.
 
     No file is replaced until all are on disk. Companion files that the lock no longer needs are deleted.
+    `stored` has the `stored_contents` from before the solve. If those have changed since, nothing is written.
     """
     files: dict[Path, bytes] = {}
     if lock:
@@ -52,7 +61,11 @@ def write_lock_with(others: Mapping[Path, bytes], lock: Lock | None, path: Path)
         if lock.learnt_rules:
             files[learnt_path(path.with_name(lock.source))] = lock.learnt_rules.encode()
         _refuse_name_clashes(lock, path, files)
-    changed = {file: data for file, data in {**others, **files}.items() if not _has_content(file, data)}
+    wanted = {**others, **files}
+    for file, before in (stored or {}).items():
+        if _content_of(file) not in (before, wanted.get(file, before)):
+            raise InputError(f"{file} changed during the solve, so nothing was written", hint="run the command again")
+    changed = {file: data for file, data in wanted.items() if _content_of(file) != data}
     old_companions: list[Path] = []
     if path in changed and path.exists():
         with contextlib.suppress(InputError):
@@ -97,8 +110,8 @@ def _refuse_name_clashes(lock: Lock, path: Path, files: Iterable[Path]) -> None:
         )
 
 
-def _has_content(file: Path, data: bytes) -> bool:
-    return file.is_file() and file.stat().st_size == len(data) and file.read_bytes() == data
+def _content_of(file: Path) -> bytes | None:
+    return file.read_bytes() if file.is_file() else None
 
 
 def render_lock(lock: Lock, path: Path) -> dict[Path, str]:

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from lockgen.base.errors import InputError
-from lockgen.base.locations import without_credentials
 from lockgen.base.process import run_process
+from lockgen.base.secrets import without_credentials, without_login
 from lockgen.base.settings import setting, settings_path
 
 _KEYRING_SECONDS = 60
@@ -26,6 +26,8 @@ class _Credential(NamedTuple):
 
     header: str
     source: str
+    # If only a user was given, the keyring may have that user's password.
+    user_without_password: str = ""
 
 
 class _Netrc(NamedTuple):
@@ -41,8 +43,9 @@ class Access:
     def __init__(self) -> None:
         # This maps each public prefix to its mirror's prefix, with the longest public prefix first.
         self.mirrors: dict[str, str] = {}
-        # These came from a mirror's URL or from the keyring. None means that the keyring has nothing for the host.
-        self._by_host: dict[str, _Credential | None] = {}
+        self._from_mirrors: dict[str, _Credential] = {}
+        # None means that the keyring has nothing for the host.
+        self._from_keyring: dict[str, _Credential | None] = {}
         self._keyring_lock = threading.Lock()
         pairs = [pair.partition("=") for pair in setting("LOCKGEN_MIRRORS").split()]
         for public, _, mirror in sorted(pairs, key=lambda pair: -len(pair[0])):
@@ -50,9 +53,9 @@ class Access:
                 raise InputError("LOCKGEN_MIRRORS must be pairs of http or https URLs: PUBLIC=MIRROR PUBLIC=MIRROR ...")
             parts = urlsplit(mirror)
             if parts.username and parts.hostname:
-                header = _basic_header(unquote(parts.username), unquote(parts.password or ""))
-                self._by_host[parts.hostname] = _Credential(header, "the mirror's URL")
-            self.mirrors[public.rstrip("/") + "/"] = without_credentials(mirror).rstrip("/") + "/"
+                user, password = unquote(parts.username), unquote(parts.password or "")
+                self._from_mirrors[parts.hostname] = _login(user, password, "the mirror's URL")
+            self.mirrors[public.rstrip("/") + "/"] = without_login(mirror).rstrip("/") + "/"
 
     def mirrored_prefix(self, url: str) -> str | None:
         """Return the public prefix of the mirror pair that covers `url`, or None if it has no mirror."""
@@ -81,20 +84,21 @@ class Access:
         return link
 
     def authorization(self, host: str) -> str | None:
-        """Return the Authorization header for a host, or None. The keyring counts only after `ask_keyring`."""
+        """Return the Authorization header for a host, or None. The keyring counts only after a refusal."""
         credential = self._credential(host)
         return credential.header if credential else None
 
-    def ask_keyring(self, url: str) -> bool:
-        """Ask the keyring for the credential of a URL's host, and return whether it has one.
+    def has_other_credential(self, url: str, refused: str | None) -> bool:
+        """Return whether there is a credential to try for a URL, after the header `refused` (or none) was refused.
 
-        Call this only after a server has refused a request, because a keyring may prompt the user.
+        Only this asks the keyring, because a keyring may prompt the user.
         """
         host = urlsplit(url).hostname or ""
         with self._keyring_lock:
-            if host not in self._by_host:
-                self._by_host[host] = _read_keyring(url)
-            return self._by_host[host] is not None
+            known = self._credential(host)
+            if host not in self._from_keyring and (known is None or known.user_without_password):
+                self._from_keyring[host] = _read_keyring(url, known.user_without_password if known else "")
+            return self.authorization(host) != refused
 
     def denial_hint(self, host: str) -> str:
         """Return the hint for a 401 or 403 from this host, which says whether a credential was sent."""
@@ -109,7 +113,8 @@ class Access:
         return f"no credential was sent; if {host} needs a password, {advice}, or use ~/.netrc or keyring"
 
     def _credential(self, host: str) -> _Credential | None:
-        return _read_variable(host) or self._by_host.get(host) or self._netrc.credentials.get(host)
+        given = self._from_keyring.get(host) or _read_variable(host) or self._from_mirrors.get(host)
+        return given or self._netrc.credentials.get(host)
 
     @cached_property
     def _netrc(self) -> _Netrc:
@@ -121,8 +126,9 @@ def _auth_variable(host: str) -> str:
     return "LOCKGEN_AUTH_" + host.upper().replace("-", "__").replace(".", "_")
 
 
-def _basic_header(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+def _login(user: str, password: str, source: str) -> _Credential:
+    header = "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+    return _Credential(header, source, "" if password else user)
 
 
 def _read_variable(host: str) -> _Credential | None:
@@ -133,8 +139,8 @@ def _read_variable(host: str) -> _Credential | None:
         return None
     if not (secret.isprintable() and (":" in secret or secret.isascii())):
         raise InputError(f"{variable} must be USER:PASSWORD or a token")
-    header = _basic_header(*secret.split(":", 1)) if ":" in secret else f"Bearer {secret}"
-    return _Credential(header, variable)
+    user, colon, password = secret.partition(":")
+    return _login(user, password, variable) if colon else _Credential(f"Bearer {secret}", variable)
 
 
 def _read_netrc() -> _Netrc:
@@ -155,23 +161,25 @@ def _read_netrc() -> _Netrc:
     hosts.pop("default", None)
     credentials = {}
     for host, (user, _, password) in hosts.items():
-        credentials[host.lower()] = _Credential(_basic_header(user, password or ""), path)
+        credentials[host.lower()] = _login(user, password or "", path)
     return _Netrc(credentials)
 
 
-def _read_keyring(url: str) -> _Credential | None:
+def _read_keyring(url: str, user: str) -> _Credential | None:
     """Run the `keyring` program, which has the user's backends. lockgen's own environment does not have them."""
     program = shutil.which("keyring")
     parts = urlsplit(without_credentials(url))
-    if program is None or parts.netloc.startswith("-"):
+    if program is None or parts.netloc.startswith("-") or user.startswith("-"):
         return None
     # The backends for Google's and Azure's registries answer only to a URL. For a project's page, this is its index.
     parent_url = urljoin(parts.geturl(), ".." if parts.path.endswith("/") else ".")
     for service in dict.fromkeys([parent_url, parts.netloc, parts.hostname or ""]):
         try:
-            done = run_process([program, "--mode=creds", "--output=json", "get", service], timeout=_KEYRING_SECONDS)
+            # The backend for the Mac's keychain answers only if it is given a user.
+            command = [program, "--mode=creds", "--output=json", "get", service, *filter(None, [user])]
+            done = run_process(command, timeout=_KEYRING_SECONDS)
             answer = json.loads(done.stdout)
-            return _Credential(_basic_header(answer["username"], answer["password"]), "keyring")
+            return _login(answer["username"], answer["password"], "keyring")
         except OSError:
             return None
         except (ValueError, KeyError, TypeError):

@@ -18,7 +18,8 @@ from urllib.parse import urlsplit
 
 from lockgen.base import limits
 from lockgen.base.errors import Problem, SystemFault, Unreachable
-from lockgen.base.locations import local_path, without_credentials
+from lockgen.base.locations import local_path
+from lockgen.base.secrets import without_credentials
 from lockgen.base.settings import retries, timeout_seconds
 from lockgen.net.access import Access
 from lockgen.net.cache import lock_cache
@@ -186,7 +187,7 @@ class Http:
                 with contextlib.closing(send(client, request, self._timeout)) as response:
                     if response.status_code == 200 or response.status_code in also:
                         return consume(response)
-                    if response.status_code in _DENIED and not secret and self.access.ask_keyring(address):
+                    if response.status_code in _DENIED and self.access.has_other_credential(address, secret):
                         return self.stream(url, consume, headers, also)
                     cause = f"HTTP {response.status_code} {response.reason_phrase}".strip()
                     if response.status_code not in _TRANSIENT:

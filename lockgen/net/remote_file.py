@@ -11,7 +11,8 @@ from typing import IO, TYPE_CHECKING, TypeVar, cast
 
 from lockgen.base import limits
 from lockgen.base.errors import SystemFault
-from lockgen.base.locations import local_path, without_credentials
+from lockgen.base.locations import local_path
+from lockgen.base.secrets import without_credentials
 from lockgen.net.archives import BrokenArchive, is_complete_archive, read_or_refuse
 from lockgen.net.http import Http, check_digest, save_chunks
 

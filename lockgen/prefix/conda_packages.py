@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from lockgen.base.errors import CheckError, InputError, Problem, SystemFault
 from lockgen.base.files import digest_of, write_atomically
-from lockgen.base.locations import absolute_url, without_credentials
+from lockgen.base.locations import absolute_url
 from lockgen.base.progress import Progress
+from lockgen.base.secrets import without_credentials
 from lockgen.lock.model import LockedPackage
 from lockgen.prefix import scripts
 from lockgen.prefix.claims import Artifact, Claim, entry_point_claim, member_path, modified_ns

@@ -49,7 +49,7 @@ def register_prefix(prefix: Path) -> None:
 def _hashes_by_registration() -> dict[Path, set[str]]:
     """Return the hashes of the packages in each registered prefix, by the note that registers it."""
     found = {}
-    for note in cache_dir().glob("prefixes/*"):
+    for note in cache_dir().glob("prefixes/[0-9a-f]*"):
         receipts = read_state(Path(os.fsdecode(note.read_bytes()))).receipts
         found[note] = {receipt.identity for receipt in receipts.values()}
     return found
@@ -98,7 +98,8 @@ def prune(*, everything: bool, waiting: Callable[[], None]) -> int:
             unwanted += [entry for entry in cache_dir().glob("files-v*/*") if entry.name not in used]
             _forget_unpacked_wheels(_wheels_in(unwanted))
             unwanted += cache_dir().glob("scratch/*")
-        for folder in unwanted:
+        # Finder and editors leave files of their own among the folders.
+        for folder in filter(Path.is_dir, unwanted):
             # The stamp goes first, so that a kill cannot leave half an entry that looks whole.
             (folder / STAMP_FILE).unlink(missing_ok=True)
             shutil.rmtree(folder)

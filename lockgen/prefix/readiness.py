@@ -17,6 +17,8 @@ from lockgen.base.errors import SystemFault
 from lockgen.base.files import digest_of, write_atomically
 from lockgen.base.names import DEFAULT_PREFIXES
 from lockgen.base.variables import Expanded, expanded_names
+from lockgen.host.nvidia import driver_stamp
+from lockgen.prefix.use import mark_in_use
 
 _NOTE_FILE = "conda-meta/lockgen-inputs"
 
@@ -37,8 +39,6 @@ class ReadyPrefix(NamedTuple):
 
     prefix: Path
     env: dict[str, str]
-    # The lock also has a CUDA target for this platform, so this environment may leave a GPU unused.
-    has_cuda_alternative: bool
 
 
 def take_snapshot(files: Iterable[Path], probed: Iterable[Path] = (), projects: Iterable[Path] = ()) -> Snapshot:
@@ -75,7 +75,6 @@ def note_ready(ready: ReadyPrefix, source: Path, is_default: bool, inputs: Snaps
         "markers": sorted(markers),
         "env": ready.env,
         "expand": expanded_names(ready.env),
-        "has_cuda_alternative": ready.has_cuda_alternative,
     }
     path, data = ready.prefix / _NOTE_FILE, json.dumps(note).encode()
     # A read-only prefix gets no note, and `run` then reads the spec and the lock each time.
@@ -84,8 +83,11 @@ def note_ready(ready: ReadyPrefix, source: Path, is_default: bool, inputs: Snaps
             write_atomically({path: data}, durable=False)
 
 
-def find_ready(source: Path, given_prefix: Path | None) -> ReadyPrefix | None:
-    """Return the given prefix, or else the default one, if its note says that it is ready and no input has changed."""
+def find_ready(source: Path, given_prefix: Path | None, in_use: contextlib.ExitStack) -> ReadyPrefix | None:
+    """Return the given prefix, or else the default one, if its note says that it is ready and no input has changed.
+
+    That prefix then counts as in use until `in_use` is closed.
+    """
     candidates = [given_prefix.expanduser()] if given_prefix else source.parent.glob(f"{DEFAULT_PREFIXES}/*")
     for candidate in candidates:
         prefix = candidate.resolve()
@@ -94,10 +96,12 @@ def find_ready(source: Path, given_prefix: Path | None) -> ReadyPrefix | None:
             note = json.loads((prefix / _NOTE_FILE).read_bytes())
             if note["key"] != _key(source, prefix, given_prefix is None):
                 continue
+            in_use.enter_context(mark_in_use(prefix))
             then = Snapshot(*note["inputs"])
             now = take_snapshot(map(Path, then.files), map(Path, then.kinds), map(Path, then.projects))
             if now == then and all(os.path.exists(f"{prefix}/{marker}") for marker in note["markers"]):  # noqa: PTH110
-                return ReadyPrefix(prefix, _restore_expanded(note["env"], note["expand"]), note["has_cuda_alternative"])
+                return ReadyPrefix(prefix, _restore_expanded(note["env"], note["expand"]))
+        in_use.close()
     return None
 
 
@@ -108,7 +112,7 @@ def _restore_expanded(env: Mapping[str, str], expanded: Sequence[str]) -> dict[s
 def _key(source: Path, prefix: Path, is_default: bool) -> list[object]:
     """Return the inputs that are not files.
 
-    A project's folder may be moved, or shared with a machine or a container that the lock does not fit. Another
+    A project's folder may be moved, or shared with a machine or a container that needs another target. Another
     installation of lockgen may judge the lock differently, and a `~` in a spec depends on the home folder.
     """
     system = os.uname()
@@ -117,4 +121,4 @@ def _key(source: Path, prefix: Path, is_default: bool) -> list[object]:
         libc = os.confstr("CS_GNU_LIBC_VERSION")
     lockgen_installed_at = Path(__file__).stat().st_mtime_ns
     paths = [str(source.parent.resolve() / source.name), str(prefix), is_default, os.environ.get("HOME")]
-    return [*paths, system.sysname, system.machine, system.release, libc, lockgen_installed_at]
+    return [*paths, system.sysname, system.machine, system.release, libc, driver_stamp(), lockgen_installed_at]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from lockgen.base.wording import counted
@@ -25,10 +25,22 @@ class Result:
     timed_out: bool = False
     # The check is about whether a GPU can be used.
     on_gpu: bool = False
+    # The output names a secret variable that the check was not given.
+    lacks_secret: bool = False
     # A Python program from outside the environment that the check ran, so that it says nothing about the environment.
     outside_program: str | None = None
     # For a check of many names, the traceback of each name that fails.
     tracebacks: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    def reworded(self, change: Callable[[str], str]) -> Result:
+        """Return the result with a change made to all that the check printed."""
+        return replace(
+            self,
+            summary=change(self.summary),
+            details=tuple(map(change, self.details)),
+            output=change(self.output),
+            tracebacks={name: change(text) for name, text in self.tracebacks.items()},
+        )
 
 
 def as_json(result: Result) -> dict[str, object]:

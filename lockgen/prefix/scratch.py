@@ -1,4 +1,4 @@
-"""A folder for a prefix that is needed only for one run."""
+"""A folder that is needed only for one run."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ from lockgen.net.cache import cache_dir
 
 
 @contextlib.contextmanager
-def scratch_prefix() -> Iterator[Path]:
-    """Make a folder for a prefix, and delete it at the end, along with any that killed runs left behind.
+def scratch_folder() -> Iterator[Path]:
+    """Make a folder for a prefix or a copy, and delete it at the end, along with any that killed runs left behind.
 
     It is in the cache, so that files are linked and not copied.
     """
     parent = cache_dir() / "scratch"
     parent.mkdir(parents=True, exist_ok=True)
     # A live run holds a shared lock on its folder. Empty folders are skipped: their run may not have locked them yet.
-    for conda_meta in list(parent.glob("*/conda-meta")):
-        with contextlib.suppress(OSError), file_lock(conda_meta.parent, wait=False):
-            shutil.rmtree(conda_meta.parent)
+    for earlier in {path.parent for path in parent.glob("*/*")}:
+        with contextlib.suppress(OSError), file_lock(earlier, wait=False):
+            shutil.rmtree(earlier)
     with (
         tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder,
         file_lock(Path(folder), shared=True),

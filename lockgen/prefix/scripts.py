@@ -14,6 +14,7 @@ from pathlib import Path
 
 from lockgen.base.errors import CheckError, Problem
 from lockgen.base.process import run_process
+from lockgen.base.secrets import variables_without_secrets
 from lockgen.prefix.activation import activated_environment, find_bash
 
 # A Python script starts like this if its interpreter's path has a space or is too long for the first line.
@@ -64,7 +65,7 @@ def post_link_script(name: str) -> str:
 def run_post_link_script(prefix: Path, name: str, version: str, build_number: int) -> None:
     """Run a package's post-link script in the activated prefix, with the variables that conda gives it."""
     script = prefix / post_link_script(name)
-    variables = activated_environment(prefix, {})
+    variables = activated_environment(prefix, {}, variables_without_secrets())
     variables.update(PREFIX=str(prefix), PKG_NAME=name, PKG_VERSION=version, PKG_BUILDNUM=str(build_number))
     # Output goes to a file, since a pipe would keep lockgen waiting for any process that the script leaves running.
     with tempfile.TemporaryFile() as log:

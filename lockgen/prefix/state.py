@@ -50,6 +50,8 @@ class State:
     receipts: Mapping[str, Receipt] = field(default_factory=dict)
     # The paths that an unfinished install may have left half written.
     pending: tuple[str, ...] = ()
+    # The packages that were there before lockgen first came, which it removes or replaces only with consent.
+    found: tuple[str, ...] = ()
 
 
 def identity_of(package: LockedPackage) -> str:
@@ -82,6 +84,7 @@ def read_state(prefix: Path) -> State:
         fields["receipts"] = {key: Receipt(**receipt) for key, receipt in fields["receipts"].items()}
         fields["pending"] = tuple(filter(stays_inside, fields["pending"]))
         fields["groups"] = None if fields["groups"] is None else tuple(fields["groups"])
+        fields["found"] = tuple(fields.get("found", ()))
         return State(**fields)
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return State()

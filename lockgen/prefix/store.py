@@ -11,7 +11,8 @@ from typing import IO
 
 from lockgen.base.errors import CheckError, InputError, SystemFault
 from lockgen.base.files import digest_of, file_lock
-from lockgen.base.locations import absolute_url, file_name, local_path, without_credentials
+from lockgen.base.locations import absolute_url, file_name, local_path
+from lockgen.base.secrets import without_credentials
 from lockgen.net.cache import cache_dir, is_read_only
 from lockgen.net.http import Http, save_chunks
 from lockgen.project.pack_file import Pack

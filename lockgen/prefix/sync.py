@@ -13,8 +13,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lockgen.base.errors import CheckError, SystemFault
+from lockgen.base.errors import CheckError
 from lockgen.base.files import write_atomically
+from lockgen.base.wording import listed
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.prefix import activation, bytecode, guard, icloud
 from lockgen.prefix.artifacts import Artifacts
@@ -25,7 +26,12 @@ from lockgen.prefix.inventory import take_inventory, wrong_files
 from lockgen.prefix.plan import Clash, Plan, find_clashes, plan_changes, reinstall_overlapping, shared_files
 from lockgen.prefix.removal import leftovers_in, remove_files
 from lockgen.prefix.state import STATE_FILE, Receipt, State, fingerprint_of, identity_of, read_state, write_state
+from lockgen.prefix.use import keeping_users_out
 from lockgen.prefix.wheel_layer import WheelLayer
+
+
+class PrefixInUse(CheckError):
+    """An install would take packages from under a running program."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +53,8 @@ class Policy:
     hashing: bool = False
     # Remove only the packages that lockgen installed.
     sparing: bool = False
-    # This is told what would be removed from an environment that lockgen did not make. It may raise to stop that.
-    confirm: Callable[[Sequence[Installed]], None] = lambda outgoing: None
+    # This is asked before packages are taken from another tool's environment, or from one that is in use.
+    consents: Callable[[str], bool] = lambda question: False
     # Compile every Python file at the end, even if no package changed.
     compile_bytecode: bool = False
 
@@ -99,15 +105,9 @@ def _is_up_to_date(comparison: _Comparison, goal: State) -> bool:
     """Tell whether there is nothing to install. This takes no lock, so that it works on a read-only prefix."""
     prefix, locked = comparison.prefix, comparison.locked
     state = read_state(prefix)
-    if replace(state, receipts={}) != goal or not activation.has_scripts(prefix, locked.env):
+    if replace(state, receipts={}, found=()) != goal or not activation.has_scripts(prefix, locked.env):
         return False
-    plan = comparison.plan(state)
-    if plan.changes_packages:
-        return False
-    # An earlier release of lockgen did not write this module.
-    with contextlib.suppress(OSError, SystemFault):
-        icloud.write_sitecustomize(prefix, locked, plan.kept)
-    return True
+    return not comparison.plan(state).changes_packages
 
 
 def _install(comparison: _Comparison, artifacts: Artifacts, goal: State) -> Changes:
@@ -118,11 +118,16 @@ def _install(comparison: _Comparison, artifacts: Artifacts, goal: State) -> Chan
         # Fetching before the folder is made means that a failure leaves no folder behind.
         guard.require_relocatable(prefix, artifacts.prepare(locked.packages))
     is_another_tools = guard.is_environment(prefix) and not (prefix / STATE_FILE).exists()
+    found = read_state(prefix).found
     if is_another_tools:
-        outgoing = comparison.plan(State()).outgoing
-        if outgoing:
-            comparison.policy.confirm(outgoing)
-    with guard.exclusive(prefix, artifacts.progress) as lock:
+        found = tuple(installed.key for installed in read_installed(prefix, []))
+    # The question comes before anything is written, so that a refusal leaves no trace.
+    if found:
+        outgoing = [installed for installed in comparison.plan(read_state(prefix)).outgoing if installed.key in found]
+        _require_consent(comparison, outgoing, f"lockgen did not make {prefix}", CheckError)
+        goal = replace(goal, found=found if comparison.policy.sparing else ())
+
+    with guard.exclusive(prefix, artifacts.progress) as lock, contextlib.ExitStack() as stack:
         before = read_state(prefix)
         plan = comparison.plan(before)
         changing_paths = set(before.pending)
@@ -131,6 +136,8 @@ def _install(comparison: _Comparison, artifacts: Artifacts, goal: State) -> Chan
         plan = reinstall_overlapping(plan, locked, changing_paths)
         incoming = artifacts.prepare(plan.incoming)
         guard.require_relocatable(prefix, incoming)
+        if not stack.enter_context(keeping_users_out(prefix)):
+            _require_consent(comparison, plan.outgoing, f"a running program uses {prefix}", PrefixInUse)
         shared = shared_files(incoming)
 
         to_remove = {*before.pending, *leftovers_in(prefix), *icloud.own_sitecustomize(prefix)}
@@ -155,6 +162,17 @@ def _install(comparison: _Comparison, artifacts: Artifacts, goal: State) -> Chan
         write_state(prefix, replace(goal, receipts=_receipts(prefix, locked, packages)))
     written = plan.changes_packages or before.fingerprint != goal.fingerprint
     return Changes(plan.incoming, plan.outgoing, tuple(find_clashes(shared)), written)
+
+
+def _require_consent(
+    comparison: _Comparison, outgoing: Sequence[Installed], reason: str, refusal: type[CheckError]
+) -> None:
+    if not outgoing:
+        return
+    question = f"{reason}, and this would remove or replace {listed(f'{old.name} {old.version}' for old in outgoing)}"
+    if not comparison.policy.consents(question):
+        hint = "nothing was changed; choose another --prefix or --name, or run `lockgen install` with --yes"
+        raise refusal(question, hint=hint)
 
 
 def _add_packages(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from lockgen.prefix.installed import distribution_folders, distribution_name, re
 from lockgen.prefix.plan import contents_differ
 from lockgen.prefix.removal import remove_files
 from lockgen.prefix.wheels import (
+    forget_links_to,
     forget_unpacked,
     install_wheels,
     into_foreign,
@@ -57,7 +57,7 @@ class WheelLayer:
             self._install_batch(batch)
             self._reinstall_corrupted(batch)
             done += len(batch)
-        mark_unpacked(wheels)
+        mark_unpacked(wheels, checked=True)
         for folder in (self._prefix, self._site):
             (folder / ".lock").unlink(missing_ok=True)  # This is uv's lock, which lockgen's own makes needless.
         progress(_STAGE, done, len(wheels))
@@ -89,32 +89,29 @@ class WheelLayer:
 
     def _reinstall_corrupted(self, batch: Sequence[Artifact]) -> None:
         """Unpack a wheel again if an edit in another prefix has reached uv's copy of it through a hard link."""
-        corrupted = [wheel for wheel in batch if self._first_wrong_file(wheel)]
+        wrong_files = {wheel.package.name: self._wrong_files(wheel) for wheel in batch}
+        corrupted = [wheel for wheel in batch if wrong_files[wheel.package.name]]
         if not corrupted:
             return
         forget_unpacked([wheel.package.name for wheel in corrupted], self._cache)
+        forget_links_to([self._prefix / path for paths in wrong_files.values() for path in paths], self._cache)
         self._install_batch(corrupted)
         for wheel in corrupted:
-            path = self._first_wrong_file(wheel)
-            if path:
+            for path in self._wrong_files(wheel):
                 raise SystemFault(f"{self._prefix / path} differs from the file in {wheel.file.name}")
 
-    def _first_wrong_file(self, wheel: Artifact) -> str | None:
-        checked_ns = 0
-        if self._trust_dates:
-            # With no mark, uv has only just unpacked the wheel.
-            checked_ns = modified_ns(unpacked_mark(wheel)) or time.time_ns()
+    def _wrong_files(self, wheel: Artifact) -> list[str]:
+        checked_ns = modified_ns(unpacked_mark(wheel)) if self._trust_dates else None
+        wrong = []
         for path, claim in wheel.claims.items():
             # The installer may write its own version of what is in .dist-info.
             if claim.size is None or ".dist-info/" in path:
                 continue
             file = f"{self._prefix}/{path}"
-            if size_of(self._prefix, path) != claim.size:
-                return path
             is_trusted = checked_ns and (modified_ns(file) or 0) <= checked_ns
-            if not is_trusted and _crc_of(file) != claim.crc:
-                return path
-        return None
+            if size_of(self._prefix, path) != claim.size or not (is_trusted or _crc_of(file) == claim.crc):
+                wrong.append(path)
+        return wrong
 
 
 def _crc_of(path: str) -> int:

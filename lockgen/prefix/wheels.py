@@ -16,6 +16,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from lockgen.base.errors import CheckError, InputError, Problem, SystemFault
 from lockgen.base.process import run_process
+from lockgen.base.secrets import variables_without_secrets
 from lockgen.lock.model import LockedTarget
 from lockgen.net.cache import cache_dir, is_read_only
 from lockgen.prefix.claims import Artifact, Claim, entry_point_claim, member_path, parse_record
@@ -36,14 +37,16 @@ def run_uv(
     holding: Collection[int] = (),
     cache: Path | None = None,
 ) -> None:
-    """Run uv with no network and none of the user's settings. If it fails, raise `failure` with what it printed.
+    """Run uv with no network and none of the user's settings or secrets. If it fails, raise `failure`.
 
     `holding` are locked files that uv inherits, so that they stay locked if it outlives a killed lockgen.
     uv keeps its files in a folder of `cache`, which by default is lockgen's cache.
     """
     from uv import find_uv_bin
 
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_VARIABLES)}
+    inherited = {
+        name: value for name, value in variables_without_secrets().items() if not name.startswith(_HIDDEN_VARIABLES)
+    }
     cache = cache or cache_dir()
     if is_read_only(cache):
         cache_option = "--no-cache"
@@ -177,7 +180,7 @@ def unpack_ahead(wheels: Iterable[Artifact], locked: LockedTarget, cache: Path) 
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=cache) as scratch, contextlib.suppress(CheckError):
         files = [(wheel.file, wheel.sha256) for wheel in new_wheels]
         install_wheels(files, into_foreign(Path(scratch), locked), failure, cache=cache)
-        mark_unpacked(new_wheels)
+        mark_unpacked(new_wheels, checked=False)
 
 
 def unpacked_mark(wheel: Artifact) -> Path:
@@ -185,14 +188,32 @@ def unpacked_mark(wheel: Artifact) -> Path:
     return wheel.file.with_name(".uv-has-it")
 
 
-def mark_unpacked(wheels: Iterable[Artifact]) -> None:
+def mark_unpacked(wheels: Iterable[Artifact], *, checked: bool) -> None:
     """Note that uv has unpacked these wheels, so that `unpack_ahead` passes over them."""
     with contextlib.suppress(OSError):
         for wheel in wheels:
             unpacked_mark(wheel).touch()
+            if not checked:
+                # Even a fresh copy may share an edited file with another wheel.
+                os.utime(unpacked_mark(wheel), (0, 0))
 
 
 def forget_unpacked(names: Iterable[str], cache: Path | None = None) -> None:
     """Delete uv's unpacked copies of every release of these distributions."""
     failure = Problem("unpacked wheels cannot be deleted from the cache")
     run_uv(["cache", "clean", "--quiet", "--", *names], failure, cache=cache)
+
+
+def forget_links_to(files: Iterable[Path], cache: Path | None = None) -> None:
+    """Delete the hard links to these files from uv's cache.
+
+    Since 0.14, uv also keeps each file under the hash that it first had, for as long as an environment links to it.
+    """
+    statuses = [file.stat() for file in files if file.exists()]
+    inodes = {(status.st_dev, status.st_ino) for status in statuses}
+    for folder, _, names in os.walk((cache or cache_dir()) / "uv"):
+        for name in names:
+            with contextlib.suppress(OSError):
+                status = os.lstat(f"{folder}/{name}")
+                if (status.st_dev, status.st_ino) in inodes:
+                    Path(folder, name).unlink()

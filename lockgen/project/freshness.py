@@ -15,8 +15,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from lockgen.base.errors import CheckError, InputError, Problem
 from lockgen.base.files import digest_of
-from lockgen.base.locations import absolute_url, is_url, portable_location, without_credentials
+from lockgen.base.locations import absolute_url, is_url, portable_location
 from lockgen.base.names import UNKNOWN_VERSION, name_in
+from lockgen.base.secrets import without_credentials
 from lockgen.base.wording import command_line
 from lockgen.lock.consistency import Contents, inconsistencies
 from lockgen.lock.graph import Dependency, dependencies

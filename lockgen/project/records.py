@@ -98,8 +98,8 @@ def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
 def _exclude_newer_lines(spec: Spec) -> list[str]:
     """An age counts as itself and not as today's date, so that time passing never makes a lock stale."""
     if spec.minimum_age is not None:
-        return [f"age {spec.minimum_age.total_seconds()}"]
-    return [str(spec.exclude_newer.timestamp())] if spec.exclude_newer else []
+        return [f"age {spec.minimum_age.total_seconds()}", *sorted(spec.exempt_names)]
+    return [str(spec.exclude_newer.timestamp()), *sorted(spec.exempt_names)] if spec.exclude_newer else []
 
 
 def _preferences_digest(spec: Spec, wanted: TargetSpec) -> str:

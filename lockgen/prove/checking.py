@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from lockgen.base.secrets import secret_values
 from lockgen.host.probe import Host
 from lockgen.install.trials import install_trial
 from lockgen.lock.model import Lock, LockedTarget
@@ -21,10 +22,11 @@ from lockgen.prefix.inventory import Inventory, take_inventory
 from lockgen.prefix.pruning import limit_trial_files
 from lockgen.prefix.result import Result
 from lockgen.prefix.runner import Runner
-from lockgen.prefix.scratch import scratch_prefix
+from lockgen.prefix.scratch import scratch_folder
 from lockgen.prefix.sync import Policy
 from lockgen.project.opened import OpenedLock, with_build_hashes
 from lockgen.prove.evidence import Failure, FailureReader
+from lockgen.prove.project_copy import ProjectCopy, project_root
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec
 from lockgen.verify.running import Step, check_steps, check_variables
@@ -47,6 +49,8 @@ class Checked(NamedTuple):
     seconds: float
     # The distributions that the check itself put into the prefix.
     installed: tuple[str, ...] = ()
+    # The check left files in the project's copy, which a later check may read.
+    has_results: bool = False
 
 
 @dataclass
@@ -57,11 +61,13 @@ class Installation:
     locked: LockedTarget
     inventory: Inventory
     host: Host
+    copy: ProjectCopy | None
 
     @cached_property
     def steps(self) -> list[Step]:
         """The steps that apply to this target."""
-        return check_steps(self.locked, self.inventory, self.spec, self.host, skip_gpu=self._skips_gpu)
+        place = self.copy.into_copy if self.copy else str
+        return check_steps(self.locked, self.inventory, self.spec, self.host, skip_gpu=self._skips_gpu, place=place)
 
     def run(self, step: Step, timeout: float, while_waiting: Callable[[], None] = lambda: None) -> Checked:
         prefix = self.inventory.prefix
@@ -69,9 +75,14 @@ class Installation:
         started = time.monotonic()
         results = tuple(step.run(Runner(prefix, self._variables, timeout, while_waiting=while_waiting)))
         seconds = time.monotonic() - started
+        if self.copy:
+            results = tuple(result.reworded(self.copy.out_of_copy) for result in results)
+        has_results = bool(self.copy and step.defined_at and self.copy.has_new_results())
         installed = sorted(map(distribution_name, set(distribution_folders(prefix)) - before))
         failures = self._failures(step, results)
-        return Checked(step.name, step.subject, step.is_import, results, failures, seconds, tuple(installed))
+        return Checked(
+            step.name, step.subject, step.is_import, results, failures, seconds, tuple(installed), has_results
+        )
 
     def run_all(self, steps: Sequence[Step], timeout: float, announce: Callable[[str], None]) -> Generator[Checked]:
         """Yield the steps' outcomes in order. Closing the iterator ends the steps that are still running.
@@ -102,6 +113,9 @@ class Installation:
     @cached_property
     def _variables(self) -> dict[str, str]:
         variables = check_variables(self.locked, self.inventory.prefix, skip_gpu=self._skips_gpu)
+        if self.copy:
+            for name in {"PWD", *self.locked.env}.intersection(variables):
+                variables[name] = os.pathsep.join(map(self.copy.into_copy, variables[name].split(os.pathsep)))
         # Without bytecode, every trial would compile all that it imports.
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
         # Bytecode outside the prefix would outlive its source, and could be taken for another version's.
@@ -111,7 +125,7 @@ class Installation:
 
     @cached_property
     def _reader(self) -> FailureReader:
-        return FailureReader(self.locked, self.inventory, self.spec.folder)
+        return FailureReader(self.locked, self.inventory, self.spec.folder, secret_values(os.environ))
 
     def _failures(self, step: Step, results: Sequence[Result]) -> dict[str, Failure]:
         failures = {}
@@ -132,6 +146,7 @@ class Checker(contextlib.ExitStack):
         self.host, self.progress, self._offline = host, progress, offline
         # There is one for each Python, since changing that would replace every package.
         self._prefixes: dict[str, Path] = {}
+        self._copy: ProjectCopy | None = None
 
     def install(
         self, spec: Spec, locked: LockedTarget, *, quietly: bool = False, strictly: bool = False
@@ -140,14 +155,36 @@ class Checker(contextlib.ExitStack):
         minor = minor_of(locked.python or "")
         policy = Policy(hashing=strictly and minor in self._prefixes)
         if minor not in self._prefixes:
-            self._prefixes[minor] = self.enter_context(scratch_prefix())
+            self._prefixes[minor] = self.enter_context(scratch_folder())
         prefix = self._prefixes[minor]
-        lock = with_build_hashes(Lock(spec.name, spec.path.name, spec.channels, (locked,)), spec.folder)
+        copy = self._fresh_copy(spec, locked)
+        packages = []
+        for package in locked.packages:
+            if copy and package.editable:
+                package = replace(package, url=copy.into_copy(str((spec.folder / package.url).resolve())))
+            packages.append(package)
+        in_copy = replace(locked, packages=tuple(packages))
+        lock = with_build_hashes(Lock(spec.name, spec.path.name, spec.channels, (in_copy,)), spec.folder)
 
         def show(stage: str, done: int, total: int, detail: str = "") -> None:
             if not quietly:
                 self.progress(f"installing {locked.target.name} in a scratch folder ({stage}: {done} of {total})")
 
         opened = OpenedLock(lock, spec.lock_path, spec)
-        install_trial(opened, lock.targets[0], prefix, offline=self._offline, progress=show, policy=policy)
-        return Installation(spec, locked, take_inventory(prefix), self.host)
+        changes = install_trial(opened, lock.targets[0], prefix, offline=self._offline, progress=show, policy=policy)
+        if copy and any(package.editable for package in changes.added):
+            copy.keep_changes()
+        return Installation(spec, locked, take_inventory(prefix), self.host, copy)
+
+    def _fresh_copy(self, spec: Spec, locked: LockedTarget) -> ProjectCopy | None:
+        """Return the copy of the project as it first was, or None if none of the project's code is to be run."""
+        checks = [check for wanted in spec.targets for check in wanted.checks]
+        folders = [spec.folder / package.url for package in locked.packages if package.editable]
+        folders += [Path(check.origin.file).parent for check in checks if check.command]
+        if self._copy:
+            self._copy.restore()
+        elif folders:
+            self.progress("copying the project")
+            shared = {Path(os.path.normpath(spec.folder.resolve() / path)) for check in checks for path in check.shared}
+            self._copy = ProjectCopy(set(map(project_root, folders)), shared, self.enter_context(scratch_folder()))
+        return self._copy

@@ -20,6 +20,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base import limits
 from lockgen.base.names import name_in
+from lockgen.base.secrets import redacted
 from lockgen.lock.graph import dependencies
 from lockgen.lock.model import LockedTarget
 from lockgen.prefix.inventory import Inventory
@@ -126,13 +127,19 @@ class Failure:
     def is_about_versions(self) -> bool:
         """False where no other version would help, or where trying would use up the time, as with a hang."""
         result = self.result
-        return not (result.on_gpu or result.timed_out or result.outside_program or self.is_network_fault)
+        return not (
+            result.on_gpu or result.timed_out or result.outside_program or result.lacks_secret or self.is_network_fault
+        )
 
 
 class FailureReader:
-    """Reads the failures of checks that ran in one prefix. `folder` is the project's."""
+    """Reads the failures of checks that ran in one prefix. `folder` is the project's.
 
-    def __init__(self, locked: LockedTarget, inventory: Inventory, folder: Path) -> None:
+    An error goes into the rule file, so the values in `secrets` are taken out of it.
+    """
+
+    def __init__(self, locked: LockedTarget, inventory: Inventory, folder: Path, secrets: Collection[str] = ()) -> None:
+        self._secrets = secrets
         self._inventory, self._folder = inventory, folder.resolve()
         self._sites = {distribution.site for distribution in inventory.distributions}
         self._installed = {distribution.name for distribution in inventory.distributions}
@@ -168,7 +175,7 @@ class FailureReader:
         is_own_package = subject is not None and subject in self._installed and Package(subject) not in self._local
         return Failure(
             result,
-            _portable(error),
+            _portable(redacted(error, self._secrets)),
             outside_python,
             tuple(package for package in dict.fromkeys(named) if package not in (PYTHON, *self._local)),
             Package(subject) if subject and is_own_package else None,

@@ -30,6 +30,8 @@ class Goal:
     # In a check of many names, the one to restore, and those that were missing already and may stay so.
     name: str = WHOLE_STEP
     tolerated: frozenset[str] = frozenset()
+    # These steps run first, since the check may need the files that they write.
+    after: tuple[str, ...] = ()
 
     def failure_in(self, checked: Checked) -> Failure | None:
         others = (failure for name, failure in checked.failures.items() if name not in self.tolerated)
@@ -145,6 +147,10 @@ class MachineLab:
         installation = self.bench.checker.install(self.spec, locked, quietly=True)
         steps = {step.name: step for step in installation.steps}
         step = next((steps[name] for name in self.goal.steps if name in steps), None)
+        for name in self.goal.after:
+            earlier = installation.run(steps[name], timeout)
+            if WHOLE_STEP in earlier.failures:
+                return earlier
         return installation.run(step, timeout) if step else None
 
     def day_needed(self, versions: Versions) -> datetime.datetime | None:

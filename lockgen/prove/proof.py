@@ -65,6 +65,8 @@ class _Failed(NamedTuple):
     checked: Checked
     # The steps that a trial may run to find out whether the failure is gone.
     steps: tuple[str, ...]
+    # The earlier checks that left files, which this one may need.
+    after: tuple[str, ...]
 
     def is_only_a_warning(self, name: str) -> bool:
         """Say whether the proof goes on if nothing fixes this failure: one missing name, or a group's import."""
@@ -138,7 +140,7 @@ class _Prover:
         steps = [step for step in installation.steps if step.is_import or not only_imports]
         # What matters least comes last, so that a search for it cannot use up the time that the other checks need.
         steps.sort(key=lambda step: step.advisory or runnable.is_only_in_groups(step.subject))
-        outcomes = []
+        outcomes: list[Checked] = []
         with contextlib.closing(installation.run_all(steps, self._limit, checker.progress)) as running:
             for checked in running:
                 self._require_same_answer(runnable.locked, checked)
@@ -147,7 +149,8 @@ class _Prover:
                 if not is_only_reported and any((checked.step, name) not in self._waived for name in checked.failures):
                     # A package's smoke program imports it too, and may need a stricter bound than the import does.
                     smoke = [step.name for step in steps if checked.subject and step.subject == checked.subject]
-                    return _Failed(runnable, checked, (*smoke[-1:], checked.step))
+                    writers = tuple(earlier.step for earlier in outcomes if earlier.has_results)
+                    return _Failed(runnable, checked, (*smoke[-1:], checked.step), () if checked.subject else writers)
                 outcomes.append(checked)
         return outcomes
 
@@ -165,7 +168,7 @@ class _Prover:
             if (checked.step, name) in self._waived:
                 continue
             bench.checker.progress(f"{checked.step} fails: {failure.error}")
-            goal = Goal(failed.steps, name, frozenset(checked.failures) - {name})
+            goal = Goal(failed.steps, name, frozenset(checked.failures) - {name}, failed.after)
             if failure.is_about_versions and (fixed := self._search_for(goal, resolution, failed)):
                 return fixed
             if not failed.is_only_a_warning(name):
@@ -214,7 +217,7 @@ class _Prover:
             self._bench.checker.progress(
                 f"running {failure.result.check} on the failing versions again, in case it is flaky"
             )
-            checked = replace(lab, goal=Goal(lab.goal.steps[-1:])).check(lab.failing, self._limit)
+            checked = replace(lab, goal=Goal(lab.goal.steps[-1:], after=lab.goal.after)).check(lab.failing, self._limit)
             if checked and not checked.failures:
                 raise self._flaky(failure, "failed and then passed")
 
@@ -274,6 +277,8 @@ class _Prover:
         if result.outside_program:
             cause = f"{result.outside_program} is not in the environment, so no other version was tried"
             return self._error(failure, cause, "add the package that has that program to the spec")
+        if result.lacks_secret:
+            return self._error(failure, "the check lacks a secret, so no other version was tried", result.hints[-1])
         if not failure.is_about_versions:
             cause = "no other version would fix a hang, the network or the GPU, so none was tried"
             return self._error(failure, cause, slow if result.timed_out else None)
@@ -288,7 +293,7 @@ class _Prover:
 
     def _flaky(self, failure: Failure, change: str) -> CheckError:
         cause = f"{failure.result.check} {change} on the same packages, so it is flaky or keeps state between runs"
-        return self._error(failure, cause, "make the check give the same answer every time, with no files left over")
+        return self._error(failure, cause, "make the check give the same answer every time")
 
     def _error(self, failure: Failure, cause: str, *hints: str | None) -> CheckError:
         result, trials = failure.result, tuple(self._bench.log[-_TRIALS_SHOWN:])

@@ -11,8 +11,9 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from lockgen.base.errors import InputError
-from lockgen.base.locations import absolute_url, file_name, is_url, local_path, portable_location, without_credentials
+from lockgen.base.locations import absolute_url, file_name, is_url, local_path, portable_location
 from lockgen.base.names import name_in
+from lockgen.base.secrets import without_credentials
 from lockgen.base.wording import suggestion
 from lockgen.lock.model import LockedPackage
 from lockgen.net.cache import Bucket

@@ -19,7 +19,7 @@ from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.indexes import Indexes
 from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.pages import IndexFile
-from lockgen.sources.pypi.releases import Release, release_time, tags_in, upload_time
+from lockgen.sources.pypi.releases import Release, group_releases, release_time, tags_in, upload_time
 from lockgen.spec.interpreter import tag_ranks
 from lockgen.spec.model import Spec
 from lockgen.spec.targets import Target
@@ -38,11 +38,13 @@ class PublishedFiles:
             (release for release in self._indexes.releases(name) if release.version == version), Release.of(version)
         )
 
+    def _in_time(self, release: Release) -> Release:
+        exempt = (group_releases(name, release.files) for name in self._spec.exempt_names)
+        return release if any(exempt) else release.before(self._spec.exclude_newer)
+
     def sdist(self, release: Release) -> IndexFile | None:
         """Return the release's sdist, preferring one that is not yanked, or None if it has none."""
-        return min(
-            release.as_of(self._spec.exclude_newer).sdists, key=lambda file: file.yanked is not None, default=None
-        )
+        return min(self._in_time(release).sdists, key=lambda file: file.yanked is not None, default=None)
 
     def scan(self, sdist: IndexFile, release: Release, target: Target, python_minor: str) -> SdistScan:
         """Return the scan of an sdist. If the sdist does not state its requirements, a wheel's are used."""
@@ -73,7 +75,7 @@ class PublishedFiles:
         """Return the metadata of a wheel for the target, else for its system, else of any wheel, else None."""
         ranks = tag_ranks(target, python_minor)
         system = "macosx" if target.macos else "linux"
-        release = release.as_of(self._spec.exclude_newer)
+        release = self._in_time(release)
 
         def distance(position: int) -> tuple[bool, bool]:
             tags = release.shape.tags[position]

@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.locations import portable_location
 from lockgen.base.names import name_in
+from lockgen.base.secrets import without_credentials
 from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, RuleBound
 from lockgen.project.records import record_spec
 from lockgen.project.rule_matches import matching_rules
@@ -174,7 +175,7 @@ def _address(solution: Solution, file: IndexFile, earlier: Sequence[Lock]) -> st
         for package in packages:
             known = {package.sha256: package.url} | {wheel.sha256: wheel.url for wheel in package.build_requires}
             if file.sha256 in known:
-                return known[file.sha256]
+                return without_credentials(known[file.sha256])
     return portable_location(file.url, solution.request.spec.folder)
 
 

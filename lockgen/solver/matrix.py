@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import datetime
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -83,14 +84,16 @@ async def _matrix(
                 continue
             python = Pythons(target, minor, [package for package in interpreters if minor_of(package.version) == minor])
             for version in versions[:most]:
-                forms = _forms(spec, python, releases.get(version), builds.get(version, []))
+                forms = _forms(spec.cutoff_for(name), python, releases.get(version), builds.get(version, []))
                 cells[str(version)].setdefault(target.name, {})[minor] = forms
     return Matrix(name, cells, len(versions) - len(cells))
 
 
-def _forms(spec: Spec, python: Pythons, release: Release | None, builds: list[CondaPackage]) -> list[str]:
+def _forms(
+    cutoff: datetime.datetime | None, python: Pythons, release: Release | None, builds: list[CondaPackage]
+) -> list[str]:
     forms = []
-    candidate = index_candidate(release, python, spec.exclude_newer) if release else None
+    candidate = index_candidate(release, python, cutoff) if release else None
     if candidate and candidate.kind == "wheel" and not candidate.is_yanked:
         forms.append("wheel")
     if any(map(python.can_run, builds)):
@@ -111,7 +114,7 @@ async def _conda_builds(sources: Sources, spec: Spec, target: Target, name: str)
         for package in packages:
             needs_cuda = "__cuda" in package.needs
             is_offered = package.channel == catalogue.owner[conda_name] and (target.cuda or not needs_cuda)
-            if is_offered and not is_built_after(package, spec.exclude_newer):
+            if is_offered and not is_built_after(package, spec.cutoff_for(package.name)):
                 variants.setdefault((conda_name, needs_cuda), []).append(package)
     # A library with no Python in it, such as hdf5, is shown under its own name if no index has that name.
     is_only_in_conda = not await sources.releases(name)

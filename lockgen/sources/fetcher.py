@@ -60,7 +60,7 @@ class Fetcher:
         self._threads: Executor | None = None
         self._tasks: dict[Hashable, asyncio.Future[Any]] = {}
         self._known: dict[Hashable, object] = {}
-        self.channels = Channels(spec.channels, spec.folder, offline=offline, access=self._http.access)
+        self.channels = Channels(spec.channels, spec.folder, offline=offline, refresh=refresh, access=self._http.access)
 
     async def __aenter__(self) -> Self:
         return self
@@ -169,7 +169,11 @@ class Fetcher:
         from lockgen.sources.direct.source import read_direct
 
         may_build = entry.name in self._spec.allow_build
-        read = partial(read_direct, entry, self._spec.folder, self._http, self._files, pin, may_build=may_build)
+        sourced = {other.name for wanted in self._spec.targets for other in wanted.python_entries if other.source}
+        sourced |= self._spec.exclude
+        read = partial(
+            read_direct, entry, self._spec.folder, self._http, self._files, pin, may_build=may_build, sourced=sourced
+        )
         return await self._in_thread(("direct", entry, pin), read)
 
     async def built_metadata(self, name: str, source: DirectSource) -> Metadata:

@@ -20,7 +20,8 @@ import yaml
 
 from lockgen.base.errors import LockgenError, Problem, Unreachable
 from lockgen.base.files import read_text
-from lockgen.base.locations import is_parsable, without_credentials
+from lockgen.base.locations import is_parsable
+from lockgen.base.secrets import without_credentials
 from lockgen.base.settings import settings_path
 from lockgen.base.toml import parse_toml
 from lockgen.net.access import Access

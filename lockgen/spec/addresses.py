@@ -34,7 +34,7 @@ def read_locations(value: Value, default: tuple[str, ...] = (), *, names: str = 
     """Return a list of URLs and paths, without repeats. An item may also be a name that matches the pattern `names`."""
     if not value.given:
         return default
-    locations = (_read_location(item, names) for item in value.items())
+    locations = (read_location(item, names) for item in value.items())
     return tuple(dict.fromkeys(location for location in locations if location))
 
 
@@ -50,11 +50,21 @@ def read_indexes(value: Value) -> tuple[Index, ...]:
             address = item["url"]
             if not address.given:
                 address.report("this key is required")
-        location = _read_location(address, "pypi")
+        location = read_location(address, "pypi")
         if location:
             statuses = _read_statuses(item["missing-status"])
-            indexes.append(Index(location, item["name"].text(), item["explicit"].flag(False), statuses))
+            indexes.append(
+                Index(location, item["name"].text(), item["explicit"].flag(False), statuses, is_exempt(item))
+            )
     return tuple(dict.fromkeys(indexes))
+
+
+def is_exempt(table: Value) -> bool:
+    """Return whether an entry or an index has `exclude-newer = false`."""
+    value = table["exclude-newer"]
+    if value.given and value.raw is not False:
+        value.report("here this key can only be false", "put a date or an age above the first [table]")
+    return value.raw is False
 
 
 def _read_statuses(value: Value) -> tuple[int, ...]:
@@ -67,7 +77,7 @@ def _read_statuses(value: Value) -> tuple[int, ...]:
     return tuple(sorted(found))
 
 
-def read_direct(entry: Value) -> Direct | None:
+def read_direct(entry: Value, ref_key: str = "ref") -> Direct | None:
     """Return the git repository, URL or path that an entry names, or None if it names none."""
     kinds = [kind for kind in ("git", "url", "path") if entry[kind].given]
     for key, companions in _GOES_WITH.items():
@@ -79,9 +89,9 @@ def read_direct(entry: Value) -> Direct | None:
     folder = entry.document.top.path.parent
     repository = entry["git"].parsed(lambda text: _parse_repository(text, entry.document))
     if repository:
-        ref, subdirectory = entry["ref"].parsed(_parse_ref), entry["subdirectory"].parsed(_parse_subdirectory)
+        ref, subdirectory = entry[ref_key].parsed(_parse_ref), entry["subdirectory"].parsed(_parse_subdirectory)
         return Direct("git", repository, ref, subdirectory, requires=requires)
-    location = _read_location(entry["url"]) or _read_location(entry["path"])
+    location = read_location(entry["url"]) or read_location(entry["path"])
     if location is None:
         return None
     editable = entry["editable"].flag(False)
@@ -102,7 +112,8 @@ def _read_requirements(value: Value) -> tuple[str, ...] | None:
     return tuple(sorted(str(requirement) for requirement in requirements if requirement))
 
 
-def _read_location(value: Value, names: str = "") -> str | None:
+def read_location(value: Value, names: str = "") -> str | None:
+    """Return a URL, a path relative to the spec, or a name that matches the pattern `names`."""
     return value.parsed(lambda text: _parse_location(text, value.document, names))
 
 

@@ -18,7 +18,7 @@ _SPEC_KEY = re.compile(r"""^[ \t]*["']?(python|extends)["']?[ \t]*=(?:[ \t]*["'\
 def find_spec() -> Path:
     """Return the spec in the current folder, or in the nearest folder above it that has a spec.
 
-    Among several, LOCKGEN_SPEC chooses, or else the one called environment.toml is taken.
+    LOCKGEN_SPEC names the file to look for. Otherwise, among several specs, environment.toml is taken.
     """
     here = Path.cwd()
     chosen = os.environ.get("LOCKGEN_SPEC")
@@ -27,13 +27,13 @@ def find_spec() -> Path:
         if folder != here and folder.stat().st_mode & stat.S_ISVTX:
             break
         relative = Path(os.path.relpath(folder))
-        specs = _specs_in(relative)
-        if len(specs) == 1:
-            return specs[0]
         if chosen and (relative / chosen).is_file():
             return relative / chosen
-        if relative / "environment.toml" in specs and not chosen:
+        if not chosen and is_spec(relative / "environment.toml"):
             return relative / "environment.toml"
+        specs = _specs_in(relative)
+        if len(specs) == 1 and not chosen:
+            return specs[0]
         if specs:
             cause = f"LOCKGEN_SPEC is {chosen}, which does not exist" if chosen else "there are several specs here"
             raise InputError(

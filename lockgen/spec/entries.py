@@ -13,7 +13,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 
 from lockgen.base.toml import Value
-from lockgen.spec.addresses import read_direct
+from lockgen.spec.addresses import is_exempt, read_direct
 from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.model import MAIN_GROUP, OLDEST_PYTHON, CondaEntry, Index, PythonEntry, Source
 from lockgen.spec.schema import (
@@ -75,7 +75,8 @@ def read_bounds(table: Value) -> tuple[PythonEntry, ...]:
     """Return the entries of `[constraints]` or `[overrides]`, which have only a name and a version bound."""
     bounds = []
     for name, value in _items_of_all_layers(table, _parse_python_name):
-        bounds.append(PythonEntry(name, _read_specifier(_version_of(value, BOUND_KEYS)), value.origin))
+        specifier = _read_specifier(_version_of(value, BOUND_KEYS))
+        bounds.append(PythonEntry(name, specifier, value.origin, is_exempt=is_exempt(value)))
     return tuple(sorted(bounds, key=str))
 
 
@@ -91,7 +92,8 @@ def _read_conda_table(table: Value, repositories: Repositories) -> Iterator[Cond
         version, build = _version_of(value, CONDA_ENTRY_KEYS).parsed(_parse_conda_bound, hint) or ("*", None)
         build = value["build"].parsed(_parse_build_pattern) or build
         channel = value["channel"].choice(repositories.channels)
-        yield CondaEntry(name, value.origin, version, build, channel, marker=value["marker"].parsed(_parse_marker))
+        marker = value["marker"].parsed(_parse_marker)
+        yield CondaEntry(name, value.origin, version, build, channel, marker=marker, is_exempt=is_exempt(value))
 
 
 def _read_python_table(table: Value, keys: Collection[str], repositories: Repositories) -> Iterator[PythonEntry]:
@@ -115,6 +117,7 @@ def _read_python_table(table: Value, keys: Collection[str], repositories: Reposi
             marker=value["marker"].parsed(_parse_marker),
             index=index,
             direct=direct,
+            is_exempt=is_exempt(value),
         )
 
 

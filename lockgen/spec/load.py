@@ -12,6 +12,7 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from lockgen.base.errors import InputError
+from lockgen.base.locations import absolute_url, is_url, portable_location
 from lockgen.base.toml import Document, Origin, Value, read_variables
 from lockgen.base.wording import command_line
 from lockgen.spec import entries
@@ -23,6 +24,7 @@ from lockgen.spec.addresses import (
     read_recipe_settings,
 )
 from lockgen.spec.discovery import is_spec
+from lockgen.spec.local_sources import with_implied_entries
 from lockgen.spec.model import LOCK_SUFFIX, OLDEST_PYTHON, Check, PythonEntry, Spec, TargetSpec
 from lockgen.spec.rules.load import learnt_path, load_rules
 from lockgen.spec.schema import CHECK_KEYS, ENVIRONMENT_NAME, PREFERENCES, TOP_LEVEL_KEYS
@@ -94,7 +96,7 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
         rules=rules,
         rules_off=rules_off,
         names_targets=bool(root["targets"].raw or root["targets"].below),
-        files=(path, learnt_path(path), *document.included),
+        files=tuple(dict.fromkeys([path, learnt_path(path), *document.included])),
     )
     _report_contradictions(root, spec)
     document.raise_problems()
@@ -148,10 +150,11 @@ def _read_targets(root: Value, repositories: entries.Repositories) -> tuple[Targ
         own_env = read_variables(table["env"])
         own_checks = _read_checks(table["verify"])
         if target:
+            implied = with_implied_entries([*python, *own_python], root.document.top)
             target_specs.append(
                 TargetSpec(
                     target,
-                    tuple(sorted([*python, *own_python], key=lambda entry: entry.name)),
+                    tuple(sorted(implied, key=lambda entry: entry.name)),
                     tuple(sorted([*conda, *own_conda], key=lambda entry: entry.name)),
                     dict(sorted({**env, **own_env}.items())),
                     tuple({**checks, **own_checks}.values()),
@@ -177,8 +180,17 @@ def _read_checks(table: Value) -> dict[str, Check]:
             )
         if code is not None:
             command = ("python", "-c", code)
-        checks[name] = Check(name, command, value.origin, read_existing_path(value["imports"], "folder"))
+        shared = (item.parsed(partial(_parse_shared, item.document)) for item in value["shared"].items())
+        imports = read_existing_path(value["imports"], "folder")
+        checks[name] = Check(name, command, value.origin, imports, tuple(filter(None, shared)))
     return checks
+
+
+def _parse_shared(document: Document, text: str) -> str:
+    """Return a shared path relative to the spec. It need not exist, since a machine may lack the data set."""
+    if not text.strip("./") or not text.isprintable() or is_url(text):
+        raise ValueError("expected a file or a folder of the project, relative to the spec")
+    return portable_location(absolute_url(text, document.path.parent), document.top.path.parent)
 
 
 def _read_overrides(table: Value) -> tuple[PythonEntry, ...]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import datetime
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
 from lockgen.base.locations import is_url
@@ -37,11 +39,14 @@ class Index:
     explicit: bool = False
     # Besides 404 and 410, the HTTP statuses by which the index says that it lacks a project.
     missing_status: tuple[int, ...] = ()
+    # The spec's `exclude-newer` does not apply to this index's files.
+    is_exempt: bool = False
 
     def __str__(self) -> str:
         """Return the index as a lock's digest counts it. Changing this text would make stored locks stale."""
         explicit = ["explicit"] if self.explicit else []
-        return " ".join([self.location, *explicit, *map(str, self.missing_status)])
+        exempt = ["exempt"] if self.is_exempt else []
+        return " ".join([self.location, *explicit, *map(str, self.missing_status), *exempt])
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,8 @@ class PythonEntry:
     marker: Marker | None = None
     index: Index | None = None
     direct: Direct | None = None
+    # The spec's `exclude-newer` does not apply to this package.
+    is_exempt: bool = False
 
     def __str__(self) -> str:
         extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
@@ -95,6 +102,7 @@ class CondaEntry:
     per_target: bool = False
     group: str = MAIN_GROUP
     marker: Marker | None = None
+    is_exempt: bool = False
 
     def __str__(self) -> str:
         """Return the entry as a conda match spec."""
@@ -113,6 +121,8 @@ class Check:
     origin: Origin
     # For an `imports` check, the folder of code, relative to the spec's folder.
     imports: str | None = None
+    # The paths that a proof's copy of the project links to, relative to the spec's folder.
+    shared: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -220,6 +230,17 @@ class Spec:
     def lock_path(self) -> Path:
         """Return the path of the spec's lock, which need not exist."""
         return lock_path_of(self.path)
+
+    @cached_property
+    def exempt_names(self) -> frozenset[str]:
+        """Return the normalised names of the packages to which `exclude-newer` does not apply."""
+        entries: list[PythonEntry | CondaEntry] = [*self.constraints, *self.overrides]
+        entries += (entry for wanted in self.targets for entry in wanted.entries)
+        return frozenset(canonicalize_name(entry.name) for entry in entries if entry.is_exempt)
+
+    def cutoff_for(self, name: str) -> datetime.datetime | None:
+        """Return the time after which `exclude-newer` ignores the files of a distribution or a conda package."""
+        return None if self.exempt_names and canonicalize_name(name) in self.exempt_names else self.exclude_newer
 
     def probed_paths(self) -> list[Path]:
         """Return the paths that the loader did not read, but whose existence decides what the spec means."""

@@ -51,7 +51,8 @@ def _references(*names: str) -> Keys:
     return {name: _reference(name) for name in names}
 
 
-BOUND_KEYS = {"version": _text('A PEP 440 bound such as ">=1.2,<2", or "*".')}
+_EXEMPTION = {"description": "With false, the spec's exclude-newer does not apply to this.", "const": False}
+BOUND_KEYS = {"version": _text('A PEP 440 bound such as ">=1.2,<2", or "*".'), "exclude-newer": _EXEMPTION}
 _MARKER = _text("A PEP 508 marker that says where the entry applies.")
 DIRECT_KEYS = {
     "git": _text("A git repository."),
@@ -75,6 +76,7 @@ CONDA_ENTRY_KEYS = {
     "build": _text('A build string, or a pattern such as "nompi*".'),
     "channel": _text("The only one of the spec's channels that may serve this package."),
     "marker": _MARKER,
+    "exclude-newer": _EXEMPTION,
 }
 GROUP_KEYS = _references("dependencies", "conda-dependencies", "pypi-dependencies")
 
@@ -94,12 +96,14 @@ CHECK_KEYS = {
     "python": _text("Python code."),
     "command": _list("A program and its arguments. No shell reads them."),
     "imports": _text("A folder of code. The third-party modules and names that the code uses must exist."),
+    "shared": _list("Paths that a proof's copy of the project links to instead of copying them, such as a data set."),
 }
 INDEX_KEYS = {
     "name": _text("The name by which an entry is tied to this index."),
     "url": _text('A URL, a folder, or "pypi".'),
     "explicit": _flag("Serve only the entries that name this index.", False),
     "missing-status": _list("HTTP statuses that mean that the index lacks a project.", {"type": "integer"}),
+    "exclude-newer": _EXEMPTION,
 }
 RULES_KEYS = {
     "files": _list("The project's rule files, relative to the spec."),
@@ -185,7 +189,11 @@ def spec_schema() -> Schema:
     )
     definitions["verify"] = _mapping(
         "Checks that `lockgen verify` and `--prove` run in the environment.",
-        _table("Something that must succeed.", CHECK_KEYS, minProperties=1, maxProperties=1),
+        _table(
+            "Something that must succeed.",
+            CHECK_KEYS,
+            oneOf=[{"required": [kind]} for kind in ("python", "command", "imports")],
+        ),
     )
     definitions["target"] = _table("One kind of machine.", TARGET_KEYS)
     return {

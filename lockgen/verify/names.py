@@ -50,11 +50,12 @@ def missing_names(runner: Runner, folder: Path) -> list[MissingName]:
         tasks.append({"name": name, "file": str(file), "line": 1, "path": list(map(str, search_path))})
     probe = Path(names_probe.__file__).read_text("utf-8")
     own = [module for module, places in scan.own_modules.items() if places]
+    harmless = [str(folder / file) for file in usage.harmless]
     missing: list[MissingName] = []
     while tasks:
         with tempfile.TemporaryDirectory() as scratch:
             request, answers = Path(scratch, "request.json"), Path(scratch, "answers.jsonl")
-            request.write_text(json.dumps({"folder": str(folder), "own": own, "tasks": tasks}))
+            request.write_text(json.dumps({"folder": str(folder), "own": own, "harmless": harmless, "tasks": tasks}))
             answers.touch()
             outcome = runner.python(probe, str(request), str(answers))
             failures = [json.loads(line) for line in answers.read_text().split("\n")[:-1]]

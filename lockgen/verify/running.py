@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockgen.base.names import name_in
+from lockgen.base.secrets import is_secret_variable, variables_without_secrets
+from lockgen.base.variables import expanded_names, referenced_names
 from lockgen.base.wording import counted, listed
 from lockgen.host.probe import Host
 from lockgen.host.resources import read_system_file
@@ -142,9 +144,18 @@ def running_checks(
 
 
 def check_steps(
-    locked: LockedTarget, inventory: Inventory, spec: Spec | None, host: Host, *, skip_gpu: bool
+    locked: LockedTarget,
+    inventory: Inventory,
+    spec: Spec | None,
+    host: Host,
+    *,
+    skip_gpu: bool,
+    place: Callable[[str], str] = str,
 ) -> list[Step]:
-    """List the steps that apply to a target: imports, JAX, smoke programs and the spec's own checks, in that order."""
+    """List the steps that apply to a target: imports, JAX, smoke programs and the spec's own checks, in that order.
+
+    `place` turns an absolute path in the project into the one that the checks are to use.
+    """
     named = {distribution.name: distribution for distribution in named_distributions(locked, inventory)}
     found = [
         Step(f"import {name}", f"importing {name}", partial(check_import, distribution, locked), name, is_import=True)
@@ -166,17 +177,20 @@ def check_steps(
         for check in spec.select([locked.target.name])[0].checks:
             file = Path(check.origin.file)
             if check.imports:
-                run = partial(check_names, check, spec.folder / check.imports)
+                run = partial(check_names, check, Path(place(str((spec.folder / check.imports).resolve()))))
             else:
-                run = partial(run_check, check, file.parent.resolve())
-            place = str(replace(check.origin, file=file.name))
-            found.append(Step(f"verify.{check.name}", f"running the check `{check.name}`", run, defined_at=place))
+                moved = replace(check, command=tuple(map(place, check.command)))
+                run = partial(run_check, moved, Path(place(str(file.parent.resolve()))))
+            origin = str(replace(check.origin, file=file.name))
+            found.append(Step(f"verify.{check.name}", f"running the check `{check.name}`", run, defined_at=origin))
     return found
 
 
 def check_variables(locked: LockedTarget, prefix: Path, *, skip_gpu: bool, foreign: bool = False) -> dict[str, str]:
-    """Return the environment variables with which checks run in a prefix."""
-    base = {**_DEFAULT_VARIABLES, **{name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}}
+    """Return the variables with which checks run in a prefix. Of the user's secrets, they have those `[env]` names."""
+    named = {other for name in expanded_names(locked.env) for other in referenced_names(locked.env[name])}
+    inherited = variables_without_secrets(keep=named)
+    base = {**_DEFAULT_VARIABLES, **{name: value for name, value in inherited.items() if name not in _NOT_INHERITED}}
     variables = activated_environment(prefix, locked.env, base, run_scripts=not foreign)
     return {**variables, "JAX_PLATFORMS": "cpu"} if skip_gpu else variables
 
@@ -342,6 +356,10 @@ def run_check(check: Check, spec_folder: Path, runner: Runner) -> list[Result]:
     except NotRunnable as reason:
         return [Result(name, "skipped", str(reason))]
     result = outcome.result(name, "exited with 0", [f"this check is at {check.origin}"])
+    for secret in sorted(os.environ.keys() - runner.variables.keys()):
+        if outcome.failure and secret in outcome.output and is_secret_variable(secret, os.environ[secret]):
+            hint = f'a check gets no secret unless [env] names it: add {secret} = {{ expand = "${{{secret}}}" }} there'
+            result = replace(result, hints=(*result.hints, hint), lacks_secret=True)
     if outside := outside_python(command[0], runner.prefix, runner.variables, spec_folder):
         result = replace(result, details=(*result.details, f"{name}: {outside}"), outside_program=str(outside.program))
         return [result if outcome.failure else replace(result, status="warning")]

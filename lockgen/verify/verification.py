@@ -23,7 +23,7 @@ from lockgen.prefix.guard import is_environment
 from lockgen.prefix.inventory import take_inventory
 from lockgen.prefix.result import Result
 from lockgen.prefix.runner import Runner
-from lockgen.prefix.scratch import scratch_prefix
+from lockgen.prefix.scratch import scratch_folder
 from lockgen.project.opened import open_lock, pick_target, resolve_prefix, with_groups
 from lockgen.verify.running import check_variables, running_checks
 from lockgen.verify.static import static_checks
@@ -91,7 +91,7 @@ def verify(
             with fetching() as progress:
                 emulator = fetch_emulator(locked.target, host, offline=options.offline, progress=progress)
         if scratch:
-            environment = replace(environment, prefix=stack.enter_context(scratch_prefix()))
+            environment = replace(environment, prefix=stack.enter_context(scratch_folder()))
             with fetching() as progress:
                 lay_out(environment.opened, locked, environment.prefix, offline=options.offline, progress=progress)
         prefix, install = environment.prefix, _install_command(path, options, environment.groups)

@@ -1,5 +1,14 @@
 # shellcheck shell=sh disable=SC1090
 # Written by lockgen. Source this file to use the environment in the current shell.
+lockgen_script=@SCRIPT@
+# An environment's files have its path in them. Only bash tells a script where it is, which also shows a copy.
+# shellcheck disable=SC3028,SC3013
+if [ ! -f "$lockgen_script" ] || [ ! "${BASH_SOURCE:-$lockgen_script}" -ef "$lockgen_script" ]; then
+    echo "error: this environment was made in ${lockgen_script%/*}, and does not work anywhere else" >&2
+    echo 'hint: run the pack again, with --prefix for the new place' >&2
+    unset lockgen_script
+    return 1
+fi
 @EXPORTS@
 export PATH="$CONDA_PREFIX/bin${PATH:+:$PATH}"
 # These would make the environment's Python load another Python's files.

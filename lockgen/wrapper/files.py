@@ -53,6 +53,7 @@ def write_wrapper(spec: Spec, options: RuntimeOptions) -> WrittenWrapper:
     previous = committed_runtime(spec.folder)
     runtime = lock_runtime(targets, spec, previous, options)
     files = {folder / name: data for name, data in _GIT_FILES.items()}
+    files[spec.folder / ".gitattributes"] = _with_script_attribute(spec.folder / ".gitattributes")
     for name, data in wrapper_files(runtime, folder, "lockgen wrapper").items():
         files[spec.folder / name] = data
     changed = {path: data for path, data in files.items() if not path.is_file() or path.read_bytes() != data}
@@ -64,6 +65,14 @@ def write_wrapper(spec: Spec, options: RuntimeOptions) -> WrittenWrapper:
     platforms = _platforms_of(runtime)
     expected = {wanted.target.platform for wanted in spec.targets}.union(_platforms_of(previous) if previous else ())
     return WrittenWrapper(sorted(files), bool(changed), platforms, sorted(expected.difference(platforms)))
+
+
+def _with_script_attribute(file: Path) -> bytes:
+    """Return the project's .gitattributes with a line that keeps git from giving the script Windows' line ends."""
+    present, line = file.read_bytes() if file.is_file() else b"", f"/{SCRIPT} text eol=lf".encode()
+    if line in present:
+        return present
+    return present + (b"\n" if present and not present.endswith(b"\n") else b"") + line + b"\n"
 
 
 def committed_runtime(folder: Path) -> Lock | None:

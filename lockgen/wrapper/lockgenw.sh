@@ -18,8 +18,11 @@ find_python() {
 
     choose_platform
     choose_cache
-    # A finished setup leaves the name of its folder in this file.
+    require_tool find
+    require_tool wc
+    # A finished setup leaves the name of its folder and its number of files in this file.
     pointer=$cache/$version-$platform
+    folder=
     is_set_up || set_up </dev/null >&2
     printf '%s\n' "$python"
 }
@@ -78,7 +81,13 @@ choose_cache() {
 }
 
 is_set_up() {
-    [ -f "$pointer" ] && read -r folder <"$pointer" && python=$cache/$folder/env/bin/python && [ -x "$python" ]
+    [ -f "$pointer" ] && read -r folder count <"$pointer" && python=$cache/$folder/env/bin/python &&
+        [ -x "$python" ] && [ "$(count_files "$cache/$folder/env")" -ge "$count" ]
+}
+
+# Clusters purge the files in scratch folders that have not been read for some weeks.
+count_files() {
+    find "$1/lib" -name __pycache__ -prune -o -print 2>/dev/null | wc -l
 }
 
 # Each run works in a folder of its own, so a kill or a second run at the same time does no harm.
@@ -92,9 +101,12 @@ set_up() {
     trap 'exit 130' HUP INT TERM
     # A folder that still has its downloads after a day belongs to a run that was killed.
     find "$cache"/*/downloads -prune -mtime +0 2>/dev/null | while read -r old; do rm -rf "${old%/*}"; done
+    netrc=${NETRC:-${HOME-}/.netrc}
+    case $netrc in /*) ;; *) netrc=$PWD/$netrc ;; esac
     { mkdir "$work/downloads" && cd "$work/downloads" && cp "$committed/$wheel" . && locked_files >files.txt; } ||
         fail_to_write 'no file can be written'
 
+    copy_netrc "$netrc"
     grep '/micromamba-[^/]*$' files.txt >first.txt
     fetch_all first.txt
     tar -xjf micromamba-*.tar.bz2 bin/micromamba || {
@@ -104,19 +116,26 @@ set_up() {
     isolated bin/micromamba --version >/dev/null || fail 'micromamba does not run on this machine' \
         "Linux needs glibc, and the file system of $cache must allow programs; LOCKGEN_CACHE_DIR moves that folder"
     fetch_all files.txt
+    rm -f netrc
 
     echo @EXPLICIT >explicit.txt
     while read -r sha256 url; do
         case ${url##*/} in micromamba-* | *.whl) ;; *) echo "./${url##*/}#$sha256" ;; esac
     done <files.txt >>explicit.txt
-    isolated bin/micromamba create --quiet --yes --offline --no-rc --no-pyc --file explicit.txt \
+    # conda writes the folder into Python strings, which a quote would end. Python finds its files without that.
+    case $work in
+    *[\'\"\\]*) set -- --relocate-prefix /nonexistent/lockgen ;;
+    esac
+    isolated bin/micromamba create --quiet --yes --offline --no-rc --no-pyc --file explicit.txt "$@" \
         --root-prefix "$PWD/root" --prefix "$work/env" || fail_to_write 'Python cannot be installed'
     isolated "$work/env/bin/python" -I -m pip install --quiet --no-index --no-deps --no-compile ./*.whl ||
         fail_to_write 'lockgen cannot be installed'
 
     # Another run may have finished first, and may be using its own folder by now.
     is_set_up && return
-    { cd .. && rm -rf downloads && chmod go+rx . && printf '%s\n' "${work##*/}" >name; } ||
+    # What a purge has left of an earlier setup will be deleted with the remains of killed runs.
+    [ -z "$folder" ] || mkdir "$cache/$folder/downloads" 2>/dev/null
+    { cd .. && rm -rf downloads && chmod go+rx . && echo "${work##*/} $(count_files env)" >name; } ||
         fail_to_write 'no file can be written'
     trap - EXIT
     { mv -f name "$pointer" && is_set_up; } || fail_to_write 'no file can be written'
@@ -186,8 +205,31 @@ fetch_all() {
 }
 
 download() {
-    curl --fail --silent --location --globoff --netrc-optional --connect-timeout 30 --speed-time 60 "$@"
+    curl --fail --silent --location --globoff --netrc-optional --netrc-file netrc --connect-timeout 30 \
+        --speed-time 60 "$@"
 }
+
+# curl would send the password of netrc's `default` entry to every host, so it gets a copy without that entry.
+copy_netrc() (
+    umask 077
+    : >netrc
+    [ -r "$1" ] || return 0
+    set -f
+    IFS=$IFS$(printf '\r')
+    is_value='' is_default=''
+    while read -r line || [ -n "$line" ]; do
+        for word in $line; do
+            case $is_value$word in
+            '#'*) break ;;
+            default) is_default=yes ;;
+            machine) is_default='' ;;
+            esac
+            [ -n "$is_default" ] || printf '%s ' "$word"
+            case $is_value$word in machine | login | password | account) is_value=yes ;; *) is_value='' ;; esac
+        done
+        echo
+    done <"$1" >netrc
+)
 
 download_one() {
     address=$1

@@ -68,7 +68,7 @@ def write_activate_script(prefix: Path) -> Path:
     names = filter(VARIABLE_NAME.fullmatch, variables)
     exports = "\n".join(f"export {name}={shlex.quote(variables[name])}" for name in names)
     path = prefix / "activate.sh"
-    script = fill_template("activate.sh", {"EXPORTS": exports})
+    script = fill_template("activate.sh", {"EXPORTS": exports, "SCRIPT": shlex.quote(str(path))})
     # Every job of an array may install at once, and later ones may find the environment read-only.
     if not path.is_file() or path.read_bytes() != script:
         write_atomically({path: script})

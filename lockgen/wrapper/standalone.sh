@@ -25,7 +25,7 @@ for argument; do
     previous=$argument
 done
 [ -n "$prefix" ] || { printf '%s\n' "$usage" >&2 && exit 2; }
-for tool in dd tar wc; do
+for tool in dd tar uname wc; do
     command -v $tool >/dev/null 2>&1 || fail "this machine has no $tool, which is needed to unpack $0" "install $tool" 3
 done
 case $0 in /*) pack=$0 ;; *) pack=./$0 ;; esac
@@ -33,11 +33,19 @@ case $0 in /*) pack=$0 ;; *) pack=./$0 ;; esac
 [ "$(wc -c <"$pack")" -eq "$size" ] || fail "$0 is cut short or changed: it should have $size bytes" 'copy it again' 2
 
 # Beside the prefix there is room for the packages, and their files can be linked instead of copied.
+[ ! -d "$prefix" ] || prefix=$(CDPATH='' cd -P -- "$prefix" && pwd)
 beside=$(dirname -- "$prefix")
 while [ ! -d "$beside" ]; do beside=$(dirname -- "$beside"); done
 for folder in "${LOCKGEN_CACHE_DIR:-$beside}" "$beside" "${TMPDIR:-/tmp}"; do
     case $folder in /*) ;; *) folder=$PWD/$folder ;; esac
-    work=$(mktemp -d "$folder/.lockgen-unpacking.XXXXXX" 2>/dev/null) && break
+    # The name has the machine and the process, so that a later run can tell what a killed one has left.
+    ours=$folder/.lockgen-unpacking.$(uname -n)
+    for old in "$ours".*.??????; do
+        process=${old%.*}
+        [ ! -d "$old" ] || kill -0 "${process##*.}" 2>/dev/null || rm -rf "$old" 2>/dev/null
+    done
+    find "$folder"/.lockgen-unpacking.* -prune -mtime +0 -exec rm -rf {} + 2>/dev/null
+    work=$(mktemp -d "$ours.$$.XXXXXX" 2>/dev/null) && break
 done || fail "no temporary folder can be made in $beside" 'set TMPDIR to a writable folder' 3
 trap 'rm -rf "$work"' EXIT
 trap 'exit 130' HUP INT TERM

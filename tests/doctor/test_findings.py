@@ -165,14 +165,15 @@ def test_a_cpu_target_installed_on_a_login_node_and_run_on_a_gpu_node(world, tmp
     path, login_node = world.spec_path, replace(on(SERVER, cuda=None), gpus=())
     assert summary(SERVER, path) == summary(login_node, path) == []
     (tmp_path / "sbatch").touch(0o755)
-    assert summary(login_node, path) == ["note gpu-unused"]
+    assert summary(login_node, path) == []
+    assert [finding.level for finding in examine(login_node, path, prefix=tmp_path / "elsewhere").findings] == ["note"]
 
     for prefix in (world.project / ".lockgen/envs/env", tmp_path / "elsewhere"):
         (prefix / "conda-meta").mkdir(parents=True)
         write_state(prefix, State(str(prefix), "linux-64"))
-    (finding,) = examine(SERVER, path).findings
-    assert finding.level == "warning" and f"lockgen install {path} --target gpu`" in finding.fix
-    assert f"--target gpu --prefix {prefix}`" in examine(SERVER, path, prefix=prefix).findings[0].fix
+    assert summary(SERVER, path) == []
+    (finding,) = examine(SERVER, path, prefix=prefix).findings
+    assert finding.level == "warning" and f"lockgen install {path} --target gpu --prefix {prefix}`" in finding.fix
     assert "the driver has only 12.0" in examine(on(SERVER, cuda="12.0"), path).findings[0].text
     assert examine(SERVER, path, "linux-64").findings == ()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from lockgen.host.facts import probe_machine
-from lockgen.host.nvidia import Gpu, gpus_in, may_have_driver
+from lockgen.host.nvidia import Gpu, driver_stamp, gpus_in
 from lockgen.host.probe import Host, conda_platform, mac_host, probe_host
 from lockgen.host.resources import Processor, cgroup_limits, linux_processor
 
@@ -115,7 +115,7 @@ def test_apples_stand_ins_are_passed_over_without_the_developer_tools(tmp_path, 
 
 def test_nvidia_smi_on_the_path_is_a_sign_of_a_driver(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    if may_have_driver():
+    if driver_stamp():
         pytest.skip("this machine has a driver")
     (tmp_path / "nvidia-smi").touch()
-    assert may_have_driver()
+    assert driver_stamp()

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -97,13 +98,27 @@ def test_which_python_a_script_runs_on(tmp_path, script, interpreter, is_fallbac
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has both a CPU and a CUDA target")
-def test_run_says_that_a_gpu_goes_unused_also_when_it_ran_before(world, tmp_path, monkeypatch):
-    lock(world, f'[targets.{HOST_PLATFORM}]\n[targets.gpu]\nplatform = "{HOST_PLATFORM}"\ncuda = "12.4"')
-    install(world, "--target", HOST_PLATFORM)
+def test_each_machine_picks_its_target_unless_the_user_named_one(world, prefix, tmp_path, monkeypatch):
+    world.pypi("gpuonly 1.0")
+    gpu = f'[targets.gpu]\nplatform = "{HOST_PLATFORM}"\ncuda = "12.4"\npypi-dependencies.gpuonly = "*"'
+    lock(world, f"[targets.{HOST_PLATFORM}]\n{gpu}")
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'CUDA Version: 12.4'\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    done = run(world, "true")
-    assert done.returncode == 0 and f"the environment is the CPU target {HOST_PLATFORM}" in done.stderr
-    assert finish(start(world.project, "run", "--target", HOST_PLATFORM, "true")).stderr == ""
+    login_node, gpu_node = dict(os.environ), {**os.environ, "PATH": f"{tmp_path}:/usr/bin:/bin"}
+
+    def has_gpu_package(node, *options):
+        return finish(start(world.project, "run", *options, "python", "-c", "import gpuonly", env=node)).returncode == 0
+
+    install(world)
+    assert [has_gpu_package(node) for node in (gpu_node, login_node) * 2] == [True, False] * 2
+    assert sorted(path.name for path in prefix.parent.iterdir()) == ["env", "env@gpu"]
+    assert install(world, "--target", "gpu")["prefix"] == str(prefix) and has_gpu_package(login_node)
+    assert install(world)["prefix"] == str(prefix) and not has_gpu_package(login_node)
+    install(world, "--target", HOST_PLATFORM)
+    assert not has_gpu_package(gpu_node)
+
+    install(world, "--prefix", "own")
+    for _ in range(2):
+        done = finish(start(world.project, "run", "--prefix", "own", "true", env=gpu_node))
+        assert f"the environment is the CPU target {HOST_PLATFORM}" in done.stderr

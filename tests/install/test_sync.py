@@ -148,7 +148,7 @@ def test_a_moved_prefix_is_not_complete_and_is_redone(both, prefix, tmp_path):
 def test_another_tools_environment_keeps_its_matching_conda_packages(both, prefix):
     install(both)
     (prefix / "conda-meta/lockgen").unlink()
-    assert names(install(both)["added"]) == ["beta"]
+    assert names(install(both, "--yes")["added"]) == ["beta"]
 
 
 def test_local_files_are_found_from_the_lock_and_checked(world, tmp_path):

@@ -9,7 +9,6 @@ from support.installs import lock
 
 import lockgen
 from lockgen.install.environment import choose_environment, mark_ready
-from lockgen.prefix.readiness import find_ready
 from lockgen.project.freshness import Cause, Purpose, stale_reasons
 from lockgen.sources.direct.declaring_files import named_files
 from lockgen.sources.direct.tree import declared_digest, matches_declared_digest
@@ -17,6 +16,11 @@ from lockgen.sources.direct.tree import declared_digest, matches_declared_digest
 # A build backend that reads every file in the folder `requirements`.
 BACKEND = """
 import os, pathlib, zipfile
+
+def find_ready(source, prefix):
+    with contextlib.ExitStack() as in_use:
+        return readiness.find_ready(source, prefix, in_use)
+
 
 def build_wheel(folder, config_settings=None, metadata_directory=None):
     lines = [line for file in pathlib.Path("requirements").iterdir() for line in file.read_text().splitlines()]

@@ -111,7 +111,8 @@ def test_a_module_that_the_code_imports_is_added_only_from_the_table(project):
 
 def test_a_check_that_keeps_state_teaches_nothing(project):
     project.series("core", last_good=1, count=2)
-    own(project, "import core, os\nos.path.exists('cache') or (core.old, os.mkdir('cache'))", "core")
+    cache = str(project.root / "outside")
+    own(project, f"import core, os\nos.path.exists({cache!r}) or (core.old, os.mkdir({cache!r}))", "core")
     assert "failed and then passed on the same packages" in refused(project)
 
 
@@ -156,7 +157,8 @@ def test_names_are_restored_as_far_as_they_can_be(project):
 def test_a_check_does_not_outlive_a_killed_lockgen(project):
     own(
         project,
-        "import os, time\nopen('pid.new', 'w').write(str(os.getpid())); os.rename('pid.new', 'pid')\ntime.sleep(60)",
+        f"import os, time\nos.chdir({str(project.project)!r})\n"
+        "open('pid.new', 'w').write(str(os.getpid())); os.rename('pid.new', 'pid')\ntime.sleep(60)",
     )
     process = start(project.project, "solve", "env.toml", "--prove", stdout=None, stderr=None)
     while not (project.project / "pid").exists():

@@ -60,3 +60,12 @@ def test_another_tools_file_is_sent_to_import(world, name):
     (world.project / name).write_text("[project]\n")
     outcome = world.run("solve", name)
     assert outcome.code == 2 and f"lockgen import {name}" in outcome.err
+
+
+def test_a_spec_that_extends_environment_toml_does_not_take_over(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "environment.toml").write_text('python = "3.11"')
+    (tmp_path / "newer.toml").write_text('extends = "environment.toml"')
+    assert find_spec().name == "environment.toml"
+    monkeypatch.setenv("LOCKGEN_SPEC", "newer.toml")
+    assert find_spec().name == "newer.toml"

@@ -1,6 +1,7 @@
 """`lockgen pack --standalone`, and the file that it writes."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -86,3 +87,17 @@ def test_a_stored_standalone_pack_opens():
     beta = locked.provider("beta")
     with pack.open(beta.sha256, beta.file_name) as wheel:
         assert (pack.is_standalone, locked.env, wheel.read(2)) == (True, {"MODE": "a $b"}, b"PK")
+
+
+def test_the_current_folder_may_be_the_prefix_and_a_moved_one_is_not_activated(world, tmp_path):
+    lock(world, SPEC)
+    file, prefix, machine = pack(world), tmp_path / "node/env", Machine(tmp_path)
+    prefix.mkdir(parents=True)
+    left_by_a_kill = prefix.with_name(f".lockgen-unpacking.{os.uname().nodename}.99999999.abcdef")
+    left_by_a_kill.mkdir()
+    done = machine.run(prefix, str(file), "--prefix", ".")
+    assert done.returncode == 0 and list(prefix.parent.iterdir()) == [prefix], done.stderr
+
+    moved = prefix.rename(tmp_path / "moved")
+    job = subprocess.run(["sh", "-c", JOB, "sh", moved, "pass"], capture_output=True, text=True)
+    assert job.returncode == 1 and f"this environment was made in {prefix}" in job.stderr

@@ -222,3 +222,33 @@ def test_writing_it_again_keeps_the_bytes_until_something_changes(bare_world):
     world.pypi("rich 99")
     assert write()[0] is False and not former.exists()
     assert write("--upgrade")[0] is True and "rich-99" in (world.project / LOCK).read_text()
+
+
+def test_only_a_hosts_own_netrc_entry_is_sent(machine, clone, server):
+    sent = set()
+    server.intercept = lambda handler: sent.add(handler.headers["Authorization"])
+    machine.home.mkdir(exist_ok=True)
+    (machine.home / ".netrc").write_text("machine other login default password x\ndefault\n login me password pw\n")
+    starts(machine, clone)
+    assert sent == {None}
+    shutil.rmtree(machine.home / ".cache")
+    (machine.home / ".netrc").write_text("machine 127.0.0.1 login me password pw\ndefault login a password b")
+    starts(machine, clone)
+    assert sent == {None, "Basic bWU6cHc="}
+
+
+def test_a_purged_setup_is_made_again(machine, clone):
+    starts(machine, clone)
+    (setup,) = setups(machine)
+    pointer = setup.with_suffix("")
+    # The stand-in for Python has no files to spare, so the count is raised instead.
+    pointer.write_text(f"{setup.name} {int(pointer.read_text().split()[1]) + 1}\n")
+    assert "setting up" in starts(machine, clone).stderr and starts(machine, clone).stderr == ""
+
+
+def test_the_script_keeps_its_line_ends_in_a_crlf_checkout(clone, tmp_path, machine):
+    repository = Repository(clone)
+    repository.commit()
+    repository.git("clone", "--config", "core.autocrlf=true", ".", str(tmp_path / "windows"))
+    assert b"\r" in (tmp_path / "windows/env.toml").read_bytes()
+    starts(machine, tmp_path / "windows")

@@ -62,6 +62,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--check", metavar="COMMAND", type=_command_words, help="a command that must succeed; it goes into [verify]"
     )
     parser.add_argument(
+        "--shared",
+        metavar="PATH",
+        action="append",
+        default=[],
+        help="a data set that a proof's copy of the project links to; it goes into the check (repeatable)",
+    )
+    parser.add_argument(
         "--as-of",
         metavar="DATE",
         type=_day,
@@ -110,6 +117,7 @@ def run(arguments: argparse.Namespace) -> int:
         offline=arguments.offline,
         as_of=arguments.as_of,
         check=arguments.check or (),
+        shared=arguments.shared,
     )
     if any(file.is_dir() for file, _ in files):
         if len(files) > 1:
@@ -205,6 +213,7 @@ def _command_for_platforms(arguments: argparse.Namespace, platforms: Sequence[st
         if value := getattr(arguments, key):
             words += [f"--{key.replace('_', '-')}", str(value)]
     words += ["--check", shlex.join(arguments.check)] if arguments.check else []
+    words += (word for path in arguments.shared for word in ("--shared", path))
     words += (word for name, file in arguments.group for word in ("--group", name, file))
     words += (word for name in arguments.without_group for word in ("--without-group", name))
     words += (

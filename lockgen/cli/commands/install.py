@@ -5,12 +5,9 @@ from __future__ import annotations
 import argparse
 import shlex
 import sys
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from lockgen.base.errors import CheckError
-from lockgen.base.wording import listed
 from lockgen.cli import installing, output
 from lockgen.spec.discovery import find_spec
 
@@ -31,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--yes",
         "-y",
         action="store_true",
-        help="do not ask before removing packages from an environment that lockgen did not make",
+        help="agree to remove packages from an environment that is in use, or that lockgen did not make",
     )
     parser.add_argument(
         "--compile", action="store_true", help="compile bytecode, for an environment that jobs cannot write to"
@@ -42,26 +39,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Install the environment and print its prefix, or show what an install would change."""
     from lockgen.install.environment import choose_environment, mark_ready
+    from lockgen.install.places import remember_target
     from lockgen.prefix.sync import Policy, foreseen_changes
 
     source = arguments.source or find_spec()
     environment = choose_environment(source, **installing.place_options(arguments))
 
-    def confirm(to_remove: Sequence[Installed]) -> None:
-        if not arguments.yes and sys.stdin and sys.stdin.isatty():
-            names = listed(f"{package.name} {package.version}" for package in to_remove)
-            output.remark("warning", f"lockgen did not make {environment.prefix}, and would remove or replace {names}")
-            print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise CheckError("nothing was changed", hint="choose another --prefix or --name, or pass --yes")
+    def consents(question: str) -> bool:
+        if arguments.yes or not (sys.stdin and sys.stdin.isatty()):
+            return bool(arguments.yes)
+        output.remark("warning", question)
+        print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
 
-    policy = Policy(hashing=True, confirm=confirm, compile_bytecode=arguments.compile)
+    policy = Policy(hashing=True, consents=consents, compile_bytecode=arguments.compile)
     place = shlex.quote(arguments.name or str(environment.prefix))
     ways_to_use = f"`lockgen run`, `lockgen shell` or `conda activate {place}`"
     if arguments.dry_run:
         changes = foreseen_changes(environment.prefix, environment.locked, policy)
     else:
         changes = installing.install(environment, policy, offline=arguments.offline)
+        if arguments.prefix is None and arguments.name is None:
+            remember_target(environment.opened, environment.locked.target.platform, arguments.target)
         mark_ready(environment, source)
         if environment.opened.pack and environment.opened.pack.is_standalone:
             from lockgen.wrapper.standalone import write_activate_script

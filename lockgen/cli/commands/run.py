@@ -44,5 +44,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Hand this process over to the command, or return an exit code if it cannot be started."""
-    prefix, variables = installing.entered(arguments)
-    return installing.become(arguments.words, prefix, variables)
+    with installing.entered(arguments) as (prefix, variables):
+        return installing.become(arguments.words, prefix, variables)

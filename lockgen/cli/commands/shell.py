@@ -17,10 +17,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from lockgen.prefix.shells import shell_command
 
-    prefix, variables = installing.entered(arguments)
     program = arguments.shell or os.environ.get("SHELL") or "/bin/sh"
     interactive = bool(sys.stdin and sys.stdin.isatty())
-    words, variables = shell_command(program, prefix, variables, interactive=interactive)
-    if interactive:
-        output.remark("entered", f"{prefix}; `exit` leaves it")
-    return installing.become(words, prefix, variables)
+    with installing.entered(arguments) as (prefix, variables):
+        words, variables = shell_command(program, prefix, variables, interactive=interactive)
+        if interactive:
+            output.remark("entered", f"{prefix}; `exit` leaves it")
+        return installing.become(words, prefix, variables)

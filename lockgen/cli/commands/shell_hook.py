@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.prefix.activation import shell_code
 
     shell = arguments.shell or Path(os.environ.get("SHELL", "")).name
-    _, variables = installing.entered(arguments)
-    code = shell_code(shell, os.environ, variables)
+    with installing.entered(arguments) as (_, variables):
+        code = shell_code(shell, os.environ, variables)
     # The code is written as bytes, since a value that is escaped for the terminal's encoding would be another value.
     sys.stdout.buffer.write(os.fsencode(code))

@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from lockgen.base.errors import InputError, SystemFault
+from lockgen.base.errors import InputError, Problem, SystemFault
 from lockgen.base.wording import Note, counted, listed
 from lockgen.edit.entry import CONDA, EITHER, Entry
 from lockgen.edit.folder import dating
@@ -55,7 +55,7 @@ class FolderImport:
         if self.package and [dep for dep in draft.deps if dep.of_package] != self._declared:
             self.list_package_requirements()
         if not choices.check:
-            draft.checks = {"imports": {"imports": local_location(str(folder.resolve()), folder, draft.folder)}}
+            self.project.set_check("imports", "imports", local_location(str(folder.resolve()), folder, draft.folder))
         self.targets = self.project.targets
         self._files_date = self._date = dating.date_of_files(scan)
         if choices.as_of:
@@ -125,7 +125,7 @@ class FolderImport:
     def fit(self, progress: Callable[[str], None]) -> None:
         """Find the day, the Python and the pins to lift, and put them in the draft."""
         choices, seed = self.project.choices, self.project.seed
-        self._drop_dead_links()
+        self._require_live_links()
         spec = self.spec_for_search(self.draft.deps)
         if not choices.as_of:
             self._date_by_pins(spec)
@@ -146,15 +146,17 @@ class FolderImport:
             reason = f"the first day that solves{cause} after {self._date.day}, {reason}"
         self.set_day(fit.day, reason)
 
-    def _drop_dead_links(self) -> None:
-        """Leave out a page of wheels that no longer answers, as pip would. It could only add to the indexes."""
-        for location in list(self.draft.find_links):
+    def _require_live_links(self) -> None:
+        """Stop at a page of wheels that cannot be read. Without it, a private name would come from a public index."""
+        for location, origin in self.draft.find_links.items():
             try:
                 spec = replace(self.spec_for_search([]), indexes=(), find_links=(location,))
                 dating.index_listings(spec, ["pip"], offline=self.draft.offline)
-            except (SystemFault, InputError):
-                self.draft.find_links.remove(location)
-                self.draft.warn(None, f"find-links {location} is left out, as it cannot be read")
+            except (SystemFault, InputError) as error:
+                cause = error.problems[0]
+                hint = "if the page is gone for good and the index has the same packages, delete that line"
+                message = f"{origin}: find-links {location} cannot be read"
+                raise type(error)([Problem(message, (cause.message,), (*cause.hints, hint))]) from error
 
     def _date_by_pins(self, spec: Spec) -> None:
         entries = [dep for dep in self.draft.deps if dep.group == MAIN_GROUP and not dep.entry.is_direct]

@@ -80,7 +80,10 @@ class _ManifestReader:
                 self._project.seed_from_lock(locks[0])
             except InputError as error:
                 self._warn_unreadable(error)
-        # In a folder, a line that cannot be imported is no reason to give up.
+        # Without its own index, a private name would be taken from the public one.
+        if self._draft.unusable_sources:
+            raise InputError(self._draft.unusable_sources)
+        # In a folder, any other line that cannot be imported is no reason to give up.
         for problem in self._draft.problems:
             self._draft.warn(None, "; ".join([f"passed over {problem.message}", *problem.hints]))
         self._draft.problems.clear()

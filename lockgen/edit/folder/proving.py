@@ -97,7 +97,8 @@ def prove_folder(imported: FolderImport, progress: Callable[[str], None]) -> Spe
         rules_text = final.lock.learnt_rules or rules_text
     warnings = [note for note in proven.notes if note.level == "warning" and note not in final.notes]
     lock = replace(final.lock, learnt_rules=rules_text)
-    return replace(imported.change(), solved=replace(final, lock=lock, proof=proof, notes=(*final.notes, *warnings)))
+    solved = replace(final, lock=lock, proof=proof, notes=(*final.notes, *warnings))
+    return replace(imported.change(), solved=solved, stored=first.stored)
 
 
 def _without_bound(dep: Dependency) -> Dependency:

@@ -13,12 +13,12 @@ from typing import Literal
 
 from packaging.specifiers import SpecifierSet
 
+from lockgen.base import secrets
 from lockgen.base.errors import Problem
 from lockgen.base.locations import is_url
 from lockgen.base.toml import Origin
 from lockgen.base.variables import VARIABLE_NAME, Expanded
 from lockgen.base.wording import Note
-from lockgen.edit import credentials
 from lockgen.edit.entry import Entry
 from lockgen.edit.parsing import local_location
 from lockgen.edit.spec_text import index_name
@@ -76,7 +76,7 @@ class Draft:
     # Extra indexes. They are asked before the default index, which is PyPI unless a file replaces or removes it.
     indexes: list[Index] = field(default_factory=list)
     default_index: Index | None = field(default_factory=lambda: Index("pypi"))
-    find_links: list[str] = field(default_factory=list)
+    find_links: dict[str, Origin] = field(default_factory=dict)
     exclude_newer: datetime.datetime | str | None = None
     as_of: datetime.date | None = None
     # The `[verify]` table.
@@ -96,11 +96,12 @@ class Draft:
     hashes: dict[str, set[str]] = field(default_factory=dict)
     export: Export | None = None
     notes: list[Note] = field(default_factory=list)
+    unusable_sources: list[Problem] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
     def note(self, origin: Origin | None, text: str, level: Literal["note", "warning"] = "note") -> None:
         """Record a note for the user, once and without credentials."""
-        note = Note(level, credentials.scrubbed(f"{origin}: {text}" if origin else text))
+        note = Note(level, secrets.without_credentials(f"{origin}: {text}" if origin else text))
         if note not in self.notes:
             self.notes.append(note)
 
@@ -126,11 +127,21 @@ class Draft:
         except OSError as error:
             self.fail(origin, f"this path cannot be used: {error.strerror}")
 
+    @contextmanager
+    def reading_source(self, origin: Origin) -> Iterator[None]:
+        """Record an error in the address of an index, a channel or a page of wheels, which is never passed over."""
+        try:
+            yield
+        except ValueError as error:
+            hint = "correct that line, or delete it if the public index has the same packages"
+            self.unusable_sources.append(Problem(f"{origin}: {error}", hints=(hint,)))
+            raise
+
     def scrubbed(self, text: str, origin: Origin) -> str:
         """Return the text without its credentials. Every line that may hold a URL goes through here first."""
-        clean = credentials.scrubbed(text)
+        clean = secrets.without_credentials(text)
         if clean != text:
-            self.warn(origin, f"the credential in this URL was left out; {credentials.ADVICE}")
+            self.warn(origin, f"the credential in this URL was left out; {secrets.ADVICE}")
         if variable := re.search(r"\$(?!\{PROJECT_ROOT\})(\{\w+\}|[A-Z_]\w*)", clean):
             raise ValueError(
                 f"a spec does not expand variables; write out the value of {variable[0]}, unless it is secret"
@@ -154,10 +165,9 @@ class Draft:
 
     def set_variable(self, name: str, value: str, origin: Origin, platforms: frozenset[str] = EVERYWHERE) -> None:
         """Add a variable to `[env]`, unless it looks like a credential."""
-        is_setting = value.lower() in ("", "0", "1", "true", "false")
         if not VARIABLE_NAME.fullmatch(name):
             self.not_carried(origin, f'the variable "{name}"', "a shell cannot set that name")
-        elif (credentials.is_secret_name(name) and not is_setting) or credentials.has_credential(value):
+        elif secrets.is_secret_variable(name, value):
             self.not_carried(
                 origin, f"the variable {name}", "it looks like a credential; if it is none, add it to [env]"
             )
@@ -171,10 +181,11 @@ class Draft:
 
     def _location(self, text: str, origin: Origin) -> str:
         """Return a URL without its credentials, or a path rewritten to be relative to the spec."""
-        text = self.scrubbed(text.strip(), origin)
-        if is_url(text) and not text.startswith("file:"):
-            return text
-        return local_location(text, Path(origin.file).parent, self.folder)
+        with self.reading_source(origin):
+            text = self.scrubbed(text.strip(), origin)
+            if is_url(text) and not text.startswith("file:"):
+                return text
+            return local_location(text, Path(origin.file).parent, self.folder)
 
     def add_channel(self, text: str, origin: Origin, *, for_one_entry: bool = False) -> str | None:
         """List a channel, and return its name in the spec. Return None if the channel is not kept."""
@@ -229,9 +240,7 @@ class Draft:
 
     def add_find_links(self, text: str, origin: Origin) -> None:
         """List a page or a folder of wheels."""
-        location = self._location(text, origin)
-        if location not in self.find_links:
-            self.find_links.append(location)
+        self.find_links.setdefault(self._location(text, origin), origin)
 
 
 def group_name(text: str) -> str:

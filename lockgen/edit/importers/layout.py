@@ -225,7 +225,7 @@ def _settings(draft: Draft, python: SpecifierSet) -> dict[str, object]:
         "as-of": draft.as_of,
         "channels": draft.channels,
         "indexes": None if indexes == [Index("pypi")] else [index_value(index) for index in indexes],
-        "find-links": draft.find_links or None,
+        "find-links": list(draft.find_links) or None,
         "exclude-newer": draft.exclude_newer,
         "exclude": draft.exclude or None,
     }

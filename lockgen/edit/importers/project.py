@@ -12,11 +12,11 @@ from typing import Literal
 
 from packaging.specifiers import SpecifierSet
 
+from lockgen.base import secrets
 from lockgen.base.errors import InputError, LockgenError, Problem
 from lockgen.base.files import read_text
 from lockgen.base.toml import Document, Origin
 from lockgen.base.wording import Note, command_line, listed, suggestion
-from lockgen.edit import credentials
 from lockgen.edit.importers import foreign_locks, seeds
 from lockgen.edit.importers.conda_export import ExportConverter, is_conda_list, read_conda_list
 from lockgen.edit.importers.conditions import MINORS
@@ -31,6 +31,7 @@ from lockgen.edit.importers.pyproject import read_pyproject, read_script
 from lockgen.edit.importers.requirements import PipReader, source_text
 from lockgen.edit.importers.setup_files import SETUP_FILES, read_setup_files, script_metadata
 from lockgen.edit.importers.yaml_document import YamlDocument
+from lockgen.edit.parsing import local_location
 from lockgen.edit.spec_text import value_of
 from lockgen.edit.starter import DEFAULT_PYTHON, default_platforms, known_platforms, lowered_floor_note, new_target
 from lockgen.host.probe import Host
@@ -67,6 +68,8 @@ class Choices:
     as_of: datetime.date | Literal["today"] | None = None
     # The words of a command to write into `[verify]`.
     check: Sequence[str] = ()
+    # The paths that a proof links to, relative to the current folder.
+    shared: Sequence[str] = ()
 
 
 class ImportedProject:
@@ -123,6 +126,11 @@ class ImportedProject:
                 draft.warn(None, text)
             return self.lay_out(draft, [path.name for path, _ in sources], self.python, self.targets)
 
+    def set_check(self, name: str, kind: str, value: object) -> None:
+        """Give the spec its one check."""
+        shared = [local_location(path, Path(), self.draft.folder) for path in self.choices.shared]
+        self.draft.checks = {name: {kind: value, **({"shared": shared} if shared else {})}}
+
     def choose_settings(self, folder: Path) -> None:
         """Decide the channels, the targets and the Python range, once all files from `folder` are in the draft."""
         draft, choices = self.draft, self.choices
@@ -132,7 +140,7 @@ class ImportedProject:
         if isinstance(choices.as_of, datetime.date):
             draft.as_of = choices.as_of
         if choices.check:
-            draft.checks = {"check": {"command": list(choices.check)}}
+            self.set_check("check", "command", list(choices.check))
         draft.name = draft.name and draft.name + choices.name_suffix
         platforms = self._choose_platforms()
         assign_gpu_packages(draft, platforms, choices.cuda, cpu_only=draft.of_folder and not self.host.cuda)
@@ -166,7 +174,9 @@ class ImportedProject:
 
         def reworded(text: str) -> str:
             spec_line = rf"(?<![\w./-]){re.escape(str(self.path))}:(\d+)"
-            return credentials.scrubbed(re.sub(spec_line, lambda at: str(self._origins.get(int(at[1]), at[0])), text))
+            return secrets.without_credentials(
+                re.sub(spec_line, lambda at: str(self._origins.get(int(at[1]), at[0])), text)
+            )
 
         try:
             yield

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +29,9 @@ from lockgen.edit.importers.packages import (
 from lockgen.edit.importers.pixi import read_pixi
 from lockgen.edit.importers.requirements import PipReader
 from lockgen.edit.importers.setup_files import SETUP_FILES, read_setup_files
-from lockgen.edit.parsing import local_location, project_name
+from lockgen.edit.parsing import local_location
 from lockgen.sources.declared import poetry_bound, poetry_markers, read_setup
+from lockgen.spec.local_sources import workspace_member
 from lockgen.spec.model import MAIN_GROUP
 from lockgen.spec.targets import Target
 
@@ -359,11 +359,8 @@ def _with_uv_sources(
 
 
 def _workspace_member(draft: Draft, name: str, uv: Value) -> Entry:
-    root = uv.document.path.parent
-    patterns = [
-        member for member in text_list(uv["workspace"]["members"]) if member != "." and not member.startswith("/")
-    ]
-    for folder in chain.from_iterable(sorted(root.glob(pattern)) for pattern in patterns):
-        if (folder / "pyproject.toml").is_file() and canonicalize_name(project_name(folder)) == name:
-            return Entry.of(name, path=local_location(str(folder.resolve()), root, draft.folder), editable=True)
-    raise ValueError(f"{name} is in none of this file's workspace members; import the workspace's root, or give a path")
+    folder = uv.document.path.parent
+    member = workspace_member(name, folder, uv.document)
+    if member is None:
+        raise ValueError(f"{name} is in none of the workspace members; give it a path")
+    return Entry.of(name, path=local_location(str(member.resolve()), folder, draft.folder), editable=True)

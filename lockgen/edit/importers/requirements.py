@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -33,6 +34,7 @@ _SHORT = {
 _BINARIES = "lockgen takes a wheel where there is one, and builds only what it must"
 _PRERELEASES = "a bound that names a pre-release allows one"
 # Options that a spec cannot hold, with the reason that the warning gives.
+_SOURCE_OPTION = re.compile(r"\s*(-i|-f|--index|--extra-index|--find-links)")
 _IGNORED = {
     **dict.fromkeys(("no-binary", "only-binary", "prefer-binary"), _BINARIES),
     **dict.fromkeys(("pre", "all-releases", "only-final"), _PRERELEASES),
@@ -76,7 +78,8 @@ class PipReader:
         """Read one logical line: a requirement, options, or both."""
         limits.check_expression(line, origin)
         with self.draft.reading(origin):
-            line = _strip_shell_quotes(self.draft.scrubbed(" ".join(line.split()), origin))
+            with self.draft.reading_source(origin) if _SOURCE_OPTION.match(line) else nullcontext():
+                line = _strip_shell_quotes(self.draft.scrubbed(" ".join(line.split()), origin))
             requirement, *rest = re.split(r"(?:^| )(?=--?[A-Za-z])", line, maxsplit=1)
             editable = False
             hashes = set()

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name, canonicalize_version
 
-from lockgen.base import limits
+from lockgen.base import limits, secrets
 from lockgen.base.files import read_text
 from lockgen.base.wording import Note, listed
-from lockgen.edit import credentials
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.lock.read import parse_lock
 from lockgen.spec.model import LOCK_SUFFIX
@@ -31,7 +30,7 @@ def locks_beside(source: Path) -> list[Path]:
 
 def read_seed(path: Path) -> Lock:
     """Read a lock in conda-lock's format, without any credentials that it holds."""
-    return parse_lock(credentials.scrubbed(read_text(path, limits.LOCK)), path)[0]
+    return parse_lock(secrets.without_credentials(read_text(path, limits.LOCK)), path)[0]
 
 
 def with_locked_floors(target: Target, locked: LockedTarget | None) -> Target:

@@ -93,6 +93,9 @@ class FileChoice(NamedTuple):
 _NO_FILE_LEFT = FileChoice("nothing", None, Refusal(Reason.AFTER_EXCLUDE_NEWER))
 
 
+UNDATED = FileChoice("nothing", None, Refusal(Reason.UNDATED))
+
+
 def choose_files(
     releases: Sequence[Release], pythons: Pythons, pinned: LockedPackage | None = None
 ) -> list[FileChoice]:
@@ -123,7 +126,7 @@ def as_candidates(releases: Sequence[Release], choices: Sequence[FileChoice]) ->
 
 def index_candidate(release: Release, pythons: Pythons, cutoff: datetime.datetime | None) -> Candidate:
     """Make the candidate of a single release, leaving out the files that were uploaded after `cutoff`."""
-    releases = [release.as_of(cutoff)]
+    releases = [release.before(cutoff)]
     return as_candidates(releases, choose_files(releases, pythons))[0]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from lockgen.base.locations import without_credentials
+from lockgen.base.secrets import without_credentials
 from lockgen.spec.model import CondaEntry, PythonEntry, Source
 from lockgen.spec.rules.model import Rule
 
@@ -118,6 +118,7 @@ class Reason(Enum):
     """Says why a candidate cannot be used. A comment tells what the refusal's `detail` holds, if anything."""
 
     AFTER_EXCLUDE_NEWER = auto()
+    UNDATED = auto()
     AFTER_AS_OF = auto()
     REQUIRES_PYTHON = auto()  # The Requires-Python bound.
     OTHER_PYTHON = auto()

@@ -87,7 +87,7 @@ class CondaPool:
             return Refusal(Reason.DEFECT, f"is listed wrongly by its channel: the file is {file_name(package.url)}")
         if not self._pythons.can_run(package):
             return Refusal(Reason.NO_BUILD_FOR_PYTHON, no_binary=True)
-        if is_built_after(package, self._request.spec.exclude_newer):
+        if is_built_after(package, self._request.spec.cutoff_for(package.name)):
             return Refusal(Reason.AFTER_EXCLUDE_NEWER)
         return None
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from lockgen.base.names import name_in
 from lockgen.solver.engine.candidates import (
     SOME_CONDA,
+    UNDATED,
     Candidate,
     as_candidates,
     choose_files,
@@ -164,10 +165,14 @@ class SolveState:
 
     async def _index_candidates(self, name: str) -> IndexCandidates:
         spec, shared = self.request.spec, self.provider.shared
-        index, cutoff = self.request.wanted.index_of(name), spec.exclude_newer
+        index, cutoff = self.request.wanted.index_of(name), spec.cutoff_for(name)
         listing = await self.provider.releases(name, index)
-        releases = shared(("in time", name, index, cutoff), lambda: [release.as_of(cutoff) for release in listing])
+        releases = shared(("in time", name, index, cutoff), lambda: [release.before(cutoff) for release in listing])
         choices = choose_files(releases, self.pythons, self.request.pins.distributions.get(name))
+        if cutoff:
+            for at, release in enumerate(releases):
+                if not release.shape.forms and listing[at].last_upload <= 0:
+                    choices[at] = UNDATED
         if spec.as_of or (lacks_upload_times(listing) and not self.request.build_python):
             await self.dates.load([name])
             for at, release in enumerate(releases):

@@ -134,10 +134,8 @@ def _on_missing_dates(solution: Solution) -> Iterator[Note]:
         if not local_path(file.url) and view.file_time(name, candidate) is None:
             for rule_and_cap in _caps_if_old(solution, name, candidate):
                 at_risk.setdefault(rule_and_cap, []).append(f"{name} {candidate.version}")
-    for setting, value in (("exclude-newer", spec.exclude_newer), ("as-of", spec.as_of)):
-        if undated and value:
-            text = f"{setting} cannot be checked for {some_names(undated)}: the index gives no upload times"
-            yield Note("warning", text)
+    if undated and spec.as_of:
+        yield Note("warning", f"as-of cannot be checked for {some_names(undated)}: the index gives no upload times")
     for (rule, cap), packages in at_risk.items():
         day = rule.package.released_before
         text = (

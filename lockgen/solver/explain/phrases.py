@@ -40,6 +40,9 @@ SYSTEM_NAMES = {
 }
 _REFUSALS = {
     Reason.AFTER_EXCLUDE_NEWER: "is newer than exclude-newer",
+    Reason.UNDATED: (
+        "has no upload time to check against exclude-newer; exclude-newer = false in its entry or its index allows it"
+    ),
     Reason.REQUIRES_PYTHON: "needs Python {}",
     Reason.OTHER_PYTHON: "is not the spec's CPython {python}",
     Reason.NO_BUILD_FOR_PYTHON: "has no build for Python {python}",

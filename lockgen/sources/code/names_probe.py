@@ -9,6 +9,7 @@ from __future__ import annotations
 import faulthandler
 import importlib
 import json
+import os
 import sys
 import traceback
 import types
@@ -16,8 +17,41 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+_CHANGING_EVENTS = {
+    *("os.remove", "os.rename", "os.rmdir", "os.mkdir", "os.truncate", "shutil.rmtree", "sqlite3.connect"),
+    *("os.system", "os.exec", "os.fork", "os.posix_spawn", "subprocess.Popen", "socket.connect"),
+}
 # A module that failed once is half imported, and would fail in another way the second time.
 _failed_imports: dict[str, BaseException] = {}
+
+
+class _Refused(BaseException):
+    """The folder's code was about to start a script or change a file. This is no `Exception`, so it is not caught."""
+
+
+def _guard(folder: str, harmless: set[str]) -> None:
+    """Stop what reading the code could not foresee: a file that git ignores being run, or a write by its modules."""
+    environments = (sys.prefix + os.sep, sys.base_prefix + os.sep)
+
+    def is_own(file: str) -> bool:
+        return file.startswith(folder + os.sep) and not file.startswith(environments)
+
+    def is_importing_own_module() -> bool:
+        modules = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "<module>")
+        files = (frame.f_code.co_filename for frame in modules)
+        return is_own(next((file for file in files if not file.startswith("<")), ""))
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "exec":
+            file = getattr(arguments[0], "co_filename", "")
+            if is_own(file) and os.path.normpath(file) not in harmless:
+                raise _Refused
+        is_change = event in _CHANGING_EVENTS or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR))
+        # A library may fill its own caches while it is being imported.
+        if is_change and is_importing_own_module():
+            raise _Refused
+
+    sys.addaudithook(hook)
 
 
 def _import(name: str) -> types.ModuleType:
@@ -96,6 +130,7 @@ def _main() -> None:
     request = json.loads(Path(sys.argv[1]).read_text())
     with Path(sys.argv[2]).open("a", buffering=1) as answers:
         del sys.argv[1:]
+        _guard(request["folder"], set(request["harmless"]))
         for task in request["tasks"]:
             failure = None
             try:
@@ -103,6 +138,8 @@ def _main() -> None:
                     _import_own(task["name"], task["path"])
                 else:
                     _look_up(task["name"])
+            except _Refused:
+                pass
             except (Exception, SystemExit) as error:
                 if not (task["path"] and _is_about_layout(error, request["own"])):
                     failure = _describe(error, task, Path(request["folder"]))

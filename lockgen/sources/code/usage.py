@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -27,6 +27,8 @@ class Usage:
     names: list[Use]
     # The Python files whose top level only imports and defines, as does that of each own module that they import.
     importable: list[PurePosixPath]
+    # Every file that is as harmless to import, also outside the main code. No other file of the folder may run.
+    harmless: list[PurePosixPath]
 
 
 def find_usage(scan: Scan) -> Usage:
@@ -49,7 +51,7 @@ def find_usage(scan: Scan) -> Usage:
                     names.setdefault(use.name, use)
     unsafe = _with_importers(active, all_imports)
     importable = [file for file in main_files if file not in unsafe and file.name != "__main__.py"]
-    return Usage(list(names.values()), importable)
+    return Usage(list(names.values()), importable, [file for file in scan.imports if file not in unsafe])
 
 
 def _is_library(scan: Scan, use: Use) -> bool:
@@ -125,6 +127,7 @@ def _only_defines(body: list[ast.stmt], library_names: set[str], *, in_class: bo
     """Tell whether running these statements only imports and defines.
 
     A decorator, a default value or a class attribute may call a library, as in `init = nn.initializers.normal()`.
+    Only a decorator may be given anything that could name a file.
     """
     for node in body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
@@ -135,7 +138,7 @@ def _only_defines(body: list[ast.stmt], library_names: set[str], *, in_class: bo
             header = [*node.bases, *node.keywords] if isinstance(node, ast.ClassDef) else [node.args]
             builtin_decorators = {"staticmethod", "classmethod", *(getattr(other, "name", "") for other in body)}
             allowed = library_names | builtin_decorators if in_class else library_names
-            is_harmless = all(_calls_are_harmless(part, allowed) for part in (*decorators, *header))
+            is_harmless = all(_calls_are_harmless(part, allowed, decorators) for part in (*decorators, *header))
             is_harmless &= not is_class or _only_defines(node.body, library_names, in_class=True)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             is_harmless = _calls_are_harmless(node, library_names if in_class else set())
@@ -162,13 +165,20 @@ def _is_main_test(test: ast.expr) -> bool:
     return False
 
 
-def _calls_are_harmless(node: ast.AST, allowed_variables: set[str]) -> bool:
+def _calls_are_harmless(node: ast.AST, allowed_variables: set[str], decorators: Collection[ast.Call] = ()) -> bool:
     for call in ast.walk(node):
         if isinstance(call, ast.Call):
             parts = _dotted_parts(call.func)
-            if parts[0] not in allowed_variables and parts[-1] not in _HARMLESS_CALLS:
+            arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+            is_allowed = parts[0] in allowed_variables and (call in decorators or all(map(_is_number, arguments)))
+            if not is_allowed and parts[-1] not in _HARMLESS_CALLS:
                 return False
     return True
+
+
+def _is_number(node: ast.expr) -> bool:
+    value = node.operand if isinstance(node, ast.UnaryOp) else node
+    return isinstance(value, ast.Constant) and not isinstance(value.value, str | bytes)
 
 
 def _with_importers(active: set[PurePosixPath], imports: Mapping[PurePosixPath, set[str]]) -> set[PurePosixPath]:

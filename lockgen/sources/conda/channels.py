@@ -53,7 +53,16 @@ class Catalogue:
 class Channels:
     """This class gives async access to a spec's channels, with the user's mirrors and credentials."""
 
-    def __init__(self, channels: Sequence[str], folder: Path, *, offline: bool, access: Access | None = None) -> None:
+    def __init__(
+        self,
+        channels: Sequence[str],
+        folder: Path,
+        *,
+        offline: bool,
+        refresh: bool = False,
+        access: Access | None = None,
+    ) -> None:
+        self._refresh = refresh
         self.urls = {channel: channel_url(channel, folder) for channel in channels}
         self._offline = offline
         self._access = access or Access()
@@ -79,7 +88,10 @@ class Channels:
             user_agent="lockgen",
             timeout=self._seconds,
         )
-        config = SourceConfig(cache_action="force-cache-only" if self._offline else "cache-or-fetch")
+        config = SourceConfig()
+        if self._offline or self._refresh:
+            # By default the gateway asks a server nothing until the max-age of its last answer has passed.
+            config = SourceConfig(cache_action="force-cache-only" if self._offline else "no-cache")
         plain = replace(config, sharded_enabled=False, zstd_enabled=False, bz2_enabled=False)
         return Gateway(self._folder, config, dict.fromkeys(self._json_only, plain), client=client)
 
@@ -120,7 +132,7 @@ class Channels:
                 return set()
         host = urlsplit(self._access.through_mirror(url)).hostname or ""
         was_json_only = url in self._json_only
-        had_secret = self._access.authorization(host)
+        secret = self._access.authorization(host)
         try:
             found = await self._ask(
                 lambda gateway: gateway.names([Channel(url)], [Subdir(subdir)], channel_relations="disabled")
@@ -134,7 +146,7 @@ class Channels:
                 self.gateway = self._new_gateway()
                 return await self.names(url, subdir)
             address = self._access.through_mirror(key)
-            if had_secret or not await asyncio.to_thread(self._access.ask_keyring, address):
+            if not await asyncio.to_thread(self._access.has_other_credential, address, secret):
                 hint = self._access.denial_hint(host)
                 raise SystemFault(f"cannot read the channel {key}: access was denied", hint=hint) from error
             self.gateway = self._new_gateway()

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import IO, TypeVar
 
 from lockgen.base.errors import SystemFault
-from lockgen.base.locations import file_name, without_credentials
+from lockgen.base.locations import file_name
+from lockgen.base.secrets import without_credentials
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http
 from lockgen.sources.conda.package import CondaPackage

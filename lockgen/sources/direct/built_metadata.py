@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -12,6 +11,8 @@ from pathlib import Path
 
 from lockgen.base.errors import CheckError, Problem
 from lockgen.base.process import run_process
+from lockgen.base.secrets import PROXY_VARIABLES, variables_without_secrets
+from lockgen.base.settings import certificate_variables
 from lockgen.net.cache import Bucket, cache_dir
 from lockgen.net.http import Http
 from lockgen.sources.direct.source import DirectSource
@@ -59,7 +60,8 @@ def _build(name: str, unbuilt: Metadata, source: Path, uv_options: Sequence[str]
         work = Path(scratch)
         if source.is_dir():
             source = copy_of(source, work / "source")
-        environment = {key: value for key, value in os.environ.items() if not key.startswith(("UV_", "LOCKGEN_"))}
+        inherited = {**variables_without_secrets(keep=PROXY_VARIABLES), **certificate_variables()}
+        environment = {key: value for key, value in inherited.items() if not key.startswith(("UV_", "LOCKGEN_"))}
         command = [find_uv_bin(), "build", "--no-config", "--wheel", "--color=never"]
         command += [f"--cache-dir={cache_dir() / 'uv'}", f"--python={sys.executable}", f"--out-dir={work / 'out'}"]
         done = run_process([*command, *uv_options, source], variables=environment)

@@ -74,4 +74,4 @@ class Repository:
             self._git(*fetch, f"{commit}:refs/heads/locked-{commit}", check=False)
 
     def _git(self, *arguments: str, check: bool = True) -> str:
-        return git_output(self._url, *arguments, access=self._http.access, check=check).strip()
+        return git_output(self._url, *arguments, http=self._http, check=check).strip()

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from lockgen.base.errors import InputError
 from lockgen.base.locations import GitSource, absolute_url, file_name
-from lockgen.base.names import UNKNOWN_VERSION
+from lockgen.base.names import UNKNOWN_VERSION, name_in
 from lockgen.net.http import Http
 from lockgen.sources.direct.repository import Repository
 from lockgen.sources.direct.tree import declared_digest, is_project, read_tree_of_entry
@@ -16,6 +19,7 @@ from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.metadata import Metadata, extras_of
 from lockgen.sources.pypi.pages import IndexFile
 from lockgen.sources.pypi.releases import parse_version
+from lockgen.spec.local_sources import names_with_own_address
 from lockgen.spec.model import PythonEntry
 
 
@@ -39,11 +43,13 @@ def read_direct(
     pin: tuple[str, str] | None,
     *,
     may_build: bool,
+    sourced: Collection[str],
 ) -> DirectSource:
     """Fetch or open the source that an entry names, and read its metadata.
 
     `pin` is the URL and the `declared` digest that an earlier lock has for the package. A git entry that has not
     changed since then stays at the pinned commit. `may_build` says that `allow-build` names the package.
+    `sourced` are the packages that the spec excludes, or for which it gives a source.
     """
     direct = entry.direct
     assert direct
@@ -69,7 +75,20 @@ def read_direct(
     if direct.kind == "path":
         declared = declared_digest(tree, direct.requires)
     metadata = read_tree_of_entry(entry, tree, may_build=may_build)
+    if direct.kind == "git" and direct.requires is None:
+        _require_sources_named(entry, tree, metadata, sourced)
     return _matched_to_entry(entry, DirectSource(IndexFile(entry.name, url), metadata, tree, declared))
+
+
+def _require_sources_named(entry: PythonEntry, tree: Path, metadata: Metadata, sourced: Collection[str]) -> None:
+    """Refuse a git project that takes a requirement from an address of its own, unless the spec says where it is."""
+    texts = [text for extra in ("", *entry.extras) for text in metadata.requires_with(extra)]
+    needed = {str(canonicalize_name(name_in(text))) for text in texts} - {entry.name, *sourced}
+    for name in sorted(needed.intersection(names_with_own_address(tree))):
+        raise InputError(
+            f"{entry.origin}: {entry.name} takes {name} from an address in its [tool.uv.sources], not from an index",
+            hint=f'give {name} an entry with its git address and subdirectory, or with source = "pypi"',
+        )
 
 
 def _matched_to_entry(entry: PythonEntry, source: DirectSource) -> DirectSource:

@@ -37,6 +37,10 @@ def _missing_status(index: Index) -> tuple[int, ...]:
     return index.missing_status or ((403,) if is_pytorch else ())
 
 
+def _exempted(release: Release) -> Release:
+    return Release.of(release.version, (file._replace(is_exempt=True) for file in release.files))
+
+
 class Indexes:
     """This class lists a project's releases from all of a spec's indexes. It is blocking and thread-safe."""
 
@@ -60,7 +64,7 @@ class Indexes:
             releases = self._listings.project(self._url(index, wait), name, _missing_status(index), wait=wait)
             # The first index that has the name wins, so that no other index can pass off a newer release.
             if releases is not None:
-                listed = releases
+                listed = list(map(_exempted, releases)) if index.is_exempt else releases
                 break
         if not linked:
             return listed

@@ -15,7 +15,8 @@ from packaging.utils import canonicalize_name
 from lockgen.base import limits
 from lockgen.base.errors import SystemFault, Unreachable
 from lockgen.base.files import read_bytes
-from lockgen.base.locations import file_name, local_path, without_credentials
+from lockgen.base.locations import file_name, local_path
+from lockgen.base.secrets import without_credentials, without_login
 from lockgen.base.settings import number_setting
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http, Reply, not_cached_error
@@ -55,7 +56,7 @@ class Listings:
 
     def __init__(self, http: Http, *, refresh: bool) -> None:
         self._http = http
-        self._cache = Bucket("listings-v3")
+        self._cache = Bucket("listings-v4")
         self._lifetime = 0 if refresh else number_setting("LOCKGEN_LISTING_SECONDS", 600)
         self._unreachable_hosts: set[str] = set()
 
@@ -104,16 +105,16 @@ class Listings:
     def _with_public_urls(self, page: str, files: list[IndexFile], *, is_index: bool) -> list[IndexFile]:
         """Return the files with the addresses that a lock may hold: no credential, and no mirror."""
         access = self._http.access
-        if not access.mirrors and not any("@" in file.url for file in files):
+        if not access.mirrors and all(file.url == without_credentials(file.url) for file in files):
             return files
         public_files = []
         for file in files:
-            link = without_credentials(file.url)
+            signed_link, link = without_login(file.url), without_credentials(file.url)
             url = access.public_url(link, page)
             if is_index and url != link and not self._mirror_keeps_path(page, url):
-                public_files.append(file._replace(url=url, mirror_url=link, url_is_guessed=True))
+                public_files.append(file._replace(url=url, private_url=signed_link, url_is_guessed=True))
             else:
-                public_files.append(file._replace(url=url))
+                public_files.append(file._replace(url=url, private_url=signed_link if signed_link != link else None))
         if any(file.url_is_guessed for file in public_files):
             return self._confirm_urls(page, public_files)
         return public_files
@@ -194,6 +195,9 @@ class Listings:
             reply = self._http.get(url, {"Accept": _ACCEPT}, also=absent)
         if reply.status == 200:
             files = self._with_public_urls(url, _parse(url, reply), is_index=missing is not None)
+            if any(file.download_url != without_credentials(file.download_url) for file in files):
+                # A signature expires, so this listing is good only for working offline.
+                return _Entry(memoryview(encode(files)), None, time.time(), 0, source)
             # Without its ETag the page is read anew next time, when the public index may be within reach.
             etag = None if any(file.url_is_guessed for file in files) else reply.headers.get("etag")
             return _Entry(memoryview(encode(files)), etag, time.time(), _lifetime(reply), source)

@@ -27,15 +27,17 @@ class IndexFile(NamedTuple):
     yanked: str | None = None
     # This is the SHA-256 of its PEP 658 metadata file, or "" if that has no hash. It is None if there is no such file.
     metadata: str | None = None
-    # This is the file's address on the user's mirror, if the mirror has its own paths.
-    mirror_url: str | None = None
+    # This is where to fetch the file if `url` will not do: a mirror's own path, or a link with a signature.
+    private_url: str | None = None
     # If this is true, `url` was made from the mirror's path and could not be confirmed, so it may not exist.
     url_is_guessed: bool = False
+    # The spec says that `exclude-newer` does not apply to the file's index.
+    is_exempt: bool = False
 
     @property
     def download_url(self) -> str:
         """Return the address to fetch the file from."""
-        return self.mirror_url or self.url
+        return self.private_url or self.url
 
     @property
     def is_wheel(self) -> bool:

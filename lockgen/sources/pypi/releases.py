@@ -110,12 +110,19 @@ class Release:
         """Return the release's sdists."""
         return [file for file in self.files if not file.is_wheel]
 
-    def as_of(self, cutoff: datetime.datetime | None) -> Release:
-        """Return the release without the files that were uploaded after `cutoff`. A file with no time is kept."""
-        if cutoff is None or self.last_upload <= (latest := cutoff.timestamp()):
+    def before(self, cutoff: datetime.datetime | None) -> Release:
+        """Return the release with only the files that `exclude-newer` allows.
+
+        A server's file with no upload time may be of any age, so it is left out. A local folder is the user's own.
+        """
+        if cutoff is None or (self.first_upload > 0 and self.last_upload <= cutoff.timestamp()):
             return self
-        files = self.files if self.first_upload <= latest else ()
-        return Release.of(self.version, (file for file in files if _timestamp(file) <= latest))
+
+        def is_allowed(file: IndexFile) -> bool:
+            uploaded = upload_time(file)
+            return file.is_exempt or (uploaded <= cutoff if uploaded else file.url.startswith("file:"))
+
+        return Release.of(self.version, filter(is_allowed, self.files))
 
 
 @cache
