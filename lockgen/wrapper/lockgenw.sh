@@ -216,16 +216,15 @@ copy_netrc() (
     [ -r "$1" ] || return 0
     set -f
     IFS=$IFS$(printf '\r')
-    is_value='' is_default=''
+    is_default=''
     while read -r line || [ -n "$line" ]; do
+        case $line in '#'*) continue ;; esac
         for word in $line; do
-            case $is_value$word in
-            '#'*) break ;;
+            case $word in
             default) is_default=yes ;;
             machine) is_default='' ;;
             esac
             [ -n "$is_default" ] || printf '%s ' "$word"
-            case $is_value$word in machine | login | password | account) is_value=yes ;; *) is_value='' ;; esac
         done
         echo
     done <"$1" >netrc

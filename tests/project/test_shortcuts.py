@@ -1,5 +1,6 @@
 """The shortcuts of `run` and of an idle `solve` must agree with the long way, whatever is edited."""
 
+import contextlib
 import json
 import random
 import shutil
@@ -9,18 +10,20 @@ from support.installs import lock
 
 import lockgen
 from lockgen.install.environment import choose_environment, mark_ready
+from lockgen.prefix import readiness
 from lockgen.project.freshness import Cause, Purpose, stale_reasons
 from lockgen.sources.direct.declaring_files import named_files
 from lockgen.sources.direct.tree import declared_digest, matches_declared_digest
 
-# A build backend that reads every file in the folder `requirements`.
-BACKEND = """
-import os, pathlib, zipfile
 
 def find_ready(source, prefix):
     with contextlib.ExitStack() as in_use:
         return readiness.find_ready(source, prefix, in_use)
 
+
+# A build backend that reads every file in the folder `requirements`.
+BACKEND = """
+import os, pathlib, zipfile
 
 def build_wheel(folder, config_settings=None, metadata_directory=None):
     lines = [line for file in pathlib.Path("requirements").iterdir() for line in file.read_text().splitlines()]

@@ -33,8 +33,8 @@ _SHORT = {
 }
 _BINARIES = "lockgen takes a wheel where there is one, and builds only what it must"
 _PRERELEASES = "a bound that names a pre-release allows one"
-# Options that a spec cannot hold, with the reason that the warning gives.
 _SOURCE_OPTION = re.compile(r"\s*(-i|-f|--index|--extra-index|--find-links)")
+# Options that a spec cannot hold, with the reason that the warning gives.
 _IGNORED = {
     **dict.fromkeys(("no-binary", "only-binary", "prefer-binary"), _BINARIES),
     **dict.fromkeys(("pre", "all-releases", "only-final"), _PRERELEASES),
