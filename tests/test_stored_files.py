@@ -11,6 +11,7 @@ from lockgen.lock.write import render_lock
 from lockgen.project.opened import open_lock
 from lockgen.project.records import has_valid_proof
 from lockgen.spec.rules.load import is_learnt, read_rules
+from lockgen.spec.targets import Target
 
 STORED = Path(__file__).with_name("stored")
 LOCK = STORED / "env.conda-lock.yml"
@@ -20,10 +21,19 @@ def test_a_stored_lock_still_satisfies_its_spec():
     assert main(["check", str(STORED / "env.toml")]) == 0
 
 
+def in_todays_format(path):
+    return path.read_text().replace("lockgen.format: '1'", "lockgen.format: '2'")
+
+
+def test_a_stored_rule_binds_only_its_target():
+    (rule,) = read_rules(STORED / "rule-for-one-target/env.rules.toml")
+    assert [rule.target.covers(Target.default(name)) for name in ("linux-64", "osx-arm64")] == [True, False]
+
+
 def test_a_stored_lock_is_read_whole():
     lock = lockgen.read_lock(LOCK)
     assert [locked.provider("native").kind for locked in lock.targets] == ["wheel", "wheel", "recipe"]
-    assert render_lock(lock, LOCK) == {path: path.read_text() for path in STORED.glob("*-lock.yml")}
+    assert render_lock(lock, LOCK) == {path: in_todays_format(path) for path in STORED.glob("*-lock.yml")}
 
 
 def test_a_stored_pack_opens():
@@ -45,7 +55,7 @@ def test_a_lock_keeps_the_date_of_an_age_and_what_its_proof_covers():
     spec = lockgen.load_spec(STORED / "proof-of-checks/env.toml")
     lock = lockgen.read_lock(spec.lock_path)
     assert main(["check", str(spec.path)]) == 0
-    assert render_lock(lock, spec.lock_path) == {spec.lock_path: spec.lock_path.read_text()}
+    assert render_lock(lock, spec.lock_path) == {spec.lock_path: in_todays_format(spec.lock_path)}
     assert (spec.minimum_age.days, str(spec.as_of)) == (7, "2025-01-01 00:00:00+00:00")
     assert spec.targets[0].checks[1].imports == "./mine"
     (locked,) = lock.targets
@@ -56,7 +66,7 @@ def test_an_earlier_lock_of_a_local_project_stays_valid_and_keeps_its_proof():
     spec = lockgen.load_spec(STORED / "proof-of-packages/env.toml")
     lock = lockgen.read_lock(spec.lock_path)
     assert main(["check", str(spec.path)]) == 0
-    assert render_lock(lock, spec.lock_path) == {spec.lock_path: spec.lock_path.read_text()}
+    assert render_lock(lock, spec.lock_path) == {spec.lock_path: in_todays_format(spec.lock_path)}
     assert "verify.mine" in lock.targets[0].proof and has_valid_proof(spec, lock.targets[0])
 
 

@@ -27,7 +27,7 @@ jobs:
         # Each package's file is written when it is done, so what does not fit in the time waits for the next run.
         run: |
           python3 bootstrap.py --version
-          timeout 330m .venv/bin/python -m lockgen.prove.measure || test $? = 124
+          timeout 330m .venv/bin/python -m tools.measure || test $? = 124
       - uses: actions/upload-artifact@v6
         with:
           name: table

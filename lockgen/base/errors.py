@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from lockgen.base.secrets import without_credentials
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -13,6 +15,11 @@ class Problem:
     message: str
     details: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
+
+    def without_credentials(self) -> Problem:
+        """Return the problem with no credential in any URL that it quotes."""
+        details, hints = (tuple(map(without_credentials, lines)) for lines in (self.details, self.hints))
+        return Problem(without_credentials(self.message), details, hints)
 
     def __str__(self) -> str:
         details = (f"  {line}" for line in self.details)
@@ -28,7 +35,7 @@ class LockgenError(Exception):
     def __init__(self, problems: str | Iterable[Problem], *, hint: str | None = None) -> None:
         if isinstance(problems, str):
             problems = [Problem(problems, hints=(hint,) if hint else ())]
-        self.problems = tuple(problems)
+        self.problems = tuple(dict.fromkeys(problem.without_credentials() for problem in problems))
         super().__init__("\n".join(map(str, self.problems)))
 
 

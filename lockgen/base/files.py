@@ -7,8 +7,9 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from json import detect_encoding
 from pathlib import Path
+
+import webencodings
 
 from lockgen.base import limits
 from lockgen.base.errors import InputError, SystemFault
@@ -25,14 +26,19 @@ def read_bytes(path: Path, limit: limits.Limit) -> bytes:
     return bytes(data)
 
 
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Return a file's text. It is UTF-8, unless a byte-order mark says UTF-16."""
+    return str(webencodings.decode(data, webencodings.UTF8, errors)[0])
+
+
 def read_text(path: Path, limit: limits.Limit = limits.DOCUMENT) -> str:
-    """Return a user's file as text with LF line ends. It may be UTF-8, UTF-16 or UTF-32."""
+    """Return a user's file as text with LF line ends."""
     try:
         data = read_bytes(path, limit)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     try:
-        text = data.decode(detect_encoding(data))
+        text = decode(data)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 text", hint="save the file as UTF-8") from error

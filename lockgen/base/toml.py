@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 import tomli
@@ -133,6 +134,8 @@ class Origin:
 
     file: str
     line: int | None = None
+    # One line of another tool's file may become several keys of a spec, which this tells apart.
+    key: KeyPath = ()
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
@@ -140,6 +143,16 @@ class Origin:
 
 class Document:
     """A document is a parsed TOML file. Readers start at `root`, report mistakes, and then call `raise_problems`."""
+
+    # For a document that is made of data, where some of its keys came from.
+    _origins: Mapping[KeyPath, Origin] = MappingProxyType({})
+
+    @classmethod
+    def of_data(cls, path: Path, data: dict[str, Any], origins: Mapping[KeyPath, Origin]) -> Document:
+        """Return the document that would be at `path` if this data were written there."""
+        document = cls(path, "")
+        document.root, document._origins = Value(document, (), data), origins
+        return document
 
     def __init__(self, path: Path, text: str | None = None, *, top: Document | None = None) -> None:
         """Parse the file, or `text` in its place. If another document extends this one, `top` gathers the problems."""
@@ -169,6 +182,8 @@ class Document:
     def origin(self, key: KeyPath) -> Origin:
         """Return where a key was written or, if it is absent, where the nearest table around it was."""
         while key and key not in self._lines:
+            if key in self._origins:
+                return replace(self._origins[key], key=key)
             key = key[:-1]
         return Origin(str(self.path), self._lines.get(key))
 

@@ -28,7 +28,7 @@ from lockgen.build.staging import Staging
 from lockgen.build.workdir import activation_package, channel_options, work_folder
 from lockgen.host.probe import Host, probe_host
 from lockgen.lock.model import LockedPackage, LockedTarget
-from lockgen.net.cache import cache_dir
+from lockgen.net.cache import cache_folder
 from lockgen.prefix.claims import Artifact, site_packages_of
 from lockgen.prefix.conda_packages import unpack, unpacked_folder
 from lockgen.prefix.emulator import fetch_emulator
@@ -166,7 +166,7 @@ class RecipeBuilder:
             "test": "skip",
         }
         glibc = max(filter(None, (host.glibc, target.glibc)), key=numbers, default="")
-        toolchains = cache_dir() / "toolchains"
+        toolchains = cache_folder("toolchains")
         variables = {
             **variables_without_secrets(keep=PROXY_VARIABLES),
             **certificate_variables(),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lockgen.base.files import digest_of
 from lockgen.lock.model import LockedPackage
-from lockgen.net.cache import cache_dir
+from lockgen.net.cache import cache_folder
 from lockgen.prefix.store import cache_entry
 
 _RECORD = "build.json"
@@ -36,18 +36,18 @@ class Built:
 
 
 def _folder(package: LockedPackage) -> Path:
-    return cache_dir() / "builds-v1" / str(package.sha256)
+    return cache_folder("builds-v1") / str(package.sha256)
 
 
 def log_path(package: LockedPackage) -> Path:
     """Return where the log of a package's build is written."""
-    return cache_dir() / "logs" / f"{package.name}-{str(package.sha256)[:10]}.log"
+    return cache_folder("logs") / f"{package.name}-{str(package.sha256)[:10]}.log"
 
 
 @contextlib.contextmanager
 def exclusively(package: LockedPackage) -> Iterator[None]:
     """Lock one build, so that another process that wants it waits and then finds it in the cache."""
-    with cache_entry(cache_dir() / "build-locks" / str(package.sha256)):
+    with cache_entry(cache_folder("build-locks") / str(package.sha256)):
         yield
 
 

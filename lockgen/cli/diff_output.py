@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from lockgen.base.wording import counted, listed
 from lockgen.cli import output
-from lockgen.lock.diff import Change, Kind, Pin, RuleChange, SettingChange, SettingKind
+from lockgen.lock.diff import Kind, PackageChange, Pin, RuleChange, SettingChange, SettingKind
 
 if TYPE_CHECKING:
     from lockgen.spec.rules.model import Rule
@@ -43,7 +43,7 @@ class ProofChange(NamedTuple):
 class Comparison:
     """Everything that `lockgen diff` reports."""
 
-    packages: Sequence[Change]
+    packages: Sequence[PackageChange]
     settings: Sequence[SettingChange]
     rules: Sequence[RuleChange]
     # The proof of each target in the new lock, whether or not it changed.
@@ -57,7 +57,7 @@ class _Row:
     # The name, the kind of change, the old state and the new state.
     cells: tuple[str, ...]
     is_risky: bool
-    changes: list[Change] = field(default_factory=list)
+    changes: list[PackageChange] = field(default_factory=list)
 
     @property
     def section(self) -> int:
@@ -84,7 +84,7 @@ class _Row:
         return _first_names(dependents) + (f" (for {_first_names(entries)})" if entries else "")
 
 
-def show_changes(changes: Sequence[Change]) -> None:
+def show_changes(changes: Sequence[PackageChange]) -> None:
     """Print what a solve changed. Unless --verbose is given, many new dependencies share one line below the table."""
     rows = _package_rows(changes)
     added = [row for row in rows if row.section == _NEW_PACKAGES]
@@ -162,7 +162,7 @@ def show_json(comparison: Comparison) -> None:
     output.show_json(data)
 
 
-def as_json(changes: Sequence[Change]) -> list[dict[str, object]]:
+def as_json(changes: Sequence[PackageChange]) -> list[dict[str, object]]:
     """Return the changed packages as `--json` prints them."""
     return [{**asdict(change), "flags": list(change.flags)} for change in changes]
 
@@ -191,7 +191,7 @@ def _first_names(names: Iterable[str]) -> str:
     return ", ".join(names[:_MOST_NAMES]) + more
 
 
-def _package_rows(changes: Sequence[Change]) -> list[_Row]:
+def _package_rows(changes: Sequence[PackageChange]) -> list[_Row]:
     """Return one row for each change that is the same on several targets, the most important first."""
     rows: dict[tuple[str, ...], _Row] = {}
     for change in changes:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lockgen.base import facts as package_facts
 from lockgen.base.wording import Note, listed
 from lockgen.host.facts import MachineFacts
-from lockgen.host.nvidia import WHEEL_OF_LIBRARY
 from lockgen.install.gpu import cuda_alternatives, variables_hiding_gpu
 from lockgen.lock.model import LockedTarget
 from lockgen.project.opened import OpenedLock
@@ -55,7 +55,7 @@ def _relock_with(locked: LockedTarget, value: str, key: str = "cuda") -> str:
 def _locked_cuda_major(locked: LockedTarget) -> int | None:
     """Return the CUDA of the locked packages, which may be older than the driver that the target names."""
     for package in locked.packages:
-        is_runtime = re.fullmatch(r"nvidia-cuda-runtime(-cu\d+)?|cuda-version|cudatoolkit", package.name)
+        is_runtime = package_facts.is_kind(package.name, "cuda-toolkit")
         found = re.match(r"(\d+)", package.version) if is_runtime else re.match(r"jax.*cuda(\d\d)", package.file_name)
         if found:
             return int(found[1])
@@ -123,7 +123,7 @@ def _shadowing_findings(facts: MachineFacts, locked: LockedTarget | None) -> Ite
 
     def shadows_a_wheel(soname: str) -> bool:
         library, _, major = soname.partition(".so.")
-        return locked is None or (WHEEL_OF_LIBRARY[library], major) in wheels
+        return locked is None or (package_facts.facts("wheel-of-library")[library], major) in wheels
 
     for folder, sonames in facts.cuda_libraries.items():
         shadowing = list(filter(shadows_a_wheel, sonames))

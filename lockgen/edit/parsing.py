@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
 
-import tomli
 import tomlkit
 from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
@@ -17,12 +16,11 @@ from rattler.exceptions import InvalidMatchSpecError
 
 from lockgen.base import secrets
 from lockgen.base.errors import InputError, LockgenError
-from lockgen.base.files import read_text
 from lockgen.base.locations import ARCHIVE_SUFFIXES, file_name, is_url, portable_location, with_ssh_scheme
 from lockgen.base.toml import Document
 from lockgen.base.wording import listed
 from lockgen.edit.entry import Entry
-from lockgen.sources.declared import read_setup
+from lockgen.sources.direct.tree import read_folder
 from lockgen.spec.addresses import read_direct
 from lockgen.spec.targets import PLATFORMS
 
@@ -203,13 +201,6 @@ def _archive_name(location: str) -> str:
 
 def project_name(folder: Path) -> str:
     """Return the name of the project in a folder. Raises ValueError if no file states it."""
-    with contextlib.suppress(ValueError, AttributeError):
-        file = folder / "pyproject.toml"
-        data = tomli.loads(read_text(file)) if file.is_file() else {}
-        name = data.get("project", {}).get("name") or data.get("tool", {}).get("poetry", {}).get("name")
-        if isinstance(name, str):
-            return name
-    with contextlib.suppress(InputError):
-        if name := read_setup(folder).name:
-            return name
+    if name := read_folder(folder).metadata.name:
+        return name
     raise ValueError(f'no pyproject.toml, setup.cfg or setup.py in {folder} states a name; write "NAME @ PATH"')

@@ -6,9 +6,10 @@ import difflib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from json import detect_encoding
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import webencodings
 
 from lockgen.base.errors import InputError
 from lockgen.base.wording import Note
@@ -90,11 +91,13 @@ def encode_like(original: bytes, text: str) -> bytes:
 
     `text` has LF line ends. An unchanged line gets back its own line end, and a new line gets the file's commonest.
     """
-    encoding = detect_encoding(original)
-    parts = re.split(r"(\r\n|\r|\n)", original.decode(encoding))
+    old_text, encoding = webencodings.decode(original, webencodings.UTF8)
+    mark = original.removesuffix(webencodings.encode(old_text, encoding))
+    parts = re.split(r"(\r\n|\r|\n)", old_text)
     old_lines, old_ends = parts[:-1:2], parts[1::2]
     *lines, last = text.split("\n")
     ends = [max(("\n", "\r\n", "\r"), key=old_ends.count)] * len(lines)
     for old, new, size in difflib.SequenceMatcher(None, old_lines, lines, autojunk=False).get_matching_blocks():
         ends[new : new + size] = old_ends[old : old + size]
-    return ("".join(line + end for line, end in zip(lines, ends, strict=True)) + last).encode(encoding)
+    new_text = "".join(line + end for line, end in zip(lines, ends, strict=True)) + last
+    return mark + bytes(webencodings.encode(new_text, encoding))

@@ -66,14 +66,17 @@ def lowered_floor_note(target: Target) -> str | None:
     return None
 
 
+def target_settings(target: Target) -> dict[str, tuple[str, str]]:
+    """Return the keys of a target's table, each with its value and a comment."""
+    meanings = {**_FLOORS, "cuda": _CUDA, "compute-capability": "that of the oldest GPU to support"}
+    values = {key: getattr(target, key.replace("-", "_")) for key in meanings}
+    return {key: (value, meanings[key]) for key, value in values.items() if value}
+
+
 def target_table(target: Target) -> str:
     """Return a target's TOML table, with a comment on each key."""
-    table = tomlkit.table()
-    for key, meaning in {**_FLOORS, "cuda": _CUDA, "compute-capability": "that of the oldest GPU to support"}.items():
-        if value := getattr(target, key.replace("-", "_")):
-            table[key] = value
-            table[key].comment(meaning).trivia.comment_ws = "  "
-    return f"[targets.{target.name}]\n{table.as_string()}"
+    lines = "".join(f'{key} = "{value}"  # {comment}\n' for key, (value, comment) in target_settings(target).items())
+    return f"[targets.{target.name}]\n{lines}"
 
 
 def settings_text(settings: Mapping[str, object]) -> str:

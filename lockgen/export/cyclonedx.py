@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from lockgen.base.locations import GitSource, is_url
-from lockgen.export.model import MARK, Export, Subject
+from lockgen.export.model import MARK, Export, Exported
 from lockgen.export.requirements import url_of
 from lockgen.lock.graph import dependencies
 from lockgen.lock.model import LockedPackage
@@ -19,7 +19,7 @@ FILE = "bom.cdx.json"
 _ROOT = "environment"
 
 
-def export_cyclonedx(subject: Subject) -> Export:
+def export_cyclonedx(subject: Exported) -> Export:
     """Export the target's packages, their dependencies and their build requirements as a bill of materials."""
     locked = subject.locked
     caveats = ["a lock records neither licences nor suppliers, nor the libraries that a wheel bundles"]
@@ -65,18 +65,18 @@ def _library(kind: str, name: str, version: str, qualifiers: Mapping[str, str] |
     return {"type": "library", "name": name, "version": version, "purl": purl}
 
 
-def _address(subject: Subject, location: str) -> str:
+def _address(subject: Exported, location: str) -> str:
     return url_of(location, subject.folder) if is_url(location) else quote(location)
 
 
-def _file_fields(subject: Subject, location: str, hashes: Mapping[str, str | None]) -> dict[str, Any]:
+def _file_fields(subject: Exported, location: str, hashes: Mapping[str, str | None]) -> dict[str, Any]:
     return {
         "hashes": [{"alg": name, "content": digest} for name, digest in hashes.items() if digest],
         "externalReferences": [{"type": "distribution", "url": _address(subject, location)}],
     }
 
 
-def _component(subject: Subject, package: LockedPackage) -> dict[str, Any]:
+def _component(subject: Exported, package: LockedPackage) -> dict[str, Any]:
     # Only a package from a registry gets a package URL. Otherwise a scanner could mistake a local project for a
     # public package of the same name.
     component: dict[str, Any] = {"type": "library", "name": package.name, "version": package.version}
@@ -105,7 +105,7 @@ def _component(subject: Subject, package: LockedPackage) -> dict[str, Any]:
     return {"bom-ref": _reference(package), **component, "properties": [_property("source", package.kind), *groups]}
 
 
-def _build_tools(subject: Subject) -> list[dict[str, Any]]:
+def _build_tools(subject: Exported) -> list[dict[str, Any]]:
     wheels = {}
     for package in subject.locked.packages:
         for wheel in package.build_requires:

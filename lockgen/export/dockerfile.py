@@ -9,7 +9,7 @@ from lockgen.base.variables import Expanded
 from lockgen.base.wording import listed
 from lockgen.export import limits
 from lockgen.export.explicit import EXPLICIT, explicit_files, pip_commands
-from lockgen.export.model import Export, Subject, as_lines, header
+from lockgen.export.model import Export, Exported, as_lines, header
 from lockgen.export.requirements import is_local
 
 FILE = "Dockerfile"
@@ -19,7 +19,7 @@ _IMAGE = "mambaorg/micromamba:2"
 _FOLDER_IN_IMAGE = "/tmp/lock/"
 
 
-def export_dockerfile(subject: Subject) -> Export:
+def export_dockerfile(subject: Exported) -> Export:
     """Export a Linux target as a Dockerfile, together with the files that it copies into the image."""
     locked, target = subject.locked, subject.locked.target
     if target.platform not in _PLATFORMS:

@@ -8,7 +8,7 @@ import yaml
 
 from lockgen.base.errors import InputError
 from lockgen.export import limits
-from lockgen.export.model import Export, Subject, header
+from lockgen.export.model import Export, Exported, header
 from lockgen.export.requirements import is_hashed, requirement, url_of
 from lockgen.lock.model import LockedPackage
 from lockgen.project.opened import folder_name
@@ -17,7 +17,7 @@ from lockgen.sources.conda.names import channel_url
 FILE = "environment.yml"
 
 
-def export_environment_yml(subject: Subject) -> Export:
+def export_environment_yml(subject: Exported) -> Export:
     """Export the target as an `environment.yml`, with the wheels in its `pip` section."""
     conda, others = subject.of_kind("conda"), subject.of_kind("wheel", "sdist", "git", "path")
     channels = _channels(subject, conda)
@@ -58,11 +58,11 @@ def _pinned(package: LockedPackage) -> str:
     return f"{package.name}={package.version}={package.build}"
 
 
-def _channel_of(subject: Subject, package: LockedPackage) -> str:
+def _channel_of(subject: Exported, package: LockedPackage) -> str:
     return url_of(package.url, subject.folder).rsplit("/", 2)[0]
 
 
-def _channels(subject: Subject, packages: list[LockedPackage]) -> dict[str, str]:
+def _channels(subject: Exported, packages: list[LockedPackage]) -> dict[str, str]:
     """Return a name for the URL of each channel in use. The spec's own names and order are kept where it has them."""
     names = {}
     for channel in subject.lock.channels:

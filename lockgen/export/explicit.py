@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lockgen.export import limits
-from lockgen.export.model import Export, Subject, as_lines, header
+from lockgen.export.model import Export, Exported, as_lines, header
 from lockgen.export.requirements import conda_distributions, is_hashed, requirement, url_of
 from lockgen.lock.model import LockedPackage
 
 EXPLICIT, HASHED, UNHASHED = "explicit.txt", "requirements.txt", "requirements-unhashed.txt"
 
 
-def export_explicit(subject: Subject) -> Export:
+def export_explicit(subject: Exported) -> Export:
     """Export the target as `explicit.txt` and requirements files."""
     packages = subject.of_kind("conda", "wheel", "sdist", "git", "path")
     commands = [
@@ -47,7 +47,7 @@ def pip_commands(packages: Sequence[LockedPackage], folder: str = "") -> list[st
     return [f"python -m pip install --no-deps {text}" for text, needed in options.items() if needed]
 
 
-def explicit_files(subject: Subject, packages: Sequence[LockedPackage], comment: str) -> dict[str, str | None]:
+def explicit_files(subject: Exported, packages: Sequence[LockedPackage], comment: str) -> dict[str, str | None]:
     """Return the text of `explicit.txt` and of the requirements files, each opening with `comment`."""
     conda = _dependencies_first([package for package in packages if package.manager == "conda"])
     urls = (

@@ -12,7 +12,7 @@ from lockgen.export.cyclonedx import export_cyclonedx
 from lockgen.export.dockerfile import export_dockerfile
 from lockgen.export.environment_yml import export_environment_yml
 from lockgen.export.explicit import export_explicit
-from lockgen.export.model import MARK, Export, Subject, omission_notes
+from lockgen.export.model import MARK, Export, Exported, omission_notes
 from lockgen.export.pylock import export_pylock
 from lockgen.host.probe import probe_host
 from lockgen.project.opened import folder_name, open_lock, pick_target, with_groups
@@ -26,7 +26,7 @@ FORMATS = {
 }
 
 
-def subject_of(source: Path, target: str | None, groups: Collection[str] | None, destination: Path | None) -> Subject:
+def subject_of(source: Path, target: str | None, groups: Collection[str] | None, destination: Path | None) -> Exported:
     """Open a spec or a lock and pick the target to export. The default is the only target, or else this machine's."""
     opened = open_lock(source)
     if opened.pack:
@@ -38,10 +38,10 @@ def subject_of(source: Path, target: str | None, groups: Collection[str] | None,
         raise InputError(f"{opened.path} has no target for this machine", hint=f"pass --target {listed(names, 'or')}")
     locked = with_groups(opened, pick_target(opened, name, host), groups)
     destination = destination or Path(f"{folder_name(opened.lock)}-{locked.target.name}")
-    return Subject(opened.lock, locked, opened.folder, destination)
+    return Exported(opened.lock, locked, opened.folder, destination)
 
 
-def export_as(format_name: str, subject: Subject, *, partial: bool = False) -> Export:
+def export_as(format_name: str, subject: Exported, *, partial: bool = False) -> Export:
     """Export in the named format. Unless `partial` is set, refuse if the format would lose a package."""
     export = FORMATS[format_name](subject)
     if export.missing and not partial:

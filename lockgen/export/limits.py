@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from lockgen.base.wording import listed
-from lockgen.export.model import Subject
+from lockgen.export.model import Exported
 from lockgen.export.requirements import is_local
 from lockgen.lock.model import LockedPackage
 
@@ -18,7 +18,7 @@ def named(names: Iterable[str]) -> str:
     return listed(names if len(names) <= _MOST_NAMES else [*names[:_MOST_NAMES], f"{len(names) - _MOST_NAMES} more"])
 
 
-def recipes(subject: Subject) -> dict[str, str]:
+def recipes(subject: Exported) -> dict[str, str]:
     """Return the packages that are built from recipes, each with the reason why an export leaves it out."""
     return {
         package.name: "it is built from a recipe, which only lockgen can do" for package in subject.of_kind("recipe")
@@ -46,7 +46,7 @@ def local_files(packages: Iterable[LockedPackage]) -> Iterator[str]:
         yield f"the export names {named(local)} by absolute path, so it works on this machine only"
 
 
-def system(subject: Subject) -> Iterator[str]:
+def system(subject: Exported) -> Iterator[str]:
     """Say which system requirements the other tool will not check."""
     target = subject.locked.target
     floors = {"glibc": target.glibc, "macOS": target.macos, "CUDA": target.cuda}

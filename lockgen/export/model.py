@@ -15,7 +15,7 @@ MARK = "Exported by lockgen"
 
 
 @dataclass(frozen=True)
-class Subject:
+class Exported:
     """The input of an export: one target of a lock, with only the packages of the chosen groups."""
 
     lock: Lock
@@ -44,7 +44,7 @@ class Export:
     missing: Mapping[str, str] = field(default_factory=dict)
 
 
-def header(subject: Subject, commands: Sequence[str], limits: Sequence[str], missing: Mapping[str, str]) -> str:
+def header(subject: Exported, commands: Sequence[str], limits: Sequence[str], missing: Mapping[str, str]) -> str:
     """Return the comment that opens an exported file. It says how to use the file and what the file lacks."""
     # The first two lines are constant: pip and Docker take directives from there.
     lines = [f"{MARK}. Do not edit: change the spec, solve, and export again.", ""]

@@ -13,7 +13,7 @@ from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 from lockgen.base.errors import InputError
 from lockgen.base.locations import is_url
 from lockgen.export import limits
-from lockgen.export.model import Export, Subject, header
+from lockgen.export.model import Export, Exported, header
 from lockgen.export.requirements import checkout_of, conda_distributions, url_of
 from lockgen.lock.model import LockedPackage
 from lockgen.spec.interpreter import marker_environment, minor_of
@@ -21,7 +21,7 @@ from lockgen.spec.interpreter import marker_environment, minor_of
 FILE = "pylock.toml"
 
 
-def export_pylock(subject: Subject) -> Export:
+def export_pylock(subject: Exported) -> Export:
     """Export the target's wheels, sdists and projects as a `pylock.toml`."""
     locked = subject.locked
     if locked.python is None:
@@ -52,7 +52,7 @@ def export_pylock(subject: Subject) -> Export:
     return Export({FILE: header(subject, commands, caveats, {}) + tomlkit.dumps(document)}, commands, caveats)
 
 
-def _entry(subject: Subject, package: LockedPackage) -> dict[str, Any]:
+def _entry(subject: Exported, package: LockedPackage) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": package.name}
     # The format forbids a version for a source tree, because building the tree may give a different version.
     if package.kind == "git":
@@ -77,7 +77,7 @@ def _entry(subject: Subject, package: LockedPackage) -> dict[str, Any]:
     return {**entry, "sdist": file} if is_sdist else {**entry, "archive": {**place, "hashes": hashes}}
 
 
-def _location_fields(subject: Subject, location: str) -> dict[str, str]:
+def _location_fields(subject: Exported, location: str) -> dict[str, str]:
     if is_url(location):
         return {"url": url_of(location, subject.folder)}
     return {

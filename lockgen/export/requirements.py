@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 from lockgen.base.errors import InputError
 from lockgen.base.locations import GitSource, absolute_url, is_url, local_path
 from lockgen.base.secrets import without_credentials
-from lockgen.export.model import Subject
+from lockgen.export.model import Exported
 from lockgen.lock.model import LockedPackage
 
 
@@ -47,7 +47,7 @@ def is_hashed(package: LockedPackage) -> bool:
     return package.kind in ("wheel", "sdist") and package.sha256 is not None
 
 
-def requirement(subject: Subject, package: LockedPackage, *, hashed: bool) -> str:
+def requirement(subject: Exported, package: LockedPackage, *, hashed: bool) -> str:
     """Return a line of a requirements file. It names a URL, so that no index can offer another file."""
     if package.kind == "git":
         return f"{package.name} @ {checkout_of(package, subject.folder)}"

@@ -9,19 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-# The libraries that NVIDIA also ships as wheels, with each wheel's name before any -cuNN.
-WHEEL_OF_LIBRARY = {
-    "libcublas": "nvidia-cublas",
-    "libcudart": "nvidia-cuda-runtime",
-    "libcudnn": "nvidia-cudnn",
-    "libcufft": "nvidia-cufft",
-    "libcupti": "nvidia-cuda-cupti",
-    "libcusolver": "nvidia-cusolver",
-    "libcusparse": "nvidia-cusparse",
-    "libnccl": "nvidia-nccl",
-    "libnvJitLink": "nvidia-nvjitlink",
-    "libnvrtc": "nvidia-cuda-nvrtc",
-}
+from lockgen.base.facts import facts
 
 
 @dataclass(frozen=True)
@@ -76,7 +64,7 @@ def cuda_libraries(library_path: str) -> dict[str, tuple[str, ...]]:
     """Return the sonames of the CUDA libraries, such as libcudnn.so.9, in each folder of the path that has any."""
     found = {}
     for folder in library_path.split(os.pathsep):
-        sonames = [soname for soname in _sonames_in(folder) if soname.partition(".")[0] in WHEEL_OF_LIBRARY]
+        sonames = [soname for soname in _sonames_in(folder) if soname.partition(".")[0] in facts("wheel-of-library")]
         if sonames:
             found[folder] = tuple(sonames)
     return found

@@ -21,7 +21,7 @@ from lockgen.recipe.requirements import names_in
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RecipeOutcome:
     """An outcome says what became of one recipe for one target."""
 
     locked: LockedTarget
@@ -59,7 +59,7 @@ def _chosen_targets(opened: OpenedLock, names: Collection[str]) -> list[LockedTa
 
 def build_targets(
     opened: OpenedLock, names: Collection[str], channel: Path | None, host: Host, *, offline: bool, progress: Progress
-) -> Iterator[Outcome]:
+) -> Iterator[RecipeOutcome]:
     """Build the recipes of the named targets, or of all targets, and yield the outcome of each.
 
     If this machine cannot build for a target, that is an error if the target was named, and is otherwise only reported.
@@ -73,9 +73,9 @@ def build_targets(
                 published = None if was_cached else _in_channel(package, channel)
                 problem = None if was_cached or published or names else _obstacle(opened, package, locked, host)
                 if published or problem:
-                    yield Outcome(locked, package, None, problem=problem, published=published)
+                    yield RecipeOutcome(locked, package, None, problem=problem, published=published)
                 else:
-                    yield Outcome(locked, package, artifacts.recipes.package(package), was_cached)
+                    yield RecipeOutcome(locked, package, artifacts.recipes.package(package), was_cached)
 
 
 def _in_channel(package: LockedPackage, channel: Path | None) -> Path | None:
@@ -92,7 +92,7 @@ def _obstacle(opened: OpenedLock, package: LockedPackage, locked: LockedTarget, 
     return None
 
 
-def publish(folder: Path, outcomes: Sequence[Outcome]) -> None:
+def publish(folder: Path, outcomes: Sequence[RecipeOutcome]) -> None:
     """Add the built packages to the conda channel in `folder`."""
     write_channel(folder, [(outcome.built.subdir, outcome.built.file) for outcome in outcomes if outcome.built])
 

@@ -20,7 +20,7 @@ from lockgen.base.progress import silent
 from lockgen.base.secrets import variables_without_secrets
 from lockgen.base.toml import parse_toml
 from lockgen.lock.model import LockedPackage, LockedTarget
-from lockgen.net.cache import cache_dir
+from lockgen.net.cache import cache_folder
 from lockgen.net.http import Http
 from lockgen.prefix.claims import Artifact, site_packages_of
 from lockgen.prefix.conda_packages import link
@@ -67,7 +67,7 @@ class SdistBuilder:
             requirement.sha256
             for requirement in (package.build_requires if self._requirements_known else self._own_packages())
         ]
-        entry = cache_dir() / "built-v1" / hashlib.sha256(repr(inputs).encode()).hexdigest()
+        entry = cache_folder("built-v1") / hashlib.sha256(repr(inputs).encode()).hexdigest()
         with cache_entry(entry):
             # The folder is named after the wheel's hash, so a damaged wheel is noticed and built again.
             for wheel in entry.glob("[0-9a-f]*/*.whl"):

@@ -46,7 +46,7 @@ class Pin:
 
 
 @dataclass(frozen=True)
-class Change:
+class PackageChange:
     """A change of one package on one target. If both version and source changed, `kind` is about the version."""
 
     target: str
@@ -98,7 +98,7 @@ def targets_in(lock: Lock | None) -> dict[str, LockedTarget]:
     return {locked.target.name: locked for locked in (*lock.targets, *lock.other_targets)} if lock else {}
 
 
-def changes(old: Lock | None, new: Lock, *, for_review: bool = False) -> list[Change]:
+def changes(old: Lock | None, new: Lock, *, for_review: bool = False) -> list[PackageChange]:
     """Return the changed packages by target and name. A move between conda and an index is one change.
 
     A lock that is up `for_review` may have been edited by anyone, so an origin that the old lock did not use is a risk.
@@ -170,7 +170,7 @@ def _with_provided_names(lock: Lock | None) -> dict[str, LockedTarget]:
     }
 
 
-def _changes_on_target(target: str, old: LockedTarget | None, new: LockedTarget | None) -> Iterator[Change]:
+def _changes_on_target(target: str, old: LockedTarget | None, new: LockedTarget | None) -> Iterator[PackageChange]:
     old_ancestry, new_ancestry = Ancestry(old), Ancestry(new)
     for name, was, now in _paired_packages(old.packages if old else (), new.packages if new else ()):
         if was and now:
@@ -180,12 +180,14 @@ def _changes_on_target(target: str, old: LockedTarget | None, new: LockedTarget 
             after = _pin(now, now.distributions[name] if switched else None)
             kind = _kind(before, after, conda=was.manager == now.manager == "conda")
             if kind:
-                yield Change(target, name, kind, before, after, new_ancestry.is_entry(now))
+                yield PackageChange(target, name, kind, before, after, new_ancestry.is_entry(now))
         elif now:
             needed_by, entries = new_ancestry.dependents(now), new_ancestry.entries_behind(now)
-            yield Change(target, name, "added", None, _pin(now), new_ancestry.is_entry(now), (), needed_by, entries)
+            yield PackageChange(
+                target, name, "added", None, _pin(now), new_ancestry.is_entry(now), (), needed_by, entries
+            )
         elif was:
-            yield Change(target, name, "removed", _pin(was), None, old_ancestry.is_entry(was))
+            yield PackageChange(target, name, "removed", _pin(was), None, old_ancestry.is_entry(was))
 
 
 def _paired_packages(
@@ -214,7 +216,7 @@ def _providers(packages: Sequence[LockedPackage]) -> dict[str, LockedPackage]:
     return providers
 
 
-def _risks(change: Change, known_origins: set[str]) -> Iterator[Risk]:
+def _risks(change: PackageChange, known_origins: set[str]) -> Iterator[Risk]:
     old, new = change.old, change.new
     if new is None:
         return

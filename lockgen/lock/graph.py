@@ -11,7 +11,7 @@ from lockgen.base.names import name_in
 from lockgen.lock.model import LockedPackage, LockedTarget
 
 
-class Dependency(NamedTuple):
+class LockedDependency(NamedTuple):
     """A requirement, with the locked `package` that satisfies it.
 
     `holder` is the package that has the requirement. It is None if the spec or the target has it.
@@ -31,7 +31,7 @@ class Dependency(NamedTuple):
         return bool(re.search(r"[ <>=]", self.requirement))
 
 
-def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
+def dependencies(locked: LockedTarget) -> Iterator[LockedDependency]:
     """Yield every requirement of the spec and of the locked packages that another locked package satisfies."""
     conda = {package.name: package for package in locked.packages if package.manager == "conda"}
     providers = {name: package for package in locked.packages for name in package.distributions}
@@ -43,10 +43,10 @@ def dependencies(locked: LockedTarget) -> Iterator[Dependency]:
         optional: bool = False,
         extra: str | None = None,
         rule: str | None = None,
-    ) -> Iterator[Dependency]:
+    ) -> Iterator[LockedDependency]:
         package = packages.get(name_in(text))
         if package and package is not holder:
-            yield Dependency(holder, package, text, optional, extra, rule)
+            yield LockedDependency(holder, package, text, optional, extra, rule)
 
     for text in locked.requested:
         yield from edge_to(providers, None, text)
@@ -94,8 +94,8 @@ class Ancestry:
         self._locked = locked
 
     @cached_property
-    def _incoming(self) -> dict[str, list[Dependency]]:
-        edges: dict[str, list[Dependency]] = {}
+    def _incoming(self) -> dict[str, list[LockedDependency]]:
+        edges: dict[str, list[LockedDependency]] = {}
         for edge in dependencies(self._locked) if self._locked else ():
             if not edge.optional:
                 edges.setdefault(edge.package.url, []).append(edge)

@@ -18,26 +18,26 @@ from lockgen.spec.rules.load import LEARNT_HEADER, learnt_path, read_rules
 from lockgen.spec.rules.model import Rule
 
 
-class Snapshot(NamedTuple):
+class LockAtRevision(NamedTuple):
     """A lock and the learnt rules beside it, as they were at one time. `lock` is None if there was no such file."""
 
     lock: Lock | None
     rules: tuple[Rule, ...] = ()
 
 
-def current_snapshot(path: Path) -> Snapshot:
+def current_snapshot(path: Path) -> LockAtRevision:
     """Read a lock and its learnt rules from the working tree."""
     lock = read_lock(path)
-    return Snapshot(lock, _learnt_rules(path, lock, lambda file: read_text(file) if file.is_file() else None))
+    return LockAtRevision(lock, _learnt_rules(path, lock, lambda file: read_text(file) if file.is_file() else None))
 
 
-def snapshot_at(path: Path, revision: str) -> Snapshot:
+def snapshot_at(path: Path, revision: str) -> LockAtRevision:
     """Read a lock, its companion files and its learnt rules as they were committed at a revision."""
     tree = _resolve(path.parent, revision, "tree")
     try:
         text = _committed_text(path, tree)
         if text is None:
-            return Snapshot(None)
+            return LockAtRevision(None)
         lock, companions = parse_lock(text, path)
         others = []
         for file in companions:
@@ -45,7 +45,7 @@ def snapshot_at(path: Path, revision: str) -> Snapshot:
             if text is None:
                 raise InputError(f"{path} names {file.name}, which was not committed")
             others.append(parse_lock(text, file)[0])
-        return Snapshot(lock.joined(others), _learnt_rules(path, lock, lambda file: _committed_text(file, tree)))
+        return LockAtRevision(lock.joined(others), _learnt_rules(path, lock, lambda file: _committed_text(file, tree)))
     except InputError as error:
         raise InputError(Problem(f"at {revision}, {problem.message}") for problem in error.problems) from error
 

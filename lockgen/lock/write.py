@@ -126,8 +126,7 @@ def render_lock(lock: Lock, path: Path) -> dict[Path, str]:
 
 
 def _render_file(lock: Lock, path: Path, targets: list[LockedTarget], companions: list[str]) -> str:
-    needs_format = FORMAT if any(expanded_names(locked.env) for locked in lock.targets) else 1
-    custom = {"created_by": "lockgen", FORMAT_KEY: str(needs_format), NAME_KEY: lock.name}
+    custom = {"created_by": "lockgen", FORMAT_KEY: str(FORMAT), NAME_KEY: lock.name}
     if companions:
         custom[COMPANIONS_KEY] = _compact_json(companions)
     for locked in targets:

@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +17,15 @@ from lockgen.base.files import file_lock, write_atomically
 from lockgen.base.settings import setting
 
 _CHECKSUM_BYTES = 4
+# The cache's folders by what they hold, without their -vN. The user may keep other things beside them.
+PARTS = {
+    "packages": ("files", "uv", "scratch"),
+    "builds": ("builds", "built", "build-locks", "logs", "toolchains", "git", "emulator"),
+    "metadata": (
+        *("repodata", "subdirs", "conda-contents", "listings", "metadata", "built-metadata", "hashes", "stamps"),
+        *("surveys", "sdist-scans", "recipe-refs", "defaults", "sizes", "measure"),
+    ),
+}
 
 
 def cache_dir() -> Path:
@@ -25,6 +35,21 @@ def cache_dir() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("lockgen")
+
+
+def cache_folder(name: str) -> Path:
+    """Return one of the cache's folders. It must be in `PARTS`, so that pruning knows of it."""
+    assert _part_of(name), f"{name} is not a part of the cache"
+    return cache_dir() / name
+
+
+def folders_of(part: str) -> list[Path]:
+    """List the folders of one part of the cache, including those of earlier layouts."""
+    return [folder for folder in cache_dir().glob("*") if _part_of(folder.name) == part]
+
+
+def _part_of(folder: str) -> str | None:
+    return next((part for part, names in PARTS.items() if re.sub(r"-v\d+$", "", folder) in names), None)
 
 
 def lock_cache(*, exclusive: bool = False, on_wait: Callable[[], None] = lambda: None) -> contextlib.ExitStack:
@@ -51,7 +76,7 @@ class Bucket:
     """
 
     def __init__(self, name: str) -> None:
-        self._folder = str(cache_dir() / name)
+        self._folder = str(cache_folder(name))
 
     def path(self, key: str) -> str:
         """Return the file of an entry. It is a string, because making a Path takes as long as reading a small entry."""

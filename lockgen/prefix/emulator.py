@@ -16,7 +16,7 @@ from lockgen.host.probe import Host
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import read_lock
 from lockgen.lock.write import write_lock
-from lockgen.net.cache import cache_dir
+from lockgen.net.cache import cache_folder
 from lockgen.prefix.artifacts import Artifacts
 from lockgen.prefix.binaries import DamagedBinary, read_slices
 from lockgen.prefix.claims import site_packages_of
@@ -86,7 +86,7 @@ def require_emulable(target: Target, host: Host) -> None:
 def fetch_emulator(target: Target, host: Host, *, offline: bool, progress: Progress) -> Emulator:
     """Install qemu and the oldest C library that the target allows, as a locked environment in the cache."""
     glibc = max(target.glibc or DEFAULT_GLIBC, DEFAULT_GLIBC, key=numbers)
-    folder = cache_dir() / "emulator-v1" / glibc
+    folder = cache_folder("emulator-v1") / glibc
     path = folder / "emulator.conda-lock.yml"
     try:
         lock = read_lock(path)

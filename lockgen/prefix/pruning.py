@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import re
 import shutil
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -17,21 +16,12 @@ from pathlib import Path
 from lockgen.base.errors import LockgenError
 from lockgen.base.files import file_lock
 from lockgen.base.settings import number_setting
-from lockgen.net.cache import cache_dir, lock_cache
+from lockgen.net.cache import PARTS, cache_dir, folders_of, lock_cache
 from lockgen.prefix.claims import modified_ns
 from lockgen.prefix.state import read_state
 from lockgen.prefix.store import FILES_FOLDER, LOCK_FILE, STAMP_FILE, TRIAL_MARK, cache_entry
 from lockgen.prefix.wheels import forget_unpacked
 
-# The cache's folders by what they hold, without their -vN. The user may keep other things beside them.
-_PARTS = {
-    "packages": ("files", "uv", "scratch"),
-    "builds": ("builds", "built", "build-locks", "logs", "toolchains", "git", "emulator"),
-    "metadata": (
-        *("repodata", "subdirs", "conda-contents", "listings", "metadata", "built-metadata", "hashes", "stamps"),
-        *("surveys", "recipe-refs", "defaults", "sizes", "measure"),
-    ),
-}
 _TRIALS_LOCK = ".trials-installing"
 _DEFAULT_TRIAL_MEGABYTES = 10_000
 
@@ -55,10 +45,6 @@ def _hashes_by_registration() -> dict[Path, set[str]]:
     return found
 
 
-def _folders(part: str) -> list[Path]:
-    return [folder for folder in cache_dir().glob("*") if re.sub(r"-v\d+$", "", folder.name) in _PARTS[part]]
-
-
 def _bytes_in(folders: Iterable[Path], counted_inodes: set[int]) -> int:
     total = 0
     for folder in folders:
@@ -75,7 +61,7 @@ def _bytes_in(folders: Iterable[Path], counted_inodes: set[int]) -> int:
 def cache_sizes() -> dict[str, int]:
     """Return the size in bytes of each part of the cache. A file with several hard links is counted once."""
     counted_inodes: set[int] = set()
-    return {part: _bytes_in(_folders(part), counted_inodes) for part in _PARTS}
+    return {part: _bytes_in(folders_of(part), counted_inodes) for part in PARTS}
 
 
 def prune(*, everything: bool, waiting: Callable[[], None]) -> int:
@@ -87,8 +73,8 @@ def prune(*, everything: bool, waiting: Callable[[], None]) -> int:
         before = sum(cache_sizes().values())
         unwanted: list[Path] = []
         if everything:
-            for part in _PARTS:
-                unwanted += _folders(part)
+            for part in PARTS:
+                unwanted += folders_of(part)
         else:
             used: set[str] = set()
             for note, hashes in _hashes_by_registration().items():

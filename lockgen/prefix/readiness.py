@@ -46,7 +46,7 @@ def take_snapshot(files: Iterable[Path], probed: Iterable[Path] = (), projects: 
     files = list(files)
     names_by_project = {}
     for folder in projects:
-        from lockgen.sources.direct.declaring_files import named_files, usual_files
+        from lockgen.sources.declared.named_files import named_files, usual_files
 
         names = names_by_project[str(folder.absolute())] = [*usual_files(folder), *named_files(folder)]
         files += [folder / name for name in names]

@@ -29,6 +29,8 @@ class Result:
     lacks_secret: bool = False
     # A Python program from outside the environment that the check ran, so that it says nothing about the environment.
     outside_program: str | None = None
+    # The files of code that an `imports` check could not read, each with the cause.
+    unread: tuple[str, ...] = ()
     # For a check of many names, the traceback of each name that fails.
     tracebacks: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 

@@ -17,6 +17,7 @@ from lockgen.prefix.result import Result
 # What a check prints before its answer, among whatever libraries print.
 ANSWER = "lockgen-answer: "
 
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _KEPT_BYTES = 1 << 20
 _SHOWN_LINES = 20
 _KNOWN_CAUSES = {
@@ -104,7 +105,7 @@ class Runner:
 
 def _end_of(log: IO[bytes]) -> str:
     log.seek(max(0, log.seek(0, os.SEEK_END) - _KEPT_BYTES))
-    return log.read().decode(errors="replace")
+    return _COLOUR.sub("", log.read().decode(errors="replace"))
 
 
 def _failure(code: int) -> str | None:

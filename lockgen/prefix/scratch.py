@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lockgen.base.files import file_lock
-from lockgen.net.cache import cache_dir
+from lockgen.net.cache import cache_folder
 
 
 @contextlib.contextmanager
@@ -18,7 +18,7 @@ def scratch_folder() -> Iterator[Path]:
 
     It is in the cache, so that files are linked and not copied.
     """
-    parent = cache_dir() / "scratch"
+    parent = cache_folder("scratch")
     parent.mkdir(parents=True, exist_ok=True)
     # A live run holds a shared lock on its folder. Empty folders are skipped: their run may not have locked them yet.
     for earlier in {path.parent for path in parent.glob("*/*")}:

@@ -81,7 +81,7 @@ def wheel_claims(wheel: Path, site: str) -> dict[str, Claim]:
             hashes = {row.path: row.sha256 for row in parse_record(archive.read(records[0]))}
             entry_points = records[0].removesuffix("RECORD") + "entry_points.txt"
             scripts = _script_lines(archive.read(entry_points).decode()) if entry_points in members else []
-    except (InvalidWheelFilename, zipfile.BadZipFile, zlib.error, ValueError) as error:
+    except (InvalidWheelFilename, zipfile.BadZipFile, zlib.error, ValueError, TypeError) as error:
         raise InputError(f"{wheel.name} is not a wheel: {error}") from error
     python = site.split("/")[1]
     folders = {"purelib": site, "platlib": site, "scripts": "bin", "data": ".", "headers": f"include/{python}/{name}"}
@@ -102,13 +102,10 @@ def wheel_claims(wheel: Path, site: str) -> dict[str, Claim]:
 
 
 def _script_lines(entry_points: str) -> list[str]:
-    lines, section = [], ""
-    for line in map(str.strip, entry_points.splitlines()):
-        if line.startswith("["):
-            section = line
-        elif "=" in line and not line.startswith(("#", ";")) and section in ("[console_scripts]", "[gui_scripts]"):
-            lines.append(line)
-    return lines
+    from lockgen.sources.pypi.metadata import distribution_of
+
+    points = distribution_of({"entry_points.txt": entry_points}).entry_points
+    return [f"{point.name} = {point.value}" for point in points if point.group in ("console_scripts", "gui_scripts")]
 
 
 def into_python(python: Path) -> list[str]:

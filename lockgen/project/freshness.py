@@ -20,7 +20,7 @@ from lockgen.base.names import UNKNOWN_VERSION, name_in
 from lockgen.base.secrets import without_credentials
 from lockgen.base.wording import command_line
 from lockgen.lock.consistency import Contents, inconsistencies
-from lockgen.lock.graph import Dependency, dependencies
+from lockgen.lock.graph import LockedDependency, dependencies
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import NewerFormatError, read_lock
 from lockgen.project.records import has_valid_proof, inputs_of, record_spec
@@ -255,11 +255,13 @@ def _changed_projects(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> I
     for entry in wanted.python_entries:
         provider = locked.provider(entry.name)
         if provider and entry.direct and entry.direct.kind == "path":
-            from lockgen.sources.direct.tree import matches_declared_digest
+            from lockgen.sources.direct.tree import declared_digests, read_folder
 
-            if not matches_declared_digest(
-                provider.declared, spec.folder / entry.direct.location, entry.direct.requires
-            ):
+            folder = spec.folder / entry.direct.location
+            name = read_folder(folder).metadata.name
+            if name not in ("", entry.name):
+                yield f"the project in {entry.direct.location} is now called {name}"
+            elif (provider.declared or "") not in declared_digests(folder, entry.direct.requires):
                 yield f"the requirements of the project in {entry.direct.location} changed"
 
 
@@ -300,7 +302,7 @@ def _misplaced_packages(locked: LockedTarget) -> Iterator[str]:
     yield from dict.fromkeys(_dependencies_outside_group(edges))
 
 
-def _unneeded_packages(locked: LockedTarget, edges: list[Dependency]) -> list[LockedPackage]:
+def _unneeded_packages(locked: LockedTarget, edges: list[LockedDependency]) -> list[LockedPackage]:
     # The key is the URL of the dependent package, or None for the spec itself.
     needed_by: dict[str | None, list[LockedPackage]] = {}
     for edge in edges:
@@ -319,7 +321,7 @@ def _unneeded_packages(locked: LockedTarget, edges: list[Dependency]) -> list[Lo
     return [package for package in unreached if provided.isdisjoint(package.distributions)]
 
 
-def _dependencies_outside_group(edges: list[Dependency]) -> Iterator[str]:
+def _dependencies_outside_group(edges: list[LockedDependency]) -> Iterator[str]:
     for edge in edges:
         dependent, package = edge.holder, edge.package
         if dependent is None or edge.rule or MAIN_GROUP in package.categories:
@@ -387,8 +389,7 @@ def _has_changed_on_disk(spec: Spec, wanted: TargetSpec, package: LockedPackage)
     requires, may_build = entry.direct.requires, package.name in spec.allow_build
     metadata = read_tree_of_entry(entry, path, may_build=may_build)
     return (
-        metadata.name not in ("", package.name)
-        or package.version != str(parse_version(metadata.version) or UNKNOWN_VERSION)
+        package.version != str(parse_version(metadata.version) or UNKNOWN_VERSION)
         or (metadata.native and not may_build)
         # The digest of an earlier release is valid, but covers fewer files.
         or package.declared != declared_digest(path, requires)

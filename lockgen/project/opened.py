@@ -19,8 +19,8 @@ from lockgen.lock.read import read_lock
 from lockgen.project.fitness import install_obstacles
 from lockgen.project.freshness import Purpose, solve_hint, stale_error, stale_reasons, unsolved_targets
 from lockgen.project.pack_file import Pack, is_pack, read_pack
-from lockgen.sources.direct.declaring_files import METADATA_FILES
-from lockgen.sources.direct.tree import file_stamps, has_dynamic_requirements, is_project, project_files
+from lockgen.sources.declared.named_files import METADATA_FILES
+from lockgen.sources.direct.tree import file_stamps, is_project, project_files, read_folder
 from lockgen.spec.load import load_spec
 from lockgen.spec.model import MAIN_GROUP, Spec
 from lockgen.spec.targets import numbers
@@ -105,7 +105,7 @@ def _with_project_hash(package: LockedPackage, folder: Path) -> LockedPackage:
         package.editable,
         file_stamps(tree, METADATA_FILES if package.editable else project_files(tree)),
     ]
-    if has_dynamic_requirements(tree):
+    if not read_folder(tree).is_fixed:
         state.append(package.declared)
     return replace(package, sha256=hashlib.sha256(repr(state).encode()).hexdigest())
 

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from lockgen.base.errors import InputError
 from lockgen.base.names import name_in
 from lockgen.base.wording import did_you_mean, listed
-from lockgen.lock.graph import Dependency, dependencies
+from lockgen.lock.graph import LockedDependency, dependencies
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.project.freshness import ALWAYS_LOCKED
 from lockgen.project.learnt import learnt_evidence, learnt_headline, learnt_origin, learnt_rules_on
@@ -19,7 +19,7 @@ from lockgen.spec.rules.load import learnt_path
 
 
 @dataclass(frozen=True)
-class Reason:
+class WhyLine:
     """This is a requirement on the package, with who has it and the id of any rule that added it."""
 
     by: str
@@ -46,8 +46,8 @@ class Explanation:
     file: str
     # The shortest path of dependencies from the spec to the package.
     chain: tuple[str, ...]
-    needed_by: tuple[Reason, ...]
-    bounded_by: tuple[Reason, ...]
+    needed_by: tuple[WhyLine, ...]
+    bounded_by: tuple[WhyLine, ...]
     source_reason: str
     learnt: tuple[LearntReason, ...]
 
@@ -75,14 +75,14 @@ def _explain(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: Lock
     incoming = [edge for edge in edges if edge.package is package]
     needed_by, bounded_by = [], []
     for edge in incoming:
-        reason = Reason(_describe_dependent(spec, wanted, edge), edge.requirement, edge.rule)
+        reason = WhyLine(_describe_dependent(spec, wanted, edge), edge.requirement, edge.rule)
         if not edge.optional:
             needed_by.append(reason)
         if edge.has_bound:
             bounded_by.append(reason)
     for constraint in spec.constraints:
         if constraint.name in package.distributions:
-            bounded_by.append(Reason(str(constraint.origin), str(constraint)))
+            bounded_by.append(WhyLine(str(constraint.origin), str(constraint)))
     learnt = tuple(
         LearntReason(rule.id, learnt_headline(rule), (*learnt_evidence(rule), learnt_origin(rule, spec)))
         for rule in learnt_rules_on(spec, wanted, locked, package)
@@ -100,7 +100,7 @@ def _explain(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: Lock
     )
 
 
-def _describe_dependent(spec: Spec, wanted: TargetSpec, edge: Dependency) -> str:
+def _describe_dependent(spec: Spec, wanted: TargetSpec, edge: LockedDependency) -> str:
     """Return who has a requirement: a package, a learnt rule's file, the target, or a line of the spec."""
     if edge.holder:
         return f"{edge.extra or edge.holder.name} {edge.holder.version}"
@@ -112,7 +112,9 @@ def _describe_dependent(spec: Spec, wanted: TargetSpec, edge: Dependency) -> str
     return str((identical or named)[0].origin) if named else str(spec.path)
 
 
-def _shortest_chain(spec: Spec, wanted: TargetSpec, edges: list[Dependency], package: LockedPackage) -> tuple[str, ...]:
+def _shortest_chain(
+    spec: Spec, wanted: TargetSpec, edges: list[LockedDependency], package: LockedPackage
+) -> tuple[str, ...]:
     """Search breadth first from the package up through its dependents, until the spec is reached."""
     queue: list[tuple[LockedPackage, tuple[str, ...]]] = [(package, (package.name,))]
     seen = {id(package)}
@@ -131,7 +133,7 @@ def _shortest_chain(spec: Spec, wanted: TargetSpec, edges: list[Dependency], pac
     return ()
 
 
-def _source_reason(spec: Spec, wanted: TargetSpec, incoming: list[Dependency], package: LockedPackage) -> str:
+def _source_reason(spec: Spec, wanted: TargetSpec, incoming: list[LockedDependency], package: LockedPackage) -> str:
     """Say why the package is a wheel, a conda package or a build from source, and not one of the others."""
     entries = [entry for entry in wanted.python_entries if entry.name in package.distributions]
     for entry in entries:
@@ -173,7 +175,7 @@ def _wheel_reason(spec: Spec, entries: list[PythonEntry]) -> str:
     return "the newest usable version is preferred, and conda had no compatible build of it when it was locked"
 
 
-def _conda_dependents(package: LockedPackage, incoming: list[Dependency]) -> list[str]:
+def _conda_dependents(package: LockedPackage, incoming: list[LockedDependency]) -> list[str]:
     names = set()
     for edge in incoming:
         dependent = edge.holder

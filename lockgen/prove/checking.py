@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -13,10 +12,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from lockgen.base.errors import Problem, SystemFault
 from lockgen.base.secrets import secret_values
 from lockgen.host.probe import Host
 from lockgen.install.trials import install_trial
 from lockgen.lock.model import Lock, LockedTarget
+from lockgen.prefix.claims import modified_ns
 from lockgen.prefix.installed import distribution_folders, distribution_name
 from lockgen.prefix.inventory import Inventory, take_inventory
 from lockgen.prefix.pruning import limit_trial_files
@@ -25,7 +26,8 @@ from lockgen.prefix.runner import Runner
 from lockgen.prefix.scratch import scratch_folder
 from lockgen.prefix.sync import Policy
 from lockgen.project.opened import OpenedLock, with_build_hashes
-from lockgen.prove.evidence import Failure, FailureReader
+from lockgen.prove.evidence import CheckFailure, FailureReader
+from lockgen.prove.observer import Observer
 from lockgen.prove.project_copy import ProjectCopy, project_root
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec
@@ -33,6 +35,7 @@ from lockgen.verify.running import Step, check_steps, check_variables
 
 # The key of a step's failure, where the step is not a check of many names.
 WHOLE_STEP = ""
+MORE_TIME = "if it is only slow, raise prove-seconds in your settings, or LOCKGEN_PROVE_SECONDS"
 # More checks than this at once could use up the memory, since each may import TensorFlow.
 _MOST_AT_ONCE = 4
 
@@ -45,16 +48,28 @@ class Checked(NamedTuple):
     is_import: bool
     results: tuple[Result, ...]
     # By the name that is missing, or under WHOLE_STEP.
-    failures: Mapping[str, Failure]
-    seconds: float
+    failures: Mapping[str, CheckFailure]
     # The distributions that the check itself put into the prefix.
     installed: tuple[str, ...] = ()
     # The check left files in the project's copy, which a later check may read.
     has_results: bool = False
+    # If the check runs pytest, some of the tests that failed.
+    failed_tests: tuple[str, ...] = ()
+    # The installed files that the check changed or deleted.
+    edited: tuple[str, ...] = ()
+
+    def require_available(self) -> None:
+        """Raise SystemFault if the network, the disk, a kill or the clock kept the check from giving an answer."""
+        for failure in self.failures.values():
+            result = failure.result
+            if failure.interference:
+                hint = MORE_TIME if result.timed_out else "run the command again once that is put right"
+                message = f"{result.check} gave no answer, because {failure.interference}"
+                raise SystemFault([Problem(message, (result.summary, *result.details[-5:]), (hint,))])
 
 
 @dataclass
-class Installation:
+class TrialEnvironment:
     """A locked target in a scratch prefix. It is valid until its checker installs another one."""
 
     spec: Spec
@@ -62,6 +77,7 @@ class Installation:
     inventory: Inventory
     host: Host
     copy: ProjectCopy | None
+    observer: Observer
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -69,20 +85,36 @@ class Installation:
         place = self.copy.into_copy if self.copy else str
         return check_steps(self.locked, self.inventory, self.spec, self.host, skip_gpu=self._skips_gpu, place=place)
 
-    def run(self, step: Step, timeout: float, while_waiting: Callable[[], None] = lambda: None) -> Checked:
+    def run(
+        self, step: Step, timeout: float, while_waiting: Callable[[], None] = lambda: None, *, tests: Sequence[str] = ()
+    ) -> Checked:
+        """Run one step. If it is a suite under pytest, `tests` may name the only ones to run."""
         prefix = self.inventory.prefix
         before = set(distribution_folders(prefix))
-        started = time.monotonic()
-        results = tuple(step.run(Runner(prefix, self._variables, timeout, while_waiting=while_waiting)))
-        seconds = time.monotonic() - started
+        is_own = step.defined_at is not None
+        variables = self.observer.prepare(prefix, self._variables, tests) if is_own else self._variables
+        results = tuple(step.run(Runner(prefix, variables, timeout, while_waiting=while_waiting)))
+        outside = self.observer.outside_program() if is_own else None
+        if outside:
+            results = tuple(replace(result, outside_program=outside) for result in results)
         if self.copy:
             results = tuple(result.reworded(self.copy.out_of_copy) for result in results)
-        has_results = bool(self.copy and step.defined_at and self.copy.has_new_results())
+        has_results = bool(self.copy and is_own and self.copy.has_new_results())
         installed = sorted(map(distribution_name, set(distribution_folders(prefix)) - before))
         failures = self._failures(step, results)
+        failed_tests = self.observer.failed_tests() if is_own else ()
         return Checked(
-            step.name, step.subject, step.is_import, results, failures, seconds, tuple(installed), has_results
+            step.name, step.subject, step.is_import, results, failures, tuple(installed), has_results, failed_tests
         )
+
+    def _run_watching_files(self, step: Step, timeout: float) -> Checked:
+        """Run one of the spec's own checks, and find out whether it changes the installed packages."""
+        prefix = self.inventory.prefix
+        files = [path for package in self.inventory.packages for path in package.files if not path.endswith(".pyc")]
+        before = [modified_ns(f"{prefix}/{path}") for path in files]
+        checked = self.run(step, timeout)
+        edited = (path for path, then in zip(files, before, strict=True) if then != modified_ns(f"{prefix}/{path}"))
+        return checked._replace(edited=tuple(edited))
 
     def run_all(self, steps: Sequence[Step], timeout: float, announce: Callable[[str], None]) -> Generator[Checked]:
         """Yield the steps' outcomes in order. Closing the iterator ends the steps that are still running.
@@ -101,7 +133,7 @@ class Installation:
         try:
             for step in steps:
                 announce(step.doing)
-                yield running[step.name].result() if step.name in running else self.run(step, timeout)
+                yield running[step.name].result() if step.name in running else self._run_watching_files(step, timeout)
         finally:
             is_closed.set()
             threads.shutdown(cancel_futures=True)
@@ -127,7 +159,7 @@ class Installation:
     def _reader(self) -> FailureReader:
         return FailureReader(self.locked, self.inventory, self.spec.folder, secret_values(os.environ))
 
-    def _failures(self, step: Step, results: Sequence[Result]) -> dict[str, Failure]:
+    def _failures(self, step: Step, results: Sequence[Result]) -> dict[str, CheckFailure]:
         failures = {}
         for result in results:
             for name, traceback in result.tracebacks.items():
@@ -150,7 +182,7 @@ class Checker(contextlib.ExitStack):
 
     def install(
         self, spec: Spec, locked: LockedTarget, *, quietly: bool = False, strictly: bool = False
-    ) -> Installation:
+    ) -> TrialEnvironment:
         """Make a scratch prefix hold exactly this target. `strictly` also finds the files that a check has edited."""
         minor = minor_of(locked.python or "")
         policy = Policy(hashing=strictly and minor in self._prefixes)
@@ -174,7 +206,11 @@ class Checker(contextlib.ExitStack):
         changes = install_trial(opened, lock.targets[0], prefix, offline=self._offline, progress=show, policy=policy)
         if copy and any(package.editable for package in changes.added):
             copy.keep_changes()
-        return Installation(spec, locked, take_inventory(prefix), self.host, copy)
+        return TrialEnvironment(spec, locked, take_inventory(prefix), self.host, copy, self._observer)
+
+    @cached_property
+    def _observer(self) -> Observer:
+        return Observer(self.enter_context(scratch_folder()))
 
     def _fresh_copy(self, spec: Spec, locked: LockedTarget) -> ProjectCopy | None:
         """Return the copy of the project as it first was, or None if none of the project's code is to be run."""

@@ -10,7 +10,6 @@ import ast
 import difflib
 import os
 import re
-import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,21 +20,21 @@ from packaging.utils import canonicalize_name
 from lockgen.base import limits
 from lockgen.base.names import name_in
 from lockgen.base.secrets import redacted
+from lockgen.code.modules import distribution_for, pythons_with
+from lockgen.code.scan import parse_python
 from lockgen.lock.graph import dependencies
 from lockgen.lock.model import LockedTarget
 from lockgen.prefix.inventory import Inventory
 from lockgen.prefix.result import Result
-from lockgen.solver.trials import PYTHON, Package, packages_in
-from lockgen.sources.modules import distribution_for, pythons_with
+from lockgen.solver.versions import PYTHON, Package, packages_in
 
 # Only this much of a line is read, so that the time to read an output stays in proportion to its size.
 _LINE_LENGTH = 600
-# pytest puts an "E" before the lines of an error.
-_ERROR_LINE = re.compile(
-    r"(?:E\s+)?((?:\w+\.)*\w*(?:Error|Exception|Warning|Timeout|gaierror)\b(?::.*)?|Fatal Python error:.*)"
-)
-_PYTEST_ASSERTION = re.compile(r"E\s+(assert .*)")
-_PYTHON_FRAME = re.compile(r'(?:E\s+|\|\s*)?File "(.+)", line (\d+)')
+# pytest puts an "E" before the lines of an error, and Python a bar before those in a group of exceptions.
+_MARGIN = re.compile(r"^\s*(?:(?:E|\||INTERNALERROR>)\s+)*")
+_ERROR_LINE = re.compile(r"((?:\w+\.)*\w*(?:Error|Exception|Warning|Timeout|gaierror)\b(?::.*)?|Fatal Python error:.*)")
+_PYTEST_ASSERTION = re.compile(r"E\s+(?=assert )")
+_PYTHON_FRAME = re.compile(r'File "(.+)", line (\d+)')
 _PYTEST_FRAME = re.compile(r"([^\s:][^:]*\.py):(\d+):(?: in \S+| \w*Error| \w*Exception| Failed|)$")
 _PATH = re.compile(r"""(?<![^\s"'(\[])[^\s"'(\[/]*/[^\s"':,)\]]+""")
 _NETWORK_EXCEPTION = re.compile(
@@ -46,6 +45,9 @@ _NETWORK_EXCEPTION = re.compile(
 _NETWORK_MESSAGE = re.compile(
     r"OSError: \[Errno \d+\] (Network is unreachable|No route to host)|curl: \((6|7|28|35)\) |fatal: unable to access '"
 )
+# A shell reports a kill of its program as 128 and the number of the signal.
+_KILLED_FROM_OUTSIDE = re.compile(r"was killed by SIG(KILL|TERM|HUP|XCPU|XFSZ)|exited with (129|137|143)")
+_FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
 # These come from code that does not fit its libraries, even if it had handled a fault of the network before.
 _CODE_EXCEPTIONS = {"AttributeError", "ImportError", "ModuleNotFoundError", "NameError", "SyntaxError", "TypeError"}
 
@@ -65,7 +67,7 @@ class Frame(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Failure:
+class CheckFailure:
     """A failed check, with what its output says."""
 
     result: Result
@@ -82,7 +84,8 @@ class Failure:
     # A top-level module that nothing installed has, and the distributions that may hold it, likeliest first.
     missing: str | None = None
     additions: tuple[str, ...] = ()
-    is_network_fault: bool = False
+    # What got in the way, if the check did not fail by itself: the network, the disk or a kill from outside.
+    interference: str | None = None
     # The other packages that the file of the innermost frame imports, and those of them that its failing line uses.
     imported: tuple[Package, ...] = ()
     used: tuple[Package, ...] = ()
@@ -125,11 +128,9 @@ class Failure:
 
     @property
     def is_about_versions(self) -> bool:
-        """False where no other version would help, or where trying would use up the time, as with a hang."""
+        """Return False where no other version would help."""
         result = self.result
-        return not (
-            result.on_gpu or result.timed_out or result.outside_program or result.lacks_secret or self.is_network_fault
-        )
+        return not (result.on_gpu or result.outside_program or result.lacks_secret or self.interference)
 
 
 class FailureReader:
@@ -152,9 +153,9 @@ class FailureReader:
             for path in package.files
         }
 
-    def read(self, result: Result, subject: str | None = None, defined_at: str | None = None) -> Failure:
+    def read(self, result: Result, subject: str | None = None, defined_at: str | None = None) -> CheckFailure:
         """`subject` is the distribution that the check is about, and `defined_at` the spec's line with its code."""
-        lines = [line[:_LINE_LENGTH].strip() for line in result.output.splitlines() if line.strip()]
+        lines = list(filter(None, map(_plain_line, result.output.splitlines())))
         errors = list(_errors_in(lines))
         real_errors = [error for error in errors if not _exception_of(error).endswith("Warning")]
         error = (real_errors or errors or [": ".join([result.summary, *lines[-1:]])])[-1]
@@ -173,7 +174,7 @@ class FailureReader:
             or any(pythons_with(module.partition(".")[0]) for module in _modules_in(error))
         )
         is_own_package = subject is not None and subject in self._installed and Package(subject) not in self._local
-        return Failure(
+        return CheckFailure(
             result,
             _portable(redacted(error, self._secrets)),
             outside_python,
@@ -182,7 +183,7 @@ class FailureReader:
             blames_python,
             missing,
             self._additions(missing, known, outside_python) if missing else (),
-            _is_network_fault(real_errors, lines),
+            _interference(result, real_errors, lines),
             *(self._imports_at(outside_python[0]) if outside_python else ((), ())),
         )
 
@@ -192,10 +193,8 @@ class FailureReader:
         An error such as "'Config' object has no attribute 'x'" names no module, but the line that raised it does.
         """
         try:
-            # Parsing warns of such things as a wrong escape in a string, which are no concern of ours.
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(frame.file.read_bytes() if frame.file else "")
-        except (OSError, SyntaxError, ValueError, RecursionError):
+            tree = parse_python(frame.file.read_bytes() if frame.file else "")
+        except (OSError, SyntaxError):
             return (), ()
         modules: dict[str, str] = {}
         on_the_line = []
@@ -309,17 +308,32 @@ def likeliest_for(module: str, distributions: Collection[str]) -> list[str]:
     return sorted(distributions, key=lambda name: (-difflib.SequenceMatcher(None, wanted, name).ratio(), name))
 
 
+def _plain_line(line: str) -> str:
+    """Return a line of output as it would be in a plain traceback."""
+    line = line[:_LINE_LENGTH]
+    assertion = _PYTEST_ASSERTION.match(line)
+    return (f"AssertionError: {line[assertion.end() :]}" if assertion else _MARGIN.sub("", line)).strip()
+
+
 def _errors_in(lines: Sequence[str]) -> Iterator[str]:
     for at, line in enumerate(lines):
         if match := _ERROR_LINE.fullmatch(line):
             # A message may begin on the next line.
             yield " ".join([match[1], *lines[at + 1 : at + 2]]) if match[1].endswith(":") else match[1]
-        elif match := _PYTEST_ASSERTION.fullmatch(line):
-            yield f"AssertionError: {match[1]}"
 
 
 def _exception_of(error: str) -> str:
     return error.partition(":")[0].rpartition(".")[2]
+
+
+def _interference(result: Result, errors: Sequence[str], lines: Sequence[str]) -> str | None:
+    if result.timed_out:
+        return "it did not finish in time"
+    if _KILLED_FROM_OUTSIDE.fullmatch(result.summary):
+        return "it was killed from outside, perhaps for lack of memory"
+    if any(map(_FULL_DISK.search, errors[-2:] or lines[-3:])):
+        return "the disk is full"
+    return "the network failed" if _is_network_fault(errors, lines) else None
 
 
 def _is_network_fault(errors: Sequence[str], lines: Sequence[str]) -> bool:

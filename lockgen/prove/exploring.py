@@ -10,7 +10,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from lockgen.prove.evidence import Failure, likeliest_for
+from lockgen.base.facts import is_kind
+from lockgen.prove.evidence import CheckFailure, likeliest_for
 from lockgen.prove.trial import (
     Attempt,
     Base,
@@ -23,7 +24,7 @@ from lockgen.prove.trial import (
     run_with,
     with_solvable,
 )
-from lockgen.solver.trials import PYTHON, Bound, Package, Release
+from lockgen.solver.versions import PYTHON, Bound, ListedVersion, Package
 
 _DAY = 86_400
 # How far to move the date, where no package's own date helps.
@@ -68,7 +69,7 @@ class Explorer:
 
         def go_on_from(trial: Trial, spent: float, seen: frozenset[object]) -> None:
             # A different error is progress, since two or three faults in a row are common.
-            if trial.failure and trial.failure.signature not in seen:
+            if trial.failure and trial.failure.signature not in seen and not _broke_the_runner(start, trial):
                 signature = trial.failure.signature
                 extra = spent / 2 + _REPEATED_ERROR * times_met[signature]
                 times_met[signature] += 1
@@ -86,7 +87,7 @@ class Explorer:
                 go_on_from(trial, max(cost, 2 * _UPGRADE) if is_a_new_start else cost, seen)
         return None
 
-    def _changes(self, trial: Trial, failure: Failure) -> Iterator[tuple[float, _Change]]:
+    def _changes(self, trial: Trial, failure: CheckFailure) -> Iterator[tuple[float, _Change]]:
         suspects = [package for package in failure.suspects if package in trial.versions]
         related = [bound for bound in self._known if bound.package in (*suspects, *map(Package, failure.additions))]
         for bound in related:
@@ -169,7 +170,7 @@ class Explorer:
                 return found
         return None
 
-    def _to_the_day_of_its_user(self, trial: Trial, failure: Failure, suspect: Package) -> Trial | None:
+    def _to_the_day_of_its_user(self, trial: Trial, failure: CheckFailure, suspect: Package) -> Trial | None:
         """Move a suspect to the release that was current when the package that fails on it came out."""
         for user in self._possible_users(trial, failure):
             time = self._time(trial, user)
@@ -189,7 +190,7 @@ class Explorer:
         attempt = with_solvable(self._lab, trial.attempt, list(filter(None, caps)))
         return self._lab.run(attempt, f"the dependencies of {importer.name}, as when it was released")
 
-    def _by_steps(self, trial: Trial, failure: Failure, package: Package, *, upward: bool) -> Trial | None:
+    def _by_steps(self, trial: Trial, failure: CheckFailure, package: Package, *, upward: bool) -> Trial | None:
         """Move one package by ever longer steps, to a release that passes or the nearest that fails in another way."""
 
         def differs(other: Trial) -> bool:
@@ -214,7 +215,7 @@ class Explorer:
                         return mentioned
         return None
 
-    def _other_candidates(self, trial: Trial, failure: Failure) -> list[Package]:
+    def _other_candidates(self, trial: Trial, failure: CheckFailure) -> list[Package]:
         """List the packages to move one by one when nothing else helps."""
         others = list(self._lab.named)
         for package in trial.versions:
@@ -227,7 +228,7 @@ class Explorer:
             if package in trial.versions and self._lab.matters(package) and package not in (*failure.suspects, PYTHON)
         ]
 
-    def _earlier_times(self, trial: Trial, failure: Failure) -> list[float]:
+    def _earlier_times(self, trial: Trial, failure: CheckFailure) -> list[float]:
         newest = self._newest_time(trial)
         if not newest:
             return []
@@ -287,7 +288,7 @@ class Explorer:
         then = [release.version for release in newer if release.time and release.time <= time]
         return Bound(package, "==", then[-1]) if then else None
 
-    def _possible_users(self, trial: Trial, failure: Failure) -> list[Package]:
+    def _possible_users(self, trial: Trial, failure: CheckFailure) -> list[Package]:
         """List the distributions that may be failing on another: the traceback's, then the spec's, oldest first."""
         named = [package for package in self._lab.named if package in trial.versions]
         named.sort(key=lambda package: self._time(trial, package) or float("inf"))
@@ -303,7 +304,14 @@ class Explorer:
         return max((self._time(trial, package) or 0.0 for package in filter(self._lab.matters, dated)), default=0.0)
 
 
-def _by_growing_steps(releases: Sequence[Release]) -> list[Release]:
+def _broke_the_runner(start: Trial, trial: Trial) -> bool:
+    """Say whether pytest itself now fails, before it has reached the project's code."""
+    assert start.failure and trial.failure
+    before, after = ([frame.owner for frame in failure.frames] for failure in (start.failure, trial.failure))
+    return None in before and None not in after and any(owner and is_kind(owner.name, "test-runner") for owner in after)
+
+
+def _by_growing_steps(releases: Sequence[ListedVersion]) -> list[ListedVersion]:
     """Pick the first, the third, the seventh release and so on, and the last."""
     places = [2**power - 2 for power in range(1, len(releases).bit_length() + 1)]
     return [releases[at] for at in dict.fromkeys([*places, len(releases) - 1]) if 0 <= at < len(releases)]

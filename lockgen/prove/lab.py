@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
 import time
 from collections.abc import Collection, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from lockgen.base.errors import LockgenError
+from lockgen.base.errors import CheckError, LockgenError, SystemFault
 from lockgen.lock.model import LockedTarget
-from lockgen.prove.checking import WHOLE_STEP, Checked, Checker
-from lockgen.prove.evidence import Failure, dependency_graph, reachable
+from lockgen.prove.checking import MORE_TIME, WHOLE_STEP, Checked, Checker
+from lockgen.prove.evidence import CheckFailure, dependency_graph, reachable
 from lockgen.prove.trial import Attempt, Base, Trial, Versions, is_older, release_time, version_key
-from lockgen.solver.trials import PYTHON, Bound, Package, Release, TrialSolver, versions_in
+from lockgen.solver.versions import PYTHON, Bound, ListedVersion, Package, versions_in
+from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec, TargetSpec
 
 _DAY = 86_400
+
+
+class OutOfTime(SystemFault):
+    """The search has used up its time."""
+
+
+class CodeChanged(Exception):
+    """A check fails on the very packages on which it was proven, so no other versions are to blame."""
+
+    def __init__(self, failure: CheckFailure) -> None:
+        self.failure = failure
 
 
 @dataclass(frozen=True)
@@ -32,8 +43,10 @@ class Goal:
     tolerated: frozenset[str] = frozenset()
     # These steps run first, since the check may need the files that they write.
     after: tuple[str, ...] = ()
+    # If the check is a suite under pytest, only these of its tests run.
+    tests: tuple[str, ...] = ()
 
-    def failure_in(self, checked: Checked) -> Failure | None:
+    def failure_in(self, checked: Checked) -> CheckFailure | None:
         others = (failure for name, failure in checked.failures.items() if name not in self.tolerated)
         return checked.failures.get(self.name) or next(others, None)
 
@@ -42,7 +55,7 @@ class Goal:
 class Workbench:
     """What the searches of one proof share: the solver, the scratch prefixes, and the outcomes so far."""
 
-    solver: TrialSolver
+    solver: WhatIf
     checker: Checker
     # The `time.monotonic()` after which nothing new is tried.
     deadline: float = float("inf")
@@ -57,12 +70,13 @@ class Workbench:
     def seconds_left(self) -> float:
         return max(0.0, self.deadline - time.monotonic())
 
-    def remember(self, locked: LockedTarget, checked: Checked) -> None:
-        self.outcomes[f"{locked.packages_digest} {checked.step}"] = checked
+    def remember(self, locked: LockedTarget, checked: Checked, tests: Sequence[str] = ()) -> None:
+        self.outcomes[" ".join([locked.packages_digest, checked.step, *tests])] = checked
 
-    def recall(self, locked: LockedTarget, steps: Sequence[str]) -> Checked | None:
+    def recall(self, locked: LockedTarget, steps: Sequence[str], tests: Sequence[str] = ()) -> Checked | None:
         """Return the outcome of the first of these steps that has run on these packages."""
-        return next(filter(None, (self.outcomes.get(f"{locked.packages_digest} {step}") for step in steps)), None)
+        keys = (" ".join([locked.packages_digest, step, *tests]) for step in steps)
+        return next(filter(None, map(self.outcomes.get, keys)), None)
 
 
 @dataclass
@@ -84,12 +98,16 @@ class MachineLab:
     may_move_date: bool = False
     # The `time.monotonic()` at which to give up, unless a trial has passed by then.
     give_up_at: float = float("inf")
+    # The digest of the packages on which the earlier lock says that this very check passed.
+    proven: str = ""
 
     def __post_init__(self) -> None:
         self._solved: dict[Attempt, LockedTarget | None] = {Attempt(): self.failing}
-        self._releases: dict[Package, list[Release]] = {}
-        # The digests of the sets of packages on which the check gave no answer.
-        self._inconclusive: set[str] = set()
+        self._releases: dict[Package, list[ListedVersion]] = {}
+        # The digests of the sets of packages on which the check gave no answer, each with any fault that was the cause.
+        self._unanswered: dict[str, SystemFault | None] = {}
+        # The first fault that made a trial unavailable. If nothing passes, that trial might have.
+        self.fault: SystemFault | None = None
         self._versions = versions_in(self.failing)
         self._in_use = set(reachable(dependency_graph(self.failing), [None]))
         self._direct = {Package(entry.name) for entry in self.wanted.python_entries if entry.direct}
@@ -102,56 +120,94 @@ class MachineLab:
         return min(self.bench.seconds_left, max(0.0, self.give_up_at - time.monotonic()))
 
     def locked(self, attempt: Attempt) -> LockedTarget | None:
-        """Return the solution of an attempt, or None if it has none or the time is up."""
-        if attempt not in self._solved and self._seconds_left:
-            self._solved[attempt] = None
-            with contextlib.suppress(LockgenError):
+        """Return the solution of an attempt, or None if it has none. Raise SystemFault if that cannot be known."""
+        if attempt not in self._solved:
+            self._require_time()
+            try:
                 self._solved[attempt] = self._solve(attempt)
-        return self._solved.get(attempt)
+            except CheckError:
+                self._solved[attempt] = None  # The metadata of one of its sources cannot be built.
+        return self._solved[attempt]
 
     def solve(self, attempt: Attempt) -> Versions | None:
         locked = self.locked(attempt)
         return versions_in(locked) if locked else None
 
+    def _require_time(self) -> None:
+        if not self._seconds_left:
+            raise OutOfTime("the time for the search ran out", hint=MORE_TIME)
+
     def matters(self, package: Package) -> bool:
         return package in self._in_use
 
-    def releases(self, package: Package) -> Sequence[Release]:
+    def releases(self, package: Package) -> Sequence[ListedVersion]:
         """List the releases that a trial may choose, oldest first. A pre-release counts only if it was locked."""
         if not self._knows_releases:
             # The solver lists only the packages of its own solutions, and the failing lock came from another solver.
             self._knows_releases = True
-            python = [self._versions[PYTHON]]
-            self.bench.solver.solve(self.spec, self.wanted, python, (), self.failing.packages, self.bench.seconds_left)
+            self._lock([Variant(self._own_spec, self._versions[PYTHON], pins=self.failing.packages)])
         if not self._releases.get(package) and package not in (*self._direct, *self.fixed):
-            found = [release for release in self.bench.solver.releases(package) if self._may_choose(package, release)]
+            listed = self.bench.solver.wait(self.bench.solver.releases(package))
+            found = [release for release in listed if self._may_choose(package, release)]
             self._releases[package] = sorted(found, key=lambda release: version_key(package, release.version))
         return self._releases.get(package, [])
 
     def run(self, attempt: Attempt, description: str) -> Trial:
-        locked = self.locked(attempt)
+        try:
+            locked = self.locked(attempt)
+        except OutOfTime:
+            raise
+        except SystemFault as fault:
+            self.fault = self.fault or fault
+            return Trial(attempt, {}, unavailable=fault)
         if locked is None:
             return Trial(attempt, {})
-        checked = self.bench.recall(locked, self.goal.steps)
-        if checked is None and self._seconds_left and locked.packages_digest not in self._inconclusive:
+        checked = self.bench.recall(locked, self.goal.steps, self.goal.tests)
+        if checked is None and locked.packages_digest not in self._unanswered:
+            self._require_time()
             checked = self._try(locked, description)
         if checked is None:
-            return Trial(attempt, versions_in(locked))
+            return Trial(attempt, versions_in(locked), unavailable=self._unanswered[locked.packages_digest])
         failure = self.goal.failure_in(checked)
         if failure is None:
             self.give_up_at = float("inf")
+        elif locked.packages_digest == self.proven:
+            raise CodeChanged(failure)
         return Trial(attempt, versions_in(locked), failure is None, failure)
 
-    def check(self, locked: LockedTarget, timeout: float) -> Checked | None:
-        """Install a target and run the goal's check on it. Return None if that check does not apply to its versions."""
-        installation = self.bench.checker.install(self.spec, locked, quietly=True)
-        steps = {step.name: step for step in installation.steps}
+    def check(self, locked: LockedTarget) -> Checked | None:
+        """Install a target and run the goal's check on it. Return None if that check does not apply to its versions.
+
+        If the machine or the network gets in the way, it is tried once more. After that, SystemFault is raised.
+        """
+        try:
+            return self._check_once(locked)
+        except SystemFault:
+            if not self._seconds_left:
+                raise
+            return self._check_once(locked)
+
+    def _check_once(self, locked: LockedTarget) -> Checked | None:
+        environment = self.bench.checker.install(self.spec, locked, quietly=True)
+        steps = {step.name: step for step in environment.steps}
         step = next((steps[name] for name in self.goal.steps if name in steps), None)
+        if step is None:
+            return None
         for name in self.goal.after:
-            earlier = installation.run(steps[name], timeout)
+            earlier = environment.run(steps[name], self.timeout)
+            earlier.require_available()
             if WHOLE_STEP in earlier.failures:
                 return earlier
-        return installation.run(step, timeout) if step else None
+        checked = environment.run(step, self.timeout, tests=self.goal.tests)
+        checked.require_available()
+        return checked
+
+    @property
+    def _own_spec(self) -> Spec:
+        return replace(self.spec, targets=(self.wanted,))
+
+    def _lock(self, variants: Sequence[Variant]) -> LockedTarget | None:
+        return self.bench.solver.wait(self.bench.solver.locked(variants, self.wanted.target.name))
 
     def day_needed(self, versions: Versions) -> datetime.datetime | None:
         """Return the spec's `as-of`, moved to the end of the first day on which all these versions were out."""
@@ -161,7 +217,7 @@ class MachineLab:
         times = [release_time(self, package, versions[package]) or 0 for package in dated]
         return max(self.spec.as_of, _moment((max(times, default=0) // _DAY + 1) * _DAY))
 
-    def _may_choose(self, package: Package, release: Release) -> bool:
+    def _may_choose(self, package: Package, release: ListedVersion) -> bool:
         if package.native or release.version == self._versions.get(package):
             return True
         version, as_of = parse_version(release.version), None if self.may_move_date else self.spec.as_of
@@ -181,8 +237,8 @@ class MachineLab:
         pythons = self._pythons(base, bounds, attempt.as_of)
         bounds = [bound for bound in bounds if bound.package != PYTHON]
         for as_of in self._dates(attempt):
-            spec = replace(self.spec, as_of=as_of)
-            if locked := self.bench.solver.solve(spec, self.wanted, pythons, bounds, preferred, self._seconds_left):
+            spec = replace(self._own_spec, as_of=as_of)
+            if locked := self._lock([Variant(spec, minor, (), tuple(bounds), tuple(preferred)) for minor in pythons]):
                 self._in_use.update(reachable(dependency_graph(locked), [None, *(bound.package for bound in bounds)]))
                 return locked
         return None
@@ -221,19 +277,21 @@ class MachineLab:
         bench = self.bench
         if locked is not self.failing:
             bench.tried.add(locked.packages_digest)
+        checked = fault = None
         try:
-            checked = self.check(locked, min(self.timeout, bench.seconds_left))
+            checked = self.check(locked)
             failure = checked and self.goal.failure_in(checked)
             ending = f"failed with {failure.error}" if failure else "passed" if checked else "the check does not apply"
+        except SystemFault as error:
+            fault, ending = error, f"unavailable: {error.problems[0].message}"
         except LockgenError as error:
-            checked, failure, ending = None, None, f"not installed: {error.problems[0].message}"
+            ending = f"not installed: {error.problems[0].message}"
         bench.log.append(f"trial {len(bench.log) + 1}: {description}: {ending}")
         bench.checker.progress(bench.log[-1])
-        # With more time or a network the check might have passed.
-        if checked is None or (failure and not failure.is_about_versions):
-            self._inconclusive.add(locked.packages_digest)
+        if checked is None or not all(failure.is_about_versions for failure in checked.failures.values()):
+            self._unanswered[locked.packages_digest], self.fault = fault, self.fault or fault
             return None
-        bench.remember(locked, checked)
+        bench.remember(locked, checked, self.goal.tests)
         return checked
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from lockgen.base.names import name_in
 from lockgen.project.proof import AlsoHeld, Mend
 from lockgen.prove.search import Finding
 from lockgen.prove.trial import Versions, is_older
-from lockgen.solver.trials import PYTHON, Bound, Package
+from lockgen.solver.versions import PYTHON, Bound, Package
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import Spec
 from lockgen.spec.rules.load import LEARNT_HEADER, is_learnt, learnt_path, read_rules
@@ -141,23 +141,26 @@ class LearntRules:
     findings: tuple[Finding, ...] = ()
     # The platform on which the findings were made.
     platform: str = ""
+    # For each of the spec's checks, the targets that have it. That is empty if all do.
+    checks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def beside(cls, spec: Spec, text: str | None = None) -> LearntRules:
         """Read the file beside a spec, or `text` in its place."""
         path = learnt_path(spec.path)
-        if text:
-            return cls(path, text, read_rules(path, text))
-        if not path.exists():
-            return cls(path, _PREAMBLE)
-        return cls(path, read_text(path), read_rules(path)) if is_learnt(path) else cls(path, None)
+        checks = _targets_by_check(spec)
+        if text or (path.exists() and is_learnt(path)):
+            return cls(path, text or read_text(path), read_rules(path, text or None), checks=checks)
+        return cls(path, None if path.exists() else _PREAMBLE, checks=checks)
 
     def retrying(self, spec: Spec, platform: str, *, additions: bool) -> LearntRules:
         """Set aside the rules whose check can run here again. One that adds a package goes only with `additions`."""
         retried = [
             rule
             for rule in self.stored
-            if rule.learnt and rule.learnt.platform == platform and rule in spec.rules
+            if rule.learnt
+            and (rule.learnt.platform == platform or self._has_lost_its_check(rule))
+            and rule in spec.rules
             if additions or not rule.require
         ]
         return replace(self, retried=tuple(retried))
@@ -168,7 +171,11 @@ class LearntRules:
 
     def keeping_untested(self, passed: Collection[str]) -> LearntRules:
         """Take back the rules whose own check has neither passed without them nor taught a rule in their place."""
-        tested = (rule for rule in self.retried if _check_of(rule) in passed or self._is_learnt_again(rule))
+        tested = (
+            rule
+            for rule in self.retried
+            if _check_of(rule) in passed or self._has_lost_its_check(rule) or self._is_learnt_again(rule)
+        )
         return replace(self, retried=tuple(tested))
 
     def with_findings(self, findings: Sequence[Finding], platform: str, passing: Versions) -> LearntRules:
@@ -184,10 +191,18 @@ class LearntRules:
         retried = (rule for rule in self.retried if is_broken_by(rule, passing) or learnt._is_learnt_again(rule))
         return replace(learnt, retried=tuple(retried))
 
+    def _has_lost_its_check(self, rule: Rule) -> bool:
+        check = _check_of(rule) or ""
+        return check.startswith("verify.") and check not in self.checks
+
     def _is_learnt_again(self, rule: Rule) -> bool:
         """Say whether the rule's own check has led to a new bound of the same kind on the same package."""
         bounded = {(bound.package, bound.operator) for bound in bounds_of(rule)}
-        same_check = (finding for finding in self.findings if finding.failure.result.check == _check_of(rule))
+        same_check = (
+            finding
+            for finding in self.findings
+            if finding.failure.result.check == _check_of(rule) or self._has_lost_its_check(rule)
+        )
         return any((finding.bound.package, finding.bound.operator) in bounded for finding in same_check)
 
     @property
@@ -223,7 +238,10 @@ class LearntRules:
         mend, record = mend_of(finding), tomlkit.inline_table()
         record.update({"check": mend.check, "platform": self.platform, **({"at": mend.at} if mend.at else {})})
         basis = f"{mend.sides}, with Python {finding.passed.versions[PYTHON]}"
-        return {"id": name, **rule_for(finding), "reason": mend.error, "basis": basis, "learnt": record}
+        only = tomlkit.inline_table()
+        only["name"] = list(self.checks.get(mend.check, ()))
+        scope = {"target": only} if only["name"] else {}
+        return {"id": name, **scope, **rule_for(finding), "reason": mend.error, "basis": basis, "learnt": record}
 
     def applied_to(self, spec: Spec) -> Spec:
         """Return the spec as it would be loaded once the file is written."""
@@ -234,6 +252,14 @@ class LearntRules:
         new = self.new_findings().keys() - {rule.id for rule in kept}
         added = [rule for rule in read_rules(self.path, text) if rule.id in new]
         return replace(spec, rules=(*kept, *(rule for rule in added if not matches_any(rule.id, spec.rules_off))))
+
+
+def _targets_by_check(spec: Spec) -> dict[str, tuple[str, ...]]:
+    found: dict[str, tuple[str, ...]] = {}
+    for wanted in spec.targets:
+        for check in wanted.checks:
+            found[f"verify.{check.name}"] = (*found.get(f"verify.{check.name}", ()), wanted.target.name)
+    return {name: () if len(targets) == len(spec.targets) else targets for name, targets in found.items()}
 
 
 def _check_of(rule: Rule) -> str | None:

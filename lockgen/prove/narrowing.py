@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lockgen.base.bisection import Bisection
 from lockgen.prove.evidence import likeliest_for
 from lockgen.prove.trial import Attempt, Base, Lab, Trial, bisect, is_older, with_solvable
-from lockgen.solver.trials import PYTHON, Bound, Package
+from lockgen.solver.versions import PYTHON, Bound, Package
 
 # A trial that passed with up to this many bounds says more about the cause than the traceback does.
 _FEW_BOUNDS = 4
@@ -32,7 +33,7 @@ class Narrowed(NamedTuple):
 
     best: Trial
     boundaries: list[Boundary]
-    # False if the bounds do not account for the whole difference, as when the time ran out.
+    # False if the bounds do not account for the whole difference.
     is_complete: bool
 
 
@@ -104,28 +105,33 @@ class Narrower:
         best = passing
         # The check passes with all of `needed` and `candidates`. The shortest run that passes ends in a needed one.
         while candidates:
-            too_few, enough = 0, len(candidates)
-            while enough - too_few > 1:
-                likely_counts = [count for count in (1, likely) if too_few < count < enough]
-                count = likely_counts[0] if likely_counts else (too_few + enough) // 2
-                trial = self._run_pinned([*needed, *candidates[:count]])
-                if trial.passed:
-                    enough, best = count, trial
-                else:
-                    too_few = count
-            needed.append(candidates[enough - 1])
-            candidates = candidates[: enough - 1]
+            # Place N stands for the first N + 1 candidates. All of them together are known to pass.
+            bisection = Bisection(len(candidates) - 1)
+            while bisection.open:
+                at = next((at for at in (0, likely - 1) if at in bisection.open), bisection.middle)
+                trial = self._run_pinned([*needed, *candidates[: at + 1]])
+                bisection.record(at, trial.passed)
+                best = trial if trial.passed else best
+            needed.append(candidates[bisection.first_yes])
+            candidates = candidates[: bisection.first_yes]
             if (trial := self._run_pinned(needed)).passed:
                 return trial
         return best
 
+    def _run(self, attempt: Attempt, description: str) -> Trial:
+        """Run a trial on whose answer the result depends."""
+        trial = self._lab.run(attempt, description)
+        if trial.unavailable:
+            raise trial.unavailable
+        return trial
+
     def _run_pinned(self, pins: Sequence[Bound]) -> Trial:
         names = [f"{pin.package.name} {pin.version}".strip() for pin in pins]
         description = f"only {', '.join(names)}" if len(pins) <= 3 else f"{len(pins)} packages"
-        return self._lab.run(Attempt(frozenset(pins)), f"{description} as in the trial that passed")
+        return self._run(Attempt(frozenset(pins)), f"{description} as in the trial that passed")
 
     def _without(self, trial: Trial, bound: Bound) -> Trial:
-        return self._lab.run(trial.attempt.without(bound), f"without {bound}")
+        return self._run(trial.attempt.without(bound), f"without {bound}")
 
     def _bisected(self, best: Trial, pin: Bound) -> tuple[Trial, Trial | None]:
         """Move a pin as far toward the failing lock as passes. Also return the failing trial just beyond it."""
@@ -136,7 +142,10 @@ class Narrower:
         if not unpinned.failure or package not in unpinned.versions or package not in best.versions:
             return best, None
         caps = [bound.version for bound in self._known if bound.package == package and bound.operator == "<"]
-        return bisect(self._lab, package, best, unpinned, lambda trial: trial.passed, caps)
+        good, bad, unavailable = bisect(self._lab, package, best, unpinned, lambda trial: trial.passed, caps)
+        if unavailable:
+            raise unavailable
+        return good, bad
 
     def _past_the_boundary(self, best: Trial, failed: Trial, package: Package) -> Trial | None:
         """Find a passing trial with the version that failed, which shows that the cause is in another package."""
@@ -156,10 +165,7 @@ class Narrower:
         alone = frozenset(bound for bound in at_boundary.bounds if bound.package == package or not bound.operator)
         attempts["without the other pins"] = Attempt(alone)
         for remark, attempt in attempts.items():
-            if (
-                attempt != at_boundary
-                and (trial := self._lab.run(attempt, f"{package.name} {version}, {remark}")).passed
-            ):
+            if attempt != at_boundary and (trial := self._run(attempt, f"{package.name} {version}, {remark}")).passed:
                 return trial
         return None
 

@@ -9,24 +9,26 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from lockgen.base.errors import CheckError, NoSolutionError, Problem
+from lockgen.base.errors import CheckError, NoSolutionError, Problem, SystemFault
 from lockgen.base.settings import number_setting
 from lockgen.base.wording import Note, counted, listed
 from lockgen.host.probe import probe_host
 from lockgen.lock.model import Lock, LockedTarget
+from lockgen.prefix.result import Result
 from lockgen.project.proof import Proof
-from lockgen.project.records import record_proof
+from lockgen.project.records import has_valid_proof, record_proof
 from lockgen.prove.checking import WHOLE_STEP, Checked, Checker
-from lockgen.prove.evidence import Failure
+from lockgen.prove.evidence import CheckFailure
 from lockgen.prove.exploring import THOROUGH
-from lockgen.prove.lab import Goal, MachineLab, Workbench
+from lockgen.prove.lab import CodeChanged, Goal, MachineLab, OutOfTime, Workbench
 from lockgen.prove.learnt import LearntRules, mend_of
 from lockgen.prove.runnable import Runnable, preferring, runnable_target
-from lockgen.prove.search import Finding, Outcome, search
+from lockgen.prove.search import Finding, SearchResult, search
 from lockgen.prove.trial import Attempt, is_older
 from lockgen.solver.api import SolveOptions, solve_spec
 from lockgen.solver.explain.outcome import Resolution
-from lockgen.solver.trials import PYTHON, Package, trial_solver, versions_in
+from lockgen.solver.versions import PYTHON, Package, versions_in
+from lockgen.solver.what_if import Variant, what_if
 from lockgen.spec.model import Spec
 
 _LIMIT = "LOCKGEN_PROVE_SECONDS"
@@ -53,9 +55,20 @@ def prove(spec: Spec, options: SolveOptions, revival: Revival | None = None) -> 
     """Solve and prove a spec. Nothing is written: the resolution's lock carries the text of the learnt rules."""
     with (
         Checker(probe_host(), offline=options.offline, progress=options.progress) as checker,
-        trial_solver(spec, offline=options.offline) as solver,
+        what_if(spec, offline=options.offline) as solver,
     ):
-        return _Prover(spec, options, Workbench(solver, checker), revival).run()
+        bench = Workbench(solver, checker)
+        try:
+            return _Prover(spec, options, bench, revival).run()
+        except SystemFault as fault:
+            if not bench.log:
+                raise
+            why = Problem("nothing was written, since the result depends on that", tuple(bench.log[-_TRIALS_SHOWN:]))
+            raise SystemFault([*fault.problems, why]) from fault
+
+
+class _Interrupted(SystemFault):
+    """The machine or the network got in the way of a check, which is worth another try."""
 
 
 class _Failed(NamedTuple):
@@ -89,7 +102,10 @@ class _Prover:
         resolution = self._first_resolution()
         while True:
             runnable = self._runnable(resolution.lock)
-            outcome = self._run_checks(runnable)
+            try:
+                outcome = self._run_checks(runnable)
+            except _Interrupted:
+                outcome = self._run_checks(runnable)
             if isinstance(outcome, _Failed):
                 resolution = self._fixed(resolution, outcome)
                 continue
@@ -143,6 +159,7 @@ class _Prover:
         outcomes: list[Checked] = []
         with contextlib.closing(installation.run_all(steps, self._limit, checker.progress)) as running:
             for checked in running:
+                self._require_evidence(checked)
                 self._require_same_answer(runnable.locked, checked)
                 self._bench.remember(runnable.locked, checked)
                 is_only_reported = self._revival and runnable.is_only_in_groups(checked.subject)
@@ -153,6 +170,27 @@ class _Prover:
                     return _Failed(runnable, checked, (*smoke[-1:], checked.step), () if checked.subject else writers)
                 outcomes.append(checked)
         return outcomes
+
+    def _require_evidence(self, checked: Checked) -> None:
+        """Raise an error if a check's outcome, good or bad, says nothing about the locked packages."""
+        try:
+            checked.require_available()
+        except SystemFault as fault:
+            # A check that ran out of time has had all that there is.
+            if any(result.timed_out for result in checked.results):
+                raise
+            raise _Interrupted(fault.problems) from fault
+        for result in checked.results:
+            if result.outside_program:
+                cause = f"{result.outside_program} is not in the environment, so it does not see the locked packages"
+                raise _proves_nothing(result, cause, "add the package that has that program to the spec")
+            if checked.edited:
+                cause = f"it changed {checked.edited[0]}, so what ran is not what the lock installs"
+                raise _proves_nothing(result, cause, "leave installed packages as they are; a recipe can patch one")
+            # An import has already named the files that it passes over.
+            if result.unread and not (self._revival and result.status != "skipped"):
+                cause = f"it cannot read {listed(result.unread[:5])}"
+                raise _proves_nothing(result, cause, "repair that code, or give the check a folder without it")
 
     def _require_same_answer(self, locked: LockedTarget, checked: Checked) -> None:
         earlier = self._bench.recall(locked, [checked.step])
@@ -169,7 +207,11 @@ class _Prover:
                 continue
             bench.checker.progress(f"{checked.step} fails: {failure.error}")
             goal = Goal(failed.steps, name, frozenset(checked.failures) - {name}, failed.after)
-            if failure.is_about_versions and (fixed := self._search_for(goal, resolution, failed)):
+            try:
+                fixed = self._search_for(goal, resolution, failed) if failure.is_about_versions else None
+            except CodeChanged as changed:
+                raise self._code_changed(changed.failure) from None
+            if fixed:
                 return fixed
             if not failed.is_only_a_warning(name):
                 raise self._no_fix(failure)
@@ -179,6 +221,7 @@ class _Prover:
     def _search_for(self, goal: Goal, resolution: Resolution, failed: _Failed) -> Resolution | None:
         """Return None if no versions pass. Among those that do, it prefers ones that every target can have."""
         where, fixed = failed.where, set[Package]()
+        goal = self._with_failing_tests_alone(goal, failed)
         if (where.locked.packages_digest, goal) in self._searched:
             raise self._error(failed.checked.failures[goal.name], "the versions that passed cannot be kept by rules")
         self._searched.add((where.locked.packages_digest, goal))
@@ -188,7 +231,14 @@ class _Prover:
             if failed.is_only_a_warning(goal.name):
                 # The environment may well be usable as it is, so this is not worth the slowest changes.
                 lab.give_up_at, effort = time.monotonic() + self._limit * _SHARE_FOR_A_WARNING, THOROUGH
-            outcome = search(lab, lab.run(Attempt(), "the lock"), known=self._learnt.retried_bounds, effort=effort)
+            try:
+                outcome = search(lab, lab.run(Attempt(), "the lock"), known=self._learnt.retried_bounds, effort=effort)
+            except OutOfTime:
+                if not failed.is_only_a_warning(goal.name):
+                    raise
+                outcome = None
+            if outcome is None and lab.fault and not failed.is_only_a_warning(goal.name):
+                raise lab.fault
             if conflict is None and goal.name == WHOLE_STEP:
                 self._confirm(lab, failed.checked.failures[goal.name], was_fixed=outcome is not None)
             if outcome is None:
@@ -202,26 +252,44 @@ class _Prover:
             raise conflict
         return None
 
+    def _with_failing_tests_alone(self, goal: Goal, failed: _Failed) -> Goal:
+        """Narrow a goal to the tests that failed, if they also fail alone. The whole suite confirms the result."""
+        if not failed.checked.failed_tests:
+            return goal
+        narrow = replace(goal, tests=failed.checked.failed_tests)
+        self._bench.checker.progress(f"running {counted(len(narrow.tests), 'failing test')} alone")
+        checked = self._lab(narrow, failed, ()).check(failed.where.locked)
+        if checked is None or not checked.failed_tests:
+            return goal
+        self._bench.remember(failed.where.locked, checked, narrow.tests)
+        return narrow
+
     def _lab(self, goal: Goal, failed: _Failed, fixed: Collection[Package]) -> MachineLab:
         where = failed.where
-        # A check that fails at once may take long where it passes, above all if it is the project's own.
-        timeout = max(10 * failed.checked.seconds, self._limit / (8 if failed.checked.subject else 2))
+        # The shipped checks are short, so one that takes this long has hung.
+        timeout = max(60, self._limit / 8) if failed.checked.subject else self._limit
         previous = where.counterpart_in(self._options.previous)
-        return MachineLab(
+        lab = MachineLab(
             self._bench, where.spec, where.wanted, where.locked, goal, timeout, previous, fixed, self._may_move_date
         )
+        is_own_check = goal.name == WHOLE_STEP and failed.checked.step.startswith("verify.") and not self._revival
+        was_proven = previous and previous.target == where.locked.target and failed.checked.step in previous.proof
+        if is_own_check and previous and was_proven and has_valid_proof(self._spec, previous):
+            lab.proven = previous.packages_digest
+        return lab
 
-    def _confirm(self, lab: MachineLab, failure: Failure, *, was_fixed: bool) -> None:
+    def _confirm(self, lab: MachineLab, failure: CheckFailure, *, was_fixed: bool) -> None:
         """Run the first failing set again. If it now passes, the trials have shown nothing about versions."""
-        if was_fixed or (self._bench.seconds_left and not failure.missing):
+        has_run_twice = bool(lab.goal.tests)
+        if not has_run_twice and (was_fixed or (self._bench.seconds_left and not failure.missing)):
             self._bench.checker.progress(
                 f"running {failure.result.check} on the failing versions again, in case it is flaky"
             )
-            checked = replace(lab, goal=Goal(lab.goal.steps[-1:], after=lab.goal.after)).check(lab.failing, self._limit)
+            checked = replace(lab, goal=Goal(lab.goal.steps[-1:], after=lab.goal.after)).check(lab.failing)
             if checked and not checked.failures:
                 raise self._flaky(failure, "failed and then passed")
 
-    def _learn(self, outcome: Outcome, lab: MachineLab, lock: Lock) -> Resolution:
+    def _learn(self, outcome: SearchResult, lab: MachineLab, lock: Lock) -> Resolution:
         passing = lab.locked(outcome.best.attempt)
         assert passing
         learnt = self._learnt.with_findings(outcome.findings, passing.target.platform, outcome.best.versions)
@@ -229,23 +297,19 @@ class _Prover:
         if self._may_move_date:
             self._as_of = lab.day_needed(outcome.best.versions)
         try:
-            resolution = self._solve_toward(passing, lab.failing, learnt, lock)
+            resolution = self._solve_toward(passing, lab, learnt, lock)
         except NoSolutionError:
             self._as_of = as_of
             raise
         self._learnt = learnt
-        if not self._bench.seconds_left:
-            self._warn(f"the time ran out, so more may be held back than is needed; {_LIMIT} allows more")
-        elif not outcome.is_complete:
+        if not outcome.is_complete:
             self._warn(
                 f"no bound on a version explains why {lab.goal.steps[-1]} failed, so the lock keeps the packages that "
                 "passed; an upgrade without --prove would bring the failure back"
             )
         return resolution
 
-    def _solve_toward(
-        self, passing: LockedTarget, failing: LockedTarget, learnt: LearntRules, lock: Lock
-    ) -> Resolution:
+    def _solve_toward(self, passing: LockedTarget, lab: MachineLab, learnt: LearntRules, lock: Lock) -> Resolution:
         """Solve every target with the new rules. Where those alone lead elsewhere, pins keep what passed."""
         if not self._may_move_date:
             resolution = self._solve(learnt)
@@ -253,17 +317,19 @@ class _Prover:
             if locked and locked.packages_digest == passing.packages_digest:
                 return resolution
         chosen = [wanted.target.name for wanted in self._spec.select(self._options.targets)]
-        return self._solve(learnt, preferring(lock, failing, passing, chosen))
+        chosen = [name for name in chosen if name in (learnt.checks.get(lab.goal.steps[-1]) or chosen)]
+        return self._solve(learnt, preferring(lock, lab.failing, passing, chosen))
 
-    def _in_the_way(self, outcome: Outcome, lock: Lock) -> list[Package]:
+    def _in_the_way(self, outcome: SearchResult, lock: Lock) -> list[Package]:
         """Return the bounded packages whose bound leaves some target without a solution, or all if none does alone."""
         spec, solver = self._current_spec(self._learnt), self._bench.solver
-        python = [outcome.best.versions[PYTHON]]
+        python = outcome.best.versions[PYTHON]
         packages = []
         for finding in outcome.findings:
             for wanted in spec.select(self._options.targets):
                 locked = lock.target(wanted.target.name)
-                if not solver.solve(spec, wanted, python, [finding.bound], locked.packages if locked else ()):
+                variant = Variant(spec, python, bounds=(finding.bound,), pins=locked.packages if locked else ())
+                if not solver.wait(solver.locked([variant], wanted.target.name)):
                     packages.append(finding.bound.package)
         return packages or [finding.bound.package for finding in outcome.findings]
 
@@ -271,31 +337,32 @@ class _Prover:
         if (note := Note("warning", text)) not in self._notes:
             self._notes.append(note)
 
-    def _no_fix(self, failure: Failure) -> CheckError:
+    def _no_fix(self, failure: CheckFailure) -> CheckError:
         result, bench = failure.result, self._bench
-        slow = f"raise {_LIMIT} if it is only slow"
-        if result.outside_program:
-            cause = f"{result.outside_program} is not in the environment, so no other version was tried"
-            return self._error(failure, cause, "add the package that has that program to the spec")
         if result.lacks_secret:
             return self._error(failure, "the check lacks a secret, so no other version was tried", result.hints[-1])
         if not failure.is_about_versions:
-            cause = "no other version would fix a hang, the network or the GPU, so none was tried"
-            return self._error(failure, cause, slow if result.timed_out else None)
+            return self._error(failure, "no other version would fix the GPU, so none was tried")
         if failure.is_missing_from_the_project:
             cause = f"{failure.frames[0].place} imports {failure.missing}, which no lock and no allowed Python has"
             known = [f"`lockgen add {name}` adds the package that has it" for name in failure.additions]
             return self._error(failure, cause, *known or ["add the package that has it to the spec"])
         cause = f"{counted(len(bench.tried), 'trial')} found no versions that pass"
-        if not bench.seconds_left:
-            return self._error(failure, f"{cause} in {self._limit} s", slow)
         return self._error(failure, cause, "fix the check, add what it lacks to the spec, or loosen the spec's bounds")
 
-    def _flaky(self, failure: Failure, change: str) -> CheckError:
+    def _code_changed(self, failure: CheckFailure) -> CheckError:
+        place = next((f"{frame.place}: " for frame in failure.frames if frame.owner is None), "")
+        cause = (
+            f"the check fails on the very packages that were proven, so the code has changed: {place}{failure.error}"
+        )
+        hint = "fix the code; if it needs another package or version on purpose, say so in the spec"
+        return self._error(failure, cause, hint)
+
+    def _flaky(self, failure: CheckFailure, change: str) -> CheckError:
         cause = f"{failure.result.check} {change} on the same packages, so it is flaky or keeps state between runs"
         return self._error(failure, cause, "make the check give the same answer every time")
 
-    def _error(self, failure: Failure, cause: str, *hints: str | None) -> CheckError:
+    def _error(self, failure: CheckFailure, cause: str, *hints: str | None) -> CheckError:
         result, trials = failure.result, tuple(self._bench.log[-_TRIALS_SHOWN:])
         return CheckError(
             [
@@ -343,6 +410,10 @@ class _Prover:
             return None
         before, after = versions_in(previous), versions_in(runnable.locked)
         return sum(is_older(package, before[package], after[package]) for package in before.keys() & after.keys())
+
+
+def _proves_nothing(result: Result, cause: str, hint: str) -> CheckError:
+    return CheckError([Problem(f"nothing was written: {result.check} proves nothing, because {cause}", (), (hint,))])
 
 
 def _no_solution_with(findings: Sequence[Finding], error: NoSolutionError) -> NoSolutionError:

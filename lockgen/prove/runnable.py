@@ -10,9 +10,10 @@ from lockgen.host.probe import Host
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.project.fitness import install_obstacles
 from lockgen.project.opened import suitability
-from lockgen.solver.trials import PYTHON, TrialSolver, packages_in, versions_in
+from lockgen.solver.versions import PYTHON, packages_in, versions_in
+from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.spec.model import MAIN_GROUP, Spec, TargetSpec
-from lockgen.spec.targets import PLATFORMS, Target, numbers
+from lockgen.spec.targets import PLATFORMS, STAND_IN, Target, numbers
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Runnable:
         return replace(closest, packages=tuple(locks[0].packages_of(closest))) if closest.python else None
 
 
-def runnable_target(spec: Spec, lock: Lock, names: Collection[str], host: Host, solver: TrialSolver) -> Runnable:
+def runnable_target(spec: Spec, lock: Lock, names: Collection[str], host: Host, solver: WhatIf) -> Runnable:
     """Choose, among the targets with these names or else all, the one that suits this machine.
 
     If none does, a stand-in is solved for this machine, with a target's entries and, where it can, its versions.
@@ -71,7 +72,8 @@ def runnable_target(spec: Spec, lock: Lock, names: Collection[str], host: Host, 
         best = max(fitting, key=lambda locked: suitability(locked, host))
         return Runnable(spec, chosen[best.target.name], best)
     if host.platform in PLATFORMS:
-        model, target = solved[0], Target.default(host.platform, f"{host.platform}-stand-in")
+        model = solved[0]
+        target = Target.default(host.platform, model.target.name + STAND_IN)
         target = replace(target, glibc=_lower(target.glibc, host.glibc), macos=_lower(target.macos, host.macos))
         whole = replace(chosen[model.target.name], target=target)
         shared = replace(
@@ -80,9 +82,11 @@ def runnable_target(spec: Spec, lock: Lock, names: Collection[str], host: Host, 
             conda_entries=tuple(entry for entry in whole.conda_entries if not entry.per_target),
         )
         for wanted in (whole, shared):
-            locked = solver.solve(spec, wanted, [versions_in(model)[PYTHON]], preferred=model.packages)
+            alone = replace(spec, targets=(wanted,))
+            variant = Variant(alone, versions_in(model)[PYTHON], pins=model.packages)
+            locked = solver.wait(solver.locked([variant], target.name))
             if locked and wanted.entries and not install_obstacles(locked, host):
-                return Runnable(replace(spec, targets=(wanted,)), wanted, locked)
+                return Runnable(alone, wanted, locked)
     raise CheckError(
         f"no target runs on this {host.platform} machine, and the spec's entries cannot be installed on it either",
         hint="run --prove on a machine of one of the targets",

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lockgen.prove.evidence import Failure, Frame
+from lockgen.prove.evidence import CheckFailure, Frame
 from lockgen.prove.exploring import Explorer
 from lockgen.prove.narrowing import Boundary, Narrower
 from lockgen.prove.trial import Lab, Trial, version_key
-from lockgen.solver.trials import Bound, Package
+from lockgen.solver.versions import Bound, Package
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Finding:
     passed: Trial
     failed: Trial
     unbounded: Trial
-    failure: Failure
+    failure: CheckFailure
     # The package that fails without the bound, which may be the bounded one itself. None stands for the project.
     blamed: Package | None
     # The line of the project's own code that fails, such as "train.py:12".
@@ -42,16 +42,16 @@ class Finding:
         return extreme(versions, key=lambda version: version_key(package, version))
 
 
-class Outcome(NamedTuple):
+class SearchResult(NamedTuple):
     """The best trial that passes, and why it differs from the failing lock."""
 
     best: Trial
     findings: list[Finding]
-    # False if the findings do not account for the whole difference, as when the time ran out.
+    # False if the findings do not account for the whole difference.
     is_complete: bool
 
 
-def search(lab: Lab, start: Trial, *, known: Sequence[Bound] = (), effort: float = float("inf")) -> Outcome | None:
+def search(lab: Lab, start: Trial, *, known: Sequence[Bound] = (), effort: float = float("inf")) -> SearchResult | None:
     """Find the passing versions that are nearest to those of a failing trial. Return None if nothing passes.
 
     `known` are bounds that fixed a similar failure before. `effort` is the highest cost of a change to try.
@@ -60,7 +60,7 @@ def search(lab: Lab, start: Trial, *, known: Sequence[Bound] = (), effort: float
     if passing is None:
         return None
     best, boundaries, is_complete = Narrower(lab, start, known).narrow(passing)
-    return Outcome(best, list(map(_with_blame, boundaries)), is_complete)
+    return SearchResult(best, list(map(_with_blame, boundaries)), is_complete)
 
 
 def _with_blame(boundary: Boundary) -> Finding:
@@ -79,7 +79,7 @@ def _with_blame(boundary: Boundary) -> Finding:
     return Finding(bound, passed, failed, unbounded, failure, blamed)
 
 
-def _frame_to_blame(failure: Failure, bound: Bound) -> Frame | None:
+def _frame_to_blame(failure: CheckFailure, bound: Bound) -> Frame | None:
     """Return the innermost frame, outside the bounded package, whose code can be said to use that package."""
     package = bound.package
     own = next((frame for frame in failure.frames if frame.owner is None), None)

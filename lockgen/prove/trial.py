@@ -9,8 +9,10 @@ from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
-from lockgen.prove.evidence import Failure
-from lockgen.solver.trials import Bound, Package, Release
+from lockgen.base.bisection import Bisection
+from lockgen.base.errors import SystemFault
+from lockgen.prove.evidence import CheckFailure
+from lockgen.solver.versions import Bound, ListedVersion, Package
 from lockgen.sources.pypi.releases import parse_version
 
 Versions = Mapping[Package, str]
@@ -47,12 +49,19 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Trial:
-    """An attempt with its result. One that neither passed nor failed could not be solved, installed or finished."""
+    """An attempt with its result. If it has none of the three, it has no solution or cannot be built."""
 
     attempt: Attempt
     versions: Versions
     passed: bool = False
-    failure: Failure | None = None
+    failure: CheckFailure | None = None
+    # The network, the disk, a kill from outside or the clock got in the way. That says nothing about versions.
+    unavailable: SystemFault | None = None
+
+    @property
+    def is_failure(self) -> bool | None:
+        """Return whether the check failed, or None if it gave no answer."""
+        return None if not self.passed and self.failure is None else not self.passed
 
 
 class Lab(Protocol):
@@ -67,7 +76,7 @@ class Lab(Protocol):
     def run(self, attempt: Attempt, description: str) -> Trial:
         """Solve, install and run the check. The description is for the line of progress."""
 
-    def releases(self, package: Package) -> Sequence[Release]:
+    def releases(self, package: Package) -> Sequence[ListedVersion]:
         """List the releases that the spec allows, oldest first."""
 
     def matters(self, package: Package) -> bool:
@@ -88,7 +97,7 @@ def is_older(package: Package, version: str, other: str) -> bool:
     return bool(version_key(package, version) < version_key(package, other))
 
 
-def releases_beyond(lab: Lab, package: Package, version: str, *, upward: bool) -> list[Release]:
+def releases_beyond(lab: Lab, package: Package, version: str, *, upward: bool) -> list[ListedVersion]:
     """List the available releases that are newer, or older, than a version, nearest first."""
     available = [release for release in lab.releases(package) if release.is_available]
     if upward:
@@ -103,7 +112,7 @@ def release_time(lab: Lab, package: Package, version: str) -> float | None:
     return next((release.time for release in same), None)
 
 
-def first_bad_releases(lab: Lab, package: Package, failure: Failure | None) -> list[str]:
+def first_bad_releases(lab: Lab, package: Package, failure: CheckFailure | None) -> list[str]:
     """List the releases of a package that its error mentions, newest first. It may say when something was removed."""
     if failure is None or package not in failure.named:
         return []
@@ -134,27 +143,34 @@ def bisect(
     bad: Trial,
     is_good: Callable[[Trial], bool],
     likely_bad: Collection[str] = (),
-) -> tuple[Trial, Trial]:
+) -> tuple[Trial, Trial, SystemFault | None]:
     """Move a good and a bad trial together until no release between their versions of a package can be run.
 
     `likely_bad` are versions that an earlier search found to be the first bad one. They are tried first.
+    The last result is the fault of a release that stays between the two only because it was unavailable.
     """
     upward = is_older(package, good.versions[package], bad.versions[package])
     beyond = releases_beyond(lab, package, good.versions[package], upward=upward)
     short_of_bad = set(releases_beyond(lab, package, bad.versions[package], upward=not upward))
     between = [release for release in beyond if release in short_of_bad]
-    while between:
+    bisection, faults = Bisection(len(between)), {}
+    while bisection.open:
         ends = good.versions[package], bad.versions[package]
         suspected = [*likely_bad, *first_bad_releases(lab, package, bad.failure)] if upward else []
-        at = _next_to_try(between, *ends, [_first_available(lab, package, version) for version in suspected])
+        in_doubt = [between[at] for at in bisection.open]
+        at = bisection.open[
+            _next_to_try(in_doubt, *ends, [_first_available(lab, package, version) for version in suspected])
+        ]
         trial = run_with(lab, good, package, between[at].version, f"between {ends[0]} and {ends[1]}")
+        is_bad = None
         if package in trial.versions and is_good(trial):
-            good, between = trial, between[at + 1 :]
+            good, is_bad = trial, False
         elif package in trial.versions and trial.failure:
-            bad, between = trial, between[:at]
-        else:
-            del between[at]
-    return good, bad
+            bad, is_bad = trial, True
+        elif trial.unavailable:
+            faults[at] = trial.unavailable
+        bisection.record(at, is_bad)
+    return good, bad, next((faults[at] for at in faults if bisection.last_no < at < bisection.first_yes), None)
 
 
 def _first_available(lab: Lab, package: Package, version: str) -> str:
@@ -163,7 +179,7 @@ def _first_available(lab: Lab, package: Package, version: str) -> str:
     return next((other for other in available if not is_older(package, other, version)), version)
 
 
-def _next_to_try(between: Sequence[Release], good: str, bad: str, likely_bad: Collection[str]) -> int:
+def _next_to_try(between: Sequence[ListedVersion], good: str, bad: str, likely_bad: Collection[str]) -> int:
     """Choose the release that best halves the places where the break may be. One that must be built comes last."""
     versions = [release.version for release in between]
     if known := [at for at, version in enumerate(versions) if version in likely_bad]:

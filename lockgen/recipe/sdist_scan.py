@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import ast
-import configparser
-import contextlib
 import re
-import warnings
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -14,14 +10,12 @@ from typing import IO, Any
 from lockgen.base import limits
 from lockgen.base.names import name_in
 from lockgen.recipe.hints import build_hints
+from lockgen.sources.declared.project import NOT_BUILT
 from lockgen.sources.pypi.metadata import (
     Metadata,
-    extras_of,
     parse_headers,
-    requirements_defect,
-    requirements_of_extras,
 )
-from lockgen.sources.pypi.sdist import NOT_BUILT, read_sdist, requirement_lines, sdist_members
+from lockgen.sources.pypi.sdist import read_sdist, sdist_members
 
 _LANGUAGES = {
     **dict.fromkeys((".c", ".m"), "c"),
@@ -36,7 +30,7 @@ _CYTHON_TO_CXX = re.compile(rb"""language\s*=\s*['"]?c\+\+""")
 _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+([\w., \t]+?)(?:[ \t]import\b|[^\w., \t]|$)", re.MULTILINE)
 # This matches the first word of a string literal, which may be a program that setup.py starts.
 _COMMAND = re.compile(r"""["'](?:\./)?([\w-]+)["' ]""")
-_REQUIREMENT_KEYS = ("install_requires", "extras_require")
+_MENTIONS_REQUIREMENTS = re.compile(rb"install_requires|extras_require|\bpbr\b|^\[project\]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -93,9 +87,11 @@ def scan_sdist(file: IO[bytes], file_name: str) -> SdistScan:
             languages.add(_LANGUAGES[suffix])
         if suffix in (".pyx", ".py") and _CYTHON_TO_CXX.search(data):
             languages.add("cxx")
-    if metadata.defect and (declared := _literal_requirements(settings)):
-        requires, extras = declared
-        metadata = replace(metadata, requires=requires, extras=extras, defect=requirements_defect(requires))
+    # A setup.py that only running would explain is taken to need nothing if no file mentions requirements. The build
+    # later compares that with what the built package declares.
+    mentions_requirements = any(map(_MENTIONS_REQUIREMENTS.search, settings.values()))
+    if metadata.dynamic and "setup.py" in settings and not mentions_requirements:
+        metadata = replace(metadata, requires=(), dynamic=False, defect=None)
     file_names = {path.name for path in paths}
     folders = {path.parent for path in paths if path.name == "__init__.py"}
     setup = settings.get("setup.py", b"").decode(errors="replace")
@@ -142,34 +138,3 @@ def _imports_of_setup(imports: dict[str, list[str]]) -> set[str]:
         found |= new
         waiting += new
     return found
-
-
-def _literal_requirements(settings: dict[str, bytes]) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
-    """Return the requirements and extras if setuptools' files spell them out or mention none, and otherwise None.
-
-    The build later compares them with what the built package declares.
-    """
-    if "setup.py" not in settings or re.search(rb"\bpbr\b|^\[project\]", b"\n".join(settings.values()), re.MULTILINE):
-        return None
-    values: dict[str, Any] = {}
-    try:
-        config = configparser.ConfigParser(interpolation=None, strict=False)
-        config.read_string(settings.get("setup.cfg", b"").decode("utf-8", "replace"))
-        values["install_requires"] = config.get("options", "install_requires", fallback="")
-        with contextlib.suppress(configparser.NoSectionError):
-            values["extras_require"] = dict(config.items("options.extras_require"))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(settings["setup.py"])
-        for key in _REQUIREMENT_KEYS:
-            given = [node.value for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg == key]
-            if len(given) > 1 or settings["setup.py"].count(key.encode()) != len(given):
-                return None
-            if given:
-                values[key] = ast.literal_eval(given[0])
-        by_extra = {key: requirement_lines(texts) for key, texts in values.get("extras_require", {}).items()}
-        requires = [*requirement_lines(values["install_requires"]), *requirements_of_extras(by_extra)]
-        extras = [key.partition(":")[0] for key in by_extra]
-    except (configparser.Error, SyntaxError, ValueError, TypeError, AttributeError, RecursionError):
-        return None
-    return tuple(requires), extras_of(filter(None, extras), ())

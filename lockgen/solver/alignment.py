@@ -169,7 +169,7 @@ class Alignment:
         return None if moves_a_pin else after
 
     async def _has_own_cap(self, target: str, package: AlignedPackage) -> bool:
-        """Say whether a target would get a newer version without Metal, its driver's age and its own entries."""
+        """Say whether a target is held back by Metal, its driver's age, or entries and rules of its own."""
         if target not in self._without_own_limits:
             any_solution = next(iter(self._solutions.values()))
             (wanted,) = any_solution.request.spec.select([target])
@@ -179,8 +179,13 @@ class Alignment:
                 python_entries=tuple(entry for entry in wanted.python_entries if not entry.per_target),
                 conda_entries=tuple(entry for entry in wanted.conda_entries if not entry.per_target),
             )
-            request = replace(any_solution.request, wanted=plain, imposed=(), pins=Pins())
-            self._without_own_limits[target] = None if plain == wanted else await _solve_again(any_solution, request)
+            spec = any_solution.request.spec
+            shared = tuple(rule for rule in spec.rules if target not in rule.target.names)
+            request = replace(
+                any_solution.request, spec=replace(spec, rules=shared), wanted=plain, imposed=(), pins=Pins()
+            )
+            is_plain = plain == wanted and len(shared) == len(spec.rules)
+            self._without_own_limits[target] = None if is_plain else await _solve_again(any_solution, request)
         unlimited = self._without_own_limits[target]
         if unlimited is None:
             return False

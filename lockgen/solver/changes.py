@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 from typing import Any
@@ -51,13 +51,12 @@ class Kind(IntEnum):
     DATE = auto()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Change:
     """One edit of a spec. Several can be applied one after another, in any selection."""
 
     kind: Kind
     text: str
-    apply: Callable[[Spec], Spec]
     # The package, rule or setting that is changed.
     subject: str = ""
     # The entry that is changed, and what it becomes.
@@ -66,13 +65,40 @@ class Change:
     # The targets that it concerns. If this is empty, it concerns all of them.
     targets: tuple[str, ...] = ()
     # The new value of a setting.
-    value: str = ""
+    value: str | bool = ""
 
 
 def apply_changes(spec: Spec, changes: Iterable[Change]) -> Spec:
     """Return the spec with all of these changes."""
     for change in changes:
-        spec = change.apply(spec)
+        spec = _apply(spec, change)
+    return spec
+
+
+def _apply(spec: Spec, change: Change) -> Spec:
+    if change.entry:
+        return _with_changed_entry(spec, change)
+    match change.kind:
+        case Kind.SYSTEM | Kind.DRIVER | Kind.NO_GPU:
+            setting: dict[str, Any] = {change.subject: change.value}
+            targets = []
+            for wanted in spec.targets:
+                is_meant = wanted.target.name in change.targets
+                targets.append(replace(wanted, target=replace(wanted.target, **setting)) if is_meant else wanted)
+            return replace(spec, targets=tuple(targets))
+        case Kind.PYTHON:
+            return replace(spec, python=SpecifierSet(f"=={change.value}.*"))
+        case Kind.PRERELEASE:
+            constraint = PythonEntry(change.subject, SpecifierSet(str(change.value)), spec.python_origin)
+            return replace(spec, constraints=(*spec.constraints, constraint))
+        case Kind.RULE:
+            others = tuple(rule for rule in spec.rules if rule.id != change.subject)
+            return replace(spec, rules=others, rules_off=(*spec.rules_off, change.subject))
+        case Kind.ALLOW_BUILD:
+            return replace(spec, allow_build=spec.allow_build | {change.subject})
+        case Kind.DATE:
+            without: dict[str, Any] = {change.subject: None}
+            return replace(spec, **without)
     return spec
 
 
@@ -81,9 +107,24 @@ def is_same_entry(first: Entry, second: Entry) -> bool:
     return (first.name, first.origin) == (second.name, second.origin)
 
 
-def _edit_entry(spec: Spec, old: Entry, edit: Callable[[Any], Entry | None], only: tuple[str, ...] = ()) -> Spec:
+def _edited(entry: Entry, change: Change) -> Entry | None:
+    """Return an entry with the fields in which a change's replacement differs. Earlier changes to other fields stay."""
+    old, new = change.entry, change.replacement
+    if old is None or type(entry) is not type(old) or not is_same_entry(entry, old):
+        return entry
+    if new is None or type(new) is not type(old):
+        return new
+    fields = {key: value for key, value in vars(new).items() if value != getattr(old, key)}
+    if isinstance(entry, PythonEntry) and "extras" in fields:
+        fields["extras"] &= entry.extras
+    return replace(entry, **fields)
+
+
+def _with_changed_entry(spec: Spec, change: Change) -> Spec:
+    only = change.targets if change.kind is Kind.DROP else ()
+
     def edited(entries: Iterable[Entry]) -> list[Entry | None]:
-        return [edit(entry) if type(entry) is type(old) and is_same_entry(entry, old) else entry for entry in entries]
+        return [_edited(entry, change) for entry in entries]
 
     def edit_target(wanted: TargetSpec) -> TargetSpec:
         if only and wanted.target.name not in only:
@@ -99,33 +140,28 @@ def _edit_entry(spec: Spec, old: Entry, edit: Callable[[Any], Entry | None], onl
     return replace(spec, targets=tuple(map(edit_target, spec.targets)), constraints=constraints)
 
 
-def _entry_change(kind: Kind, text: str, entry: Entry, edit: Callable[[Any], Entry]) -> Change:
-    text = f"{text} at {entry.origin}"
-    return Change(kind, text, lambda spec: _edit_entry(spec, entry, edit), entry.name, entry, edit(entry))
+def _entry_change(kind: Kind, text: str, entry: Entry, replacement: Entry) -> Change:
+    return Change(kind, f"{text} at {entry.origin}", entry.name, entry, replacement)
 
 
 def bound_change(entry: Entry, bound: str = "*") -> Change:
     """Return the change that gives an entry another bound on its version."""
     text = f'{entry.name} = "{bound}"'
     if isinstance(entry, CondaEntry):
-        return _entry_change(Kind.BOUND, text, entry, lambda old: replace(old, version=bound, build=None))
+        return _entry_change(Kind.BOUND, text, entry, replace(entry, version=bound, build=None))
     specifier = SpecifierSet("" if bound == "*" else bound)
-    return _entry_change(Kind.BOUND, text, entry, lambda old: replace(old, specifier=specifier))
+    return _entry_change(Kind.BOUND, text, entry, replace(entry, specifier=specifier))
 
 
 def drop_change(entry: Entry, targets: tuple[str, ...] = ()) -> Change:
     """Return the change that removes an entry from these targets, or from all of them."""
     text = f"no {entry.name} at {entry.origin}" + (f" on {listed(targets)}" if targets else "")
-
-    def apply(spec: Spec) -> Spec:
-        return _edit_entry(spec, entry, lambda old: None, targets)
-
-    return Change(Kind.DROP, text, apply, entry.name, entry, targets=targets)
+    return Change(Kind.DROP, text, entry.name, entry, targets=targets)
 
 
 def compile_change(name: str) -> Change:
     """Return the change that lets a distribution be compiled where no binary fits."""
-    return Change(Kind.COMPILE, f"building {name}", lambda spec: spec, name)
+    return Change(Kind.COMPILE, f"building {name}", name)
 
 
 def entry_changes(spec: Spec, entry: Entry, failure: Failure) -> Iterator[Change]:
@@ -136,12 +172,12 @@ def entry_changes(spec: Spec, entry: Entry, failure: Failure) -> Iterator[Change
     name = entry.name
     if name in failure.conda_only:
         text = f'{name} = "*" in [conda-dependencies], in place of the entry'
-        yield _entry_change(Kind.SOURCE, text, entry, lambda old: CondaEntry(name, old.origin, group=old.group))
+        yield _entry_change(Kind.SOURCE, text, entry, CondaEntry(name, entry.origin, group=entry.group))
     if name in failure.without_binary:
         yield from (_twin_change(entry, twin, failure) for twin in _twins_of(spec, name))
     if entry.source and not (entry.direct or entry.index):
         text = f'{name} without source = "{entry.source}"'
-        yield _entry_change(Kind.SOURCE, text, entry, lambda old: replace(old, source=None))
+        yield _entry_change(Kind.SOURCE, text, entry, replace(entry, source=None))
     yield from (_extra_change(entry, extra) for extra in sorted(entry.extras))
     if entry.specifier:
         yield bound_change(entry)
@@ -149,14 +185,14 @@ def entry_changes(spec: Spec, entry: Entry, failure: Failure) -> Iterator[Change
 
 def _conda_entry_changes(entry: CondaEntry, failure: Failure) -> Iterator[Change]:
     if entry.build:
-        yield _entry_change(Kind.BOUND, f"{entry.name} without its build", entry, lambda old: replace(old, build=None))
+        yield _entry_change(Kind.BOUND, f"{entry.name} without its build", entry, replace(entry, build=None))
     if entry.version != "*":
         yield bound_change(entry)
     # The index's package of the same name may be a stranger's, unless conda's is known to provide that distribution.
     if entry.name in failure.same_on_index:
         either = PythonEntry(canonicalize_name(entry.name), SpecifierSet(), entry.origin, group=entry.group)
         text = f'{either.name} = "*" in [dependencies], in place of the conda entry'
-        yield _entry_change(Kind.SOURCE, text, entry, lambda old: either)
+        yield _entry_change(Kind.SOURCE, text, entry, either)
 
 
 def _twins_of(spec: Spec, name: str) -> list[str]:
@@ -167,12 +203,12 @@ def _twins_of(spec: Spec, name: str) -> list[str]:
 
 def _twin_change(entry: PythonEntry, twin: str, failure: Failure) -> Change:
     text = f"{entry.name} has no build that fits {failure.target.name}, but {twin} has: {twin} in its place"
-    return _entry_change(Kind.TWIN, text, entry, lambda old: replace(old, name=twin))
+    return _entry_change(Kind.TWIN, text, entry, replace(entry, name=twin))
 
 
 def _extra_change(entry: PythonEntry, extra: str) -> Change:
     text = f'{entry.name} without the extra "{extra}"'
-    return _entry_change(Kind.EXTRA, text, entry, lambda old: replace(old, extras=old.extras - {extra}))
+    return _entry_change(Kind.EXTRA, text, entry, replace(entry, extras=entry.extras - {extra}))
 
 
 def target_changes(failure: Failure) -> Iterator[Change]:
@@ -203,16 +239,8 @@ def target_changes(failure: Failure) -> Iterator[Change]:
         yield _setting_change(Kind.NO_GPU, f"metal = false in [targets.{target.name}]", target.name, "metal", False)
 
 
-def _setting_change(kind: Kind, text: str, target_name: str, key: str, value: Any) -> Change:
-    def edit_target(wanted: TargetSpec) -> TargetSpec:
-        if wanted.target.name != target_name:
-            return wanted
-        return replace(wanted, target=replace(wanted.target, **{key: value}))
-
-    def apply(spec: Spec) -> Spec:
-        return replace(spec, targets=tuple(map(edit_target, spec.targets)))
-
-    return Change(kind, text, apply, key, targets=(target_name,), value=str(value))
+def _setting_change(kind: Kind, text: str, target_name: str, key: str, value: str | bool) -> Change:
+    return Change(kind, text, key, targets=(target_name,), value=value)
 
 
 def python_changes(spec: Spec, current: str, minors: list[str]) -> list[Change]:
@@ -221,55 +249,46 @@ def python_changes(spec: Spec, current: str, minors: list[str]) -> list[Change]:
     def distance(minor: str) -> tuple[int, int]:
         return abs(numbers(minor)[1] - numbers(current)[1]), -numbers(minor)[1]
 
-    def change(minor: str) -> Change:
-        python = SpecifierSet(f"=={minor}.*")
-        return Change(Kind.PYTHON, f'python = "{minor}"', lambda spec: replace(spec, python=python), value=minor)
-
     outside = [minor for minor in minors if not spec.python.contains(f"{minor}.99")]
-    return [change(minor) for minor in sorted(outside, key=distance)[:_OTHER_PYTHONS]]
+    return [
+        Change(Kind.PYTHON, f'python = "{minor}"', value=minor)
+        for minor in sorted(outside, key=distance)[:_OTHER_PYTHONS]
+    ]
 
 
 def prerelease_change(name: str, version: str, failure: Failure) -> Change:
     """Return the change that asks for a pre-release, in the package's entry or else in a new constraint."""
     bound = SpecifierSet(f">={version}")
     entry = next((entry for entry in failure.entries if isinstance(entry, PythonEntry) and entry.name == name), None)
-
-    def apply(spec: Spec) -> Spec:
-        if entry:
-            return bound_change(entry, str(bound)).apply(spec)
-        return replace(spec, constraints=(*spec.constraints, PythonEntry(name, bound, spec.python_origin)))
-
     where = f"at {entry.origin}" if entry else "in [constraints]"
-    return Change(Kind.PRERELEASE, f'a pre-release, with {name} = "{bound}" {where},', apply)
+    return Change(
+        Kind.PRERELEASE,
+        f'a pre-release, with {name} = "{bound}" {where},',
+        name,
+        entry,
+        entry and replace(entry, specifier=bound),
+        value=str(bound),
+    )
 
 
 def rule_change(spec: Spec, rule: Rule) -> Change:
     """Return the change that switches a rule off or, if `--prove` learnt the rule, deletes it."""
-
-    def apply(spec: Spec) -> Spec:
-        others = tuple(other for other in spec.rules if other is not rule)
-        return replace(spec, rules=others, rules_off=(*spec.rules_off, rule.id))
-
     text = f'[rules] off = ["{rule.id}"]'
     if rule.learnt:
         check = rule.learnt.check_in_words
         text = f"deleting the rule {rule.id} from {learnt_path(spec.path)}, if {check} now passes without it,"
-    return Change(Kind.RULE, text, apply, rule.id)
+    return Change(Kind.RULE, text, rule.id)
 
 
 def allow_build_change(name: str, notice: str, target_name: str) -> Change:
     """Return the change that opts in to a package's recipe. `notice` is the recipe's warning."""
     text = f'allow-build = ["{name}"]' + (f" ({notice.rstrip('.')})" if notice else "")
-
-    def apply(spec: Spec) -> Spec:
-        return replace(spec, allow_build=spec.allow_build | {name})
-
-    return Change(Kind.ALLOW_BUILD, text, apply, targets=(target_name,))
+    return Change(Kind.ALLOW_BUILD, text, name, targets=(target_name,))
 
 
 def date_changes(spec: Spec) -> Iterator[Change]:
     """Yield the changes that remove the spec's limits on dates."""
     if spec.exclude_newer:
-        yield Change(Kind.DATE, "removing exclude-newer", lambda spec: replace(spec, exclude_newer=None))
+        yield Change(Kind.DATE, "removing exclude-newer", "exclude_newer")
     if spec.as_of:
-        yield Change(Kind.DATE, "removing as-of", lambda spec: replace(spec, as_of=None))
+        yield Change(Kind.DATE, "removing as-of", "as_of")

@@ -14,11 +14,11 @@ from lockgen.base.errors import LockgenError
 from lockgen.base.settings import number_setting
 from lockgen.base.wording import listed
 from lockgen.solver import changes as edits
-from lockgen.solver.attempts import Attempts
 from lockgen.solver.changes import Change, Kind, apply_changes
 from lockgen.solver.engine import Solution
 from lockgen.solver.explain.failure import Failure
-from lockgen.solver.relax import Policy, Relaxation, Relaxer
+from lockgen.solver.relax import Relaxation, Relaxer, RelaxPolicy
+from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.spec.model import CondaEntry, Spec
 from lockgen.spec.targets import numbers
 
@@ -34,20 +34,20 @@ class HintSearch:
 
     def __init__(
         self,
-        attempts: Attempts,
+        session: WhatIf,
         spec: Spec,
         solved: dict[str, list[str]],
         available: list[str],
         failures: list[Failure],
     ) -> None:
-        self._attempts = attempts
+        self._session = session
         self._spec = spec
         self._solved = solved
         self._allowed = list(solved)
         self._python = self._allowed[0]
         self._other_pythons = edits.python_changes(spec, self._python, available)
         self._failures = failures
-        self._relaxer = Relaxer(attempts, spec, Policy())
+        self._relaxer = Relaxer(session, spec, RelaxPolicy())
         self._seconds = number_setting("LOCKGEN_HINT_SECONDS", 60)
         self._clock = asyncio.get_running_loop().time
         self._deadline = self._clock() + self._seconds
@@ -88,7 +88,7 @@ class HintSearch:
         """Return the changes for each failure in turn, so that every failing target gets a share of the time."""
         by_failure = [list(self._changes_for(failure)) for failure in self._failures] or [self._other_pythons]
         interleaved = [change for row in zip_longest(*by_failure) for change in row if change]
-        return list({change.text: change for change in interleaved}.values())
+        return list({replace(change, targets=()): change for change in interleaved}.values())
 
     def _changes_for(self, failure: Failure) -> Iterator[Change]:
         spec = self._spec
@@ -107,9 +107,8 @@ class HintSearch:
     async def _solve(self, changes: Sequence[Change], only: Sequence[str] = ()) -> list[Solution] | None:
         # A solve from the cache never waits, and a timeout can only strike while something waits.
         await asyncio.sleep(0)
-        spec = apply_changes(self._spec, changes)
-        minor = next((change.value for change in changes if change.kind is Kind.PYTHON), self._python)
-        return await self._attempts.solve_all(spec, spec.select(only), minor)
+        minor = next((str(change.value) for change in changes if change.kind is Kind.PYTHON), self._python)
+        return await self._session.solve(Variant(self._spec, minor, tuple(changes)), only)
 
     async def _try_single(self, change: Change, singles: list[Change]) -> None:
         solutions = await self._solve([change], change.targets)
@@ -119,14 +118,14 @@ class HintSearch:
         self._hints[key] = _solves(change.text, change.targets, solutions, change)
         self._keeps_the_gpu |= change.kind is not Kind.NO_GPU
         if change.kind is Kind.BOUND and not change.targets:
-            loose = Relaxation(change.apply(self._spec), self._python, (change,), tuple(solutions))
+            loose = Relaxation(apply_changes(self._spec, [change]), self._python, (change,), tuple(solutions))
             nearest = await self._relaxer.with_nearest_releases(loose)
             if nearest is not loose:
                 self._hints[key] = _solves(nearest.changes[0].text, (), nearest.solutions)
         elif change.subject == "macos":
             # Every Mac that runs 14.0 can run 14.4, so such an update is worth naming if it gets newer packages.
             for update in singles:
-                if _alternative_key(update) == key and _is_update(update.value, change.value):
+                if _alternative_key(update) == key and _is_update(str(update.value), str(change.value)):
                     updated = await self._solve([update], update.targets)
                     if updated and _has_newer_entries(updated[0], solutions[0]):
                         solutions = updated
@@ -167,8 +166,8 @@ class HintSearch:
 
     async def _relax_for_other_pythons(self, best: Relaxation | None) -> Relaxation | None:
         """Return a result for a Python outside the spec's range if it drops fewer packages, and otherwise `best`."""
-        relaxer = Relaxer(self._attempts, replace(self._spec, python=SpecifierSet()), Policy())
-        other = await relaxer.cheapest([change.value for change in self._other_pythons])
+        relaxer = Relaxer(self._session, replace(self._spec, python=SpecifierSet()), RelaxPolicy())
+        other = await relaxer.cheapest([str(change.value) for change in self._other_pythons])
         if other is None or (best and best.cost[:2] <= other.cost[:2]):
             return best
         python = next(change for change in self._other_pythons if change.value == other.python)
@@ -182,7 +181,7 @@ class HintSearch:
         if not any(solved.values()):
             for python in self._other_pythons:
                 names = [wanted.target.name for wanted in self._spec.targets]
-                solved[python.value] = [name for name in names if await self._solve([python], [name])]
+                solved[str(python.value)] = [name for name in names if await self._solve([python], [name])]
         minor = max(solved, key=lambda minor: len(solved[minor]))
         if solved[minor] and self._allowed != [minor]:
             where = listed(solved[minor])
@@ -215,11 +214,11 @@ class HintSearch:
 
 
 def _alternative_key(change: Change) -> Hashable:
-    if change.entry and change.kind is not Kind.TWIN:
+    if change.entry and change.kind not in (Kind.TWIN, Kind.PRERELEASE):
         return change.entry
     if change.kind in (Kind.SYSTEM, Kind.DRIVER, Kind.NO_GPU, Kind.RULE):
         return change.targets, change.subject
-    return change.text if change.kind is Kind.DATE else change.kind
+    return change.subject if change.kind is Kind.DATE else change.kind
 
 
 def _is_update(version: str, of: str) -> bool:
@@ -237,7 +236,7 @@ def _has_newer_entries(solution: Solution, than: Solution) -> bool:
 def _solves(text: str, targets: Sequence[str], solutions: Sequence[Solution], change: Change | None = None) -> str:
     """Word a hint. If `change` loosens an entry, the hint names the version that the entry then gets."""
     hint = f"{text} solves on {listed(targets) if targets else 'every target'}"
-    entry = change.entry if change and change.kind is not Kind.TWIN else None
+    entry = change.entry if change and change.kind not in (Kind.TWIN, Kind.PRERELEASE) else None
     if entry:
         if isinstance(entry, CondaEntry):
             found = {solution.conda[entry.name].version for solution in solutions if entry.name in solution.conda}

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from lockgen.solver.attempts import Attempts
+from lockgen.base.bisection import Bisection
 from lockgen.solver.changes import (
     Change,
     Entry,
@@ -32,8 +32,9 @@ from lockgen.solver.changes import (
 )
 from lockgen.solver.engine import Conflict, Solution
 from lockgen.solver.explain.failure import Failure, explain_conflicts
+from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.sources.pypi.releases import parse_version
-from lockgen.spec.model import MAIN_GROUP, CondaEntry, Spec, TargetSpec
+from lockgen.spec.model import MAIN_GROUP, CondaEntry, Spec
 
 _RELEASE_IN_A_BOUND = re.compile(r"(?:^|[=<>,| ])(\d+(?:\.\d+)*)")
 _MOST_FAILURES = 60
@@ -42,7 +43,7 @@ _PYTHONS_TO_SEARCH = 3
 
 
 @dataclass(frozen=True)
-class Policy:
+class RelaxPolicy:
     """What a search may change. The defaults suit hints."""
 
     raises_systems: bool = True
@@ -99,13 +100,12 @@ class _Survey(NamedTuple):
 class Relaxer:
     """Searches for changes to one spec. `best` holds the best result so far, in case the caller's time runs out."""
 
-    def __init__(self, attempts: Attempts, spec: Spec, policy: Policy) -> None:
+    def __init__(self, session: WhatIf, spec: Spec, policy: RelaxPolicy) -> None:
         self.best: Relaxation | None = None
-        self._attempts = attempts
+        self._session = session
         self._spec = spec
         self._policy = policy
         self._surveys: dict[str, _Survey] = {}
-        self._outcomes: dict[Hashable, bool] = {}
 
     async def cheapest(self, pythons: Sequence[str]) -> Relaxation | None:
         """Return the cheapest changes for any of these Pythons, with each lifted pin still as "*".
@@ -152,10 +152,8 @@ class Relaxer:
         """Say whether any version of an entry solves on one of these targets when the spec asks for nothing else."""
         unbounded = replace(apply_changes(self._spec, [bound_change(entry)]), constraints=())
         for wanted in unbounded.select(targets):
-            alone = apply_changes(
-                unbounded, [drop_change(other) for other in wanted.entries if other.name != entry.name]
-            )
-            if await self._attempts.solve_all(alone, alone.select([wanted.target.name]), minor):
+            drops = tuple(drop_change(other) for other in wanted.entries if other.name != entry.name)
+            if await self._session.solve(Variant(unbounded, minor, drops), [wanted.target.name]):
                 return True
         return False
 
@@ -166,8 +164,7 @@ class Relaxer:
             unmet: dict[Entry, None] = {}
             unavailable: list[Entry] = []
             for wanted in self._spec.targets:
-                result = await self._attempts.solve_one(self._spec, wanted, minor, compilable=self._compilable([]))
-                self._outcomes[self._key(self._spec, wanted, [], minor)] = isinstance(result, Solution)
+                result = await self._session.solve_one(self._variant([], minor), wanted.target.name)
                 if isinstance(result, Solution):
                     solved.append(wanted.target.name)
                 elif isinstance(result, Conflict):
@@ -193,17 +190,17 @@ class Relaxer:
             failing = await self._failing_target(changes, minor)
             if failing is None:
                 return changes
-            result = await self._attempts.solve_one(spec, failing, minor, compilable=self._compilable(changes))
+            result = await self._session.solve_one(self._variant(changes, minor), failing)
             if not isinstance(result, Conflict):
                 return None
             (failure,) = await explain_conflicts([result], [])
-            further = self._mildest_changes(spec, failure, {change.text for change in changes})
+            further = self._mildest_changes(spec, failure, changes)
             if not further:
                 return None
             changes += further
         return None
 
-    def _mildest_changes(self, spec: Spec, failure: Failure, tried: set[str]) -> list[Change]:
+    def _mildest_changes(self, spec: Spec, failure: Failure, tried: list[Change]) -> list[Change]:
         """Return changes of the mildest kind that is left, one for each entry or setting that the failure blames."""
         entries = [entry for entry in failure.entries if self._is_optional(entry)] or failure.entries
         options = [change for entry in entries for change in entry_changes(spec, entry, failure)]
@@ -212,7 +209,7 @@ class Relaxer:
         if self._policy.raises_systems:
             options += [change for change in target_changes(failure) if change.kind is Kind.SYSTEM]
         options += map(compile_change, failure.compilable)
-        options = [change for change in options if change.text not in tried]
+        options = [change for change in options if change not in tried]
         mildest = min((change.kind for change in options), default=None)
         by_subject: dict[Hashable, Change] = {}
         for change in options:
@@ -240,7 +237,7 @@ class Relaxer:
             entry = change.entry
             if entry is None or change.kind is not Kind.BOUND or not (self._policy.pins_ranges or _is_exact(entry)):
                 continue
-            if change.text != bound_change(entry).text:
+            if change != bound_change(entry):
                 continue  # Only the build string of a conda entry was lifted.
             earlier, later = _releases_around(entry, loose.solutions)
             forward = await self._steps_to_a_solution(changes, at, later, minor)
@@ -265,49 +262,27 @@ class Relaxer:
             bounded = bound_change(entry, f">={low},<={high}")
             return await self._solves([*changes[:at], bounded, *changes[at + 1 :]], minor)
 
-        # The answer is mostly near, so the steps double until one solves. Bisection then finds the first.
-        failed, reached = -1, 0
-        while reached < len(versions) and not await solves_up_to(reached):
-            failed, reached = reached, max(reached + 1, min(2 * reached + 1, len(versions) - 1))
-        if reached == len(versions):
-            return None
-        while reached - failed > 1:
-            middle = (failed + reached) // 2
-            if await solves_up_to(middle):
-                reached = middle
-            else:
-                failed = middle
-        return reached
+        bisection = Bisection(len(versions))
+        while bisection.open:
+            index = bisection.by_growing_steps
+            bisection.record(index, await solves_up_to(index))
+        return bisection.first_yes if bisection.first_yes < len(versions) else None
 
     async def _solves(self, changes: Sequence[Change], minor: str) -> bool:
         return await self._failing_target(changes, minor) is None
 
-    async def _failing_target(
-        self, changes: Sequence[Change], minor: str, only: Sequence[str] = ()
-    ) -> TargetSpec | None:
-        """Return a target that does not solve with these changes, if there is one."""
-        spec = apply_changes(self._spec, changes)
-        for wanted in self._attempts.likeliest_failure_first(spec.select(only)):
-            key = self._key(spec, wanted, changes, minor)
-            if key not in self._outcomes:
-                result = await self._attempts.solve_one(spec, wanted, minor, compilable=self._compilable(changes))
-                self._outcomes[key] = isinstance(result, Solution)
-            if not self._outcomes[key]:
-                return wanted
-        return None
+    async def _failing_target(self, changes: Sequence[Change], minor: str, only: Sequence[str] = ()) -> str | None:
+        return await self._session.failing_target(self._variant(changes, minor), only)
 
-    def _key(self, spec: Spec, wanted: TargetSpec, changes: Sequence[Change], minor: str) -> Hashable:
-        return wanted.target, wanted.entries, spec.constraints, self._compilable(changes), minor
-
-    def _compilable(self, changes: Sequence[Change]) -> frozenset[str]:
-        return frozenset(change.subject for change in changes if change.kind is Kind.COMPILE)
+    def _variant(self, changes: Sequence[Change], minor: str) -> Variant:
+        return Variant(self._spec, minor, tuple(changes), may_compile=False)
 
     def _is_optional(self, entry: Entry | None) -> bool:
         return self._policy.groups_are_optional and entry is not None and entry.group != MAIN_GROUP
 
     async def _result(self, changes: Sequence[Change], minor: str) -> Relaxation | None:
         spec = apply_changes(self._spec, changes)
-        solutions = await self._attempts.solve_all(spec, spec.targets, minor, self._compilable(changes))
+        solutions = await self._session.solve(self._variant(changes, minor))
         if solutions is None:
             return None
         edits = [change for change in changes if change.kind is not Kind.COMPILE]
@@ -323,16 +298,18 @@ class Relaxer:
         return Relaxation(spec, minor, tuple(edits), tuple(solutions), cost)
 
 
-async def relax_reachable_targets(
-    attempts: Attempts, spec: Spec, pythons: Sequence[str], policy: Policy
-) -> Relaxation | None:
-    """Relax a spec, but leave a target out rather than drop from it an entry that another target can have."""
-    relaxer = Relaxer(attempts, spec, policy)
+async def relax_reachable_targets(session: WhatIf, spec: Spec, pythons: Sequence[str]) -> Relaxation | None:
+    """Make an old project's spec solve by lifting few pins, each to the nearest release.
+
+    A target is left out rather than lose an entry that another target can have.
+    """
+    policy = RelaxPolicy(raises_systems=False, groups_are_optional=True, pins_ranges=True, leaves_out_targets=True)
+    relaxer = Relaxer(session, spec, policy)
     best = await relaxer.cheapest(pythons)
     unreachable = _unreachable_targets(best) if best else {}
     if unreachable:
         reachable = tuple(wanted for wanted in spec.targets if wanted.target.name not in unreachable)
-        relaxer = Relaxer(attempts, replace(spec, targets=reachable), policy)
+        relaxer = Relaxer(session, replace(spec, targets=reachable), policy)
         best = await relaxer.cheapest(pythons)
     return replace(await relaxer.with_nearest_releases(best), unreachable=unreachable) if best else None
 

@@ -14,7 +14,6 @@ from lockgen.lock.model import Lock, LockedTarget
 from lockgen.project.freshness import target_staleness
 from lockgen.project.records import carry_over
 from lockgen.solver.alignment import Alignment
-from lockgen.solver.attempts import Attempts
 from lockgen.solver.engine.dates import python_release_day
 from lockgen.solver.engine.rounds import Result, solve_target
 from lockgen.solver.engine.solution import Conflict, Solution
@@ -24,6 +23,7 @@ from lockgen.solver.explain.outcome import Held, Resolution, held_on_targets, ma
 from lockgen.solver.history import History
 from lockgen.solver.locking import locked_target
 from lockgen.solver.provider import Sources
+from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec, TargetSpec
 from lockgen.spec.targets import numbers
@@ -54,7 +54,7 @@ class Resolver:
         self._history = history
         self._stage = stage
         pins = history.pins_by_target()
-        self._attempts = Attempts(sources, pins)
+        self._session = WhatIf(sources, pins)
         pythons = [each.conda["python"] for each in pins.values() if "python" in each.conda]
         self._pinned_minors = {minor_of(python.version) for python in pythons}
 
@@ -79,7 +79,10 @@ class Resolver:
         for minor in minors:
             self._stage(f"solving {listed(wanted.target.name for wanted in self._targets)} for Python {minor}")
             attempts[minor] = await asyncio.gather(
-                *(self._attempts.solve_one(self._spec, wanted, minor, thorough=True) for wanted in self._targets)
+                *(
+                    self._session.solve_one(Variant(self._spec, minor), wanted.target.name, thorough=True)
+                    for wanted in self._targets
+                )
             )
             solutions = _solutions_in(attempts[minor])
             if len(solutions) == len(self._targets):
@@ -102,7 +105,7 @@ class Resolver:
     async def _minors_to_try(self) -> list[str]:
         """Return the Pythons that the spec allows: the locked one first, and then from the newest down."""
         spec = self._spec
-        available = await self._attempts.minors_by_target(spec, self._targets)
+        available = await self._session.minors_by_target(spec, self._targets)
         common = set.intersection(*available)
         if not common:
             raise await self._no_python(available)
@@ -158,7 +161,7 @@ class Resolver:
         lacking = [wanted.target.name for wanted, minors in zip(self._targets, available, strict=True) if not minors]
         where = listed(lacking) if lacking else "all of the targets at once"
         problem = Problem(f"{spec.python_origin}: the channels have no Python {spec.python} for {where}")
-        others = await self._attempts.every_minor(spec, self._targets)
+        others = await self._session.minors(spec, self._targets, any_python=True)
         if others:
             details = (f"on every target they have Python {listed(others)}",)
             problem = Problem(problem.message, details, await self._hints({others[-1]: []}, []))
@@ -185,8 +188,8 @@ class Resolver:
         from lockgen.solver.hints import HintSearch
 
         self._stage("looking for a change that solves")
-        available = await self._attempts.every_minor(self._spec, self._targets)
-        return tuple(await HintSearch(self._attempts, self._spec, solved, available, failures).run())
+        available = await self._session.minors(self._spec, self._targets, any_python=True)
+        return tuple(await HintSearch(self._session, self._spec, solved, available, failures).run())
 
 
 def _solutions_in(results: list[Result]) -> list[Solution]:

@@ -1,85 +1,168 @@
-"""Many solves of changed copies of one spec, for code that runs no event loop, such as `import`."""
+"""The one way to ask how a slightly different spec would solve. Hints, `import` and `--prove` all use it.
+
+An answer is a solution, or None if there is none. If the network, the disk or the clock gets in the way twice, the
+answer is unavailable and SystemFault is raised, so that no caller can take a fault for a conflict.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import datetime
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
-from lockgen.lock.model import Lock
-from lockgen.solver.alignment import Alignment
-from lockgen.solver.attempts import Attempts
-from lockgen.solver.engine import Solution
+from packaging.specifiers import SpecifierSet
+
+from lockgen.base.errors import SystemFault
+from lockgen.lock.model import Lock, LockedPackage, LockedTarget
+from lockgen.solver.changes import Change, Kind, apply_changes
+from lockgen.solver.engine.pythons import minors_of, python_builds
+from lockgen.solver.engine.request import Pins, Request
+from lockgen.solver.engine.rounds import Result, solve_target
+from lockgen.solver.engine.solution import Solution
+from lockgen.solver.engine.state import SolveState
 from lockgen.solver.history import History
 from lockgen.solver.locking import locked_target
 from lockgen.solver.provider import Sources, solve_timeout
-from lockgen.solver.relax import Policy, Relaxation, relax_reachable_targets
-from lockgen.spec.model import Spec
+from lockgen.solver.versions import Bound, ListedVersion, Package, may_build, need_for, releases_of, versions_in
+from lockgen.spec.model import Spec, TargetSpec
+from lockgen.spec.targets import numbers
 
 T = TypeVar("T")
 
-_FOR_OLD_PROJECTS = Policy(raises_systems=False, groups_are_optional=True, pins_ranges=True, leaves_out_targets=True)
 
+@dataclass(frozen=True)
+class Variant:
+    """A spec with one Python, and whatever is to differ from it."""
 
-@contextlib.contextmanager
-def what_if(spec: Spec, *, offline: bool = False, pins_from: Sequence[Lock] = ()) -> Iterator[WhatIf]:
-    """Open the spec's sources for solves of any spec with the same channels and indexes."""
-    with asyncio.Runner() as runner:
-        sources = Sources(spec, offline=offline)
-        try:
-            runner.run(sources.warm_up(spec.targets, pins_from))
-            yield WhatIf(runner, sources, History(spec, pins_from))
-        finally:
-            runner.run(sources.__aexit__())
+    spec: Spec
+    python: str
+    changes: tuple[Change, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+    # The packages to prefer, in place of those of the session's earlier locks.
+    pins: tuple[LockedPackage, ...] | None = None
+    # Without this, only the distributions that a change names may be compiled.
+    may_compile: bool = True
 
 
 class WhatIf:
-    """Solves specs without explaining anything. All solves share what has been fetched."""
+    """A session that solves variants, and explains nothing. Its solves share what has been fetched.
 
-    def __init__(self, runner: asyncio.Runner, sources: Sources, history: History) -> None:
+    `pins` holds what earlier locks chose, by the name of the target.
+    """
+
+    def __init__(self, sources: Sources, pins: Mapping[str, Pins], runner: asyncio.Runner | None = None) -> None:
+        self.sources = sources
+        self._pins = pins
         self._runner = runner
-        self._sources = sources
-        self._attempts = Attempts(sources, history.pins_by_target())
+        self._last_failed = ""
+        # A solution takes megabytes, so the session remembers only whether there was one.
+        self._is_solvable: dict[Hashable, bool] = {}
+        # For each package, the state of the latest solve that locked it.
+        self._states: dict[Package, SolveState] = {}
 
-    def _run(self, work: Awaitable[T]) -> T:
+    def wait(self, work: Awaitable[T]) -> T:
+        """Return the result of any of the other methods, for a caller that runs no event loop."""
+
         async def within_the_timeout() -> T:
             async with solve_timeout():
                 return await work
 
+        assert self._runner
         return self._runner.run(within_the_timeout())
 
-    def pythons(self, spec: Spec) -> list[str]:
-        """Return the minor versions of Python that the spec allows and all of its targets have, oldest first."""
-        allowed = set.intersection(*self._run(self._attempts.minors_by_target(spec, spec.targets)))
-        return [minor for minor in self._run(self._attempts.every_minor(spec, spec.targets)) if minor in allowed]
+    async def minors_by_target(self, spec: Spec, targets: Sequence[TargetSpec]) -> list[set[str]]:
+        """Return, for each target, the minor versions of Python that the channels have and the spec allows."""
+        builds = await asyncio.gather(*(python_builds(self.sources, spec, wanted.target) for wanted in targets))
+        return [minors_of(found, spec.python) for found in builds]
 
-    def solve(
-        self, spec: Spec, pythons: Sequence[str], compilable: frozenset[str] | None = frozenset()
-    ) -> list[Solution] | None:
-        """Return a solution for each target, with the first of these Pythons that has them all.
+    async def minors(self, spec: Spec, targets: Sequence[TargetSpec] = (), *, any_python: bool = False) -> list[str]:
+        """Return the minor versions of Python that these targets or all of them have, oldest first."""
+        spec = replace(spec, python=SpecifierSet()) if any_python else spec
+        return sorted(set.intersection(*await self.minors_by_target(spec, targets or spec.targets)), key=numbers)
 
-        Only the distributions in `compilable` may be compiled. If it is None, any may.
-        """
-        for minor in pythons:
-            if solutions := self._run(self._attempts.solve_all(spec, spec.targets, minor, compilable)):
-                return solutions
+    async def solve_one(self, variant: Variant, target: str, *, thorough: bool = False) -> Result:
+        """Solve one target of a variant. A `thorough` solve is for the lock itself, and reports a fault at once."""
+        request = replace(self._request(variant, target), thorough=thorough)
+        solve = partial(solve_target, self.sources, request)
+        result = await (solve() if thorough else self._twice(solve))
+        self._is_solvable[_key(request)] = isinstance(result, Solution)
+        if not isinstance(result, Solution):
+            self._last_failed = target
+        return result
+
+    async def solve(self, variant: Variant, only: Sequence[str] = ()) -> list[Solution] | None:
+        """Return a solution for each of these targets or of all, or None as soon as one of them has none."""
+        solutions = {}
+        for target in self._likeliest_failure_first(variant, only):
+            result = await self.solve_one(variant, target)
+            if not isinstance(result, Solution):
+                return None
+            solutions[target] = result
+        return [solutions[wanted.target.name] for wanted in variant.spec.select(only)]
+
+    async def failing_target(self, variant: Variant, only: Sequence[str] = ()) -> str | None:
+        """Return a target that has no solution, if there is one. No question is solved twice."""
+        for target in self._likeliest_failure_first(variant, only):
+            key = _key(self._request(variant, target))
+            if key not in self._is_solvable:
+                await self.solve_one(variant, target)
+            if not self._is_solvable[key]:
+                return target
         return None
 
-    def relax(self, spec: Spec, pythons: Sequence[str]) -> Relaxation | None:
-        """Make the spec solve by lifting few pins, each to the nearest release. Dates and targets' settings stay."""
-        return self._run(relax_reachable_targets(self._attempts, spec, pythons, _FOR_OLD_PROJECTS))
+    async def locked(self, variants: Sequence[Variant], target: str) -> LockedTarget | None:
+        """Lock a target with the first of the variants that solves with no large build that is new."""
+        for variant in variants:
+            solution = await self.solve_one(variant, target)
+            if isinstance(solution, Solution) and all(may_build(solution, name) for name in solution.fallbacks):
+                locked = await self._twice(partial(locked_target, solution, self.sources))
+                self._states.update(dict.fromkeys(versions_in(locked), solution.state))
+                return locked
+        return None
 
-    def release_dates(self, solution: Solution) -> dict[str, datetime.datetime]:
-        """Return when each chosen version was released, as `as-of` counts it, where that is known."""
-        times = self._run(solution.release_times())
-        return {name: datetime.datetime.fromtimestamp(time, datetime.UTC) for name, time in times.items()}
+    async def releases(self, package: Package) -> list[ListedVersion]:
+        """List the releases that the spec allows of a package that this session has locked."""
+        state = self._states.get(package)
+        return await self._twice(partial(releases_of, state, package)) if state else []
 
-    def lock(self, spec: Spec, solutions: Sequence[Solution]) -> Lock:
-        """Align the solutions and return them as a lock, which can give a later solve its pins."""
-        by_target = {solution.request.target.name: solution for solution in solutions}
-        if spec.align:
-            by_target = self._run(Alignment(spec, by_target, ()).run())
-        targets = tuple(self._run(locked_target(by_target[name], self._sources)) for name in sorted(by_target))
-        return Lock(spec.name, spec.path.name, spec.channels, targets)
+    async def _twice(self, work: Callable[[], Awaitable[T]]) -> T:
+        try:
+            return await work()
+        except SystemFault:
+            self.sources.forget_failures()
+            return await work()
+
+    def _request(self, variant: Variant, target: str) -> Request:
+        spec = apply_changes(variant.spec, variant.changes)
+        (wanted,) = spec.select([target])
+        pins = self._pins.get(target, Pins()) if variant.pins is None else Pins.of(variant.pins)
+        named = frozenset(change.subject for change in variant.changes if change.kind is Kind.COMPILE)
+        bounds = tuple(map(need_for, variant.bounds))
+        return Request(spec, wanted, variant.python, pins, bounds, compilable=None if variant.may_compile else named)
+
+    def _likeliest_failure_first(self, variant: Variant, only: Sequence[str]) -> list[str]:
+        names = (wanted.target.name for wanted in variant.spec.select(only))
+        return sorted(names, key=lambda name: name != self._last_failed)
+
+
+def _key(request: Request) -> Hashable:
+    """Return all that decides whether a request has a solution. Pins are only preferences."""
+    spec, wanted = request.spec, request.wanted
+    settings = spec.constraints, spec.overrides, spec.python, spec.exclude_newer, spec.as_of, spec.allow_build
+    rules = tuple(rule.id for rule in spec.rules)
+    return wanted.target, wanted.entries, request.python_minor, request.imposed, request.compilable, settings, rules
+
+
+@contextlib.contextmanager
+def what_if(spec: Spec, *, offline: bool = False, pins_from: Sequence[Lock] = ()) -> Iterator[WhatIf]:
+    """Open a session, outside any event loop, for every spec that has this one's channels and indexes."""
+    with asyncio.Runner() as runner:
+        sources = Sources(spec, offline=offline)
+        try:
+            runner.run(sources.warm_up(spec.targets, pins_from))
+            yield WhatIf(sources, History(spec, pins_from).pins_by_target(), runner)
+        finally:
+            runner.run(sources.__aexit__())

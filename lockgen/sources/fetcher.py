@@ -74,6 +74,12 @@ class Fetcher:
         self._http.close()
         self.channels.close()
 
+    def forget_failures(self) -> None:
+        """Forget the requests that have failed, so that they are made again when they are next needed."""
+        for key, task in list(self._tasks.items()):
+            if task.done() and (task.cancelled() or task.exception()):
+                del self._tasks[key]
+
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return the result of `make`, which runs only for the first caller with this key."""
         if key not in self._known:

@@ -58,7 +58,12 @@ def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
             f"{path} is another tool's file, not a spec",
             hint=f"run `{command_line('import', path)}`, which makes a spec of it",
         )
-    document = Document(path, text)
+    return read_spec(Document(path, text))
+
+
+def read_spec(document: Document) -> Spec:
+    """Return the spec in a document, or raise an InputError that lists everything wrong with it."""
+    path = document.path
     root = Value.merged(_read_with_bases(document, descendants=(), seen=set()))
     root.allow_only(TOP_LEVEL_KEYS, _HINTS)
     # A base that could not be read has been reported, and may well hold the missing key.

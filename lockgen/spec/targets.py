@@ -22,6 +22,8 @@ PLATFORMS = {
     "win-64": Platform("Windows", "AMD64", "x86_64"),
 }
 DEFAULT_PLATFORMS = ("linux-64", "linux-aarch64", "osx-arm64")
+# A proof on another platform runs a copy of a target, whose name ends in this.
+STAND_IN = " (stand-in)"
 DEFAULT_GLIBC = "2.28"
 DEFAULT_MACOS = "13.0"
 # The field of `Target` that gives each conda virtual package its version.

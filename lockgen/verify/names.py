@@ -5,16 +5,18 @@ It starts none of the folder's scripts. It imports only those modules whose top 
 
 from __future__ import annotations
 
+import ast
 import json
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from lockgen.code import names_probe, tree_probe
+from lockgen.code.scan import Scan, scan_folder
+from lockgen.code.usage import find_usage
 from lockgen.prefix.runner import Runner
-from lockgen.sources.code import names_probe
-from lockgen.sources.code.scan import Scan, scan_folder
-from lockgen.sources.code.usage import find_usage
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,36 @@ class MissingName:
         return f"{self.file}:{self.line}: {self.name}: {self.error}"
 
 
-def missing_names(runner: Runner, folder: Path) -> list[MissingName]:
-    """Look up, in the runner's environment, every name that the folder's main code uses. Return those that fail."""
-    folder = folder.resolve()
-    scan = scan_folder(folder)
+def scan_with(runner: Runner, folder: Path) -> Scan:
+    """Scan a folder's code, with the environment's Python for what lockgen's own cannot parse."""
+    probe = Path(tree_probe.__file__).read_text("utf-8")
+
+    @cache
+    def parse(code: bytes) -> ast.Module | None:
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(code)
+            file.flush()
+            if runner.python(probe, file.name).failure:
+                return None
+            tree: ast.Module = json.loads(Path(file.name).read_bytes(), object_hook=_as_node)
+        return tree
+
+    return scan_folder(folder.resolve(), parse)
+
+
+def _as_node(fields: dict[str, Any]) -> ast.AST:
+    """Return a node of a tree from JSON. For a kind that this Python lacks, a class is made up."""
+    kind = fields.pop("node")
+    children = tuple(name for name in fields if name not in ast.stmt._attributes)
+    node_class: type[ast.AST] = getattr(ast, kind, None) or type(kind, (ast.AST,), {"_fields": children})
+    node: ast.AST = node_class.__new__(node_class)
+    vars(node).update(fields)
+    return node
+
+
+def missing_names(runner: Runner, scan: Scan) -> list[MissingName]:
+    """Look up, in the runner's environment, every name that a folder's main code uses. Return those that fail."""
+    folder = scan.folder
     usage = find_usage(scan)
     tasks: list[dict[str, Any]] = [
         {"name": use.name, "file": str(use.file), "line": use.line, "path": []} for use in usage.names

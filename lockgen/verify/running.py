@@ -24,9 +24,9 @@ from lockgen.prefix.programs import find_program, outside_python
 from lockgen.prefix.result import Result
 from lockgen.prefix.runner import ANSWER, NotRunnable, Runner
 from lockgen.spec.interpreter import minor_of
-from lockgen.spec.model import Check, Spec
+from lockgen.spec.model import MAIN_GROUP, Check, Spec
 from lockgen.spec.rules.book import allows_cpu_build
-from lockgen.verify.names import missing_names
+from lockgen.verify.names import missing_names, scan_with
 from lockgen.verify.smoke import SmokeProgram, smoke_programs
 
 # From the caller's shell, these could stand in for a missing package or switch off a check's assertions.
@@ -335,7 +335,14 @@ def check_smoke(program: SmokeProgram, is_named: bool, runner: Runner) -> list[R
 
 def check_names(check: Check, folder: Path, runner: Runner) -> list[Result]:
     """Look up the names that a folder's code uses. Code that runs may still have a dead branch, so this only warns."""
-    name, missing = f"verify.{check.name}", missing_names(runner, folder)
+    name, scan = f"verify.{check.name}", scan_with(runner, folder)
+    main_files = [file for file in scan.imports if scan.group_of(file) == MAIN_GROUP]
+    unread = tuple(f"{file} ({scan.unreadable[file]})" for file in main_files if file in scan.unreadable)
+    if len(unread) == len(main_files):
+        return [Result(name, "skipped", "there is no code that it can read", unread=unread or ("any code",))]
+    missing = missing_names(runner, scan)
+    if not missing and unread:
+        return [Result(name, "warning", f"{counted(len(unread), 'file')} cannot be read", unread, unread=unread)]
     if not missing:
         return [Result(name, "passed", "every name that the code uses exists")]
     tracebacks = {
@@ -343,7 +350,17 @@ def check_names(check: Check, folder: Path, runner: Runner) -> list[Result]:
         for each in missing
     }
     summary, timed_out = f"{counted(len(missing), 'name')} cannot be used", any(each.timed_out for each in missing)
-    return [Result(name, "warning", summary, tuple(map(str, missing)), timed_out=timed_out, tracebacks=tracebacks)]
+    return [
+        Result(
+            name,
+            "warning",
+            summary,
+            tuple(map(str, missing)),
+            timed_out=timed_out,
+            unread=unread,
+            tracebacks=tracebacks,
+        )
+    ]
 
 
 def run_check(check: Check, spec_folder: Path, runner: Runner) -> list[Result]:

@@ -87,12 +87,10 @@ def test_dyld_variables_survive_a_bash_that_drops_them(tmp_path):
     }
 
 
-def test_only_an_expanded_variable_raises_the_locks_format(world):
+def test_only_an_expanded_variable_is_filled_in(world):
     world.spec("[env]\nPATH = 'tools:$PATH'")
     assert 'PATH = { expand = "tools:$PATH" }' in world.solve().err
-    assert "lockgen.format: '1'" in world.lock_path.read_text()
     lock(world, "[env]\nPATH = { expand = 'tools:$PATH' }")
-    assert "lockgen.format: '2'" in world.lock_path.read_text()
     assert printed(world.project, "run", "printenv", "PATH").startswith(f"tools:{world.project}/.lockgen/envs/env/bin:")
     assert printed(world.project, "run", "printenv", "PYTHONNOUSERSITE") == "1"
 

@@ -110,7 +110,7 @@ def test_the_independent_check_catches(lock, name, change, expected):
         ("- name: base\n", "- name: ../base\n", 'name cannot be "../base"'),
         ("    md5: ", "    md5: x", "hash.md5 cannot be"),
         ('{"provides"', "{provides", "is not valid JSON"),
-        ("lockgen.format: '1'", "lockgen.format: '3'", "upgrade lockgen"),
+        ("lockgen.format: '2'", "lockgen.format: '3'", "upgrade lockgen"),
     ],
 )
 def test_a_damaged_lock_is_named_and_not_overwritten(world, lock, old, new, expected):

@@ -115,7 +115,7 @@ def test_a_conflict_nested_in_the_base_is_ignored(path):
 
 def test_a_side_in_a_newer_format_is_not_guessed_at(path):
     assert merge(path, *(lock_with({"w1": version}) for version in ("1.0", "2.0", "3.0")))
-    path.write_text(path.read_text().replace("lockgen.format: '1'", "lockgen.format: '99'"))
+    path.write_text(path.read_text().replace("lockgen.format: '2'", "lockgen.format: '99'"))
     with pytest.raises(NewerFormatError):
         read_sides(path)
 

@@ -199,7 +199,7 @@ def test_every_spec_is_checked_and_the_worst_code_wins(solved):
 
 
 def test_a_lock_from_a_later_lockgen_is_bad_input_rather_than_stale(solved):
-    edit(solved.lock_path, "lockgen.format: '1'", "lockgen.format: '99'")
+    edit(solved.lock_path, "lockgen.format: '2'", "lockgen.format: '99'")
     outcome = solved.run("check", "env.toml")
     assert (outcome.code, "upgrade lockgen" in outcome.err) == (2, True)
 

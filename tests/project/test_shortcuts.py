@@ -12,8 +12,8 @@ import lockgen
 from lockgen.install.environment import choose_environment, mark_ready
 from lockgen.prefix import readiness
 from lockgen.project.freshness import Cause, Purpose, stale_reasons
-from lockgen.sources.direct.declaring_files import named_files
-from lockgen.sources.direct.tree import declared_digest, matches_declared_digest
+from lockgen.sources.declared.named_files import named_files
+from lockgen.sources.direct.tree import declared_digest, declared_digests
 
 
 def find_ready(source, prefix):
@@ -212,9 +212,9 @@ def test_the_files_that_metadata_names(tmp_path, name, text, expected):
 def test_the_digest_of_an_earlier_release_stays_valid(tmp_path):
     (tmp_path / "setup.py").write_text('setup(install_requires=read("deps/base.txt"))\n')
     earlier = "4578d90389308466"
-    assert declared_digest(tmp_path, None) != earlier and matches_declared_digest(earlier, tmp_path, None)
+    assert declared_digest(tmp_path, None) != earlier and earlier in declared_digests(tmp_path, None)
     (tmp_path / "requirements.txt").write_text("more\n")
-    assert not matches_declared_digest(earlier, tmp_path, None)
+    assert earlier not in declared_digests(tmp_path, None)
 
 
 def test_a_channel_that_keeps_its_files_elsewhere_must_be_trusted_by_the_spec(world):

@@ -6,7 +6,7 @@ from lockgen.lock.model import LockedTarget
 from lockgen.prefix.inventory import Distribution, Inventory, InventoryPackage
 from lockgen.prefix.result import Result
 from lockgen.prove.evidence import FailureReader
-from lockgen.solver.trials import PYTHON, Package
+from lockgen.solver.versions import PYTHON, Package
 from lockgen.spec.targets import Target
 
 SITE = "lib/python3.11/site-packages"

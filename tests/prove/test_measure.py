@@ -5,10 +5,10 @@ import tomllib
 from packaging.specifiers import SpecifierSet
 
 import lockgen
-from lockgen.prove import measure
-from lockgen.solver.trials import trial_solver
+from lockgen.solver.what_if import what_if
 from lockgen.verify import running
 from lockgen.verify.smoke import SmokeProgram
+from tools import measure
 
 
 def test_the_table_has_each_releases_cap_and_floor_and_what_it_forgot_to_declare(project, monkeypatch, tmp_path):
@@ -25,7 +25,7 @@ def test_the_table_has_each_releases_cap_and_floor_and_what_it_forgot_to_declare
     spec, folder = lockgen.load_spec(project.spec_path), tmp_path / "table"
     folder.mkdir()
 
-    with trial_solver(spec) as solver:
+    with what_if(spec) as solver:
         measure.measure(programs["layers"], programs["jax"], spec, solver, folder)
         assert measure.is_current(programs["layers"], programs["jax"], solver, folder)
 

@@ -57,9 +57,9 @@ def test_an_upgrade_goes_as_far_as_the_code_runs_and_further_once_it_is_fixed(pr
 
 @pytest.mark.parametrize(
     ("check", "platform", "is_deleted"),
-    [("verify.train", HOST_PLATFORM, True), ("verify.gone", HOST_PLATFORM, False), ("verify.train", "win-64", False)],
+    [("verify.train", HOST_PLATFORM, True), ("verify.gone", HOST_PLATFORM, True), ("verify.train", "win-64", False)],
 )
-def test_a_rule_of_the_first_release_is_deleted_only_if_its_check_passed_on_its_platform(
+def test_a_rule_of_the_first_release_is_deleted_if_its_check_passed_on_its_platform_or_is_gone(
     project, check, platform, is_deleted
 ):
     project.series("core", last_good=1, count=2)
@@ -122,9 +122,9 @@ def test_a_program_from_outside_the_environment_proves_nothing(project, monkeypa
     (host / "pytest").write_text(f"#!{sys.executable}\n")
     (host / "pytest").chmod(0o755)
     monkeypatch.setenv("PATH", f"{host}{os.pathsep}{os.environ['PATH']}")
-    project.spec('[verify]\ntests = { command = ["pytest"] }')
-    said = proven(project).err
-    assert f"warning: verify.tests: {host}/pytest runs on" in said and "proven" not in said and record(project) == ()
+    for command in ('["pytest"]', '["sh", "-c", "pytest -q"]'):
+        project.spec(f"[verify]\ntests = {{ command = {command} }}")
+        assert f"proves nothing, because {host}/pytest is not in the environment" in refused(project)
 
 
 def test_a_package_that_a_check_installs_is_named(project):

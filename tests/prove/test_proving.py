@@ -12,7 +12,8 @@ from support.proofs import OTHER_PLATFORM, learnt, proven, record
 from support.runnable import HOST_PLATFORM
 
 import lockgen
-from lockgen.solver.trials import Package, trial_solver
+from lockgen.solver.versions import Package
+from lockgen.solver.what_if import Variant, what_if
 
 APP = '[pypi-dependencies]\napp = "==1.0"\n'
 
@@ -133,8 +134,7 @@ def test_conda_packages_are_searched_too(project):
 def test_without_dates_past_a_crash_and_a_release_that_cannot_be_installed(project):
     for major in range(1, 7):
         code = "" if major <= 3 else "import os; os.abort()"
-        project.release(f"dep {major}.0", code, day="unknown")
-    project.put("index/files/dep-4.0-py3-none-any.whl", b"damaged")
+        project.release(f"dep {major}.0", code, day="unknown", requires="absent" if major == 4 else ())
     project.release("app 1.0", "import dep", "unknown", requires="dep")
     project.spec(APP)
     assert "passed with dep 3.0 and failed with 5.0" in proven(project).err
@@ -185,7 +185,7 @@ def test_a_hang_or_the_network_is_not_searched(project, monkeypatch, code):
     project.release("app 2.0", code)
     project.spec('[pypi-dependencies]\napp = "*"\n')
     outcome = project.solve("--prove")
-    assert outcome.code == 1 and "none was tried" in outcome.err and "trial 1" not in outcome.err
+    assert outcome.code == 3 and "gave no answer" in outcome.err and "trial 1" not in outcome.err
     assert not project.lock_path.exists() and not project.scratch()
 
 
@@ -241,9 +241,11 @@ def test_under_a_range_of_pythons_the_releases_of_all_of_them_are_known(world):
     for python, expected in ((">=3.11", ["1.0", "2.0", "3.0"]), ("3.11", ["1.0", "2.0"])):
         world.spec(f'python = "{python}"\n[dependencies]\ndep = "*"')
         spec = lockgen.load_spec(world.spec_path)
-        with trial_solver(spec) as solver:
-            solver.solve(spec, spec.targets[0], ["3.11"])
+        with what_if(spec) as solver:
+            solver.wait(solver.locked([Variant(spec, "3.11")], spec.targets[0].target.name))
             assert (
-                sorted(release.version for release in solver.releases(Package("dep")) if release.is_available)
+                sorted(
+                    release.version for release in solver.wait(solver.releases(Package("dep"))) if release.is_available
+                )
                 == expected
             )

@@ -6,11 +6,11 @@ import random
 import pytest
 
 from lockgen.prefix.result import Result
-from lockgen.prove.evidence import Failure, Frame
+from lockgen.prove.evidence import CheckFailure, Frame
 from lockgen.prove.search import search
-from lockgen.prove.staircase import Span, Staircase
 from lockgen.prove.trial import Attempt, Base, Trial
-from lockgen.solver.trials import PYTHON, Bound, Package, Release
+from lockgen.solver.versions import PYTHON, Bound, ListedVersion, Package
+from tools.staircase import Span, Staircase
 
 SEEDS = range(int(os.environ.get("LOCKGEN_TEST_SEEDS", 200)))
 APP, RUNNER, HELPER, A, B = map(Package, ("app", "runner", "helper", "a", "b"))
@@ -18,7 +18,7 @@ MONTH = 30 * 86_400
 
 
 def failure(error, *named, **more):
-    return Failure(Result("check", "failed", error), error, named=named, **more)
+    return CheckFailure(Result("check", "failed", error), error, named=named, **more)
 
 
 class World:
@@ -33,7 +33,7 @@ class World:
         self.uninstallable, self.tried = set(), set()
 
     def releases(self, package):
-        return [Release(str(at), self.time(package, at)) for at in range(self.counts.get(package, 1))]
+        return [ListedVersion(str(at), self.time(package, at)) for at in range(self.counts.get(package, 1))]
 
     def time(self, package, at):
         return None if self.then is None else (1000 + at - self.then.get(package, 0)) * MONTH

@@ -1,7 +1,8 @@
 """The search for few changes that make a spec solve, with the policy that `import` uses."""
 
 import lockgen
-from lockgen.solver.what_if import what_if
+from lockgen.solver.relax import relax_reachable_targets
+from lockgen.solver.what_if import Variant, what_if
 
 BOTH = "[targets.linux-64]\n[targets.osx-arm64]"
 FOR_3_10 = "cp310-cp310-manylinux_2_17_x86_64"
@@ -11,8 +12,8 @@ def relax(world, text, pythons=("3.11",)):
     world.spec(text)
     spec = lockgen.load_spec(world.spec_path)
     with what_if(spec) as solver:
-        found = solver.relax(spec, pythons)
-        assert solver.solve(found.spec, [found.python], found.built)
+        found = solver.wait(relax_reachable_targets(solver, spec, pythons))
+        assert solver.wait(solver.solve(Variant(found.spec, found.python)))
     return found, [change.text.partition(" at ")[0] for change in found.changes]
 
 

@@ -13,7 +13,7 @@ from lockgen.cli.bars import bars
 from lockgen.spec.discovery import find_spec
 
 if TYPE_CHECKING:
-    from lockgen.install.recipes import Outcome
+    from lockgen.install.recipes import RecipeOutcome
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> None:
         output.remark("note", "nothing to build: the lock has no recipe for these targets")
 
 
-def _row(outcome: Outcome) -> dict[str, str | None]:
+def _row(outcome: RecipeOutcome) -> dict[str, str | None]:
     from lockgen.build.cache import log_path
 
     built, log = outcome.built, log_path(outcome.package)
@@ -85,7 +85,7 @@ def _row(outcome: Outcome) -> dict[str, str | None]:
     }
 
 
-def _explain_channel(channel: Path, outcomes: list[Outcome]) -> None:
+def _explain_channel(channel: Path, outcomes: list[RecipeOutcome]) -> None:
     """Tell the user how to use the channel, and which of its packages still need wheels."""
     wheel_needs = {(outcome.package.name, tuple(outcome.needs_from_index)) for outcome in outcomes if outcome.built}
     for name, needs in sorted(wheel_needs):

@@ -12,7 +12,7 @@ from lockgen.cli import output
 from lockgen.spec.discovery import find_spec
 
 if TYPE_CHECKING:
-    from lockgen.lock.revisions import Snapshot
+    from lockgen.lock.revisions import LockAtRevision
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if comparison.packages and arguments.exit_code else 0
 
 
-def _snapshots(arguments: argparse.Namespace) -> tuple[Snapshot, Snapshot]:
+def _snapshots(arguments: argparse.Namespace) -> tuple[LockAtRevision, LockAtRevision]:
     """Return the old and the new side of the comparison. The new side always has a lock."""
     from lockgen.lock.revisions import current_snapshot, merge_base, snapshot_at
 

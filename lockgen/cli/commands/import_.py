@@ -19,7 +19,7 @@ from lockgen.cli import editing, output
 from lockgen.cli.process import unwinding_on_signals
 
 if TYPE_CHECKING:
-    from lockgen.edit.importers.project import Choices, ImportedProject
+    from lockgen.edit.importers.project import Choices
     from lockgen.edit.saving import SpecChange
 
 
@@ -125,8 +125,8 @@ def run(arguments: argparse.Namespace) -> int:
         _import_folder(arguments.files[0], choices, arguments)
         return 0
     path = arguments.output or arguments.files[0].parent / "environment.toml"
-    (project, change), *others = import_files(path, files, probe_host(), choices, force=arguments.force)
-    with _explaining_failure(project, change.notes, arguments):
+    (_, change), *others = import_files(path, files, probe_host(), choices, force=arguments.force)
+    with _explaining_failure(change.notes, arguments):
         _solve_and_save(change, arguments)
     return max((_solve_and_save_another(change, arguments) for _, change in others), default=0)
 
@@ -140,11 +140,11 @@ def _import_folder(folder: Path, choices: Choices, arguments: argparse.Namespace
         progress(f"reading {folder}")
         imported = FolderImport(folder, path, probe_host(), choices, force=arguments.force)
     if not arguments.no_solve:
-        explaining = _explaining_failure(imported.project, imported.draft.notes, arguments)
+        explaining = _explaining_failure(imported.draft.notes, arguments)
         with explaining, unwinding_on_signals(), output.progress() as progress:
             imported.fit(progress)
     change = imported.change()
-    with _explaining_failure(imported.project, change.notes, arguments):
+    with _explaining_failure(change.notes, arguments):
         if arguments.prove:
             from lockgen.edit.folder.proving import prove_folder
 
@@ -165,13 +165,10 @@ def _solve_and_save(change: SpecChange, arguments: argparse.Namespace) -> None:
 
 
 @contextlib.contextmanager
-def _explaining_failure(
-    project: ImportedProject, notes: Sequence[Note], arguments: argparse.Namespace
-) -> Iterator[None]:
-    """If the block fails, show the import's notes, and make the error cite the imported files."""
+def _explaining_failure(notes: Sequence[Note], arguments: argparse.Namespace) -> Iterator[None]:
+    """If the block fails, show the import's notes, and how to go on."""
     try:
-        with project.citing_imported_files():
-            yield
+        yield
     except LockgenError as error:
         for note in notes:
             output.remark(note.level, note.text)

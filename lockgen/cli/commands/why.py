@@ -11,7 +11,7 @@ import lockgen
 from lockgen.cli import editing, output, viewing
 
 if TYPE_CHECKING:
-    from lockgen.project.why import Explanation, Reason
+    from lockgen.project.why import Explanation, WhyLine
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,5 +55,5 @@ def _format_lines(explanations: list[Explanation]) -> Iterator[str]:
             yield from (f"             {line}" for line in learnt.details)
 
 
-def _with_rule(reason: Reason) -> str:
+def _with_rule(reason: WhyLine) -> str:
     return f"{reason.by} (rule {reason.rule})" if reason.rule else reason.by

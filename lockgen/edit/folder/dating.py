@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from lockgen.code.scan import Scan, git_in
 from lockgen.edit.importers.conda_export import pinned_version
 from lockgen.edit.importers.draft import Dependency
 from lockgen.solver.engine.dates import python_release_day
-from lockgen.sources.code.scan import Scan, git_in
 from lockgen.sources.fetcher import Fetcher
 from lockgen.sources.pypi.releases import Release, parse_version
 from lockgen.spec.model import Spec

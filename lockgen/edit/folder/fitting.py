@@ -10,9 +10,10 @@ from packaging.specifiers import SpecifierSet
 
 from lockgen.base.toml import Origin
 from lockgen.edit.folder.dating import YEAR, day_of, pythons_for, today, was_released
-from lockgen.solver.changes import Change, Entry, apply_changes
+from lockgen.solver.changes import Change, Entry, apply_changes, compile_change
 from lockgen.solver.engine import Solution
-from lockgen.solver.what_if import WhatIf
+from lockgen.solver.relax import relax_reachable_targets
+from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.spec.model import MAIN_GROUP, PythonEntry, Spec
 
 _PYTHONS_PER_DAY = 4
@@ -47,7 +48,7 @@ class Fitter:
 
     def fit(self) -> Fit | None:
         """Return the fit, or None if no change that lockgen may make gives a solution."""
-        available = self.solver.pythons(self.spec)
+        available = self.solver.wait(self.solver.minors(self.spec))
         ranked = pythons_for(self.day, available, self.python_in_use)
         preferred = [minor for minor in ranked if _allows(self.preferred, minor)] or ranked
         # The groups are left out at first, so that they cannot move the day or the Python.
@@ -58,15 +59,17 @@ class Fitter:
         fit = Fit(self.day, "")
         if solutions is None:
             latest = _on_day(main, self.day if self.is_day_fixed else today())
-            solutions = None if self.is_day_fixed else self.solver.solve(latest, preferred[:_PYTHONS_PER_DAY])
+            solutions = None if self.is_day_fixed else self._first_solved(latest, preferred[:_PYTHONS_PER_DAY])
             if solutions is None:
                 self.progress("looking for the fewest pins to lift")
-                relaxed = self.solver.relax(latest, list(dict.fromkeys([*preferred, *ranked])))
+                relaxed = self.solver.wait(
+                    relax_reachable_targets(self.solver, latest, list(dict.fromkeys([*preferred, *ranked])))
+                )
                 if relaxed is None:
                     return None
                 main, compilable, solutions = relaxed.spec, relaxed.built, list(relaxed.solutions)
                 fit.changes, fit.unreachable = list(relaxed.changes), relaxed.unreachable
-                ranked = pythons_for(self.day, self.solver.pythons(main), self.python_in_use)
+                ranked = pythons_for(self.day, self.solver.wait(self.solver.minors(main)), self.python_in_use)
                 preferred = [minor for minor in ranked if _allows(self.preferred, minor)]
                 preferred = preferred if relaxed.python in preferred else ranked
             if not self.is_day_fixed:
@@ -85,7 +88,18 @@ class Fitter:
         """Solve as of a day, with the first few Pythons that were out by then and with the Python `also`."""
         released = [minor for minor in pythons if was_released(minor, day) or minor == pythons[0]]
         chosen = dict.fromkeys([*released[:_PYTHONS_PER_DAY], *filter(None, [also])])
-        return self.solver.solve(_on_day(spec, day), list(chosen), compilable)
+        return self._first_solved(_on_day(spec, day), list(chosen), compilable)
+
+    def _first_solved(
+        self, spec: Spec, pythons: Sequence[str], compilable: frozenset[str] = frozenset()
+    ) -> list[Solution] | None:
+        changes = tuple(map(compile_change, sorted(compilable)))
+        answers = (self.solver.solve(Variant(spec, minor, changes, may_compile=False)) for minor in pythons)
+        return next(filter(None, map(self.solver.wait, answers)), None)
+
+    def _release_dates(self, solution: Solution) -> dict[str, datetime.datetime]:
+        times = self.solver.wait(solution.release_times())
+        return {name: datetime.datetime.fromtimestamp(time, datetime.UTC) for name, time in times.items()}
 
     def _first_day(
         self,
@@ -124,7 +138,7 @@ class Fitter:
         """Move to a later day if this one solves only with a much older release, because its own were deleted."""
         floors, oldest = [], day
         for solution in solutions:
-            for name, released in self.solver.release_dates(solution).items():
+            for name, released in self._release_dates(solution).items():
                 version = solution.version_of(name)
                 listed = [found.release for found in solution.view.projects[name].listed.candidates if found.release]
                 has_later_only = listed and all(day_of(max(0, release.first_upload)) > day for release in listed)
@@ -142,7 +156,7 @@ class Fitter:
     def _released_on(self, day: datetime.date, solutions: Sequence[Solution]) -> list[str]:
         found = set()
         for solution in solutions:
-            dates = self.solver.release_dates(solution)
+            dates = self._release_dates(solution)
             found |= {f"{name} {solution.version_of(name)}" for name in dates if dates[name].date() == day}
         return sorted(found)
 
@@ -151,9 +165,9 @@ class Fitter:
         whole = apply_changes(self.spec, fit.changes)
         whole = _on_day(replace(whole, targets=whole.select(targets)), fit.day)
         self.progress("solving the groups")
-        if whole == _without_groups(whole) or self.solver.solve(whole, [fit.python], compilable):
+        if whole == _without_groups(whole) or self._first_solved(whole, [fit.python], compilable):
             return ()
-        relaxed = self.solver.relax(whole, [fit.python])
+        relaxed = self.solver.wait(relax_reachable_targets(self.solver, whole, [fit.python]))
         return relaxed.changes if relaxed else ()
 
 

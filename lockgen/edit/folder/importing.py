@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError, Problem, SystemFault
 from lockgen.base.wording import Note, counted, listed
+from lockgen.code.scan import scan_folder
 from lockgen.edit.entry import CONDA, EITHER, Entry
 from lockgen.edit.folder import dating
 from lockgen.edit.folder.fitting import Fit, Fitter
@@ -26,7 +27,6 @@ from lockgen.host.probe import Host
 from lockgen.lock.model import Lock
 from lockgen.solver.changes import Change, Kind, is_same_entry
 from lockgen.solver.what_if import what_if
-from lockgen.sources.code.scan import scan_folder
 from lockgen.sources.pypi.metadata import python_bound
 from lockgen.spec.model import MAIN_GROUP, CondaEntry, PythonEntry, Spec
 
@@ -54,7 +54,7 @@ class FolderImport:
         self.project.choose_settings(folder)
         if self.package and [dep for dep in draft.deps if dep.of_package] != self._declared:
             self.list_package_requirements()
-        if not choices.check:
+        if scan.imports and not choices.check:
             self.project.set_check("imports", "imports", local_location(str(folder.resolve()), folder, draft.folder))
         self.targets = self.project.targets
         self._files_date = self._date = dating.date_of_files(scan)
@@ -120,7 +120,7 @@ class FolderImport:
     def spec_for_search(self, deps: Sequence[Dependency]) -> Spec:
         """Return a spec with these entries, for any Python within the limit."""
         draft = replace(self.draft, deps=list(deps), notes=[])
-        return self.project.lay_out(draft, ["a folder"], self.python_limit, self.targets)
+        return self.project.lay_out(draft, self.python_limit, self.targets)
 
     def fit(self, progress: Callable[[str], None]) -> None:
         """Find the day, the Python and the pins to lift, and put them in the draft."""
@@ -267,7 +267,7 @@ class FolderImport:
         python = SpecifierSet(f"=={self.python}.*") & self.python_limit
         if python.contains(f"{self.python}.0") and python.contains(f"{self.python}.99"):
             python = SpecifierSet(f"=={self.python}.*")
-        spec = self.project.lay_out(draft, sources, python, self.targets)
+        spec = self.project.lay_out(draft, python, self.targets, sources)
         text = self.project.text.encode()
         notes = [*self._account(), *self.draft.notes]
         # Holding every package back is the purpose of `as-of`, so the solver need not point that out.

@@ -7,11 +7,11 @@ from dataclasses import replace
 from packaging.utils import canonicalize_name
 
 from lockgen.base.toml import Origin
+from lockgen.code.modules import providers_of
+from lockgen.code.scan import EXAMPLES_GROUP, Scan, Use
 from lockgen.edit.entry import EITHER, Entry
 from lockgen.edit.folder.manifests import Manifests
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft
-from lockgen.sources.code.scan import EXAMPLES_GROUP, Scan, Use
-from lockgen.sources.modules import providers_of
 from lockgen.spec.model import MAIN_GROUP
 
 

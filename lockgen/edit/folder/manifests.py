@@ -11,8 +11,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
+from lockgen.code.scan import Scan, group_by_path
 from lockgen.edit.entry import CONDA, PYPI
-from lockgen.edit.folder.package import Package, find_package
+from lockgen.edit.folder.package import OwnPackage, find_package
 from lockgen.edit.importers import seeds
 from lockgen.edit.importers.conda_export import pinned_version
 from lockgen.edit.importers.draft import Dependency, Draft
@@ -20,7 +21,6 @@ from lockgen.edit.importers.foreign_locks import ForeignLock
 from lockgen.edit.importers.project import ImportedProject, read_source
 from lockgen.edit.importers.requirements import source_text
 from lockgen.edit.importers.setup_files import script_metadata
-from lockgen.sources.code.scan import Scan, group_by_path
 from lockgen.spec.model import MAIN_GROUP, lock_path_of
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -45,7 +45,7 @@ class Manifests:
     passed_over: dict[str, str] = field(default_factory=dict)
     # The requirements of a frozen file that gave only pins.
     frozen: list[Dependency] = field(default_factory=list)
-    package: Package | None = None
+    package: OwnPackage | None = None
 
 
 def read_manifests(project: ImportedProject, scan: Scan) -> Manifests:

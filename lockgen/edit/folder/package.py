@@ -12,19 +12,18 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.base.errors import InputError
-from lockgen.base.files import read_text
 from lockgen.base.names import name_in
-from lockgen.base.toml import Origin, parse_toml
+from lockgen.base.toml import Origin
 from lockgen.base.wording import listed
+from lockgen.code.modules import distribution_for, pythons_with
+from lockgen.code.scan import Scan, group_by_path, parse_code, required_imports
 from lockgen.edit.entry import PYPI, Entry
 from lockgen.edit.importers.draft import Dependency, Draft
-from lockgen.edit.parsing import local_location, project_name
-from lockgen.sources.code.scan import Scan, group_by_path, parse_code, required_imports
-from lockgen.sources.declared import Setup, read_setup, with_declared_requirements
-from lockgen.sources.direct.tree import is_project, read_tree
-from lockgen.sources.modules import distribution_for, pythons_with
-from lockgen.sources.pypi.metadata import Metadata
+from lockgen.edit.parsing import local_location
+from lockgen.sources.declared.files import ProjectFiles
+from lockgen.sources.declared.project import Declaration, read_project
+from lockgen.sources.declared.setup_files import Setup
+from lockgen.sources.direct.tree import is_project, source_files
 from lockgen.spec.model import MAIN_GROUP
 
 # The folders and the modules that setuptools passes over when it looks for a project's code by itself.
@@ -40,7 +39,7 @@ _IGNORED_MODULES = _NEVER_INSTALLED | {"conanfile", "conftest", "dodo", "manage"
 
 
 @dataclass
-class Package:
+class OwnPackage:
     """The package that a folder is."""
 
     name: str
@@ -60,21 +59,19 @@ class Package:
         return Dependency(PYPI, Entry(self.name, {**fields, "requires": ()}), self.origin, comment=comment)
 
 
-def find_package(scan: Scan, home: PurePosixPath, draft: Draft) -> Package | None:
+def find_package(scan: Scan, home: PurePosixPath, draft: Draft) -> OwnPackage | None:
     """Return the package in the scanned folder `home`. If there is one that would not build, say so and return None."""
     folder = scan.folder / home
+    project = read_project(ProjectFiles.in_folder(folder), source_files(folder), needs_extras=False)
+    metadata, pyproject, name = project.metadata, project.pyproject, project.metadata.name
     try:
-        name = canonicalize_name(project_name(folder), validate=True)
-        file = folder / "pyproject.toml"
-        pyproject = parse_toml(read_text(file)) if file.is_file() else {}
+        canonicalize_name(name, validate=True)
         if not is_project(folder) or not _is_meant_to_be_installed(folder, pyproject):
             return None
-        metadata = read_tree(folder)
-        if metadata.dynamic:
-            metadata = with_declared_requirements(metadata, folder, needs_extras=False)
-        obstacle = _why_it_would_not_build(scan, home, name, pyproject, metadata)
-    except (ValueError, AttributeError, InputError):
+        obstacle = _why_it_would_not_build(scan, home, project)
+    except (ValueError, AttributeError):
         return None
+    file = folder / "pyproject.toml"
     origin = Origin(str(file if "project" in pyproject or not (folder / "setup.py").is_file() else folder / "setup.py"))
     if obstacle:
         draft.note(origin, f"{name} itself is not installed, as {obstacle}; run its code from its folder")
@@ -85,7 +82,7 @@ def find_package(scan: Scan, home: PurePosixPath, draft: Draft) -> Package | Non
         how = f'to build it on every machine, add {entry} and allow-build = ["{name}"] to the spec'
         draft.warn(origin, f"{name} itself is not installed, as it has code to compile; {how}")
         return None
-    return Package(name, path, origin, metadata.requires_python, lists_requirements=metadata.dynamic)
+    return OwnPackage(name, path, origin, metadata.requires_python, lists_requirements=metadata.dynamic)
 
 
 def _is_meant_to_be_installed(folder: Path, pyproject: dict[str, Any]) -> bool:
@@ -95,11 +92,12 @@ def _is_meant_to_be_installed(folder: Path, pyproject: dict[str, Any]) -> bool:
     return "build-system" in pyproject or "setuptools" in tool or (folder / "setup.py").is_file()
 
 
-def _why_it_would_not_build(
-    scan: Scan, home: PurePosixPath, name: str, pyproject: dict[str, Any], metadata: Metadata
-) -> str | None:
+def _why_it_would_not_build(scan: Scan, home: PurePosixPath, project: Declaration) -> str | None:
     """Return the reason if the build would fail in one of the usual ways, which would stop the whole install."""
     folder = scan.folder / home
+    metadata, pyproject, setup, name = project.metadata, project.pyproject, project.setup, project.metadata.name
+    if setup.fault:
+        return "its setup.py or setup.cfg does not parse"
     if metadata.defect and not metadata.dynamic:
         return f"it {metadata.defect}"
     if (folder / "setup.py").is_file():
@@ -111,7 +109,6 @@ def _why_it_would_not_build(
     backend = pyproject.get("build-system", {}).get("build-backend", "setuptools").partition(".")[0]
     settings = pyproject.get("tool", {})
     if backend == "setuptools":
-        setup = read_setup(folder)
         if refused := _refused_by_setuptools(setup):
             return f"current setuptools refuses its {refused}"
         names_modules = {"packages", "py-modules", "package-dir"} & settings.get("setuptools", {}).keys()

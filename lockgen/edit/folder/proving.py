@@ -14,6 +14,7 @@ from rattler import Version, VersionSpec
 from lockgen.base.errors import NoSolutionError
 from lockgen.base.toml import Origin
 from lockgen.base.wording import listed
+from lockgen.code.scan import EXAMPLES_GROUP, group_by_path
 from lockgen.edit.entry import CONDA, EITHER, Entry
 from lockgen.edit.folder.importing import FolderImport
 from lockgen.edit.importers.draft import OVERRIDES, Dependency
@@ -25,7 +26,6 @@ from lockgen.prove.proof import Revival, prove
 from lockgen.solver.api import SolveOptions
 from lockgen.solver.explain.outcome import Resolution
 from lockgen.solving import solve
-from lockgen.sources.code.scan import EXAMPLES_GROUP, group_by_path
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec
 from lockgen.spec.rules.load import learnt_path, read_rules

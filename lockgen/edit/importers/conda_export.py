@@ -12,11 +12,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lockgen.base.facts import facts, is_kind
 from lockgen.base.names import name_in
 from lockgen.base.toml import Origin
 from lockgen.base.wording import counted, listed
 from lockgen.edit.entry import CONDA, PYPI, Entry
-from lockgen.edit.importers.draft import Dependency, Draft, Export
+from lockgen.edit.importers.draft import CondaExport, Dependency, Draft
 from lockgen.edit.importers.packages import add_dependency, read_conda, read_pip, with_system_marker
 from lockgen.edit.importers.requirements import logical_lines
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
@@ -25,21 +26,7 @@ from lockgen.sources.fetcher import Fetcher
 from lockgen.spec.model import Spec
 from lockgen.spec.targets import PLATFORMS, Target
 
-# Nobody writes these down by hand, so a list that pins several of them is an export.
-_PYTHON_LIBRARIES = {"ca-certificates", "libffi", "libsqlite", "libzlib", "ncurses", "openssl", "readline", "tk", "xz"}
-# An export seldom names its platform, but some packages and the shape of its prefix give it away.
-_PACKAGE_HINTS = {
-    r"ld_impl_linux-aarch64": ["linux-aarch64"],
-    r"ld_impl_linux-64|_libgcc_mutex": ["linux-64"],
-    r"libgcc(-ng)?": ["linux-64", "linux-aarch64"],
-    r"vc|ucrt|vs2015_runtime": ["win-64"],
-    r"libcxx": ["osx-arm64", "osx-64"],
-}
 _PREFIX_HINTS = {r"[A-Za-z]:\\": ["win-64"], r"/Users/|/opt/homebrew/": ["osx-arm64", "osx-64"]}
-# These never become entries, even if nothing in the export needs them. A solve adds them where they belong.
-_RUNTIME = re.compile(
-    r"_.*|ld_impl_.*|lib(gcc|stdcxx|gfortran)(-ng)?|libgomp|libcxx|vc|vc14_runtime|vs2015_runtime|ucrt|pip|python(_abi)?"
-)
 
 
 def pinned_version(entry: Entry) -> str | None:
@@ -55,14 +42,18 @@ def add_conda_list(
     names = {dep.entry.name for dep in packages}
     all_pinned = all(pinned_version(dep.entry) and not dep.entry.text("marker") for dep in packages)
     all_built = len(packages) > 2 and all("*" not in (dep.entry.text("build") or "*") for dep in packages)
-    if draft.export or not (all_pinned and (all_built or len(names & _PYTHON_LIBRARIES) > 2)):
+    if draft.export or not (all_pinned and (all_built or len(names & set(facts("kinds")["python-library"])) > 2)):
         for dep in packages:
             with draft.reading(dep.origin):
                 add_dependency(draft, dep)
         return
-    guesses = [found for pattern, found in _PACKAGE_HINTS.items() if any(re.fullmatch(pattern, name) for name in names)]
+    guesses = [
+        found
+        for pattern, found in facts("platforms-of-package").items()
+        if any(re.fullmatch(pattern, name) for name in names)
+    ]
     guesses += [found for start, found in _PREFIX_HINTS.items() if re.match(start, prefix)]
-    draft.export = Export(origin, packages, [platform] if platform in PLATFORMS else next(iter(guesses), []))
+    draft.export = CondaExport(origin, packages, [platform] if platform in PLATFORMS else next(iter(guesses), []))
     for dep in packages:
         if dep.entry.name == "python":
             minor = ".".join((pinned_version(dep.entry) or "").split(".")[:2])
@@ -139,7 +130,7 @@ class _PlatformBuilds:
 class ExportConverter:
     """Turns an export into entries and pins for every platform. `home` is the platform that it was made on."""
 
-    def __init__(self, draft: Draft, export: Export, *, offline: bool) -> None:
+    def __init__(self, draft: Draft, export: CondaExport, *, offline: bool) -> None:
         self._draft = draft
         self._export = export
         self._offline = offline
@@ -166,9 +157,9 @@ class ExportConverter:
         for name, dep in self._exported.items():
             record = records[name] = on_home.nearest(dep.entry) or next(iter(on_home.builds.get(name, ())), None)
             needs[name] = frozenset(record.needs & self._exported.keys() if record else ())
-            if record and record.uses_python and not _RUNTIME.fullmatch(name):
+            if record and record.uses_python and not is_kind(name, "runtime"):
                 modules.append(name)
-        optional = [name for name in records if not _RUNTIME.fullmatch(name)]
+        optional = [name for name in records if not is_kind(name, "runtime")]
         roots = [name for name in _top_level_names(list(records), needs) if name in optional]
         for platform in platforms:
             available = self._available(platform)

@@ -48,7 +48,7 @@ class Dependency:
 
 
 @dataclass
-class Export:
+class CondaExport:
     """The output of `conda env export`: the conda packages of one machine, with their exact versions."""
 
     origin: Origin
@@ -94,7 +94,7 @@ class Draft:
     deps: list[Dependency] = field(default_factory=list)
     env: dict[str, dict[str, str]] = field(default_factory=lambda: {platform: {} for platform in PLATFORMS})
     hashes: dict[str, set[str]] = field(default_factory=dict)
-    export: Export | None = None
+    export: CondaExport | None = None
     notes: list[Note] = field(default_factory=list)
     unusable_sources: list[Problem] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
@@ -231,7 +231,8 @@ class Draft:
                 return known.name or name or known.location
         self.indexes.append(index)
         if not explicit and location != "pypi":
-            self.note(origin, f"{location} is asked before the main index, and the first index that has a name wins")
+            text = f"{origin}: {location} is asked before the main index, and the first index that has a name wins"
+            self.notes.append(Note("note", text, id=f"index {location}"))
         return name or location
 
     def add_explicit_index(self, url: str, origin: Origin) -> str:

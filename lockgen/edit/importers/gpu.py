@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lockgen.base.errors import InputError
+from lockgen.base.facts import is_kind
 from lockgen.base.wording import listed
 from lockgen.edit.entry import CONDA, Entry
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft
@@ -17,13 +18,6 @@ _EXTRA = re.compile(r"(?:and-|with-)?cuda.*|cu\d+")
 # A local version, and an index's folder, that say whether a build is for CUDA or for the CPU.
 _LOCAL = re.compile(r"\+(cu[\w.]+|cpu)\b")
 _INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cu\d+|cpu)/?$")
-# Packages that are of no use without a GPU, and mostly do not exist for a Mac.
-_GPU_ONLY = re.compile(
-    r"cuda(toolkit.*|-.+)?|cudnn|nccl|pytorch-(cuda|gpu)|cupy(-.+)?|jax-cuda\d+-.+|nvidia-(cu|nccl|nvjit|nvtx).*|.+-cu1\d"
-)
-# The GPU packages whose own version is a version of CUDA.
-_TOOLKITS = re.compile(r"cuda(toolkit.*|-(version|toolkit|nvcc|runtime|cudart|compiler|libraries).*)?|pytorch-cuda")
-_FROM_PYTORCH = ("torch", "torchvision", "torchaudio", "torchtext", "xformers")
 _DEFAULT_CUDA = "12.0"
 # For each major version of CUDA, the oldest driver that runs all builds for it.
 _DRIVERS = {"11": "11.8", "12": _DEFAULT_CUDA, "13": "13.0"}
@@ -37,7 +31,7 @@ def assign_gpu_packages(draft: Draft, platforms: Sequence[str], chosen: str | No
     """
     gpu_capable = [platform for platform in platforms if not platform.startswith("osx")]
     stated = [platform for platform in gpu_capable if "cuda" in {**draft.floors, **draft.own_floors.get(platform, {})}]
-    gpu_platforms = stated or ["linux-64"] * ("linux-64" in gpu_capable) or gpu_capable[:1]
+    gpu_platforms = stated or (["linux-64"] if "linux-64" in gpu_capable else gpu_capable[:1])
     _tie_to_pytorch_index(draft)
     wishes = [(dep, _cuda_version_of(draft, dep)) for dep in draft.deps]
     asking = [dep for dep, version in wishes if version is not None]
@@ -72,10 +66,10 @@ def _tie_to_pytorch_index(draft: Draft) -> None:
         draft.indexes = [*(other for other in draft.indexes if other != index), tied]
         if index == draft.default_index:
             draft.default_index = Index("pypi")
-        draft.notes = [note for note in draft.notes if f"{index.location} is asked before" not in note.text]
+        draft.notes = [note for note in draft.notes if note.id != f"index {index.location}"]
         draft.note(None, f"{index.location} serves only PyTorch's own packages, on the target that it is for")
         for at, dep in enumerate(draft.deps):
-            is_own = dep.entry.name in _FROM_PYTORCH or f"+{kind[1]}" in (dep.entry.text("version") or "")
+            is_own = is_kind(dep.entry.name, "pytorch") or f"+{kind[1]}" in (dep.entry.text("version") or "")
             if (
                 is_own
                 and dep.table not in (CONDA, CONSTRAINTS, OVERRIDES)
@@ -99,11 +93,11 @@ def _cuda_version_of(draft: Draft, dep: Dependency) -> str | None:
     if dep.table in (CONSTRAINTS, OVERRIDES):
         return None
     own = re.match(r"[=>~]*(\d+)(\.\d+)?", version)
-    if own and dep.table == CONDA and _TOOLKITS.fullmatch(entry.name):
+    if own and dep.table == CONDA and is_kind(entry.name, "cuda-toolkit"):
         return own[0].lstrip("=>~") if own[2] else _DRIVERS.get(own[1], "")
     words = [
         *filter(_EXTRA.fullmatch, entry.extras),
-        *filter(_GPU_ONLY.fullmatch, [entry.name]),
+        entry.name if is_kind(entry.name, "cuda") else "",
         *_LOCAL.findall(version),
         _index_kind(draft, entry),
         *re.findall(r"cuda[\d.]*", entry.text("build") or ""),
@@ -132,7 +126,7 @@ def _split_by_gpu(
             f"no file names an index with {entry.name} {entry.text('version')}, so any build of that release will do",
         )
         entry = entry.changed(version=plain.text("version"))
-    is_gpu_only = _GPU_ONLY.fullmatch(entry.name)
+    is_gpu_only = is_kind(entry.name, "cuda")
     # A file that says itself where the entry applies is taken at its word.
     is_placed = bool(entry.text("marker")) and (is_gpu_only or _index_kind(draft, entry))
     if dep.table in (CONSTRAINTS, OVERRIDES):

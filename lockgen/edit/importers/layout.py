@@ -5,20 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import tomlkit
 from packaging.ranges import VersionRange
 from packaging.specifiers import SpecifierSet
+from tomlkit.items import Item
 
-from lockgen.base.toml import Origin
+from lockgen.base.toml import Document, KeyPath, Origin
 from lockgen.base.variables import Expanded
 from lockgen.base.wording import listed
 from lockgen.edit.entry import Table
 from lockgen.edit.importers.conditions import MINORS, marker_holds
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft
-from lockgen.edit.spec_text import entry_value, index_value
-from lockgen.edit.starter import settings_text, target_table
+from lockgen.edit.spec_text import entry_value, index_value, value_of
+from lockgen.edit.starter import target_settings
 from lockgen.spec.entries import TABLES
 from lockgen.spec.model import MAIN_GROUP, Index
 from lockgen.spec.targets import Target
@@ -171,39 +175,66 @@ def _without_marker(dep: Dependency) -> Dependency:
     return replace(dep, entry=dep.entry.changed(marker=None))
 
 
-def spec_text(
-    draft: Draft, sources: Sequence[str], python: SpecifierSet, targets: Sequence[Target], placed: Placed
-) -> tuple[str, dict[int, Origin]]:
-    """Return the spec's text and, for each of its line numbers, where in the imported files that line came from."""
-    origins: dict[int, Origin] = {}
+class Line(NamedTuple):
+    """One key of an imported spec, with where it came from and its comment."""
+
+    value: Item
+    origin: Origin | None = None
+    comment: str = ""
+
+
+# The tables of a spec by their paths, in the order in which they are written. The top level's path is empty.
+Tables = dict[tuple[str, ...], dict[str, Line]]
+
+
+def spec_tables(draft: Draft, python: SpecifierSet, targets: Sequence[Target], placed: Placed) -> Tables:
+    """Return all that the spec says, from which both `spec_document` and `spec_text` start."""
+    tables: Tables = {(): {}}
+    for key, value in _settings(draft, python).items():
+        origin = draft.python[0][1] if key == "python" and draft.python else None
+        if value is not None:
+            tables[()][key] = Line(value_of(value), origin, draft.setting_comments.get(key, ""))
+    for target in targets:
+        settings = target_settings(target).items()
+        tables["targets", target.name] = {
+            key: Line(value_of(value), None, comment) for key, (value, comment) in settings
+        }
+    for table in sorted(placed, key=lambda table: (table.target or "", table.group or "", _ORDER.index(table.kind))):
+        tables[tuple(table.path)] = {
+            dep.entry.name: Line(entry_value(dep.entry.fields), dep.origin, dep.comment) for dep in placed[table]
+        }
+    own = {target.name: draft.env[target.platform] for target in targets}
+    first = own[targets[0].name]
+    shared = {name: value for name, value in first.items() if all(env.get(name) == value for env in own.values())}
+    optional: Tables = {("env",): _variables(shared)}
+    for name, variables in own.items():
+        optional["targets", name, "env"] = _variables({key: variables[key] for key in variables if key not in shared})
+    optional["verify",] = _lines(draft.checks)
+    return tables | {path: lines for path, lines in optional.items() if lines}
+
+
+def spec_document(path: Path, tables: Tables) -> Document:
+    """Return the spec as the loader takes it. Each entry's origin is its line in the imported files."""
+    data: dict[str, Any] = {}
+    origins: dict[KeyPath, Origin] = {}
+    for table_path, lines in tables.items():
+        table = reduce(lambda parent, key: parent.setdefault(key, {}), table_path, data)
+        table.update((key, line.value.unwrap()) for key, line in lines.items())
+        origins.update(((*table_path, key), line.origin) for key, line in lines.items() if line.origin)
+    return Document.of_data(path, data, origins)
+
+
+def spec_text(draft: Draft, sources: Sequence[str], tables: Tables) -> str:
+    """Return the spec as TOML. `sources` are named in its first line."""
     names = re.sub(r"[^\w .,+/'-]", "?", listed(dict.fromkeys(sources)))
     text = f"# Imported from {names}{'' if draft.of_folder else ', without the comments'}.\n"
-    for key, value in _settings(draft, python).items():
-        if key == "python" and draft.python:
-            origins[text.count("\n") + 1] = draft.python[0][1]
-        if value is not None:
-            text += _with_comment(settings_text({key: value}).rstrip("\n"), draft.setting_comments.get(key, ""))
-    text += "".join(f"\n{target_table(target)}" for target in targets)
-    for table in sorted(placed, key=lambda table: (table.target or "", table.group or "", _ORDER.index(table.kind))):
-        text += _header(table.path)
-        for dep in placed[table]:
-            origins[text.count("\n") + 1] = dep.origin
-            line = f"{tomlkit.key(dep.entry.name).as_string()} = {entry_value(dep.entry.fields).as_string()}"
-            text += _with_comment(line, dep.comment)
-    own = {target.name: draft.env[target.platform] for target in targets}
-    shared = {
-        name: value
-        for name, value in own[targets[0].name].items()
-        if all(env.get(name) == value for env in own.values())
-    }
-    text += _env_table(("env",), shared)
-    for name, variables in own.items():
-        text += _env_table(("targets", name, "env"), {key: variables[key] for key in variables if key not in shared})
-    if draft.checks:
-        text += _header(["verify"]) + settings_text(draft.checks)
+    for path, lines in tables.items():
+        text += f"\n[{tomlkit.key(path).as_string()}]\n" if path else ""
+        for key, line in lines.items():
+            text += _with_comment(f"{tomlkit.key(key).as_string()} = {line.value.as_string()}", line.comment)
     if draft.closing_comments:
         text += "\n" + "".join(_with_comment("", comment) for comment in draft.closing_comments)
-    return text, origins
+    return text
 
 
 def _with_comment(line: str, comment: str) -> str:
@@ -238,12 +269,11 @@ def _python_text(python: SpecifierSet) -> str:
     return ",".join(sorted(map(str, python), key=lambda bound: (not bound.startswith(">"), bound))) or "*"
 
 
-def _header(path: Sequence[str]) -> str:
-    return f"\n[{tomlkit.key(path).as_string()}]\n"
+def _lines(values: Mapping[str, object]) -> dict[str, Line]:
+    return {key: Line(value_of(value)) for key, value in values.items()}
 
 
-def _env_table(path: Sequence[str], variables: Mapping[str, str]) -> str:
-    values = {
-        name: {"expand": str(value)} if isinstance(value, Expanded) else value for name, value in variables.items()
-    }
-    return _header(path) + settings_text(values) if variables else ""
+def _variables(variables: Mapping[str, str]) -> dict[str, Line]:
+    return _lines(
+        {name: {"expand": str(value)} if isinstance(value, Expanded) else value for name, value in variables.items()}
+    )

@@ -9,13 +9,13 @@ import datetime
 import re
 from collections.abc import Collection
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from rattler import Version, VersionSpec
 
+from lockgen.base.facts import is_kind
 from lockgen.base.toml import Origin, Value
 from lockgen.base.wording import listed
 from lockgen.edit.entry import CONDA, Entry
@@ -25,12 +25,6 @@ from lockgen.edit.parsing import conda_entry, pip_entry
 from lockgen.spec.entries import mentions_extra
 from lockgen.spec.targets import FLOOR_OF
 
-# Packages that exist for one system only. `pip freeze` and pip-compile write them without a marker.
-_ONE_SYSTEM = {
-    "linux": ("nvidia-*-cu1?", "triton", "jax-cuda1?-*"),
-    "darwin": ("pyobjc*", "tensorflow-metal", "tensorflow-macos", "jax-metal"),
-    "win32": ("pywin32", "pywinpty", "tensorflow-intel"),
-}
 _ENTRY_KEYS = ("version", "extras", "git", "branch", "tag", "rev", "subdirectory", "url", "path", "editable", "develop")
 _MARKER_KEYS = ("marker", "markers", "env-markers")
 
@@ -110,8 +104,8 @@ def with_system_marker(draft: Draft, entry: Entry, origin: Origin) -> Entry:
     """Give a marker to a pin of a package that only one system has, so that the other targets solve."""
     if entry.text("marker") or not (entry.text("version") or "").startswith("=="):
         return entry
-    for system, patterns in _ONE_SYSTEM.items():
-        if any(fnmatchcase(entry.name, pattern) for pattern in patterns):
+    for system in ("linux", "darwin", "win32"):
+        if is_kind(entry.name, system):
             is_cuda = system == "linux" and "linux-aarch64" not in (draft.export.platforms if draft.export else ())
             marker = all_of(f'sys_platform == "{system}"', 'platform_machine == "x86_64"' if is_cuda else None)
             draft.note(origin, f"{entry.name} is not built for every platform, so it gets the marker {marker}")

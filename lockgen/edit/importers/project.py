@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import datetime
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from packaging.specifiers import SpecifierSet
 
-from lockgen.base import secrets
-from lockgen.base.errors import InputError, LockgenError, Problem
+from lockgen.base.errors import InputError, Problem
 from lockgen.base.files import read_text
 from lockgen.base.toml import Document, Origin
 from lockgen.base.wording import Note, command_line, listed, suggestion
@@ -24,7 +22,7 @@ from lockgen.edit.importers.draft import DEFAULT_CHANNEL, Draft, group_name
 from lockgen.edit.importers.environment import read_environment
 from lockgen.edit.importers.foreign_locks import ForeignLock
 from lockgen.edit.importers.gpu import assign_gpu_packages
-from lockgen.edit.importers.layout import Placement, allowed_minors, spec_text
+from lockgen.edit.importers.layout import Placement, allowed_minors, spec_document, spec_tables, spec_text
 from lockgen.edit.importers.meta_yaml import read_meta_yaml
 from lockgen.edit.importers.pixi import read_pixi
 from lockgen.edit.importers.pyproject import read_pyproject, read_script
@@ -38,7 +36,7 @@ from lockgen.host.probe import Host
 from lockgen.lock.model import Lock
 from lockgen.solver.explain.notes import merge_notes
 from lockgen.spec.interpreter import minor_of
-from lockgen.spec.load import load_spec
+from lockgen.spec.load import load_spec, read_spec
 from lockgen.spec.model import LOCK_SUFFIX, MAIN_GROUP, Spec
 from lockgen.spec.targets import Target, numbers
 
@@ -84,7 +82,6 @@ class ImportedProject:
         self.targets: list[Target] = []
         self.python = SpecifierSet()
         self.python_in_use: str | None = None
-        self._origins: dict[int, Origin] = {}
         self._seed_name = ""
         self._foreign: ForeignLock | None = None
         # The platforms for which the seed is a whole environment.
@@ -93,38 +90,35 @@ class ImportedProject:
     def read(self, files: Sequence[tuple[Path, str | None]]) -> Spec:
         """Import the files that the user named. Each comes with a group for its packages, or None to keep its own."""
         draft, choices = self.draft, self.choices
-        with self.citing_imported_files():
-            locks = [path for path, _ in files if _is_lock(path)]
-            sources = [(path, group) for path, group in files if path not in locks]
-            if not sources or locks[1:]:
-                raise InputError(
-                    "a lock gives versions only", hint="name one lock, and the files that it was made from"
-                )
-            for path, group in sources:
-                try:
-                    read_source(draft, path, group and group_name(group), choices.pixi_environment)
-                except InputError as error:
-                    draft.problems += error.problems
-            _raise_problems(draft)
-            first = sources[0][0]
-            if choices.pixi_environment and all(path.suffix.lower() != ".toml" for path, _ in sources):
-                raise InputError("--environment names an environment of pixi's, and no file is a pixi manifest")
-            locks = locks or (seeds.locks_beside(first) if choices.find_lock else [])
-            if locks:
-                self.seed_from_lock(locks[0])
-            for other in locks[1:]:
-                text = f"its versions are not used, since those of {locks[0]} are; name it to swap them"
-                draft.warn(Origin(str(other)), text)
-            self.choose_settings(first.parent)
-            if not (choices.python or draft.python):
-                shown = self.python_in_use or self.python
-                draft.note(None, f"no file bounds Python, so the spec has {shown}; --python picks another")
-            if not draft.deps:
-                draft.warn(None, f"{listed(str(path) for path, _ in sources)} named no packages")
-            if draft.hashes and not choices.will_lock:
-                text = "the hashes were not carried over: without a solve there is no lock to compare them with"
-                draft.warn(None, text)
-            return self.lay_out(draft, [path.name for path, _ in sources], self.python, self.targets)
+        locks = [path for path, _ in files if _is_lock(path)]
+        sources = [(path, group) for path, group in files if path not in locks]
+        if not sources or locks[1:]:
+            raise InputError("a lock gives versions only", hint="name one lock, and the files that it was made from")
+        for path, group in sources:
+            try:
+                read_source(draft, path, group and group_name(group), choices.pixi_environment)
+            except InputError as error:
+                draft.problems += error.problems
+        _raise_problems(draft)
+        first = sources[0][0]
+        if choices.pixi_environment and all(path.suffix.lower() != ".toml" for path, _ in sources):
+            raise InputError("--environment names an environment of pixi's, and no file is a pixi manifest")
+        locks = locks or (seeds.locks_beside(first) if choices.find_lock else [])
+        if locks:
+            self.seed_from_lock(locks[0])
+        for other in locks[1:]:
+            text = f"its versions are not used, since those of {locks[0]} are; name it to swap them"
+            draft.warn(Origin(str(other)), text)
+        self.choose_settings(first.parent)
+        if not (choices.python or draft.python):
+            shown = self.python_in_use or self.python
+            draft.note(None, f"no file bounds Python, so the spec has {shown}; --python picks another")
+        if not draft.deps:
+            draft.warn(None, f"{listed(str(path) for path, _ in sources)} named no packages")
+        if draft.hashes and not choices.will_lock:
+            text = "the hashes were not carried over: without a solve there is no lock to compare them with"
+            draft.warn(None, text)
+        return self.lay_out(draft, self.python, self.targets, [path.name for path, _ in sources])
 
     def set_check(self, name: str, kind: str, value: object) -> None:
         """Give the spec its one check."""
@@ -154,40 +148,22 @@ class ImportedProject:
             self.seed = self._foreign.as_lock(platforms, minor)
         self.targets = [self._make_target(platform) for platform in platforms]
 
-    def lay_out(self, draft: Draft, sources: Sequence[str], python: SpecifierSet, targets: Sequence[Target]) -> Spec:
-        """Write a draft out as the spec's `text`, and return the spec. `sources` are named in its first line."""
+    def lay_out(
+        self, draft: Draft, python: SpecifierSet, targets: Sequence[Target], sources: Sequence[str] = ()
+    ) -> Spec:
+        """Return the spec that a draft becomes. With `sources` for its first line, also render it as `text`."""
         placement = Placement(draft, targets)
         python = placement.narrowed(python, self.python_in_use)
-        placed = placement.tables(allowed_minors(python)[0])
+        tables = spec_tables(draft, python, targets, placement.tables(allowed_minors(python)[0]))
         _raise_problems(draft)
-        self.text, self._origins = spec_text(draft, sources, python, targets, placed)
-        return load_spec(self.path, text=self.text)
+        if sources:
+            self.text = spec_text(draft, sources, tables)
+        return read_spec(spec_document(self.path, tables))
 
     def review(self, lock: Lock) -> Sequence[Note]:
         """Return notes on how the first lock differs from what the files had pinned."""
         moved = seeds.changed_pins(self.seed, lock, self._seed_name, self._fully_pinned) if self.seed else ()
         return merge_notes([*moved, *seeds.hash_mismatches(self.draft.hashes, lock)])
-
-    @contextmanager
-    def citing_imported_files(self) -> Iterator[None]:
-        """Make errors in the block cite the imported file instead of the unwritten spec, and show no credential."""
-
-        def reworded(text: str) -> str:
-            spec_line = rf"(?<![\w./-]){re.escape(str(self.path))}:(\d+)"
-            return secrets.without_credentials(
-                re.sub(spec_line, lambda at: str(self._origins.get(int(at[1]), at[0])), text)
-            )
-
-        try:
-            yield
-        except LockgenError as error:
-            problems = []
-            for problem in error.problems:
-                details, hints = tuple(map(reworded, problem.details)), tuple(map(reworded, problem.hints))
-                problems.append(Problem(reworded(problem.message), details, hints))
-            error.problems = tuple(dict.fromkeys(problems))
-            error.args = ("\n".join(map(str, error.problems)),)
-            raise error from None
 
     def seed_from_lock(self, path: Path) -> None:
         """Prefer the versions in a lock of conda-lock's format, or in another tool's lock."""

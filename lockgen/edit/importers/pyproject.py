@@ -30,7 +30,8 @@ from lockgen.edit.importers.pixi import read_pixi
 from lockgen.edit.importers.requirements import PipReader
 from lockgen.edit.importers.setup_files import SETUP_FILES, read_setup_files
 from lockgen.edit.parsing import local_location
-from lockgen.sources.declared import poetry_bound, poetry_markers, read_setup
+from lockgen.sources.declared.poetry import poetry_bound, poetry_markers
+from lockgen.sources.direct.tree import read_folder
 from lockgen.spec.local_sources import workspace_member
 from lockgen.spec.model import MAIN_GROUP
 from lockgen.spec.targets import Target
@@ -161,7 +162,7 @@ class _StandardTables:
 
 
 def _has_plain_setup(folder: Path) -> bool:
-    setup = read_setup(folder)
+    setup = read_folder(folder).setup
     return bool(setup.requirements or setup.requirement_files) and "install_requires" not in setup.computed
 
 

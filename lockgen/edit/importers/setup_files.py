@@ -5,21 +5,24 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from lockgen.base.errors import InputError
 from lockgen.base.toml import Document
 from lockgen.edit.entry import PYPI
 from lockgen.edit.importers.draft import Dependency, Draft, group_name
 from lockgen.edit.importers.packages import add_dependency, read_pip
 from lockgen.edit.importers.requirements import PipReader
-from lockgen.sources.declared import Setup, read_setup
+from lockgen.sources.direct.tree import read_folder
 from lockgen.sources.pypi.metadata import python_bound
 
 SETUP_FILES = ("setup.py", "setup.cfg")
 _SCRIPT_BLOCK = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
 
 
-def read_setup_files(draft: Draft, folder: Path, main: str) -> Setup:
+def read_setup_files(draft: Draft, folder: Path, main: str) -> None:
     """Add what a folder's setup.cfg and setup.py declare: requirements to the group `main`, and extras as groups."""
-    setup = read_setup(folder)
+    setup = read_folder(folder).setup
+    if setup.fault:
+        raise InputError(setup.fault)
     draft.set_name(setup.name)
     if setup.python and (bound := python_bound(setup.python.text)):
         draft.python.append((bound, setup.python.origin))
@@ -41,7 +44,6 @@ def read_setup_files(draft: Draft, folder: Path, main: str) -> Setup:
         draft.fail(origin, "the requirements are computed, so only running this file would give them", hint)
     elif setup.computed:
         draft.not_carried(setup.computed["extras_require"], "extras_require", "only running this file would give it")
-    return setup
 
 
 def script_metadata(path: Path, text: str) -> Document | None:

@@ -25,12 +25,12 @@ class AlignedWith:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Experiment:
     """Is the origin of a bound that an experiment adds, such as a step of the search behind `--prove`."""
 
 
 # Where a requirement came from. None stands for a package's own metadata.
-Why = PythonEntry | CondaEntry | Rule | AlignedWith | Trial | None
+Why = PythonEntry | CondaEntry | Rule | AlignedWith | Experiment | None
 
 
 @dataclass(frozen=True)

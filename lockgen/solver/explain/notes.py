@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from lockgen.base.facts import is_kind
 from lockgen.base.locations import local_path, portable_location
 from lockgen.base.variables import Expanded
 from lockgen.base.wording import Level, Note, counted, format_size, listed
@@ -23,7 +24,6 @@ from lockgen.spec.rules.model import Rule
 HELD_BACK = "held-back"
 _MOST_NAMES = 5
 _LONG_AGO = datetime.datetime(1990, 1, 1, tzinfo=datetime.UTC)
-_CUDA_WHEEL = re.compile(r"nvidia-(cu|nccl|nvjit|nvshmem)")
 _SHELL_VARIABLE = re.compile(r"\$(\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]+)")
 
 
@@ -176,7 +176,7 @@ def _on_ignored_requirements(solution: Solution) -> Iterator[Note]:
 def _on_unused_cuda(solution: Solution) -> Iterator[Note]:
     if solution.request.target.cuda or not any(name.startswith("nvidia-cublas") for name in solution.chosen):
         return
-    files = [candidate.file for name, candidate in solution.chosen.items() if _CUDA_WHEEL.match(name)]
+    files = [candidate.file for name, candidate in solution.chosen.items() if is_kind(name, "cuda")]
     size = sum(file.size or 0 for file in files if file)
     amount = counted(len(files), "CUDA wheel") + (f", {format_size(size)} in all" if size else "")
     fix = "ask for a CPU build"

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from lockgen.base.facts import facts
 from lockgen.base.wording import did_you_mean, listed
 from lockgen.project.learnt import learnt_headline
 from lockgen.solver.engine import (
@@ -58,8 +59,6 @@ _REFUSALS = {
     Reason.PRERELEASE: "is a pre-release, and nothing asks for one",
     Reason.YANKED: "is yanked, and only an exact pin takes a yanked file",
 }
-# For these distributions, the makers have removed the releases below a version from PyPI, and keep them on a page.
-_REMOVED_RELEASES = {"jaxlib": ("0.4.18", "https://storage.googleapis.com/jax-releases/jax_releases.html")}
 
 
 def as_of_setting(moment: datetime.datetime) -> str:
@@ -211,9 +210,9 @@ def _no_such_version(name: str, pinned: Version, versions: list[Version]) -> str
 
 def removed_releases(project: Project, need: AnyNeed | None) -> str | None:
     """If a need can only be met by releases that were removed from the index, return a sentence that says so."""
-    if project.name not in _REMOVED_RELEASES or not isinstance(need, Need) or "+" in str(need.specifier):
+    if project.name not in facts("removed-releases") or not isinstance(need, Need) or "+" in str(need.specifier):
         return None
-    first_kept, page = _REMOVED_RELEASES[project.name]
+    first_kept, page = facts("removed-releases")[project.name]
     if not need.specifier.to_range().is_subset(SpecifierSet(f"<{first_kept}").to_range()):
         return None
     if any(candidate.version and candidate.version in need.specifier for candidate in project.listed.candidates):

@@ -22,7 +22,7 @@ from lockgen.base.errors import InputError, Problem, SystemFault, Unreachable
 from lockgen.base.locations import local_path
 from lockgen.base.settings import retries, timeout_seconds
 from lockgen.net.access import Access
-from lockgen.net.cache import Bucket, cache_dir
+from lockgen.net.cache import Bucket, cache_dir, cache_folder
 from lockgen.net.http import Http, not_cached_error
 from lockgen.sources.conda.names import channel_url
 from lockgen.sources.conda.package import CondaPackage
@@ -97,7 +97,7 @@ class Channels:
 
     def _cache_folder(self) -> Path:
         """Return the folder for the gateway's cache, or a temporary one if the cache cannot be written."""
-        folder = cache_dir() / "repodata"
+        folder = cache_folder("repodata")
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
@@ -256,7 +256,7 @@ async def _within(seconds: int, answer: Awaitable[T]) -> T:
 
 def _delete_shards() -> None:
     """Delete all cached shards, because the gateway neither fetches a damaged shard again nor says which it is."""
-    for shard in (cache_dir() / "repodata").glob("shards-*/*.msgpack"):
+    for shard in (cache_folder("repodata")).glob("shards-*/*.msgpack"):
         with contextlib.suppress(OSError):
             shard.unlink()
 

@@ -11,26 +11,9 @@ from rattler import Channel
 from rattler.exceptions import InvalidChannelError
 
 from lockgen.base.errors import InputError
+from lockgen.base.facts import facts
 from lockgen.base.locations import absolute_url, is_url
 
-# These are the conda names of distributions that the patterns below would miss or get wrong.
-_ALIASES = {
-    "blosc": ("python-blosc",),
-    "cupy-cuda11x": ("cupy-core", "cupy"),
-    "cupy-cuda12x": ("cupy-core", "cupy"),
-    "flatbuffers": ("python-flatbuffers",),
-    "graphviz": ("python-graphviz",),
-    "jax-cuda12-pjrt": ("jaxlib",),
-    "jax-cuda12-plugin": ("jaxlib",),
-    "jax-cuda13-pjrt": ("jaxlib",),
-    "jax-cuda13-plugin": ("jaxlib",),
-    "msgpack": ("msgpack-python",),
-    "opencv-python": ("py-opencv", "libopencv"),
-    "opencv-python-headless": ("py-opencv", "libopencv"),
-    "pyqt5": ("pyqt",),
-    "tables": ("pytables",),
-    "torch": ("pytorch",),
-}
 _PATTERNS = ("python-{}", "{}-python", "py{}", "py-{}", "{}-py", "{}-base", "{}-core")
 
 
@@ -46,7 +29,7 @@ def channel_url(channel: str, folder: Path) -> str:
 
 def likely_names(distribution: str) -> tuple[str, ...]:
     """Return the normalised names of the conda packages that probably hold the distribution: its own, then aliases."""
-    return (distribution, *_ALIASES.get(distribution, ()))
+    return (distribution, *facts("conda-names").get(distribution, ()))
 
 
 def possible_names(distribution: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from lockgen.base.errors import InputError
 from lockgen.base.files import file_lock
 from lockgen.base.locations import COMMIT, absolute_url, is_url
-from lockgen.net.cache import cache_dir
+from lockgen.net.cache import cache_folder
 from lockgen.net.git import git_output
 from lockgen.net.http import Http, not_cached_error
 
@@ -22,7 +22,7 @@ class Repository:
         self._location = location
         self._url = absolute_url(location, folder)
         self._http = http
-        self._cache_folder = cache_dir() / "git-v1" / hashlib.sha256(self._url.encode()).hexdigest()[:32]
+        self._cache_folder = cache_folder("git-v1") / hashlib.sha256(self._url.encode()).hexdigest()[:32]
         self._mirror = self._cache_folder / "objects.git"
 
     def resolve(self, ref: str | None) -> str:

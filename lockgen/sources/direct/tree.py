@@ -8,13 +8,15 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from lockgen.base.errors import SystemFault
 from lockgen.net.git import git_output
-from lockgen.sources.direct.declaring_files import METADATA_FILES, named_files, text_of, usual_files
+from lockgen.sources.declared.files import ProjectFiles
+from lockgen.sources.declared.named_files import METADATA_FILES, named_files, text_of, usual_files
+from lockgen.sources.declared.project import DYNAMIC, WITH_PKG_RESOURCES, Declaration, read_project
 from lockgen.sources.pypi.metadata import Metadata
-from lockgen.sources.pypi.sdist import WITH_PKG_RESOURCES, read_project
 from lockgen.spec.model import PythonEntry
 
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta/history")
@@ -30,51 +32,38 @@ def is_project(folder: Path) -> bool:
     return any((folder / name).is_file() for name in ("pyproject.toml", "setup.py"))
 
 
-def read_tree(folder: Path) -> Metadata:
-    """Return a project's metadata. An egg-info is ignored, as it is only what some earlier build left behind."""
-    return read_project(source_files(folder), _metadata_files(folder))
+def read_folder(folder: Path) -> Declaration:
+    """Return what the project in a folder declares, without looking through its sources for compiled code."""
+    return read_project(ProjectFiles.in_folder(folder), needs_extras=False)
 
 
 def read_tree_of_entry(entry: PythonEntry, folder: Path, *, may_build: bool) -> Metadata:
-    """Return the metadata of the project that an entry names, as far as it can be known without a build.
+    """Return the metadata of the project that an entry names. If it `may_build`, only fixed fields count as known."""
+    project = read_project(ProjectFiles.in_folder(folder), source_files(folder), needs_extras=bool(entry.extras))
+    if project.is_fixed or not may_build:
+        return project.metadata
+    return replace(project.metadata, dynamic=True, defect=DYNAMIC)
 
-    Unless the project may be built, requirements that `setup.py` or Poetry's tables state plainly are taken as stated.
+
+def declared_digests(folder: Path, requires: tuple[str, ...] | None) -> Iterator[str]:
+    """Yield a digest that changes when a project's requirements may have changed, but not with an ordinary commit.
+
+    `requires` are the project's requirements if the spec lists them. A second digest is the one that older locks have.
     """
-    metadata = read_tree(folder)
-    if not metadata.dynamic or may_build or (entry.direct and entry.direct.requires is not None):
-        return metadata
-    from lockgen.sources.declared import with_declared_requirements
-
-    return with_declared_requirements(metadata, folder, needs_extras=bool(entry.extras))
-
-
-def has_dynamic_requirements(folder: Path) -> bool:
-    """Return whether a project's requirements are known only once it is built."""
-    return read_project([], _metadata_files(folder)).dynamic
-
-
-def _metadata_files(folder: Path) -> dict[str, bytes]:
-    return {name: (folder / name).read_bytes() for name in METADATA_FILES if (folder / name).is_file()}
+    project = read_folder(folder)
+    metadata = project.metadata if project.is_fixed else replace(project.metadata, requires_python=None)
+    if requires is not None or project.is_fixed:
+        yield _digest(metadata, sorted(metadata.requires if requires is None else requires))
+    else:
+        named = [f"{name}\n{text_of(folder / name)}" for name in named_files(folder)]
+        yield _digest(metadata, [*_usual_texts(folder), *named])
+    if requires is None:
+        yield _digest(metadata, _usual_texts(folder))
 
 
 def declared_digest(folder: Path, requires: tuple[str, ...] | None) -> str:
-    """Return a digest that changes when a project's requirements may have changed, but not with an ordinary commit.
-
-    `requires` are the project's requirements if the spec lists them.
-    """
-    metadata = read_project([], _metadata_files(folder))
-    if requires is not None or not metadata.dynamic:
-        return _digest(metadata, sorted(metadata.requires if requires is None else requires))
-    named = [f"{name}\n{text_of(folder / name)}" for name in named_files(folder)]
-    return _digest(metadata, [*_usual_texts(folder), *named])
-
-
-def matches_declared_digest(digest: str | None, folder: Path, requires: tuple[str, ...] | None) -> bool:
-    """Return whether the digest in a lock still stands for the project's requirements."""
-    if digest == declared_digest(folder, requires):
-        return True
-    # Earlier releases looked only at the usual files. Their locks stay valid until a solve updates the digest.
-    return requires is None and digest == _digest(read_project([], _metadata_files(folder)), _usual_texts(folder))
+    """Return the digest of a project's requirements that a solve records."""
+    return next(declared_digests(folder, requires))
 
 
 def _usual_texts(folder: Path) -> list[str]:

@@ -25,7 +25,7 @@ class IndexFiles:
 
     def __init__(self, http: Http) -> None:
         self._http = http
-        self._metadata = Bucket("metadata-v3")
+        self._metadata = Bucket("metadata-v4")
         self._hashes = Bucket("hashes-v2")
         self._stamps = Bucket("stamps-v2")
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -15,6 +15,8 @@ from packaging.utils import canonicalize_name
 from lockgen.base import limits
 
 if TYPE_CHECKING:
+    from importlib.metadata import Distribution
+
     from packaging.metadata import RawMetadata
 
 # This matches a requirement whose whole marker is one extra, as most requirements of a large project are.
@@ -125,15 +127,23 @@ def parse_metadata(data: bytes) -> Metadata:
 def requirements_from_egg_info(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the requirements and extras of a `requires.txt`, whose sections are headed `[extra:marker]`."""
     limits.METADATA_LINES.check(max(text.count("\n"), text.count("\r")))
-    sections: dict[str, list[str]] = {}
-    current = sections.setdefault("", [])
-    for line in map(str.strip, text.splitlines()):
-        if line.startswith("[") and line.endswith("]"):
-            current = sections.setdefault(line[1:-1], [])
-        elif line and not line.startswith("#"):
-            current.append(line)
-    extras = (heading.partition(":")[0] for heading in sections)
-    return tuple(requirements_of_extras(sections)), extras_of(filter(None, extras), ())
+    headings = re.findall(r"^\s*\[([^:\]\n]+)", text, re.MULTILINE)
+    requires = distribution_of({"METADATA": "Name: any", "requires.txt": text}).requires or ()
+    return tuple(line for line in requires if not line.startswith("#")), extras_of(headings, ())
+
+
+def distribution_of(texts: Mapping[str, str]) -> Distribution:
+    """Return the standard library's view of a distribution whose metadata files have these texts."""
+    from importlib.metadata import Distribution
+
+    class InMemory(Distribution):
+        def read_text(self, filename: str) -> str | None:
+            return texts.get(filename)
+
+        def locate_file(self, path: object) -> NoReturn:
+            raise FileNotFoundError(path)
+
+    return InMemory()
 
 
 def requirements_of_extras(by_extra: Mapping[str, Iterable[str]]) -> list[str]:

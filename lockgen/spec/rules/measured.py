@@ -41,7 +41,7 @@ class Coverage(NamedTuple):
     day: datetime.datetime
 
 
-class _Row(NamedTuple):
+class _RuleText(NamedTuple):
     """One rule of the table, not yet parsed."""
 
     id: str
@@ -50,11 +50,11 @@ class _Row(NamedTuple):
 
 
 @cache
-def _rows_by_package() -> dict[str, list[_Row]]:
-    rows: dict[str, list[_Row]] = {}
+def _rows_by_package() -> dict[str, list[_RuleText]]:
+    rows: dict[str, list[_RuleText]] = {}
     for file in sorted(FOLDER.glob("*.toml")):
         for match in _RULE.finditer(file.read_text("utf-8")):
-            rows.setdefault(match["package"], []).append(_Row(match["id"], file, match[0]))
+            rows.setdefault(match["package"], []).append(_RuleText(match["id"], file, match[0]))
     return rows
 
 

@@ -16,7 +16,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.base.names import UNKNOWN_VERSION
-from lockgen.spec.targets import Target, numbers
+from lockgen.spec.targets import STAND_IN, Target, numbers
 
 _ANY = SpecifierSet()
 _UNKNOWN = Version(UNKNOWN_VERSION)
@@ -101,6 +101,7 @@ class TargetMatch(NamedTuple):
     metal: bool | None = None
     macos: SpecifierSet | None = None
     compute_capability: SpecifierSet | None = None
+    names: tuple[str, ...] = ()
 
     def covers(self, target: Target) -> bool:
         """Return whether the target meets every condition."""
@@ -110,6 +111,7 @@ class TargetMatch(NamedTuple):
             cuda_fits = self.cuda in (None, target.cuda is not None)
         return (
             cuda_fits
+            and (not self.names or target.name.removesuffix(STAND_IN) in self.names)
             and _matches_glob(target.platform, self.platform)
             and self.gpu in (None, target.promises_cuda)
             and self.metal in (None, target.metal)

@@ -110,11 +110,11 @@ def _learnt(table: Value) -> Learnt | None:
 
 
 def _target(table: Value) -> TargetMatch:
-    table.allow_only(("platform", "cuda", "gpu", "metal", "macos", "compute-capability"))
+    table.allow_only(("name", "platform", "cuda", "gpu", "metal", "macos", "compute-capability"))
     cuda = table["cuda"].raw if isinstance(table["cuda"].raw, bool) else table["cuda"].parsed(SpecifierSet)
     gpu, metal = (table[key].flag(False) if table[key].given else None for key in ("gpu", "metal"))
     macos, capability = (table[key].parsed(SpecifierSet) for key in ("macos", "compute-capability"))
-    return TargetMatch(table["platform"].text(), cuda, gpu, metal, macos, capability)
+    return TargetMatch(table["platform"].text(), cuda, gpu, metal, macos, capability, _texts(table["name"]))
 
 
 def _texts(value: Value) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from lockgen.edit.importers.conditions import MINORS, marker_holds, selector_condition
-from lockgen.sources.declared import poetry_bound
+from lockgen.sources.declared.poetry import poetry_bound
 from lockgen.spec.targets import PLATFORMS, Target
 
 PROJECT = '[project]\nname = "mine"\n'

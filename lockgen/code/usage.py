@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from lockgen.sources.code.scan import Scan, Use, imported_name, is_guard, parse_code
-from lockgen.sources.modules import pythons_with
+from lockgen.code.modules import pythons_with
+from lockgen.code.scan import Scan, Use, imported_name, is_guard, parse_code
 from lockgen.spec.model import MAIN_GROUP
 
 # Calls that only make a value. A module may assign their results at its top level, and still only define things.
@@ -38,7 +38,7 @@ def find_usage(scan: Scan) -> Usage:
     all_imports: dict[PurePosixPath, set[str]] = {}
     main_files = []
     for file, imports in scan.imports.items():
-        tree, _ = parse_code(scan.folder / file)
+        tree, _ = parse_code(scan.folder / file, scan.other_parser)
         bindings = list(_bindings(ast.walk(tree)))
         all_imports[file] = {name for _, name in bindings}
         library_names = {bound for bound, name in bindings if _is_library(scan, Use(name, file, 0))}

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from lockgen.code.modules import distribution_for, pythons_with
+from lockgen.code.scan import scan_folder
 from lockgen.prefix.runner import Runner
-from lockgen.sources.code.scan import scan_folder
-from lockgen.sources.make_modules import make_table
-from lockgen.sources.modules import distribution_for, pythons_with
 from lockgen.spec.rules import measured
 from lockgen.verify.names import missing_names
+from tools.make_modules import make_table
 
 
 def write(folder, files):
@@ -97,7 +97,7 @@ def test_missing_names_are_found_and_no_script_starts(tmp_path):
         "tests/test_a.py": "from lib import only_in_tests",
     }
     folder = write(tmp_path / "project", files)
-    missing = {found.name: found for found in missing_names(runner, folder)}
+    missing = {found.name: found for found in missing_names(runner, scan_folder(folder))}
     assert missing.keys() == {"crash", "lib.gone", "c"}
     assert str(missing["lib.gone"]) == "a.py:5: lib.gone: AttributeError: module 'lib' has no attribute 'gone'"
     assert (missing["c"].line, missing["c"].is_own_module) == (2, True)

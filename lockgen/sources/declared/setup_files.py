@@ -1,38 +1,22 @@
-"""Reads what a project declares in setup.py, setup.cfg or Poetry's tables, without running its code."""
+"""What a project declares in setup.cfg and setup.py."""
 
 from __future__ import annotations
 
 import ast
 import configparser
-import contextlib
 import re
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from lockgen.base import limits
-from lockgen.base.errors import InputError
-from lockgen.base.files import read_text
-from lockgen.base.toml import Origin, parse_toml
-from lockgen.sources.code.scan import parse_code
-from lockgen.sources.pypi.metadata import Metadata, extras_of, requirements_defect, with_markers
+from lockgen.base.toml import Origin
+from lockgen.code.scan import parse_python
+from lockgen.sources.declared.files import Declared, ProjectFiles, requirement_lines
+from lockgen.sources.pypi.metadata import with_markers
 
 _REQUIREMENT_KEYS = ("install_requires", "extras_require")
 _LAYOUT_KEYS = ("packages", "py_modules", "package_dir", "ext_modules")
-_POETRY_KEYS = {"version", "extras", "optional", "python", "platform", "markers", "source", "allow-prereleases"}
-
-
-class Declared(NamedTuple):
-    """One requirement of a project. It belongs to `extra`, or to the project itself if that is empty."""
-
-    text: str
-    origin: Origin
-    extra: str = ""
 
 
 @dataclass
@@ -49,25 +33,32 @@ class Setup:
     computed: dict[str, Origin] = field(default_factory=dict)
     # Whether the files say which modules to install, so that setuptools need not guess.
     names_modules: bool = False
+    # The extras, including those that need nothing.
+    extras: list[str] = field(default_factory=list)
+    # The `setup_requires` that are written out, so that they can be locked before the build.
+    build_requires: list[str] = field(default_factory=list)
+    # Why one of the two files does not parse.
+    fault: str | None = None
 
 
-def read_setup(folder: Path) -> Setup:
-    """Read whichever of setup.cfg and setup.py a folder has. Raises InputError if one of them does not parse."""
+def read_setup(files: ProjectFiles) -> Setup:
+    """Read whichever of setup.cfg and setup.py a project has."""
     setup = Setup()
-    if (folder / "setup.cfg").is_file():
-        _read_setup_cfg(folder / "setup.cfg", setup)
-    if (folder / "setup.py").is_file():
-        _read_setup_py(folder / "setup.py", setup)
+    _read_setup_cfg(files.folder / "setup.cfg", files.text("setup.cfg"), setup)
+    script = files.read("setup.py")
+    if script is not None:
+        limits.PROJECT_FILE.check(len(script), files.folder / "setup.py")
+        _read_setup_py(files.folder / "setup.py", script, setup)
     return setup
 
 
-def _read_setup_cfg(path: Path, setup: Setup) -> None:
-    text = read_text(path, limits.PROJECT_FILE)
+def _read_setup_cfg(path: Path, text: str, setup: Setup) -> None:
     config = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         config.read_string(text, str(path))
     except configparser.Error as error:
-        raise InputError(f"{path}: not a valid setup.cfg: {' '.join(error.message.split())}") from None
+        setup.fault = f"{path}: not a valid setup.cfg: {' '.join(error.message.split())}"
+        return
 
     def option(section: str, key: str) -> str:
         return config.get(section, key, fallback="") or config.get(section, key.replace("_", "-"), fallback="")
@@ -85,25 +76,31 @@ def _read_setup_cfg(path: Path, setup: Setup) -> None:
     lists = {"": option("options", "install_requires")}
     if config.has_section("options.extras_require"):
         lists.update(config["options.extras_require"])
-    for extra, value in lists.items():
+    setup.build_requires += requirement_lines(option("options", "setup_requires"))
+    for key, value in lists.items():
+        extra, _, marker = key.partition(":")
+        setup.extras += filter(None, [extra])
         if value.strip().startswith("file:"):
             names = value.strip().removeprefix("file:").split(",")
             setup.requirement_files += (declared(name.strip(), extra) for name in names)
         else:
             # On a single line, setuptools takes a semicolon to separate requirements.
-            lines = _requirement_lines(value if "\n" in value else value.replace(";", "\n"))
-            setup.requirements += (declared(line, extra) for line in lines)
+            lines = requirement_lines(value if "\n" in value else value.replace(";", "\n"))
+            for line in lines:
+                marked = with_markers(line, [f"({marker})"]) if marker else line
+                setup.requirements.append(declared(line, extra)._replace(text=marked))
 
 
-def _requirement_lines(text: str) -> list[str]:
-    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines())
-    return [line for line in lines if line]
-
-
-def _read_setup_py(path: Path, setup: Setup) -> None:
-    tree, fault = parse_code(path)
-    if fault:
-        raise InputError(f"{path}: it cannot be read as Python 3: {fault}")
+def _read_setup_py(path: Path, code: bytes, setup: Setup) -> None:
+    try:
+        tree = parse_python(code)
+    except SyntaxError as error:
+        setup.fault = f"{path}: it cannot be read as Python 3: line {error.lineno}: {error.msg}"
+        return
+    for keyword in ast.walk(tree):
+        if isinstance(keyword, ast.keyword) and keyword.arg == "setup_requires":
+            items = (getattr(item, "value", None) for item in getattr(keyword.value, "elts", [keyword.value]))
+            setup.build_requires += (item for item in items if isinstance(item, str))
     script = _SetupScript(tree)
     try:
         arguments = script.setup_arguments()
@@ -118,7 +115,7 @@ def _read_setup_py(path: Path, setup: Setup) -> None:
         extra, _, marker = extra_and_marker.partition(":")
         found = []
         for text, line in script.strings(node):
-            for requirement in _requirement_lines(text):
+            for requirement in requirement_lines(text):
                 marked = with_markers(requirement, [f"({marker})"]) if marker else requirement
                 found.append(Declared(marked, Origin(str(path), line), extra))
         return found
@@ -132,6 +129,7 @@ def _read_setup_py(path: Path, setup: Setup) -> None:
             elif key == "install_requires":
                 setup.requirements = [*declared(node), *(other for other in setup.requirements if other.extra)]
             elif key == "extras_require":
+                setup.extras += filter(None, (extra.partition(":")[0] for extra in script.mapping(node)))
                 lists = [declared(value, extra) for extra, value in script.mapping(node).items()]
                 setup.requirements += (requirement for requirements in lists for requirement in requirements)
             elif key == "pbr":  # This plugin takes the requirements from other files.
@@ -241,112 +239,3 @@ def _variable_of(node: ast.expr) -> str:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""
-
-
-def poetry_bound(text: str | None) -> tuple[str, list[str]]:
-    """Translate Poetry's bound on a version to PEP 440, which has no `||`.
-
-    Returns the bound for the newest alternative and those that adjoin it, and a list of the other alternatives.
-    """
-    *older, bound = sorted(map(_to_pep_440, re.split(r"\|\|?", text or "*")), key=_lowest_version)
-    left_out = []
-    for alternative in reversed(older):
-        # Pre-releases are let in for the union, or those of 2.0 would be a gap between `<2` and `>=2.0`.
-        first, second = (
-            SpecifierSet(re.sub(r">=[\d.]+(?=,|$)", r"\g<0>.dev0", part), prereleases=True).to_range()
-            for part in (alternative, bound)
-        )
-        union = (first | second).to_specifier_set()
-        if union is None:
-            left_out.append(alternative)
-        else:
-            bound = str(union).replace(".dev0", "")
-    return bound, left_out
-
-
-def _to_pep_440(bound: str) -> str:
-    clauses = []
-    for operator, version in re.findall(r"([\^~<>=!]*)\s*([^\s,\^~<>=]+)", bound):
-        if operator in ("^", "~"):
-            release = Version(version).release
-            first_nonzero = next((at for at, number in enumerate(release) if number), len(release) - 1)
-            at = first_nonzero if operator == "^" else min(1, len(release) - 1)
-            clauses += [f">={version}", "<" + ".".join(map(str, (*release[:at], release[at] + 1)))]
-        elif version != "*":
-            clauses.append(("==" if operator in ("", "=") else operator) + version)
-    return ",".join(clauses)
-
-
-def _lowest_version(bound: str) -> Version:
-    floors = (clause.version for clause in SpecifierSet(bound) if clause.operator not in ("<", "<=", "!="))
-    return max((Version(floor.removesuffix(".*")) for floor in floors), default=Version("0"))
-
-
-def poetry_markers(python: str | None, platform: str | None) -> list[str]:
-    """Return the markers that stand for the keys `python` and `platform` of one of Poetry's dependencies."""
-    markers = []
-    for clause in sorted(SpecifierSet(poetry_bound(python)[0]), key=str):
-        variable = "python_full_version" if clause.version.count(".") > 1 else "python_version"
-        markers.append(f'{variable} {clause.operator} "{clause.version}"')
-    return [*markers, f'sys_platform == "{platform}"'] if platform else markers
-
-
-def with_declared_requirements(metadata: Metadata, folder: Path, *, needs_extras: bool) -> Metadata:
-    """Complete the metadata of a project whose requirements no standard field gives, if its files state them plainly.
-
-    If they do not, the metadata is returned as it is, and only a build can tell.
-    """
-    found = None
-    with contextlib.suppress(InputError, ValueError, LookupError, TypeError, AttributeError):
-        file = folder / "pyproject.toml"
-        pyproject = parse_toml(read_text(file, limits.PROJECT_FILE)) if file.is_file() else {}
-        project = pyproject.get("project")
-        backend = pyproject.get("build-system", {}).get("build-backend", "setuptools")
-        if project is not None and ("dependencies" not in project["dynamic"] or "optional-dependencies" in project):
-            return metadata
-        if backend.startswith("poetry."):
-            found = _poetry_metadata(pyproject["tool"]["poetry"])
-        elif backend.startswith("setuptools") and not {"poetry", "setuptools"} & pyproject.get("tool", {}).keys():
-            found = _setup_metadata(folder, needs_extras=needs_extras)
-    if found is None or requirements_defect(found.requires):
-        return metadata
-    return replace(
-        metadata,
-        name=metadata.name or canonicalize_name(found.name),
-        version=metadata.version or found.version,
-        requires=found.requires,
-        extras=extras_of(found.extras, found.requires),
-        requires_python=(project or {}).get("requires-python") or found.requires_python,
-        dynamic=False,
-        defect=None,
-    )
-
-
-def _setup_metadata(folder: Path, *, needs_extras: bool) -> Metadata | None:
-    setup = read_setup(folder)
-    if setup.requirement_files or "install_requires" in setup.computed or (needs_extras and setup.computed):
-        return None
-    requires = [with_markers(text, [f'extra == "{extra}"'] if extra else []) for text, _, extra in setup.requirements]
-    return Metadata(setup.name, setup.version, tuple(requires), requires_python=setup.python and setup.python.text)
-
-
-def _poetry_metadata(poetry: dict[str, Any]) -> Metadata | None:
-    dependencies = dict(poetry.get("dependencies", {}))
-    python = poetry_bound(dependencies.pop("python", None))[0]
-    extras = {extra: set(map(canonicalize_name, names)) for extra, names in poetry.get("extras", {}).items()}
-    requires: list[str] = []
-    for name, value in dependencies.items():
-        for option in value if isinstance(value, list) else [value]:
-            keys = option if isinstance(option, dict) else {"version": option}
-            if not keys.keys() <= _POETRY_KEYS:  # It comes from git, a URL or a folder.
-                return None
-            own_extras = f"[{','.join(keys['extras'])}]" if keys.get("extras") else ""
-            text = name + own_extras + poetry_bound(keys.get("version"))[0]
-            markers = poetry_markers(keys.get("python"), keys.get("platform"))
-            markers += [f"({keys['markers']})"] if "markers" in keys else []
-            asking = [f'extra == "{extra}"' for extra in extras if canonicalize_name(name) in extras[extra]]
-            if keys.get("optional"):
-                requires += (with_markers(text, [*markers, extra]) for extra in asking)
-            else:
-                requires.append(with_markers(text, markers))
-    return Metadata(poetry.get("name", ""), poetry.get("version", ""), tuple(requires), tuple(extras), python or None)

@@ -6,7 +6,6 @@ which `make_modules.py` generates.
 
 from __future__ import annotations
 
-import sys
 from functools import cache
 from pathlib import Path
 
@@ -14,26 +13,18 @@ from packaging.utils import canonicalize_name
 
 TABLE_FILE = Path(__file__).with_name("modules.txt")
 
-# By minor version of Python 3, the top-level modules that the standard library gained and lost since 3.8.
-_ADDED = {9: "graphlib zoneinfo", 11: "tomllib", 14: "annotationlib compression", 15: "profiling"}
-_REMOVED = {
-    9: "dummy_threading",
-    10: "formatter parser symbol",
-    11: "binhex",
-    12: "asynchat asyncore distutils imp smtpd",
-    13: "aifc audioop cgi cgitb chunk crypt imghdr lib2to3 mailcap msilib nis nntplib ossaudiodev pipes sndhdr spwd "
-    "sunau telnetlib uu xdrlib",
-    15: "sre_compile sre_constants sre_parse",
-}
-
 
 @cache
-def pythons_with(module: str) -> range:
+def pythons_with(module: str) -> list[int]:
     """Return the minor versions of Python 3, from 8 on, whose standard library has this top-level module."""
-    added = [minor for minor, modules in _ADDED.items() if module in modules.split()]
-    removed = [minor for minor, modules in _REMOVED.items() if module in modules.split()]
-    is_standard = added or removed or module in sys.stdlib_module_names or module == "__main__"
-    return range(min(added, default=8), min(removed, default=100)) if is_standard else range(0)
+    import stdlibs
+
+    minors = [int(version[2:]) for version in stdlibs.KNOWN_VERSIONS if version.startswith("3.")]
+    return [
+        minor
+        for minor in minors
+        if minor >= 8 and (module == "__main__" or module in stdlibs.stdlib_module_names(f"3.{minor}"))
+    ]
 
 
 def distribution_for(module: str) -> str | None:

@@ -9,15 +9,15 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from lockgen.base import limits
 from lockgen.base.errors import InputError, SystemFault
 from lockgen.base.files import read_bytes
+from lockgen.code.modules import distribution_for, pythons_with
 from lockgen.net.git import git_output
-from lockgen.sources.modules import distribution_for, pythons_with
 from lockgen.spec.model import MAIN_GROUP
 
 EXAMPLES_GROUP = "examples"
@@ -44,6 +44,9 @@ _SCRIPT_BLOCK = re.compile(rb"# /// script[ \t]*[\r\n]")
 _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
 
 
+Parser = Callable[[bytes], ast.Module | None]
+
+
 @dataclass(frozen=True)
 class Use:
     """A dotted name that a file imports or uses. In a notebook, `line` is the number of the cell."""
@@ -62,6 +65,8 @@ class Scan:
     """What was found in a folder. All paths are relative to it."""
 
     folder: Path
+    # This is given the code that lockgen's own Python cannot parse, and returns its tree if another Python can.
+    other_parser: Parser | None = None
     # Every file in the folders that were read, whether or not it holds code.
     files: list[PurePosixPath] = field(default_factory=list)
     # For each file of code, the imports that it cannot do without. A relative import's name starts with a dot.
@@ -115,9 +120,9 @@ def group_by_path(file: PurePosixPath) -> str:
     return "test" if _TEST_FILE.fullmatch(file.stem) else MAIN_GROUP
 
 
-def scan_folder(folder: Path) -> Scan:
+def scan_folder(folder: Path, other_parser: Parser | None = None) -> Scan:
     """Read a folder's code. Data folders, environments, what git ignores and links that lead outside are left out."""
-    scan = Scan(folder, own_modules={folder.resolve().name: {PurePosixPath("..")}})
+    scan = Scan(folder, other_parser, own_modules={folder.resolve().name: {PurePosixPath("..")}})
     ignored = _ignored_by_git(folder)
     data_folders = _read_tree(scan, PurePosixPath(), ignored)
     while True:
@@ -189,7 +194,7 @@ def _add_file(scan: Scan, file: PurePosixPath) -> None:
                 scan.own_submodules.add(f"{folder.name}.{inner.stem}")
     if file.suffix not in (".py", ".ipynb") or file.name in _TOOL_SCRIPTS or file.name.startswith("._"):
         return
-    tree, fault = parse_code(scan.folder / file)
+    tree, fault = parse_code(scan.folder / file, scan.other_parser)
     if fault:
         scan.unreadable[file] = fault
     elif file.suffix == ".py" and _SCRIPT_BLOCK.search((scan.folder / file).read_bytes()):
@@ -197,12 +202,12 @@ def _add_file(scan: Scan, file: PurePosixPath) -> None:
     scan.imports[file] = [Use(name, file, line) for name, line in required_imports(tree)]
 
 
-def parse_code(path: Path) -> tuple[ast.Module, str | None]:
+def parse_code(path: Path, other_parser: Parser | None = None) -> tuple[ast.Module, str | None]:
     """Return the syntax tree of as much of a Python file or a notebook as parses, and what is wrong with the rest."""
     try:
         if path.suffix == ".ipynb":
-            return _parse_notebook(read_bytes(path, limits.LOCK))
-        return _parse(read_bytes(path, limits.IMPORTED)), None
+            return _parse_notebook(read_bytes(path, limits.LOCK), other_parser)
+        return parse_python(read_bytes(path, limits.IMPORTED), other_parser), None
     except SyntaxError as error:
         fault = f"line {error.lineno}: {error.msg}" if error.lineno else error.msg
     except OSError as error:
@@ -212,16 +217,22 @@ def parse_code(path: Path) -> tuple[ast.Module, str | None]:
     return ast.Module([], []), fault
 
 
-def _parse(source: str | bytes) -> ast.Module:
+def parse_python(source: str | bytes, other_parser: Parser | None = None) -> ast.Module:
+    """Return the syntax tree of some code, or raise SyntaxError."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return ast.parse(source)
+    except SyntaxError:
+        tree = other_parser(source.encode() if isinstance(source, str) else source) if other_parser else None
+        if tree is None:
+            raise
+        return tree
     except (ValueError, MemoryError, RecursionError) as error:
         raise SyntaxError(str(error) or "it is nested too deeply") from error
 
 
-def _parse_notebook(data: bytes) -> tuple[ast.Module, str | None]:
+def _parse_notebook(data: bytes, other_parser: Parser | None) -> tuple[ast.Module, str | None]:
     """Join a notebook's code cells into one tree, in which each node has its cell's number for a line number."""
     try:
         notebook = json.loads(data)
@@ -239,7 +250,7 @@ def _parse_notebook(data: bytes) -> tuple[ast.Module, str | None]:
         if source.lstrip().startswith("%%") and not source.lstrip().startswith(_PYTHON_CELL_MAGICS):
             continue
         try:
-            cell = _parse_cell(source)
+            cell = _parse_cell(source, other_parser)
         except SyntaxError as error:
             fault = fault or f"cell {number}: {error.msg}"
             continue
@@ -249,11 +260,11 @@ def _parse_notebook(data: bytes) -> tuple[ast.Module, str | None]:
     return tree, fault
 
 
-def _parse_cell(source: str) -> ast.Module:
+def _parse_cell(source: str, other_parser: Parser | None) -> ast.Module:
     try:
-        return _parse(source)
+        return parse_python(source)
     except SyntaxError:
-        return _parse(_IPYTHON_LINE.sub(r"\1pass", source.replace("\r\n", "\n")).lstrip())
+        return parse_python(_IPYTHON_LINE.sub(r"\1pass", source.replace("\r\n", "\n")).lstrip(), other_parser)
 
 
 def is_guard(node: ast.AST) -> bool:

@@ -92,22 +92,11 @@ def _named_by_pyproject(folder: Path) -> Iterator[str]:
 
 def _named_by_setup_cfg(folder: Path) -> Iterator[str]:
     """Yield the files that `install_requires` and the extras name with `file:`."""
-    text = text_of(folder / "setup.cfg").removeprefix("\ufeff")
-    if "file:" not in text:
-        return
-    import configparser
+    if "file:" in text_of(folder / "setup.cfg"):
+        from lockgen.sources.declared.files import ProjectFiles
+        from lockgen.sources.declared.setup_files import read_setup
 
-    config = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        config.read_string(text)
-    except configparser.Error:
-        return
-    values = [config.get("options", "install_requires", fallback="")]
-    if config.has_section("options.extras_require"):
-        values += config["options.extras_require"].values()
-    for value in values:
-        if value.strip().startswith("file:"):
-            yield from (name.strip() for name in value.strip().removeprefix("file:").split(","))
+        yield from (declared.text for declared in read_setup(ProjectFiles.in_folder(folder)).requirement_files)
 
 
 def _named_by_script(folder: Path, script: str) -> Iterator[str]:
@@ -130,12 +119,12 @@ def _named_by_script(folder: Path, script: str) -> Iterator[str]:
 def _paths_mentioned(code: str) -> set[str]:
     """Return the strings in Python code that could be relative paths, and the files of the modules that it imports."""
     import ast
-    import warnings
+
+    from lockgen.code.scan import parse_python
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(code.removeprefix("\ufeff"))
-    except (SyntaxError, ValueError, MemoryError, RecursionError):
+        tree = parse_python(code.removeprefix("\ufeff"))
+    except SyntaxError:
         return set()
     texts, modules = set(), []
     for node in ast.walk(tree):

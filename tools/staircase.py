@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 from typing import NamedTuple, Protocol
 
+from lockgen.base.bisection import Bisection
 from lockgen.prove.trial import Trial
 
 _SPOT_CHECKS = 2
@@ -149,17 +150,17 @@ class Staircase:
 
         if left and not self._grid.solves(release, left[-1]):
             left = left[: bisect_left(range(len(left)), True, key=is_beyond_the_metadata)]
-        while left:
+        bisection = Bisection(len(left))
+        while bisection.open:
             # The far end often passes, so it goes first.
-            at = len(left) - 1 if not failed else 0 if near else len(left) // 2
+            at = bisection.open[-1] if not failed else bisection.open[0] if near else bisection.middle
             near = near and not failed
             trial = self._grid.cell(release, left[at])
             if trial.passed:
-                good, left = left[at], left[at + 1 :]
+                good = left[at]
             elif trial.failure:
-                failed, left = Failed(release, left[at], trial.failure.error), left[:at]
-            else:
-                del left[at]
+                failed = Failed(release, left[at], trial.failure.error)
+            bisection.record(at, trial.is_failure)
         return good, failed
 
     def steps(self, bound: str) -> Iterator[tuple[int, int | None, int, Failed]]:

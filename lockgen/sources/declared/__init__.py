@@ -1,0 +1,1 @@
+"""What a project declares, read from an sdist or a folder without running its code."""
