@@ -47,7 +47,14 @@ def by_uv(folder: Path, stack: list[str], platform: str) -> dict[str, Version] |
 
 
 def by_lockgen(folder: Path, stack: list[str]) -> lockgen.Lock | None:
-    lines = ['python = "3.11"', "align = false", "[rules]", 'off = ["*"]', "[pypi-dependencies]"]
+    lines = [
+        'python = "3.11"',
+        'resolution = "highest"',
+        "align = false",
+        "[rules]",
+        'off = ["*"]',
+        "[pypi-dependencies]",
+    ]
     for requirement in map(Requirement, stack):
         bound, extras = requirement.specifier or "*", sorted(requirement.extras)
         lines.append(f'{requirement.name} = {{ version = "{bound}", extras = {extras} }}')

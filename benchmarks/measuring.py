@@ -15,7 +15,7 @@ from pathlib import Path
 
 import lockgen
 
-LOCKGEN = str(Path(sys.executable).with_name("lockgen"))
+LOCKGEN = os.environ.get("BENCHMARKED_LOCKGEN") or str(Path(sys.executable).with_name("lockgen"))
 # The default targets, as uv names them.
 UV_PLATFORMS = {
     "linux-64": "x86_64-manylinux_2_28",

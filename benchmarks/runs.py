@@ -12,9 +12,12 @@ from pathlib import Path
 
 from measuring import LOCKGEN
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
+from lockgen.edit.folder.dating import day_of, index_listings
 from lockgen.host.probe import probe_host
+from lockgen.spec.model import Spec
 
 
 def call(folder: Path, *command: str) -> subprocess.CompletedProcess[str]:
@@ -25,16 +28,17 @@ def outcome(done: subprocess.CompletedProcess[str]) -> str:
     return f"fails ({(done.stderr.strip().splitlines() or [''])[-1][:100]})" if done.returncode else "runs"
 
 
-def write_spec(folder: Path, needs: list[str], tables: str = "", keys: str = "") -> None:
+def write_spec(folder: Path, needs: list[str], tables: str = "", keys: str = "", python: str = "3.11") -> None:
     entries = "".join(
-        f'{need.name} = {{ version = "{need.specifier or "*"}"{keys} }}\n' for need in map(Requirement, needs)
+        f'"{need.name}" = {{ version = "{need.specifier or "*"}", extras = {sorted(need.extras)}{keys} }}\n'
+        for need in map(Requirement, needs)
     )
-    head = f'python = "3.11"\n[targets.{probe_host().platform}]\n'
+    head = f'python = "{python}"\n[targets.{probe_host().platform}]\n'
     (folder / "env.toml").write_text(f"{head}[{'' if keys else 'pypi-'}dependencies]\n{entries}{tables}")
 
 
-def plain(folder: Path, needs: list[str], program: str) -> str:
-    write_spec(folder, needs)
+def plain(folder: Path, needs: list[str], program: str, python: str = "3.11") -> str:
+    write_spec(folder, needs, python=python)
     solved = call(folder, LOCKGEN, "solve", "env.toml")
     if solved.returncode:
         return "no lock"
@@ -67,15 +71,23 @@ def recipe(folder: Path, needs: list[str], program: str) -> str:
     return outcome(call(folder, LOCKGEN, "run", "python", "-c", program))
 
 
-def uv(folder: Path, needs: list[str], program: str) -> str:
+def uv(folder: Path, needs: list[str], program: str, *options: str) -> str:
     call(folder, find_uv_bin(), "venv", f"--python={sys.executable}").check_returncode()
-    if call(folder, find_uv_bin(), "pip", "install", "--python=.venv", *needs).returncode:
+    if call(folder, find_uv_bin(), "pip", "install", "--python=.venv", *options, *needs).returncode:
         return "no lock"
     return outcome(call(folder, ".venv/bin/python", "-c", program))
 
 
+def uv_on_the_day(folder: Path, needs: list[str], program: str) -> str:
+    """Run uv with `--exclude-newer` at the end of the day on which the first requirement's release came out."""
+    need = Requirement(needs[0])
+    releases = index_listings(Spec.default(), [canonicalize_name(need.name)], offline=False).popitem()[1]
+    release = next(release for release in releases if need.specifier.contains(release.version, prereleases=False))
+    return uv(folder, needs, program, f"--exclude-newer={day_of(release.first_upload)}T23:59:59Z")
+
+
 def main() -> None:
-    ways = {"plain": plain, "prove": prove, "uv": uv, "recipe": recipe}
+    ways = {"plain": plain, "prove": prove, "uv": uv, "uv-on-the-day": uv_on_the_day, "recipe": recipe}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, nargs="?", default=Path(__file__).with_name("requests.toml"))
     parser.add_argument("--only", choices=ways, action="append")
@@ -87,7 +99,8 @@ def main() -> None:
         running = 0
         for case in cases:
             folder = Path(tempfile.mkdtemp())
-            result = ways[way](folder, case["needs"], requests["programs"][case["program"]])
+            python = [case["python"]] if way == "plain" and "python" in case else []
+            result = ways[way](folder, case["needs"], requests["programs"][case["program"]], *python)
             shutil.rmtree(folder)
             running += result.startswith("runs")
             print(f"{way}: {' '.join(case['needs'])}: {result}", flush=True)

@@ -277,7 +277,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
     if unknown := set(arguments.packages) - programs.keys():
         parser.error(f"lockgen/verify/smoke.toml has no program for {', '.join(sorted(unknown))}")
-    spec = load_spec(arguments.folder / "table.toml", text=f'python = ">=3.9"\n[targets.{probe_host().platform}]')
+    spec = load_spec(
+        arguments.folder / "table.toml",
+        text=f'python = ">=3.9"\nresolution = "highest"\n[targets.{probe_host().platform}]',
+    )
     for name in arguments.packages or programs:
         with what_if(spec) as solver:
             if arguments.packages or not is_current(programs[name], programs["jax"], solver, arguments.folder):

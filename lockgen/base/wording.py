@@ -70,3 +70,9 @@ class Note:
     def as_json(self, keys: Iterable[str] = ("level", "text", "targets")) -> dict[str, object]:
         """Return the fields that a command's JSON output has."""
         return {key: getattr(self, key) for key in keys}
+
+
+def some_names(names: Iterable[str], most: int = 5) -> str:
+    """List the first few names, and count the rest."""
+    names = list(names)
+    return listed([*names[:most], counted(len(names) - most, "other")] if len(names) > most else names)

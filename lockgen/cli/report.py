@@ -30,7 +30,7 @@ def report_solve(
     """
     from lockgen.cli import diff_output
     from lockgen.lock.diff import changes
-    from lockgen.solver.explain.notes import HELD_BACK
+    from lockgen.solver.explain.day_effects import HELD_BACK
 
     lock = resolution.lock
     changed = lock != previous

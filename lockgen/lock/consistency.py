@@ -48,6 +48,8 @@ def inconsistencies(locked: LockedTarget) -> list[str]:
                 found += contents.unmet(text, extra)
         for bound in package.rule_bounds:
             found += contents.unmet(bound.requirement, f"{who} (rule {bound.rule})", optional=bound.optional)
+        for bound in package.needs_conda:
+            found += contents.unmet_conda(bound.requirement, f"{who} (rule {bound.rule})")
         found += _file_faults(package, locked)
     return found
 

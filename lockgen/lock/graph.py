@@ -73,6 +73,8 @@ def dependencies(locked: LockedTarget) -> Iterator[LockedDependency]:
             yield from edge_to(providers, holder, text)
         for text in holder.constrains:
             yield from edge_to(conda, holder, text, optional=True)
+        for bound in holder.needs_conda:
+            yield from edge_to(conda, holder, bound.requirement, rule=bound.rule)
         for bound in holder.rule_bounds:
             yield from edge_to(providers, holder, bound.requirement, bound.optional, rule=bound.rule)
 

@@ -37,6 +37,24 @@ class RuleBound:
 
 
 @dataclass(frozen=True)
+class LockedDay:
+    """A day that keeps some distributions below their newest releases."""
+
+    # The day in ISO format.
+    day: str
+    holds: tuple[str, ...]
+    # The entry that gives the day, with its version. It is empty for `as-of`.
+    entry: str = ""
+    # That is the entry's newest release, and the day is half a year after it.
+    is_quiet: bool = False
+
+    def __str__(self) -> str:
+        if not self.entry:
+            return f"as-of = {self.day}"
+        return f"{self.day}, {'half a year after the release' if self.is_quiet else 'the day'} of {self.entry}"
+
+
+@dataclass(frozen=True)
 class LockedPackage:
     """One locked file or source tree. Its `url` is a URL, or a path relative to the lock's folder."""
 
@@ -60,6 +78,8 @@ class LockedPackage:
     requires_python: str | None = None
     build_requires: tuple[BuildRequirement, ...] = ()
     rule_bounds: tuple[RuleBound, ...] = ()
+    # The conda packages, as match specs, that rules make a wheel or a recipe need for the libraries that it loads.
+    needs_conda: tuple[RuleBound, ...] = ()
     # The distributions that this conda package supplies because the target has no wheel for them.
     stands_in_for: tuple[str, ...] = ()
     # Whether a local project is installed in place.
@@ -139,6 +159,7 @@ class LockedTarget:
     preferences: str = ""
     # If `exclude-newer` is an age, the time that it stood for in the solve, such as "2026-12-22T16:00:00Z".
     cutoff: str = ""
+    days: tuple[LockedDay, ...] = ()
 
     @property
     def packages_digest(self) -> str:

@@ -17,14 +17,14 @@ from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
 from lockgen.base.locations import file_name, is_parsable
 from lockgen.base.variables import Expanded
-from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, Manager, RuleBound
+from lockgen.lock.model import BuildRequirement, Lock, LockedDay, LockedPackage, LockedTarget, Manager, RuleBound
 from lockgen.lock.plain_yaml import read_yaml
 from lockgen.spec.model import LOCK_SUFFIX
 from lockgen.spec.targets import PLATFORMS, Target
 
 T = TypeVar("T")
 
-# Format 2 adds variables whose values refer to other variables. A lock with no such variable is written in format 1.
+# Format 2 adds variables whose values refer to other variables.
 FORMAT = 2
 
 # lockgen's own data is stored under these keys of `metadata.custom_metadata`.
@@ -53,6 +53,11 @@ def target_key(platform: str) -> str:
 def proof_key(platform: str) -> str:
     """Return the `custom_metadata` key of the checks that passed on a target."""
     return f"lockgen.{platform}.proof"
+
+
+def days_key(platform: str) -> str:
+    """Return the `custom_metadata` key of the days that hold a target's packages."""
+    return f"lockgen.{platform}.days"
 
 
 def text_keys(platform: str) -> dict[str, str]:
@@ -258,6 +263,16 @@ def _parse_build_requirement(value: object, key: str) -> BuildRequirement:
     )
 
 
+def _parse_day(value: object, key: str) -> LockedDay:
+    fields = _expect(value, dict, key)
+    return LockedDay(
+        _expect_match(fields.get("day"), r"[0-9-]{10}", f"{key}.day"),
+        _expect_strings(fields.get("holds"), f"{key}.holds"),
+        _expect(fields.get("entry", ""), str, f"{key}.entry"),
+        _expect(fields.get("is_quiet", False), bool, f"{key}.is_quiet"),
+    )
+
+
 def _parse_rule_bounds(value: object, key: str) -> tuple[RuleBound, ...]:
     bounds = (_expect(bound, dict, key) for bound in _expect(value, list, key))
     return tuple(
@@ -281,7 +296,7 @@ DETAILS: dict[str, Callable[[object, str], Any]] = {
     "build_requires": lambda value, key: tuple(
         _parse_build_requirement(wheel, key) for wheel in _expect(value, list, key)
     ),
-    "rule_bounds": _parse_rule_bounds,
+    **dict.fromkeys(("rule_bounds", "needs_conda"), _parse_rule_bounds),
     "editable": lambda value, key: _expect(value, bool, key),
 }
 
@@ -321,7 +336,8 @@ def _parse_target(platform: str, packages: tuple[LockedPackage, ...], custom: di
         rule_bounds=_parse_rule_bounds(details.get("rule_bounds", []), f"{key}.rule_bounds"),
     )
     texts: dict[str, Any] = {field: custom.get(text_key, "") for field, text_key in text_keys(platform).items()}
-    locked = replace(locked, **texts)
+    days = tuple(_parse_day(day, days_key(platform)) for day in _embedded_json(custom, days_key(platform), list))
+    locked = replace(locked, days=days, **texts)
     proof = _embedded_json(custom, proof_key(platform), dict)
     # A git merge can put one branch's proof beside the other branch's packages. That proof is then dropped.
     if proof and proof.get("packages") == locked.packages_digest:

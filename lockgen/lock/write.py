@@ -26,6 +26,7 @@ from lockgen.lock.read import (
     NAME_KEY,
     companion_path,
     companions_of,
+    days_key,
     package_key,
     proof_key,
     read_lock,
@@ -208,6 +209,8 @@ def _custom_metadata(locked: LockedTarget) -> Iterator[tuple[str, str]]:
     for field, key in text_keys(platform).items():
         if getattr(locked, field):
             yield key, getattr(locked, field)
+    if locked.days:
+        yield days_key(platform), _compact_json([_without_empty(asdict(day)) for day in locked.days])
     if locked.proof:
         proof = {"checks": locked.proof, "packages": locked.packages_digest, "inputs": locked.proof_inputs}
         yield proof_key(platform), _compact_json(_without_empty(proof))

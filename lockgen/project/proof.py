@@ -60,5 +60,3 @@ class Proof:
     upgraded: int | None = None
     # The ids of the learnt rules that were no longer needed, and were deleted.
     lifted: tuple[str, ...] = ()
-    # For a folder that is being imported, the later day that its `as-of` must become.
-    as_of: str | None = None

@@ -64,6 +64,12 @@ def _carry_over_target(spec: Spec, locked: LockedTarget, earlier_targets: list[L
             continue
         if earlier.env == locked.env and has_valid_proof(spec, earlier):
             passed = earlier.proof
+        if (earlier.inputs, earlier.requested, earlier.preferences) == (
+            locked.inputs,
+            locked.requested,
+            locked.preferences,
+        ):
+            locked = replace(locked, days=earlier.days)
         # The earlier date still describes these packages, and keeping it stops time alone from changing the lock.
         if earlier.cutoff and locked.cutoff and (earlier.inputs, earlier.packages) == (locked.inputs, locked.packages):
             locked = replace(locked, cutoff=earlier.cutoff)
@@ -84,6 +90,8 @@ def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
         "find-links": list(spec.find_links),
         "exclude-newer": _exclude_newer_lines(spec),
         "as-of": [str(spec.as_of.timestamp())] if spec.as_of else [],
+        # The lowest versions follow the floors, so a lock that merely meets a lowered floor is out of date.
+        "resolution": ["lowest", *map(str, wanted.entries)] if spec.resolution == "lowest" else [],
         "rules": [*spec.rules_off, *sorted(rule.digest for rule in own_rules)],
         "prefer": ["conda-first"] if spec.conda_first else [],
         "overrides": [str(override) for override in spec.overrides],
@@ -107,6 +115,8 @@ def _preferences_digest(spec: Spec, wanted: TargetSpec) -> str:
     lines = {f"allow-build {name}" for name in spec.allow_build}
     if not spec.align:
         lines.add("not aligned")
+    if spec.resolution == "highest":
+        lines.add("highest")
     if spec.prefer != "conda":
         lines.add(f"prefer {spec.prefer}")
     for entry in wanted.python_entries:

@@ -50,6 +50,8 @@ class Explanation:
     bounded_by: tuple[WhyLine, ...]
     source_reason: str
     learnt: tuple[LearntReason, ...]
+    # The day that keeps the package below its newest release, in words.
+    day: str | None
 
 
 def why(spec: Spec, lock: Lock, name: str, targets: tuple[TargetSpec, ...]) -> dict[str, list[Explanation]]:
@@ -97,6 +99,7 @@ def _explain(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: Lock
         bounded_by=tuple(bounded_by),
         source_reason=_source_reason(spec, wanted, incoming, package),
         learnt=learnt,
+        day=next((str(day) for day in locked.days if package.distributions.keys() & day.holds), None),
     )
 
 

@@ -11,14 +11,12 @@ from lockgen.base.errors import CheckError, LockgenError, SystemFault
 from lockgen.lock.model import LockedTarget
 from lockgen.prove.checking import MORE_TIME, WHOLE_STEP, Checked, Checker
 from lockgen.prove.evidence import CheckFailure, dependency_graph, reachable
-from lockgen.prove.trial import Attempt, Base, Trial, Versions, is_older, release_time, version_key
+from lockgen.prove.trial import Attempt, Base, Trial, Versions, is_older, version_key
 from lockgen.solver.versions import PYTHON, Bound, ListedVersion, Package, versions_in
 from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec, TargetSpec
-
-_DAY = 86_400
 
 
 class OutOfTime(SystemFault):
@@ -94,8 +92,6 @@ class MachineLab:
     previous: LockedTarget | None = None
     # Packages that must keep their versions.
     fixed: Collection[Package] = ()
-    # A trial may go past the spec's `as-of`.
-    may_move_date: bool = False
     # The `time.monotonic()` at which to give up, unless a trial has passed by then.
     give_up_at: float = float("inf")
     # The digest of the packages on which the earlier lock says that this very check passed.
@@ -209,20 +205,11 @@ class MachineLab:
     def _lock(self, variants: Sequence[Variant]) -> LockedTarget | None:
         return self.bench.solver.wait(self.bench.solver.locked(variants, self.wanted.target.name))
 
-    def day_needed(self, versions: Versions) -> datetime.datetime | None:
-        """Return the spec's `as-of`, moved to the end of the first day on which all these versions were out."""
-        if self.spec.as_of is None:
-            return None
-        dated = [package for package in versions if not package.native and self.matters(package)]
-        times = [release_time(self, package, versions[package]) or 0 for package in dated]
-        return max(self.spec.as_of, _moment((max(times, default=0) // _DAY + 1) * _DAY))
-
     def _may_choose(self, package: Package, release: ListedVersion) -> bool:
         if package.native or release.version == self._versions.get(package):
             return True
-        version, as_of = parse_version(release.version), None if self.may_move_date else self.spec.as_of
-        is_too_late = as_of and release.time and release.time >= as_of.timestamp()
-        return not (is_too_late or (version and version.is_prerelease))
+        version = parse_version(release.version)
+        return not (version and version.is_prerelease)
 
     def _solve(self, attempt: Attempt) -> LockedTarget | None:
         kept = [Bound(package, "==", self._versions[package]) for package in self.fixed if package in self._versions]
@@ -236,12 +223,15 @@ class MachineLab:
         preferred = base.packages if base else [package for package in self.failing.packages if package.recipe]
         pythons = self._pythons(base, bounds, attempt.as_of)
         bounds = [bound for bound in bounds if bound.package != PYTHON]
-        for as_of in self._dates(attempt):
-            spec = replace(self._own_spec, as_of=as_of)
-            if locked := self._lock([Variant(spec, minor, (), tuple(bounds), tuple(preferred)) for minor in pythons]):
-                self._in_use.update(reachable(dependency_graph(locked), [None, *(bound.package for bound in bounds)]))
-                return locked
-        return None
+        spec, as_of = self._own_spec, _moment(attempt.as_of) if attempt.as_of else None
+        if attempt.base is Base.NEWEST and spec.resolution != "lowest":
+            spec = replace(spec, resolution="highest", as_of=None)
+        locked = self._lock(
+            [Variant(spec, minor, (), tuple(bounds), tuple(preferred), as_of=as_of) for minor in pythons]
+        )
+        if locked:
+            self._in_use.update(reachable(dependency_graph(locked), [None, *(bound.package for bound in bounds)]))
+        return locked
 
     def _pythons(self, base: LockedTarget | None, bounds: Sequence[Bound], as_of: float | None) -> list[str]:
         """List the Pythons to try in turn: the base's own, then the older ones, and then the newer ones."""
@@ -256,22 +246,6 @@ class MachineLab:
                 minors = [minor for minor in minors if is_older(PYTHON, minor, bound.version)]
         newer = [minor for minor in minors if is_older(PYTHON, first, minor)]
         return [*(minor for minor in reversed(minors) if minor not in newer), *newer]
-
-    def _dates(self, attempt: Attempt) -> list[datetime.datetime | None]:
-        """List the values of `as-of` to try in turn."""
-        own = self.spec.as_of
-        if attempt.as_of:
-            asked = _moment(attempt.as_of)
-            return [min(asked, own) if own and not self.may_move_date else asked]
-        if not (own and self.may_move_date):
-            return [own]
-        if attempt.base is Base.NEWEST:
-            return [None]
-        # What a pin drags along comes from the pin's own day, if it can.
-        return [
-            self.day_needed({bound.package: bound.version for bound in attempt.bounds if bound.operator == "=="}),
-            None,
-        ]
 
     def _try(self, locked: LockedTarget, description: str) -> Checked | None:
         bench = self.bench

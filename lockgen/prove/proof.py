@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -30,6 +29,7 @@ from lockgen.solver.explain.outcome import Resolution
 from lockgen.solver.versions import PYTHON, Package, versions_in
 from lockgen.solver.what_if import Variant, what_if
 from lockgen.spec.model import Spec
+from lockgen.verify.smoke import smoke_programs
 
 _LIMIT = "LOCKGEN_PROVE_SECONDS"
 _TRIALS_SHOWN = 15
@@ -45,8 +45,6 @@ class Revival(NamedTuple):
     It is about the folder's own check, so a failure of a package that only a group names is reported and not repaired.
     """
 
-    # The search may go past the spec's `as-of`.
-    may_move_date: bool
     # The rules that an earlier proof has learnt, which are in the spec but not yet in a file.
     learnt_text: str | None = None
 
@@ -89,10 +87,10 @@ class _Failed(NamedTuple):
 class _Prover:
     def __init__(self, spec: Spec, options: SolveOptions, bench: Workbench, revival: Revival | None) -> None:
         self._spec, self._options, self._bench, self._revival = spec, options, bench, revival
-        self._may_move_date = bool(revival and revival.may_move_date)
         self._limit = number_setting(_LIMIT, 900)
         self._learnt = LearntRules.beside(spec, revival.learnt_text if revival else None)
-        self._as_of = spec.as_of
+        # The locks to compare a failure with. An upgrade past the days that has none starts from the dated lock.
+        self._previous = options.previous
         # The failures that no version fixes and that are only warnings, by step and name.
         self._waived: set[tuple[str, str]] = set()
         self._searched: set[tuple[str, Goal]] = set()
@@ -117,7 +115,7 @@ class _Prover:
             resolution = self._solve(confirmed, resolution.lock)
 
     def _current_spec(self, learnt: LearntRules) -> Spec:
-        return replace(learnt.applied_to(self._spec), as_of=self._as_of)
+        return learnt.applied_to(self._spec)
 
     def _solve(self, learnt: LearntRules, preferred: Lock | None = None) -> Resolution:
         """Solve with these learnt rules, as the command asked or else keeping the versions of `preferred`."""
@@ -133,6 +131,8 @@ class _Prover:
     def _first_resolution(self) -> Resolution:
         """Solve without the learnt rules that are in the way, since findings age. The checks will show which return."""
         loaded = self._learnt
+        if self._options.upgrade:
+            self._pass_days()
         retried = loaded.retrying(self._spec, self._bench.checker.host.platform, additions=self._options.upgrade)
         resolution = self._solve(retried)
         if retried == loaded:
@@ -140,6 +140,18 @@ class _Prover:
         self._learnt = retried
         self._learnt = retried.keeping_unbroken(versions_in(self._runnable(resolution.lock).locked))
         return resolution if self._learnt == retried else self._solve(self._learnt)
+
+    def _pass_days(self) -> None:
+        """Let an upgrade go past the days where a check can show how far. An import alone shows too little."""
+        spec = self._spec
+        if spec.resolution == "lowest":
+            return
+        has_check = any(wanted.checks for wanted in spec.select(self._options.targets))
+        with_program = (name for name, program in smoke_programs().items() if program.code)
+        if not self._previous:
+            dated = self._solve(self._learnt).lock
+            self._previous = (dated,) if any(locked.days for locked in dated.targets) else ()
+        self._options = replace(self._options, passed_days=frozenset(["*"] if has_check else with_program))
 
     def _run_checks(self, runnable: Runnable) -> list[Checked] | _Failed:
         """Run every check afresh, and then import the main packages without the groups. Stop at the first failure."""
@@ -268,10 +280,8 @@ class _Prover:
         where = failed.where
         # The shipped checks are short, so one that takes this long has hung.
         timeout = max(60, self._limit / 8) if failed.checked.subject else self._limit
-        previous = where.counterpart_in(self._options.previous)
-        lab = MachineLab(
-            self._bench, where.spec, where.wanted, where.locked, goal, timeout, previous, fixed, self._may_move_date
-        )
+        previous = where.counterpart_in(self._previous)
+        lab = MachineLab(self._bench, where.spec, where.wanted, where.locked, goal, timeout, previous, fixed)
         is_own_check = goal.name == WHOLE_STEP and failed.checked.step.startswith("verify.") and not self._revival
         was_proven = previous and previous.target == where.locked.target and failed.checked.step in previous.proof
         if is_own_check and previous and was_proven and has_valid_proof(self._spec, previous):
@@ -293,14 +303,7 @@ class _Prover:
         passing = lab.locked(outcome.best.attempt)
         assert passing
         learnt = self._learnt.with_findings(outcome.findings, passing.target.platform, outcome.best.versions)
-        as_of = self._as_of
-        if self._may_move_date:
-            self._as_of = lab.day_needed(outcome.best.versions)
-        try:
-            resolution = self._solve_toward(passing, lab, learnt, lock)
-        except NoSolutionError:
-            self._as_of = as_of
-            raise
+        resolution = self._solve_toward(passing, lab, learnt, lock)
         self._learnt = learnt
         if not outcome.is_complete:
             self._warn(
@@ -311,7 +314,7 @@ class _Prover:
 
     def _solve_toward(self, passing: LockedTarget, lab: MachineLab, learnt: LearntRules, lock: Lock) -> Resolution:
         """Solve every target with the new rules. Where those alone lead elsewhere, pins keep what passed."""
-        if not self._may_move_date:
+        if not self._revival:
             resolution = self._solve(learnt)
             locked = resolution.lock.target(passing.target.name)
             if locked and locked.packages_digest == passing.packages_digest:
@@ -381,7 +384,6 @@ class _Prover:
         )
         stand_in = resolution.lock.target(name) is None
         named = {Package(entry.name) for entry in runnable.wanted.entries}
-        has_moved = self._as_of and self._as_of != self._spec.as_of
         proof = Proof(
             runnable.locked.target.platform if stand_in else name,
             stand_in,
@@ -391,7 +393,6 @@ class _Prover:
             tuple(locked.target.name for locked in targets if not locked.proof),
             self._upgraded(runnable),
             learnt.lifted,
-            str(self._as_of.date() - datetime.timedelta(days=1)) if self._as_of and has_moved else None,
         )
         return replace(
             resolution,

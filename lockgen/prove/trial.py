@@ -25,7 +25,7 @@ class Base(Enum):
     FAILING = auto()
     # The lock that the command started from.
     PREVIOUS = auto()
-    # No lock's, as in an upgrade.
+    # No lock's, and no day's either.
     NEWEST = auto()
 
 

@@ -48,6 +48,9 @@ def generate(name: str, version: str, scan: SdistScan, caps: Mapping[str, str]) 
         tools.append(Requirement("cython"))
     hints = build_hints()
     programs = named.intersection(hints.tools["programs"]).union(scan.programs)
+    if "swig" in languages:
+        programs.add("swig")
+        languages.add("cxx")
     for tool in named:
         programs.update(hints.programs.get(tool, ()))
     libraries = [hints.headers[header] for header in scan.headers if native and header in hints.headers]

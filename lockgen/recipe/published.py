@@ -30,7 +30,7 @@ class PublishedFiles:
 
     def __init__(self, spec: Spec, http: Http, indexes: Indexes, files: IndexFiles) -> None:
         self._spec, self._http, self._indexes, self._files = spec, http, indexes, files
-        self._scans = Bucket("sdist-scans-v5")
+        self._scans = Bucket("sdist-scans-v6")
 
     def release(self, name: str, version: Version) -> Release:
         """Return one release of a project. It has no files if no index lists it."""

@@ -24,7 +24,8 @@ _LANGUAGES = {
     ".pyx": "cython",
     ".rs": "rust",
 }
-_WITH_INCLUDES = {".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".pxi"}
+_SWIG_MODULE = re.compile(rb"^\s*%module\b", re.MULTILINE)
+_WITH_INCLUDES = {".i", ".swg", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".pxi"}
 _INCLUDE = re.compile(rb"""^\s*(?:#\s*include|cdef extern from)\s*["'<]([\w./-]+)""", re.MULTILINE)
 _CYTHON_TO_CXX = re.compile(rb"""language\s*=\s*['"]?c\+\+""")
 _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+([\w., \t]+?)(?:[ \t]import\b|[^\w., \t]|$)", re.MULTILINE)
@@ -85,6 +86,8 @@ def scan_sdist(file: IO[bytes], file_name: str) -> SdistScan:
             included.update(_INCLUDE.findall(data))
         if suffix in _LANGUAGES:
             languages.add(_LANGUAGES[suffix])
+        if suffix in (".i", ".swg") and _SWIG_MODULE.search(data):
+            languages.add("swig")
         if suffix in (".pyx", ".py") and _CYTHON_TO_CXX.search(data):
             languages.add("cxx")
     # A setup.py that only running would explain is taken to need nothing if no file mentions requirements. The build

@@ -129,7 +129,9 @@ class Alignment:
             if target in self._solutions and not package.is_pinned_in(self._solutions[target])
         ]
         fixed = {current[target]: target for target in current if target not in movable}
-        if len(fixed) > 1:
+        # A target that has nothing left from a package's day must not pull the others away from it.
+        is_dated = any(self._solutions[target].view.day_of(package.name) for target in movable)
+        if len(fixed) > 1 or (is_dated and not fixed):
             return
         lowest = next(iter(by_version))
         versions = list(fixed) or [lowest, *self._common_versions_below(package, lowest, movable)]

@@ -32,6 +32,8 @@ class SolveOptions:
     progress: Callable[[str], None] = lambda text: None
     # The lock is about to be run, so no note needs to say that it may not run.
     prove: bool = False
+    # An upgrade goes past the days of these entries, or with "*" past every day, since checks will follow.
+    passed_days: frozenset[str] = frozenset()
 
 
 def solve_spec(spec: Spec, options: SolveOptions) -> Resolution:
@@ -51,7 +53,9 @@ def solve_spec(spec: Spec, options: SolveOptions) -> Resolution:
             from lockgen.solver.history import History
             from lockgen.solver.resolver import Resolver
 
-            history = History(spec, locks, options.upgrade_packages, upgrade=options.upgrade)
+            history = History(
+                spec, locks, options.upgrade_packages, upgrade=options.upgrade, passed_days=options.passed_days
+            )
             resolver = Resolver(sources, spec, chosen, kept, history, progress.start_stage)
             return await resolver.resolve(will_be_proved=options.prove)
 

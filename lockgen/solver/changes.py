@@ -97,8 +97,7 @@ def _apply(spec: Spec, change: Change) -> Spec:
         case Kind.ALLOW_BUILD:
             return replace(spec, allow_build=spec.allow_build | {change.subject})
         case Kind.DATE:
-            without: dict[str, Any] = {change.subject: None}
-            return replace(spec, **without)
+            return replace(spec, exclude_newer=None)
     return spec
 
 
@@ -287,8 +286,6 @@ def allow_build_change(name: str, notice: str, target_name: str) -> Change:
 
 
 def date_changes(spec: Spec) -> Iterator[Change]:
-    """Yield the changes that remove the spec's limits on dates."""
+    """Yield the change that removes the spec's limit on dates, if it has one."""
     if spec.exclude_newer:
         yield Change(Kind.DATE, "removing exclude-newer", "exclude_newer")
-    if spec.as_of:
-        yield Change(Kind.DATE, "removing as-of", "as_of")

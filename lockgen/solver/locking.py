@@ -21,6 +21,7 @@ from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarg
 from lockgen.project.records import record_spec
 from lockgen.project.rule_matches import matching_rules
 from lockgen.solver.engine import CondaNeed, Dependent, Edge, Need, Node, Solution, subject_of
+from lockgen.solver.explain.day_effects import locked_days
 from lockgen.sources.conda.package import CondaPackage, match_spec
 from lockgen.sources.fetcher import Fetcher
 from lockgen.sources.pypi.metadata import parse_requirement, python_bound
@@ -46,7 +47,9 @@ async def locked_target(solution: Solution, sources: Fetcher, earlier: Sequence[
         if key in packages and groups != packages[key].categories:
             packages[key] = replace(packages[key], categories=groups)
     ordered = tuple(sorted(packages.values(), key=lambda package: (package.manager, package.name)))
-    locked = LockedTarget(request.target, ordered, rule_bounds=_rule_bounds(solution, [None]))
+    locked = LockedTarget(
+        request.target, ordered, rule_bounds=_rule_bounds(solution, [None]), days=locked_days(solution)
+    )
     locked = record_spec(request.spec, request.wanted, locked)
     env: dict[str, str] = {}
     for match in matching_rules(solution.view.rules, locked):
@@ -110,6 +113,7 @@ def _recipe_package(solution: Solution, name: str) -> LockedPackage:
         requires=tuple(sorted({need.requirement for need in needs if need.name not in offer.metadata})),
         extras=_extras(solution, offer.metadata),
         rule_bounds=_rule_bounds(solution, nodes),
+        needs_conda=_conda_needs(solution, nodes),
     )
 
 
@@ -163,6 +167,7 @@ async def _pip_package(solution: Solution, name: str, sources: Fetcher, earlier:
         requires_python=str(python_bound(project.metadata[candidate].requires_python)) or None,
         build_requires=tuple(build_requires),
         rule_bounds=_rule_bounds(solution, solution.nodes_of[name]),
+        needs_conda=_conda_needs(solution, solution.nodes_of[name]),
     )
 
 
@@ -220,6 +225,14 @@ def _rule_bounds(solution: Solution, dependents: Iterable[Dependent]) -> tuple[R
             if not need.optional or need.name in solution.chosen:
                 bounds.add(RuleBound(need.why.id, need.requirement, need.optional))
     return tuple(sorted(bounds, key=lambda bound: (bound.rule, bound.requirement)))
+
+
+def _conda_needs(solution: Solution, nodes: Iterable[Node]) -> tuple[RuleBound, ...]:
+    """Return the conda packages that rules make these distributions need."""
+    needs = (need for node in nodes for need in solution.needs_of.get(node, ()) if isinstance(need, CondaNeed))
+    return tuple(
+        RuleBound(need.why.id, need.spec) for need in needs if isinstance(need.why, Rule) and not need.optional
+    )
 
 
 def _groups(solution: Solution) -> dict[CondaPackage | str, tuple[str, ...]]:

@@ -41,7 +41,9 @@ def find_outdated(
     async def solve() -> dict[str, Solution]:
         async with Sources(spec, offline=offline, refresh=True) as sources, solve_timeout():
             await sources.warm_up(spec.targets, [lock])
-            solutions, _ = await Resolver(sources, spec, spec.targets, [], History(spec, []), progress).solve()
+            solutions, _ = await Resolver(
+                sources, spec, spec.targets, [], History(spec, [lock], upgrade=True), progress
+            ).solve()
             return solutions
 
     solutions = asyncio.run(solve())

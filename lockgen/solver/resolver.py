@@ -23,6 +23,7 @@ from lockgen.solver.explain.outcome import Held, Resolution, held_on_targets, ma
 from lockgen.solver.history import History
 from lockgen.solver.locking import locked_target
 from lockgen.solver.provider import Sources
+from lockgen.solver.python_choice import Shortfall, shortfall_of
 from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec, TargetSpec
@@ -65,7 +66,7 @@ class Resolver:
         held = await self._offer_upgrades(held_on_targets(self._spec, solutions))
         notes = []
         if passed_over:
-            text = f"Python {listed(passed_over)} did not solve on every target, or only by compiling"
+            text = f"Python {listed(passed_over)} did not solve on every target, or suited the entries less well"
             notes.append(Note("note", text, about=frozenset(["python"])))
         resolution = make_resolution(self._spec, lock, solutions, held, self._history.earlier_locks, notes)
         doubts = [] if will_be_proved else doubt_about(self._spec, lock, solutions)
@@ -75,7 +76,7 @@ class Resolver:
         """Return the solution of each target, and the Pythons that were passed over. Raise NoSolutionError if none."""
         minors = await self._minors_to_try()
         attempts: dict[str, list[Result]] = {}
-        with_compiling = None
+        shortfalls: dict[str, Shortfall] = {}
         for minor in minors:
             self._stage(f"solving {listed(wanted.target.name for wanted in self._targets)} for Python {minor}")
             attempts[minor] = await asyncio.gather(
@@ -86,14 +87,15 @@ class Resolver:
             )
             solutions = _solutions_in(attempts[minor])
             if len(solutions) == len(self._targets):
-                # An older Python with binaries beats a newer one that needs compiling, unless that one is locked.
-                if minor in self._pinned_minors or not any(solution.fallbacks for solution in solutions):
+                shortfall = Shortfall() if minor in self._pinned_minors or len(minors) == 1 else shortfall_of(solutions)
+                # Once the entries do worse than before, still older Pythons would not have them either.
+                is_worse = any(not other.needs_compiler and other[:2] < shortfall[:2] for other in shortfalls.values())
+                shortfalls[minor] = shortfall
+                if not any(shortfall) or (is_worse and not shortfall.needs_compiler):
                     break
-                with_compiling = with_compiling or minor
-        else:
-            if with_compiling is None:
-                raise await self._failure(attempts)
-            minor = with_compiling
+        if not shortfalls:
+            raise await self._failure(attempts)
+        minor = min(shortfalls, key=shortfalls.__getitem__)
         by_target = {
             solution.request.target.name: await self._with_second_choice(solution)
             for solution in _solutions_in(attempts[minor])

@@ -11,7 +11,7 @@ from packaging.version import Version
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.dates import python_release_day
-from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Experiment, Need, Reason
+from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Experiment, Need
 from lockgen.solver.engine.solution import Solution
 from lockgen.solver.engine.state import SolveState
 from lockgen.sources.conda.package import CondaPackage
@@ -127,7 +127,7 @@ async def _distribution_releases(state: SolveState, name: str) -> list[ListedVer
         builds = [build for build in project.builds.get(candidate, ()) if _spec_allows(state, build)]
         if refusal:
             # Under a range of Pythons, a trial may end up with a release that only another of them has.
-            is_ready = refusal.reason is Reason.AFTER_AS_OF or (has_other_pythons and refusal.is_about_python)
+            is_ready = has_other_pythons and refusal.is_about_python
         else:
             is_ready = bool(builds) or candidate.kind == "wheel" or (candidate.kind == "sdist" and not is_compiled)
         is_available = (is_ready or version in buildable) and not candidate.is_yanked

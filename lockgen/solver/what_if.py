@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import datetime
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -45,6 +46,8 @@ class Variant:
     pins: tuple[LockedPackage, ...] | None = None
     # Without this, only the distributions that a change names may be compiled.
     may_compile: bool = True
+    # This takes the place of the spec's `as-of`, and takes the pins back to it.
+    as_of: datetime.datetime | None = None
 
 
 class WhatIf:
@@ -139,6 +142,8 @@ class WhatIf:
         spec = apply_changes(variant.spec, variant.changes)
         (wanted,) = spec.select([target])
         pins = self._pins.get(target, Pins()) if variant.pins is None else Pins.of(variant.pins)
+        if variant.as_of:
+            spec, pins = replace(spec, as_of=variant.as_of), replace(pins, has_new_as_of=True)
         named = frozenset(change.subject for change in variant.changes if change.kind is Kind.COMPILE)
         bounds = tuple(map(need_for, variant.bounds))
         return Request(spec, wanted, variant.python, pins, bounds, compilable=None if variant.may_compile else named)

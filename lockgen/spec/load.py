@@ -27,7 +27,7 @@ from lockgen.spec.discovery import is_spec
 from lockgen.spec.local_sources import with_implied_entries
 from lockgen.spec.model import LOCK_SUFFIX, OLDEST_PYTHON, Check, PythonEntry, Spec, TargetSpec
 from lockgen.spec.rules.load import learnt_path, load_rules
-from lockgen.spec.schema import CHECK_KEYS, ENVIRONMENT_NAME, PREFERENCES, TOP_LEVEL_KEYS
+from lockgen.spec.schema import CHECK_KEYS, ENVIRONMENT_NAME, PREFERENCES, RESOLUTIONS, TOP_LEVEL_KEYS
 from lockgen.spec.target_tables import read_target
 from lockgen.spec.targets import DEFAULT_PLATFORMS, Target
 
@@ -90,6 +90,7 @@ def read_spec(document: Document) -> Spec:
         exclude_newer=exclude_newer,
         minimum_age=minimum_age,
         as_of=_read_as_of(root["as-of"]),
+        resolution=root["resolution"].choice(RESOLUTIONS) or "dated",
         constraints=entries.read_bounds(root["constraints"]),
         overrides=_read_overrides(root["overrides"]),
         exclude=entries.read_names(root["exclude"]),

@@ -195,8 +195,9 @@ class Spec:
     # If the spec gives `exclude-newer` as an age, this is that age. `exclude_newer` is then the time at which the spec
     # was read, less the age, so that every solve of one command sees the same date.
     minimum_age: datetime.timedelta | None = None
-    # Python distributions take only versions that were released before this moment, which is the end of a day.
+    # Python distributions prefer the versions that were current at this moment, which is the end of a day.
     as_of: datetime.datetime | None = None
+    resolution: str = "dated"
     constraints: tuple[PythonEntry, ...] = ()
     overrides: tuple[PythonEntry, ...] = ()
     exclude: frozenset[str] = frozenset()

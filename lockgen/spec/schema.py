@@ -17,6 +17,7 @@ Keys = dict[str, Schema]
 
 SOURCES = ("conda", "pypi", "recipe")
 PREFERENCES = ("conda", "pypi", "conda-first")
+RESOLUTIONS = ("dated", "highest", "lowest")
 ENVIRONMENT_NAME = r"\w[\w.+-]*"
 GROUP_NAME = r"[a-z0-9][a-z0-9_-]*"
 
@@ -134,7 +135,12 @@ TOP_LEVEL_KEYS = {
     "exclude-newer": _text(
         "Ignore files published after this date or time, or younger than this age.", examples=["2026-12-01", "7 days"]
     ),
-    "as-of": _text("Take the versions of Python distributions that were released by this day."),
+    "as-of": _text("Prefer the versions of Python distributions that were current on this day."),
+    "resolution": _text(
+        "dated gives an old entry the dependencies of its day, highest takes the newest, and lowest the floors.",
+        enum=list(RESOLUTIONS),
+        default="dated",
+    ),
     "prefer": _text(
         "The source of a [dependencies] entry at equal version. conda-first takes conda's wherever it fits.",
         enum=list(PREFERENCES),

@@ -48,17 +48,20 @@ def test_imports_are_added_as_of_the_last_commit_and_no_name_is_guessed(revive, 
     files = {"train.py": "import yaml\nimport helpers", "tests/test_a.py": "import pytest", "old.py": "print 'x'"}
     spec, said = revive({**files, f"{aside}/plot.py": "import seaborn"}, "2023-01-15", *LINUX)
     assert (str(spec["as-of"]), spec["python"], spec["verify"]) == ("2023-01-15", "3.10", {"imports": {"imports": "."}})
-    assert spec["groups"] == {"test": {"dependencies": {"pytest": "*"}}}
-    assert bare_world.locked() == ["pytest 7 wheel", "pyyaml 5 wheel"]
-    assert [text for text in ("helpers (train.py:2)", "old.py", "left out seaborn") if text not in said] == []
+    assert spec["groups"] == {
+        "test": {"dependencies": {"pytest": "*"}},
+        aside.removesuffix("_v2"): {"dependencies": {"seaborn": "*"}},
+    }
+    assert bare_world.locked() == ["pytest 7 wheel", "pyyaml 5 wheel", "seaborn 1 wheel"]
+    assert [text for text in ("helpers (train.py:2)", "old.py", "seaborn 1 came out after") if text not in said] == []
     assert bare_world.run("check", "env.toml").code == 0
 
 
-def test_a_dead_pin_moves_to_the_nearest_release_and_the_day_follows(revive, bare_world):
+def test_a_dead_pin_moves_to_the_nearest_release_and_the_day_stays(revive, bare_world):
     releases(bare_world, "alpha", v3="2023-03-03", v4="2023-04-04", v5="2023-05-05")
     releases(bare_world, "beta", v1="2022-12-01", v2="2023-01-01")
     spec, said = revive({"requirements.txt": "alpha==2\nbeta==1\nnowhere==1\n"}, "2023-01-15")
-    assert (str(spec["as-of"]), spec["pypi-dependencies"]) == ("2023-03-03", {"alpha": "==3", "beta": "==1"})
+    assert (str(spec["as-of"]), spec["pypi-dependencies"]) == ("2023-01-15", {"alpha": "==3", "beta": "==1"})
     assert spec["targets"]["osx-arm64"] == {"macos": "14.0"}
     assert 'alpha = "==3"  # lifted from ==2' in bare_world.spec_path.read_text()
     assert "requirements.txt:1: lifted alpha ==2 to ==3" in said
@@ -95,7 +98,7 @@ def test_a_day_whose_releases_were_deleted_gives_way_to_the_next_release(revive,
     bare_world.conda("jaxlib 1", provides=True, built="2022-01-01")
     releases(bare_world, "jaxlib", v5="2023-03-03", v6="2023-04-04")
     spec, _ = revive({"requirements.txt": "jaxlib\n"}, "2023-01-15", *LINUX)
-    assert (str(spec["as-of"]), bare_world.locked()) == ("2023-03-03", ["jaxlib 5 wheel"])
+    assert (str(spec["as-of"]), bare_world.locked()) == ("2023-01-15", ["jaxlib 5 wheel"])
 
 
 def test_a_day_does_not_move_to_a_release_that_is_much_further_away_than_the_old_one(revive, bare_world):

@@ -15,7 +15,9 @@ import lockgen
 from lockgen.solver.versions import Package
 from lockgen.solver.what_if import Variant, what_if
 
-APP = '[pypi-dependencies]\napp = "==1.0"\n'
+# With the dependencies of its day, the app would run, and there would be nothing to search for.
+HIGHEST = 'resolution = "highest"\n'
+APP = f'{HIGHEST}[pypi-dependencies]\napp = "==1.0"\n'
 
 
 @pytest.fixture
@@ -28,8 +30,7 @@ def broken(project):
 
 def test_a_dependency_that_broke_is_capped_at_the_boundary_on_every_target(broken, tmp_path):
     broken.spec(f"{APP}[targets.{HOST_PLATFORM}]\n[targets.{OTHER_PLATFORM}]\n")
-    doubt = "app 1.0 is 4 years older than dep 6.0, which it does not cap"
-    assert doubt in broken.solve().err and record(broken) == ()
+    assert broken.solve().code == 0 and record(broken) == ()
 
     said = proven(broken).err
     assert learnt(broken) == ["app <=1.0 dep<4.0"]
@@ -78,13 +79,23 @@ def test_several_faults_in_a_row_and_no_rule_that_is_not_needed(project):
     assert "harmless 6.0 wheel" in project.locked(HOST_PLATFORM)
 
 
+def test_an_upgrade_goes_past_a_day_only_as_far_as_a_check_of_the_users_shows(broken):
+    broken.spec(APP.removeprefix(HIGHEST))
+    proven(broken, "--upgrade")
+    assert "dep 1.0 wheel" in broken.locked(HOST_PLATFORM)
+    broken.spec(APP.removeprefix(HIGHEST) + '[verify]\nown = { python = "import app" }\n')
+    proven(broken, "--upgrade")
+    assert "dep 3.0 wheel" in broken.locked(HOST_PLATFORM) and learnt(broken) == ["app <=1.0 dep<4.0"]
+    assert broken.solve("--upgrade").code == 0 and "dep 3.0 wheel" in broken.locked(HOST_PLATFORM)
+
+
 def test_a_dependent_goes_back_under_a_pinned_dependency(project):
     project.series("dep", last_good=3)
     for major in range(1, 6):
         code = f"from dep import {'old' if major <= 3 else 'new'}"
         project.release(f"app {major}.0", code, f"{2018 + major}-06-01", requires="dep")
     project.spec('[pypi-dependencies]\napp = "*"\ndep = "==2.0"\n')
-    assert "app 5.0 is 3 years newer than dep 2.0, which the spec holds back" in project.solve().err
+    assert "app 5.0 is 3 years newer than dep 2.0, so they may not run together" in project.solve().err
     proven(project)
     assert learnt(project) == ["dep <=2.0 app<4.0"]
 
@@ -231,7 +242,8 @@ def test_add_import_and_python_prove_too_and_an_error_stays_text(broken):
     file = {"channels": [f"{url}/channel"], "dependencies": [f"python={sys.version.split()[0]}", {"pip": pip}]}
     (broken.project / "environment.yml").write_text(json.dumps(file))
     assert broken.run("import", "environment.yml", "--platform", HOST_PLATFORM, "--prove").code == 0
-    assert "dep<4.0" in (broken.project / "environment.rules.toml").read_text()
+    (imported,) = lockgen.read_lock(broken.project / "environment.conda-lock.yml").targets
+    assert imported.proof == ("import app",) and imported.provider("dep").version == "1.0"
 
 
 def test_under_a_range_of_pythons_the_releases_of_all_of_them_are_known(world):

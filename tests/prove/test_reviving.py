@@ -36,10 +36,10 @@ def test_a_pin_that_does_not_run_is_lifted_in_the_spec_and_needs_no_rule(revive,
     assert "lifted from ==2.0" in project.spec_path.read_text() and not project.rules_path.exists()
 
 
-def test_the_day_moves_forward_to_the_release_that_the_code_needs(revive, project):
+def test_a_package_goes_past_the_day_to_the_release_that_the_code_needs(revive, project):
     project.series("core", last_good=3)
     spec = revive(["core"], "from core import new", *CHECK, "--as-of", "2020-06-01")
-    assert (str(spec["as-of"]), project.locked(HOST_PLATFORM)) == ("2022-01-01", ["core 4.0 wheel"])
+    assert (str(spec["as-of"]), project.locked(HOST_PLATFORM)) == ("2020-06-01", ["core 4.0 wheel"])
 
 
 def test_without_a_check_the_names_that_the_code_uses_are_restored(revive, project):

@@ -100,7 +100,7 @@ class Universe:
                     extras={"x": extra},
                     sdist=entry.built and "native",
                 )
-        lines = [f"[{self.table}]"]
+        lines = ['resolution = "highest"', f"[{self.table}]"]
         for bound in self.python_roots:
             lines.append(
                 f"{bound.name} = {{ version = '{bound.text or '*'}', extras = {['x'] if bound.extra else []} }}"

@@ -30,7 +30,9 @@ SPELLINGS = [
 def test_a_mask_holds_exactly_the_versions_that_the_bound_allows(operator):
     versions = sorted(map(Version, SPELLINGS), reverse=True)
     from_conda = [Candidate("conda", version, conda_name="x") for version in random.Random(0).sample(versions, 20)]
-    ranking = IndexCandidates([Candidate("wheel", version) for version in versions]).ranking(from_conda, Preference())
+    ranking = IndexCandidates([Candidate("wheel", version) for version in versions]).ranking(
+        from_conda, Preference(), None
+    )
     compared = 0
     for text in [*SPELLINGS, "1.0", "1.0.0", "1.*", "1.0.*", "1.0.0.*", "0.*", "1!1.*", "3.*", "v1.0"]:
         try:

@@ -50,6 +50,8 @@ def _format_lines(explanations: list[Explanation]) -> Iterator[str]:
             yield f"  bound:     {reason.requirement}, by {_with_rule(reason)}"
         if not explanation.bounded_by and not explanation.learnt:
             yield "  bound:     none"
+        if explanation.day:
+            yield f"  day:       {explanation.day}; `lockgen solve --upgrade-package {explanation.name}` goes past it"
         for learnt in explanation.learnt:
             yield f"  held:      {learnt.headline}"
             yield from (f"             {line}" for line in learnt.details)

@@ -123,15 +123,17 @@ class FolderImport:
         return self.project.lay_out(draft, self.python_limit, self.targets)
 
     def fit(self, progress: Callable[[str], None]) -> None:
-        """Find the day, the Python and the pins to lift, and put them in the draft."""
+        """Find the Python and the pins to lift, and put them in the draft."""
         choices, seed = self.project.choices, self.project.seed
         self._require_live_links()
         spec = self.spec_for_search(self.draft.deps)
         if not choices.as_of:
             self._date_by_pins(spec)
+            self.set_day(self._date.day, f"the day of {self._date.reason}")
+            spec = self.spec_for_search(self.draft.deps)
         with what_if(spec, offline=choices.offline, pins_from=[seed] if seed else []) as solver:
             preferred, in_use = self.project.python, self.project.python_in_use
-            fit = Fitter(solver, spec, self._date.day, bool(choices.as_of), preferred, in_use, progress).fit()
+            fit = Fitter(solver, spec, self._date.day, preferred, in_use, progress).fit()
         if fit is None:
             return  # The solve that follows fails too, and explains why.
         self._leave_out_targets(fit)
@@ -140,11 +142,6 @@ class FolderImport:
             self._apply(change, spec)
         self.python = fit.python
         self.set_python(fit.python, self._python_reason())
-        reason = f"the day of {self._date.reason}"
-        if fit.day > self._date.day:
-            cause = f" (it needs {_some(fit.waited_for, 2)})" if fit.waited_for else ""
-            reason = f"the first day that solves{cause} after {self._date.day}, {reason}"
-        self.set_day(fit.day, reason)
 
     def _require_live_links(self) -> None:
         """Stop at a page of wheels that cannot be read. Without it, a private name would come from a public index."""
@@ -183,8 +180,7 @@ class FolderImport:
             return
         where = "" if is_everywhere else f" on {listed(target.name for target in having)}"
         if new is None:
-            release = f"release of it up to {self._date.day}" if self.project.choices.as_of else "release of it"
-            text = f"left out {old}{where}: no {release} can be locked beside the other packages"
+            text = f"left out {old}{where}: no release of it can be locked beside the other packages"
             text += "" if old.group == MAIN_GROUP else f"; only the group {old.group} needs it"
             self.draft.closing_comments.append(f"Left out{where}, as it could not be locked: {old}")
         elif change.kind is Kind.SOURCE:

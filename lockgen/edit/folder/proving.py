@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -47,7 +46,7 @@ def prove_folder(imported: FolderImport, progress: Callable[[str], None]) -> Spe
     if imported.package:
         entries.append(replace(imported.package, lists_requirements=True).as_dependency())
     options = SolveOptions((unproven,), offline=offline, progress=progress, prove=True)
-    proven = prove(imported.spec_for_search(entries), options, Revival(may_move_date=True))
+    proven = prove(imported.spec_for_search(entries), options, Revival())
     assert proven.proof
     lock, mends = proven.lock, {mend.package: mend for mend in proven.proof.mends}
 
@@ -63,10 +62,6 @@ def prove_folder(imported: FolderImport, progress: Callable[[str], None]) -> Spe
     python = minor_of(lock.targets[0].python or imported.python)
     if python != imported.python:
         imported.set_python(python, f"the checks fail with {imported.python}")
-    if proven.proof.as_of:
-        day = datetime.date.fromisoformat(proven.proof.as_of)
-        imported.set_day(day, f"moved from {imported.draft.as_of}, as the checks need later releases")
-
     # What the spec now says itself needs no rule.
     in_spec = [mend for name, mend in mends.items() if mend.needed_by is None and name in (*lifted, *added)]
     proof = replace(proven.proof, mends=tuple(mend for mend in proven.proof.mends if mend not in in_spec))
@@ -89,9 +84,7 @@ def prove_folder(imported: FolderImport, progress: Callable[[str], None]) -> Spe
         spec, final = solve_as_written()
     if [locked.proof for locked in final.lock.targets] != [locked.proof for locked in lock.targets]:
         # The spec as it is written has more or other packages than those that passed, so it needs its own proof.
-        final = prove(
-            spec, replace(options, previous=(final.lock,)), Revival(may_move_date=False, learnt_text=rules_text)
-        )
+        final = prove(spec, replace(options, previous=(final.lock,)), Revival(learnt_text=rules_text))
         assert final.proof
         proof = replace(final.proof, mends=(*proof.mends, *final.proof.mends), trials=proof.trials + final.proof.trials)
         rules_text = final.lock.learnt_rules or rules_text

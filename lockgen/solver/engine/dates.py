@@ -1,13 +1,14 @@
-"""Tells when versions were released, and which of them the spec's `as-of` day rules out.
+"""Tells when versions were released.
 
-`as-of` dates a version of a Python distribution, where `exclude-newer` dates a file. A version that was released by
-that day may therefore come from any source, in a build of any age. Native libraries, Python and pip are not dated.
+A day dates a version of a Python distribution, where `exclude-newer` dates a file. A version that was released by that
+day may therefore come from any source, in a build of any age.
 """
 
 from __future__ import annotations
 
 import asyncio
 import datetime
+import time
 from collections.abc import Iterable, Sequence
 
 from packaging.version import Version
@@ -27,6 +28,9 @@ from lockgen.spec.targets import numbers
 # A conda package that was built without its version number says that it holds this version.
 _NO_VERSION = Version("0")
 
+DAY = 86_400
+YEAR = 365 * DAY
+
 
 def python_release_day(minor: str) -> datetime.datetime:
     """Return a day by which this Python was out. Since 3.8 there has been a new one every October."""
@@ -41,17 +45,18 @@ def lacks_upload_times(releases: Sequence[Release]) -> bool:
 
 
 class ReleaseDates:
-    """Tells when a version was released, in seconds since 1970, and whether that is after `as-of`."""
+    """Tells when a version was released, in seconds since 1970."""
 
     def __init__(self, provider: IndexProvider, request: Request, pool: CondaPool, contents: KnownContents) -> None:
         self._provider = provider
         self._request = request
         self._pool = pool
         self._contents = contents
-        self._as_of = request.spec.as_of.timestamp() if request.spec.as_of else None
+        # A solve with `as-of` looks at the packages from that day.
+        self.now = request.spec.as_of.timestamp() if request.spec.as_of else time.time()
         self._times: dict[str, dict[Version, float]] = {}
-        # For a listing with no upload times, this is the lowest version that conda's dates show to be after `as-of`.
-        self._first_too_new: dict[str, Version] = {}
+        # The listings of these distributions have no upload times, so only the versions that conda has are dated.
+        self._dated_by_conda: set[str] = set()
         self._first_builds: dict[str, dict[str, float]] = {}
 
     async def load(self, distributions: Iterable[str]) -> None:
@@ -66,6 +71,7 @@ class ReleaseDates:
                 times[min(times)] = min(times.values())
             if lacks_upload_times(releases):
                 times = await self._times_from_conda(name) | times
+                self._dated_by_conda.add(name)
             self._times[name] = times
 
     async def _times_from_conda(self, distribution: str) -> dict[Version, float]:
@@ -75,11 +81,6 @@ class ReleaseDates:
         for name in names:
             if any(build.uses_python for build in self._pool.everything(name)[:1]):
                 times |= self.conda_history(name)
-        too_new = [version for version, time in times.items() if self._as_of is not None and time >= self._as_of]
-        in_time = max(times.keys() - too_new, default=_NO_VERSION)
-        later = [version for version in too_new if version > in_time]
-        if later:
-            self._first_too_new[distribution] = min(later)
         return times
 
     def released(self, distribution: str, version: Version, build: CondaPackage | None = None) -> float | None:
@@ -88,12 +89,12 @@ class ReleaseDates:
         A version that the index has deleted, or never had, takes the date of the first conda build like `build`.
         """
         times = self._times.get(distribution, {})
-        time = times.get(version)
-        if time is None and version.local:
+        when = times.get(version)
+        if when is None and version.local:
             # A local version, such as a CUDA build on a find-links page, is as old as the version it was built from.
-            time = times.get(Version(version.public))
-        if build is None or (time and version != _NO_VERSION):
-            return time
+            when = times.get(Version(version.public))
+        if build is None or (when and version != _NO_VERSION):
+            return when
         return self._first_built(build.name).get(build.version)
 
     def file_time(self, distribution: str, candidate: Candidate, metadata: Metadata) -> datetime.datetime | None:
@@ -101,44 +102,28 @@ class ReleaseDates:
         if candidate.file is None or candidate.version is None:
             return None
         own = release_time(candidate.file, metadata)
-        time = None if own else self.released(distribution, candidate.version)
-        return datetime.datetime.fromtimestamp(time, datetime.UTC) if time else own
+        when = None if own else self.released(distribution, candidate.version)
+        return datetime.datetime.fromtimestamp(when, datetime.UTC) if when else own
 
     def conda_history(self, conda_name: str) -> dict[Version, float]:
         """Return when each version of a loaded conda package was first built."""
-        parsed = ((parse_version(text), time) for text, time in self._first_built(conda_name).items())
-        return {version: time for version, time in parsed if version}
+        parsed = ((parse_version(text), when) for text, when in self._first_built(conda_name).items())
+        return {version: when for version, when in parsed if version}
 
-    def is_after_as_of(self, distribution: str, version: Version, build: CondaPackage | None = None) -> bool:
-        """Say whether `as-of` rules out this version, from an index or as the given conda build."""
-        if self._as_of is None or distribution == "pip" or (build and self._is_needed_for_pip(build)):
-            return False
+    def not_before(self, distribution: str, version: Version, build: CondaPackage | None = None) -> float | None:
+        """Return when a version was released. If only conda's dates are known, it is no older than a lower version."""
         released = self.released(distribution, version, build)
-        if released is None:
-            return distribution in self._first_too_new and version > self._first_too_new[distribution]
-        return released >= self._as_of
+        if released is None and distribution in self._dated_by_conda:
+            times = self._times[distribution]
+            return times.get(max((other for other in times if other < version), default=version))
+        return released
 
-    def builds_after_as_of(self) -> list[CondaPackage]:
-        """Return the conda builds that hold a version that is too new. An unread build is judged by its siblings."""
-        if self._as_of is None:
-            return []
-        names = self._contents.read_names()
-        return [build for name in names for build in self._pool.usable(name) if self._holds_later_version(build)]
-
-    def _holds_later_version(self, build: CondaPackage) -> bool:
-        for distribution in self._contents.likely_distributions(build):
-            candidate = self._contents.candidate(distribution, build)
-            if candidate is None or candidate.version is None or candidate.version_unknown:
-                continue
-            if self.is_after_as_of(distribution, candidate.version, build):
-                return True
-        return False
-
-    def _is_needed_for_pip(self, build: CondaPackage) -> bool:
-        """Every lock has conda's pip, so the oldest version of setuptools or wheel for this Python stays allowed."""
-        if not any(build.name in pip.needs for pip in self._pool.usable("pip")[:1]):
-            return False
-        return build.version == self._pool.usable(build.name)[-1].version
+    def last_release(self, distribution: str) -> float:
+        """Return when a loaded distribution last had a final release, or 0 if that is not known."""
+        times = self._times[distribution].items() or [
+            pair for name in self._contents.conda_names(distribution) for pair in self.conda_history(name).items()
+        ]
+        return max((when for version, when in times if when < self.now and not version.is_prerelease), default=0)
 
     def _first_built(self, conda_name: str) -> dict[str, float]:
         if conda_name not in self._first_builds:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from lockgen.base.names import UNKNOWN_VERSION
+from lockgen.base.names import UNKNOWN_VERSION, name_in
 from lockgen.solver.engine.candidates import Candidate, wrong_python
 from lockgen.solver.engine.dates import ReleaseDates
 from lockgen.solver.engine.needs import (
@@ -211,8 +211,9 @@ class DependencyReader:
             yield OneOf(alternatives, rule)
         for template in (*rule.require_conda, *rule.constrain_conda):
             spec = self._fill_in(template, subject)
-            if spec:
-                yield CondaNeed(spec, optional=template in rule.constrain_conda, why=rule)
+            is_optional = template in rule.constrain_conda
+            if spec and (is_optional or canonicalize_name(name_in(spec)) not in self._spec.exclude):
+                yield CondaNeed(spec, optional=is_optional, why=rule)
         if rule.floor_from_extra and metadata:
             for need in self.requirements(metadata, rule.floor_from_extra):
                 pins = (parse_version(clause.version) for clause in need.specifier if clause.operator == "==")
@@ -253,7 +254,8 @@ def _defect_of(name: str, candidate: Candidate, metadata: Metadata) -> Refusal |
     if metadata.dynamic and candidate.kind == "tree":
         return Refusal(Reason.DYNAMIC_METADATA, metadata.defect or "")
     if metadata.defect:
-        return Refusal(Reason.DEFECT, metadata.defect, no_binary=candidate.kind == "sdist")
+        reason = Reason.DYNAMIC_SDIST if metadata.dynamic else Reason.DEFECT
+        return Refusal(reason, metadata.defect, no_binary=candidate.kind == "sdist")
     own_version = parse_version(metadata.version)
     if metadata.name != name or own_version is None or own_version != candidate.version:
         return Refusal(Reason.WRONG_METADATA)

@@ -48,10 +48,13 @@ class Encoding:
         self._graph = graph
         may_fit = _Viability(graph, self.viable).may_fit
         self._conda: dict[CondaPackage, RepoDataRecord] = {}
+        too_new = _builds_above_the_best(graph)
         for package in _reachable_builds(graph.state, graph.conda_names):
             if package not in graph.conda_refusals and may_fit(package):
-                edges = graph.conda_edges.get(package)
-                self._conda[package] = package.record if edges is None else _extended_record(package, *_specs(edges))
+                edges = graph.conda_edges.get(package, ())
+                self._conda[package] = package.record
+                if edges or package in too_new:
+                    self._conda[package] = _extended_record(package, *_specs(edges), package in too_new)
         self._synthetic = [
             _synthetic_record(node.name, rank, *_specs(node.options[rank]))
             for node, viable in self.viable.items()
@@ -109,14 +112,27 @@ def _synthetic_record(name: str, rank: int, depends: tuple[str, ...], constrains
 
 
 @lru_cache(maxsize=1 << 14)
-def _extended_record(package: CondaPackage, depends: tuple[str, ...], constrains: tuple[str, ...]) -> RepoDataRecord:
+def _extended_record(
+    package: CondaPackage, depends: tuple[str, ...], constrains: tuple[str, ...], is_last_resort: bool
+) -> RepoDataRecord:
     """Return a copy of a build's record with further dependencies. The lock is written from the real record."""
     real = package.record
     copy = RepoDataRecord(real, real.file_name, package.url, real.channel)
     copy.depends = [*package.depends, *depends]
     if constrains:
         copy.constrains = [*real.constrains, *constrains]
+    if is_last_resort:
+        # conda's solver tries a build with a tracked feature only after all the others.
+        copy.track_features = [*real.track_features, "too-new"]
     return copy
+
+
+def _builds_above_the_best(graph: Graph) -> set[CondaPackage]:
+    found: set[CondaPackage] = set()
+    for name, order in graph.conda_orders.items():
+        builds = graph.state.pool.usable(name)
+        found.update(builds[: [build.version for build in builds].index(order[0])])
+    return found
 
 
 def _reachable_builds(state: SolveState, names: Iterable[str]) -> list[CondaPackage]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from lockgen.base.names import name_in
 from lockgen.solver.engine.candidates import Candidate
-from lockgen.solver.engine.needs import AFTER_AS_OF, AnyNeed, CondaNeed, Need, OneOf, Refusal
+from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, OneOf, Refusal
 from lockgen.solver.engine.project import Project
 from lockgen.solver.engine.pythons import python_spec
 from lockgen.solver.engine.ranking import mask_of, ranks_in
@@ -79,7 +79,7 @@ class Graph:
         """`duplicated` are distributions that several conda packages provide, though nothing may ask for them."""
         self.state = state
         self.nodes: dict[str, Node] = {}
-        # These say what a conda build needs beyond its own record, or why a rule or `as-of` refuses it.
+        # These say what a conda build needs beyond its own record, or why a rule refuses it.
         self.conda_edges: dict[CondaPackage, list[Edge | CondaNeed]] = {}
         self.conda_refusals: dict[CondaPackage, Refusal] = {}
         self.conda_names: set[str] = set()
@@ -91,7 +91,9 @@ class Graph:
         self.roots = {need: self._edges_of(need) for need in roots}
         provided = self._provided_distributions()
         self._apply_conda_rules(provided)
-        self.conda_refusals.update(dict.fromkeys(state.dates.builds_after_as_of(), AFTER_AS_OF))
+        # Where a conda package's best version is not its newest, this has its versions with the best first.
+        names = {*state.contents.read_names(), *(entry.name for entry in state.request.wanted.conda_entries)}
+        self.conda_orders = {name: order for name in sorted(names) if (order := state.conda_order(name))}
         for name in duplicated:
             self._node(state.projects[name])
         while self._unfilled:

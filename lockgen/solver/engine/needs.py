@@ -100,6 +100,13 @@ class OneOf:
 AnyNeed = Need | CondaNeed | OneOf
 
 
+class OwnNeed(NamedTuple):
+    """Pairs a requirement that the user wrote, in the spec or in a local project, with its group."""
+
+    need: Need
+    group: str
+
+
 def need_for(entry: PythonEntry, *, optional: bool = False) -> Need:
     """Return the need that an entry of the spec stands for."""
     return Need(entry.name, entry.specifier, entry.extras, optional, entry.source, why=entry)
@@ -119,7 +126,6 @@ class Reason(Enum):
 
     AFTER_EXCLUDE_NEWER = auto()
     UNDATED = auto()
-    AFTER_AS_OF = auto()
     REQUIRES_PYTHON = auto()  # The Requires-Python bound.
     OTHER_PYTHON = auto()
     NO_BUILD_FOR_PYTHON = auto()
@@ -129,6 +135,7 @@ class Reason(Enum):
     BUILD_REQUIREMENTS = auto()  # The sdist's build requirements.
     PROJECT_NEEDS_COMPILER = auto()
     DYNAMIC_METADATA = auto()  # A description of what is dynamic.
+    DYNAMIC_SDIST = auto()  # The same, for a release on an index.
     DEFECT = auto()  # A description of the defect.
     WRONG_METADATA = auto()
     BAD_MARKER = auto()  # The requirement that has the marker.
@@ -136,6 +143,7 @@ class Reason(Enum):
     MISSING_EXTRA = auto()  # The extra.
     PRERELEASE = auto()
     YANKED = auto()
+    LONG_SLIDE = auto()  # The newest version.
     RULE = auto()
 
 
@@ -157,9 +165,6 @@ class Refusal(NamedTuple):
         """Say whether another version of Python could lift the refusal."""
         reasons = (Reason.REQUIRES_PYTHON, Reason.NO_BUILD_FOR_PYTHON, Reason.OTHER_PYTHON)
         return self.reason in reasons or (self.reason is Reason.NO_WHEEL and bool(self.detail))
-
-
-AFTER_AS_OF = Refusal(Reason.AFTER_AS_OF)
 
 
 class Dependencies(NamedTuple):

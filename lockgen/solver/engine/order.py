@@ -1,14 +1,16 @@
-"""Decides the order in which the solver settles the spec's entries. What comes first gets its newest version."""
+"""Decides the order in which the solver settles the spec's entries. What comes first gets its best version."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from lockgen.base.bisection import Bisection
 from lockgen.base.names import name_in
+from lockgen.solver.engine.dates import YEAR
 from lockgen.solver.engine.encoding import Assignment, Encoding
 from lockgen.solver.engine.graph import Edge, Graph
 from lockgen.solver.engine.needs import CondaNeed, Need, python_needs
@@ -46,13 +48,71 @@ class Priorities:
         settled: list[Step] = []
         assignment = await self._settle(self._versions, settled, encoding, assignment)
         assignment = await self._keep_sources(settled, encoding, assignment)
-        return await self._settle(self._sources, settled, encoding, assignment)
+        assignment = await self._settle(self._sources, settled, encoding, assignment)
+        while True:
+            assignment = await self._settle_dated_conda(list(settled), encoding, assignment)
+            # The old builds of a day pin old libraries, which can push another library back by many more years.
+            for floor in self._floors_of_ancient_libraries(assignment):
+                if improved := await encoding.solve([*settled, floor, *self.roots]):
+                    settled.append(floor)
+                    assignment = improved
+                    break
+            else:
+                return assignment
+
+    async def _settle_dated_conda(self, settled: list[Step], encoding: Encoding, assignment: Assignment) -> Assignment:
+        """What is at its best already stays there, and of the rest, dependents go before their dependencies."""
+        orders, pool = self._graph.conda_orders, self._graph.state.pool
+        places = {name: orders[name].index(build.version) for name, build in assignment.conda.items() if name in orders}
+        for name in sorted(places, key=lambda name: (places[name] > 0, places[name] and -len(pool.reachable([name])))):
+            assignment = await self._nearest_conda_version(name, settled, encoding, assignment)
+        return assignment
+
+    def _floors_of_ancient_libraries(self, assignment: Assignment) -> Iterator[CondaNeed]:
+        """Yield a floor for each native library that was out of date a year before the earliest day."""
+        state = self._graph.state
+        if state.days.earliest is None or self._graph.conda_orders.keys().isdisjoint(assignment.conda):
+            return
+        limit = state.days.earliest - YEAR
+        for name, chosen in assignment.conda.items():
+            built = chosen.record.timestamp
+            if chosen.uses_python or name in state.request.pins.conda or (built and built.timestamp() > limit):
+                continue
+            newer = [build for build in state.pool.usable(name) if build.record.version > chosen.record.version]
+            recent = [build for build in newer if build.record.timestamp and build.record.timestamp.timestamp() > limit]
+            if recent:
+                yield CondaNeed(f"{name} >={recent[-1].version}", optional=True)
+
+    async def _nearest_conda_version(
+        self, name: str, settled: list[Step], encoding: Encoding, assignment: Assignment
+    ) -> Assignment:
+        """Give a conda package the first version in its order that solves, and add that to `settled`."""
+        if name not in assignment.conda:
+            return assignment
+        order = self._graph.conda_orders[name]
+
+        def one_of(versions: Sequence[str]) -> CondaNeed:
+            return CondaNeed(f"{name} {'|'.join(f'=={version}' for version in versions)}", optional=True)
+
+        better = order.index(assignment.conda[name].version)
+        bisection = Bisection(better)
+        while bisection.open:
+            # Mostly either the best version solves or no better one does, so those are asked first.
+            at = next((at for at in (0, better - 1) if at in bisection.open), bisection.middle)
+            improved = await encoding.solve([*settled, one_of(order[: at + 1]), *self.roots])
+            bisection.record(at, improved is not None)
+            assignment = improved or assignment
+        settled.append(one_of(order[: bisection.first_yes + 1]))
+        return assignment
 
     async def _settle(
         self, steps: Sequence[Step], settled: list[Step], encoding: Encoding, assignment: Assignment
     ) -> Assignment:
         """Improve each step until no better choice solves, and then add that choice to `settled`."""
         for step in steps:
+            if isinstance(step, CondaNeed) and name_in(step.spec) in self._graph.conda_orders:
+                assignment = await self._nearest_conda_version(name_in(step.spec), settled, encoding, assignment)
+                continue
             while better := self._better_choice(step, assignment, encoding):
                 improved = await encoding.solve([*settled, better, *self.roots])
                 if improved is None:
@@ -127,9 +187,13 @@ class _Package(NamedTuple):
 def _ordered_entries(graph: Graph) -> list[CondaNeed | str]:
     """Return the conda entries and the names of the others. What is being upgraded comes first, then dependents."""
     released = graph.state.request.pins.released
+    named = {need.name for need in graph.roots if isinstance(need, Need) and not (need.optional or need.pythons)}
+    for name, own in graph.state.own_needs.items():
+        if graph.base(name) and not all(need.pythons for need, _ in own):
+            named.add(name)
     entries: list[CondaNeed | str] = [
         *(need for need in graph.roots if isinstance(need, CondaNeed) and need.why and not need.optional),
-        *sorted({need.name for need in graph.roots if isinstance(need, Need) and not (need.optional or need.pythons)}),
+        *sorted(named),
     ]
     names = {entry: _Package.of(entry).normalised for entry in entries}
     reachable = {entry: _reachable_names(graph.state, _Package.of(entry)) for entry in entries}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from bisect import insort
+from collections.abc import Callable
 from enum import IntEnum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -11,14 +13,19 @@ from packaging.version import Version
 
 from lockgen.lock.model import LockedPackage
 from lockgen.solver.engine.candidates import SOME_CONDA, Candidate
+from lockgen.solver.engine.nearness import Aim
 from lockgen.solver.engine.needs import Reason, Refusal
 from lockgen.solver.engine.ranking import Ranking, version_of
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import Source
 
+# Given an aim, candidates and whether they are to be compiled, this returns their versions with the best first.
+VersionOrder = Callable[[Aim, list[Candidate], bool], list[Version]]
+_RECENT_RELEASES = 20
+
 
 class _Tier(IntEnum):
-    """Candidates are sorted by tier, and within a tier the newest version comes first."""
+    """Candidates are sorted by tier, and within a tier the newest version comes first, or the nearest to their day."""
 
     PINNED_WHEEL = auto()
     # Where conda's own packages need the distribution, conda's version of it comes first, and then conda's others.
@@ -58,6 +65,7 @@ class Preference(NamedTuple):
     # A rule avoids these wheels. An entry of `[pypi-dependencies]` still takes them before conda's package.
     avoided: frozenset[Candidate] = frozenset()
     index_first: bool = False
+    aim: Aim | None = None
 
 
 def is_pinned(candidate: Candidate, pinned: LockedPackage | None) -> bool:
@@ -97,17 +105,17 @@ class IndexCandidates:
         found = self.at(version)
         return found.refusal if found and found.refusal and found.refusal.reason is Reason.REQUIRES_PYTHON else None
 
-    def ranking(self, others: list[Candidate], preference: Preference) -> Ranking:
+    def ranking(self, others: list[Candidate], preference: Preference, order: VersionOrder) -> Ranking:
         """Rank these candidates together with the `others`, which come from conda and from recipes."""
-        if preference.pinned or preference.avoided or others not in ([], [SOME_CONDA]):
-            return self._rank(others, preference)
+        if preference.pinned or preference.avoided or preference.aim or others not in ([], [SOME_CONDA]):
+            return self._rank(others, preference, order)
         # Most distributions have only the index's candidates, and then several targets can share one ranking.
         key = (bool(others), preference.wants_prereleases, preference.conda_first)
         if key not in self._rankings:
-            self._rankings[key] = self._rank(others, preference)
+            self._rankings[key] = self._rank(others, preference, order)
         return self._rankings[key]
 
-    def _rank(self, others: list[Candidate], preference: Preference) -> Ranking:
+    def _rank(self, others: list[Candidate], preference: Preference, order: VersionOrder) -> Ranking:
         tiers: dict[_Tier, list[Candidate]] = {tier: [] for tier in _Tier}
         ordinary = tiers[_Tier.BINARY if self._has_wheels else _Tier.SOURCE_ONLY]
         pinned = self.at(parse_version(preference.pinned.version)) if preference.pinned else None
@@ -130,16 +138,32 @@ class IndexCandidates:
         for tier in unsorted:
             tiers[tier].sort(key=order_at_equal_version)
             tiers[tier].sort(key=version_of, reverse=True)
+        if preference.aim:
+            self._sort_by_aim(tiers, preference.aim, order)
         ascending = self.candidates[::-1]
         for candidate in others:
             if candidate.version:
                 insort(ascending, candidate, key=version_of)
         return Ranking([candidate for tier in tiers.values() for candidate in tier], ascending)
 
+    def _sort_by_aim(self, tiers: dict[_Tier, list[Candidate]], aim: Aim, order: VersionOrder) -> None:
+        everything = [candidate for tier in tiers.values() for candidate in tier]
+        is_compiled = any(candidate.is_compiled_wheel for candidate in self.candidates[:_RECENT_RELEASES])
+        for to_build in (False, True) if tiers[_Tier.RECIPE] else (False,):
+            places = {version: at for at, version in enumerate(order(aim, everything, to_build))}
+            for tier, candidates in tiers.items():
+                if (tier is _Tier.RECIPE) == to_build:
+                    # Where a project has compiled wheels, a release with only an sdist is likely to need a compiler.
+                    candidates.sort(
+                        key=lambda each: (is_compiled and each.kind == "sdist", places.get(version_of(each), math.inf))
+                    )
+
     def _tier(self, candidate: Candidate, preference: Preference) -> _Tier:
         is_conda = candidate.kind == "conda"
         if is_conda and preference.condas_choice:
             is_chosen = (candidate.conda_name, candidate.conda_version) == preference.condas_choice
+            if preference.aim:
+                is_chosen = is_pinned(candidate, preference.pinned)
             return _Tier.CONDAS_CHOICE if is_chosen else _Tier.CONDAS_OTHERS
         if is_pinned(candidate, preference.pinned) and not preference.source_released:
             return _Tier.PINNED_WHEEL if candidate.source == "pypi" else _Tier.PINNED

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lockgen.solver.engine.candidates import Candidate
-from lockgen.solver.engine.needs import AFTER_AS_OF, Need, Reason, Refusal
+from lockgen.solver.engine.needs import Need, Reason, Refusal
 from lockgen.solver.engine.project import Project
 from lockgen.sources.pypi.releases import parse_version
 
@@ -48,11 +48,13 @@ def ban_unjustified(project: Project, chosen: Candidate, active: Sequence[Need],
 
 def _has_final(project: Project, chosen: Candidate, allowed: int) -> bool:
     """Say whether a final release is usable, or is later. An early pre-release often only reserves the name."""
+    if project.preference.aim and project.preference.wants_prereleases:
+        return False  # It had no final release yet on its day.
     for candidate in project.ranking.candidates_in(allowed):
         if candidate.version is None or candidate.is_prerelease or candidate.is_yanked:
             continue
         refusal = project.dependencies(candidate).refusal
         is_later = chosen.version is not None and candidate.version > chosen.version
-        if refusal is None or (is_later and refusal != AFTER_AS_OF):
+        if refusal is None or is_later:
             return True
     return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from packaging.version import Version
@@ -12,7 +13,7 @@ from lockgen.recipe.written import WrittenRecipe
 from lockgen.solver.engine.candidates import Candidate, Kind
 from lockgen.solver.engine.dependencies import DependencyReader
 from lockgen.solver.engine.needs import NO_DEPENDENCIES, AnyNeed, Dependencies, Refusal
-from lockgen.solver.engine.preference import IndexCandidates, Preference
+from lockgen.solver.engine.preference import IndexCandidates, Preference, VersionOrder
 from lockgen.solver.engine.ranking import Ranking, mask_of
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.metadata import Metadata
@@ -112,12 +113,32 @@ class Project:
         self._not_from_index: list[Candidate] = []
         self._dependencies: dict[tuple[Candidate, str, bool, bool], Dependencies] = {}
 
-    def rank(self, conda: dict[Candidate, list[CondaPackage]], preference: Preference, *, compiling: bool) -> None:
+    def rank(
+        self,
+        conda: dict[Candidate, list[CondaPackage]],
+        preference: Preference,
+        order: VersionOrder,
+        *,
+        compiling: bool,
+    ) -> None:
         """Rank the index's candidates together with conda's and, if `compiling`, with the recipes."""
         others = [*conda, *(self._useful_recipes() if compiling else ())]
         if not self.ranking.candidates or (others, preference) != (self._not_from_index, self.preference):
-            self.ranking = self.listed.ranking(others, preference)
+            self.ranking = self.listed.ranking(others, preference, order)
         self.builds, self.preference, self._not_from_index = conda, preference, others
+
+    @property
+    def newest(self) -> Version | None:
+        """Return the highest final version that any source lists, whether or not the target can use it."""
+
+        def is_a_release(candidate: Candidate) -> bool:
+            is_listed = candidate.release is not None or candidate.kind == "conda"
+            is_foreign = candidate.version_unknown or candidate.conda_name in self.preference.namesakes
+            return is_listed and not (is_foreign or candidate.is_prerelease or candidate.is_yanked)
+
+        from_index = islice(filter(is_a_release, self.listed.candidates), 1)
+        versions = [candidate.version for candidate in (*from_index, *filter(is_a_release, self.builds))]
+        return max((Version(version.public) for version in versions if version), default=None)
 
     def _useful_recipes(self) -> list[Candidate]:
         useful = []

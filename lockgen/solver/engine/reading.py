@@ -51,6 +51,11 @@ class LookAhead:
         if waiting:
             await asyncio.gather(*map(self._fetch_and_explore, waiting))
 
+    async def explore_anew(self, needs: Iterable[AnyNeed]) -> None:
+        """Look ahead from these needs as if for the first time, since the rankings have changed."""
+        self._explored.clear()
+        await self.explore(needs)
+
     async def read(self, reads: Iterable[Read]) -> None:
         """Read these candidates, and look ahead from them."""
         needs, waiting = [], []
@@ -238,6 +243,9 @@ def _should_try_conda(solution: Solution, project: Project) -> bool:
     chosen = solution.chosen[project.name]
     if chosen is SOME_CONDA or chosen.kind in ("sdist", "recipe") or chosen.is_yanked or chosen.is_prerelease:
         return True
+    aim, lowest = project.preference.aim, project.listed.candidates[-1:]
+    if aim and any(each.release and each.release.first_upload >= aim.moment for each in lowest):
+        return True  # The index has deleted the releases of the day, which conda may have kept.
     chosen_rank = project.ranking.rank[chosen]
     node = solution.graph.base(project.name)
     assert node

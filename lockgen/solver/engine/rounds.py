@@ -17,6 +17,7 @@ from lockgen.lock.model import LockedPackage
 from lockgen.recipe.hints import cap_for
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.encoding import Encoding, solve_conda_alone
+from lockgen.solver.engine.entry_days import EntryDays
 from lockgen.solver.engine.graph import Graph, NotLoadedError
 from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, Reason, Refusal, python_needs
 from lockgen.solver.engine.order import Priorities
@@ -26,6 +27,7 @@ from lockgen.solver.engine.provider import Provider
 from lockgen.solver.engine.pythons import Pythons, python_builds
 from lockgen.solver.engine.reading import ChoiceReader, LookAhead
 from lockgen.solver.engine.request import Pins, Request
+from lockgen.solver.engine.slides import ban_long_slides
 from lockgen.solver.engine.solution import Conflict, Solution
 from lockgen.solver.engine.state import SolveState
 from lockgen.spec.interpreter import minor_of
@@ -66,6 +68,7 @@ class _Rounds:
         self._roots: list[AnyNeed] = [*state.roots, *implicit]
         self._conda_specs = [need.spec for need in self._roots if isinstance(need, CondaNeed) and not need.optional]
         self._duplicated: list[str] = []
+        self._entry_days = EntryDays()
         self._look_ahead = LookAhead(state)
         self._reader = ChoiceReader(state, self._look_ahead)
 
@@ -86,8 +89,10 @@ class _Rounds:
                 self._state.contents.assuming = True
                 graph = await self._graph()
                 return Conflict(graph, Encoding(graph))
-            if not enforcing and await self._reader.read_chosen(Solution(graph, assignment)):
-                continue
+            if not enforcing:
+                first = Solution(graph, assignment)
+                if await self._reader.read_chosen(first) or await self._update_days(first):
+                    continue
             enforcing = True
             solution = Solution(graph, await priorities.enforce(encoding, assignment))
             # Each of these steps returns True if it has changed something, and then another round is needed.
@@ -95,10 +100,22 @@ class _Rounds:
                 await self._reader.read_chosen(solution)
                 or await self._resolve_duplicate_providers(solution)
                 or self._ban_prereleases_and_yanked(solution)
+                or await self._update_days(solution)
+                or await ban_long_slides(solution)
                 or await self._defer_to_conda(solution)
                 or await self._ban_unbuildable_sdists(solution)
             ):
                 return solution
+
+    async def _update_days(self, solution: Solution) -> bool:
+        """Rank anew what the entries' days reach, and read the candidates that are now the likeliest."""
+        state = self._state
+        if self._request.build_python or not await self._entry_days.update(solution):
+            return False
+        for project in state.projects.values():
+            state.rank(project)
+        await self._look_ahead.explore_anew(self._roots)
+        return True
 
     def _widen_search(self) -> bool:
         """After a failure, stop assuming what unread conda builds provide. After another, offer every recipe."""
@@ -117,6 +134,7 @@ class _Rounds:
         state = self._state
         maybe_conda: list[str] = []
         if not self._request.build_python:
+            await state.load_own_needs()
             pins = self._request.pins.distributions
             pinned = {name: package.name for name, package in pins.items() if package.kind == "conda"}
             maybe_conda = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from lockgen.base.facts import is_kind
 from lockgen.base.names import name_in
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.encoding import Assignment, Encoding
@@ -17,6 +18,7 @@ from lockgen.solver.engine.graph import Edge, Edges, Graph, Node
 from lockgen.solver.engine.needs import CondaNeed, Need, need_for
 from lockgen.solver.engine.pool import meets_virtual_package
 from lockgen.solver.engine.ranking import mask_of
+from lockgen.solver.engine.request import Request
 from lockgen.solver.engine.view import SolveView
 from lockgen.sources.conda.package import CondaPackage, match_spec
 from lockgen.spec.model import CondaEntry, PythonEntry
@@ -39,11 +41,15 @@ class Solution:
         self.graph = graph
         self.state = graph.state
         self.view = SolveView(graph.state)
-        self.request = graph.state.request
         self.ranks = assignment.ranks
         self.conda = assignment.conda
         # For each chosen sdist or source tree, these are the wheels that build it, by name.
         self.build_environments: dict[Candidate, dict[str, Candidate]] = {}
+
+    @property
+    def request(self) -> Request:
+        """Return what was asked, less the pins that a new day has released."""
+        return self.state.request
 
     def candidate(self, node: Node) -> Candidate:
         """Return the candidate that was chosen for the node of a distribution or an extra."""
@@ -158,8 +164,39 @@ class Solution:
 
     def conda_provider(self, name: str) -> CondaPackage | None:
         """Return the chosen conda build that provides a distribution, if there is one."""
+        return self._conda_providers.get(name)
+
+    @cached_property
+    def _conda_providers(self) -> dict[str, CondaPackage]:
         read = self.state.contents.read
-        return next((package for package in self.conda.values() if name in read.get(package, ())), None)
+        return {name: package for package in reversed(self.conda.values()) for name in read.get(package, ())}
+
+    @cached_property
+    def distributions(self) -> set[str]:
+        """Return the names of all distributions, including those that only conda packages need."""
+        return {*self.chosen, *self._conda_providers}
+
+    def needed_by(self, names: Iterable[str], *, through_undated: bool = True) -> set[str]:
+        """Return the distributions that these need, directly or through others. What Python brings is left out."""
+        seen: set[str | CondaPackage] = set()
+        pending: list[str | CondaPackage] = list(names)
+        while pending:
+            item = pending.pop()
+            holders: list[Dependent] = [*self.nodes_of.get(item, ())] if isinstance(item, str) else [item]
+            needs = [need for holder in holders for need in self.needs_of.get(holder, ()) if not need.optional]
+            conda_names = [name_in(need.spec) for need in needs if isinstance(need, CondaNeed)]
+            following: list[str | CondaPackage] = [need.name for need in needs if isinstance(need, Need)]
+            if isinstance(item, CondaPackage):
+                conda_names += map(name_in, self.conda_depends[item])
+                following += self.state.contents.read.get(item, ())
+            elif item in self._conda_providers:
+                following.append(self._conda_providers[item])
+            following += [self.conda[name] for name in conda_names if name in self.conda and name != "python"]
+            for other in set(following) - seen:
+                if through_undated or not is_kind(other if isinstance(other, str) else other.name, "never-dated"):
+                    seen.add(other)
+                    pending.append(other)
+        return {item for item in seen if isinstance(item, str)}
 
     def version_of(self, name: str) -> Version | None:
         """Return the version of a distribution, also if only conda packages need it. It is None if nothing does."""
@@ -167,18 +204,6 @@ class Solution:
             return self.chosen[name].version
         provider = self.conda_provider(name)
         return self.state.contents.read[provider][name] if provider else None
-
-    async def release_times(self) -> dict[str, float]:
-        """Return when each chosen version was released, as `as-of` counts it, where that is known."""
-        dates, times = self.state.dates, {}
-        names = [name for name in self.chosen if not self.state.projects[name].direct]
-        await dates.load(names)
-        for name in names:
-            version, build = self.chosen[name].version, self.conda.get(self.chosen[name].conda_name)
-            time = dates.released(name, version, build) if version else None
-            if time:
-                times[name] = time
-        return times
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,14 @@ what makes the result depend on the inputs alone.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from packaging.version import Version
+
+from lockgen.base.errors import InputError
 from lockgen.base.names import name_in
 from lockgen.solver.engine.candidates import (
     SOME_CONDA,
@@ -20,17 +23,18 @@ from lockgen.solver.engine.candidates import (
     as_candidates,
     choose_files,
     direct_candidate,
-    refuse_release,
 )
 from lockgen.solver.engine.conda_contents import KnownContents
-from lockgen.solver.engine.dates import ReleaseDates, lacks_upload_times
+from lockgen.solver.engine.dates import ReleaseDates, lacks_upload_times, python_release_day
+from lockgen.solver.engine.days import Days
 from lockgen.solver.engine.dependencies import DependencyReader
+from lockgen.solver.engine.nearness import Aim
 from lockgen.solver.engine.needs import (
-    AFTER_AS_OF,
     AnyNeed,
     CondaNeed,
     Dependencies,
     Need,
+    OwnNeed,
     Reason,
     Refusal,
     need_for,
@@ -42,7 +46,8 @@ from lockgen.solver.engine.prereleases import asks_for_prerelease
 from lockgen.solver.engine.project import Project, RecipeCandidates
 from lockgen.solver.engine.provider import Provider
 from lockgen.solver.engine.pythons import Pythons
-from lockgen.solver.engine.request import Request
+from lockgen.solver.engine.ranking import version_of
+from lockgen.solver.engine.request import Request, has_floor
 from lockgen.sources.conda.channels import Catalogue
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.metadata import Metadata
@@ -66,7 +71,10 @@ class SolveState:
         self.contents = KnownContents(provider, self.pool)
         self.dates = ReleaseDates(provider, request, self.pool, self.contents)
         self.reader = DependencyReader(RuleBook(request.spec, request.wanted), pythons, request.spec, self.dates)
+        self.days = Days(request, self.dates)
         self.projects: dict[str, Project] = {}
+        # By distribution, this has the spec's entries, and the requirements of local projects, which count as such.
+        self.own_needs: dict[str, list[OwnNeed]] = {}
         # By distribution, this has the name and version of the package that conda would choose by itself.
         self.condas_choices: dict[str, tuple[str, str]] = {}
         # This is set once binaries alone have failed.
@@ -87,6 +95,27 @@ class SolveState:
             *(need_for(entry, optional=True) for entry in request.spec.constraints),
             *request.imposed,
         ]
+
+    async def load_own_needs(self) -> None:
+        """Read the local projects, and find out which entries `resolution = "lowest"` lowers."""
+        own = []
+        for entry in self.request.wanted.python_entries:
+            project = await self.project(entry.name) if entry.direct and entry.direct.kind == "path" else None
+            if project and project.direct and project.direct.tree:
+                needs = python_needs(project.needs(project.listed.candidates[0], entry.extras))
+                own += [OwnNeed(need, entry.group) for need in needs if not (need.why or need.name == entry.name)]
+            else:
+                own.append(OwnNeed(need_for(entry), entry.group))
+        for each in own:
+            self.own_needs.setdefault(each.need.name, []).append(each)
+        if self.request.spec.resolution == "lowest":
+            self.days.lowered = {need.name for need, _ in own if has_floor(need.requirement)}
+            self.days.lowered |= {entry.name for entry in self.request.wanted.conda_entries if has_floor(str(entry))}
+            self.unpin(self.days.lowered)
+
+    def unpin(self, names: Collection[str]) -> None:
+        """Let go of the locked versions of these distributions. They keep their sources where they can."""
+        self.request = replace(self.request, pins=self.request.pins.without(names))
 
     def root_needs(self, name: str) -> list[Need]:
         """Return the roots that are about one distribution."""
@@ -144,6 +173,12 @@ class SolveState:
         pinned = self.request.pins.distributions.get(entry.name)
         pin = (pinned.url, pinned.declared) if pinned and pinned.kind == "git" and pinned.declared else None
         source = await self.provider.direct(entry, pin)
+        if entry.direct and entry.direct.editable and not source.metadata.can_be_editable:
+            raise InputError(
+                f"{entry.origin}: {entry.name} cannot be editable, since its build backend would compile on every "
+                "import, with tools that are gone after the install",
+                hint="remove editable = true; `run` then builds the project again whenever its files have changed",
+            )
         metadata = await self.metadata_after_build(entry.name, source)
         if entry.direct and entry.direct.kind == "path":
             # A version that the build computes would change with each commit.
@@ -175,9 +210,6 @@ class SolveState:
                     choices[at] = UNDATED
         if spec.as_of or (lacks_upload_times(listing) and not self.request.build_python):
             await self.dates.load([name])
-            for at, release in enumerate(releases):
-                if release.shape.forms and self.dates.is_after_as_of(name, release.version):
-                    choices[at] = refuse_release(release.shape, AFTER_AS_OF)
         key = ("candidates", name, index, cutoff, *choices)
         return shared(key, lambda: IndexCandidates(as_candidates(releases, choices)))
 
@@ -205,17 +237,36 @@ class SolveState:
             project.bans.update(dict.fromkeys(sdists, Refusal(Reason.NO_WHEEL_TO_BUILD_WITH)))
         else:
             conda = self.contents.candidates(project.name)
-            if self.request.spec.as_of:
-                self._ban_conda_after_as_of(project, conda)
             if self.contents.is_searchable(project.name):
                 conda[SOME_CONDA] = []
-        project.rank(conda, self._preference(project, conda), compiling=self._may_compile(project, conda))
 
-    def _ban_conda_after_as_of(self, project: Project, conda: dict[Candidate, list[CondaPackage]]) -> None:
-        for candidate, builds in conda.items():
-            version = None if candidate.version_unknown else candidate.version
-            if version and self.dates.is_after_as_of(project.name, version, builds[0]):
-                project.bans[candidate] = AFTER_AS_OF
+        def order(aim: Aim, candidates: list[Candidate], to_build: bool) -> list[Version]:
+            # A release from before this Python came out seldom compiles for it.
+            earliest = python_release_day(self.pythons.minor).timestamp() if to_build else 0
+            return self.days.order(project.name, aim._replace(moment=max(aim.moment, earliest)), candidates, conda)
+
+        project.rank(conda, self._preference(project, conda), order, compiling=self._may_compile(project, conda))
+
+    def conda_order(self, conda_name: str) -> list[str] | None:
+        """Return a conda package's usable versions with the best first, or None if the best is simply the newest."""
+        builds = self.pool.usable(conda_name)
+        provided = self.contents.likely_distributions(builds[0]) if builds else []
+        name = min(provided, key=lambda name: name != conda_name, default=conda_name)
+        aim = self.days.aim(name) if provided or name in self.days.lowered else None
+        if aim is None:
+            return None
+        versions = list(self.pool.build_counts(conda_name))
+        if aim.is_lowest:
+            return versions[::-1]
+        by_candidate: dict[Candidate, list[CondaPackage]] = {}
+        for build in builds:
+            if candidate := self.contents.candidate(name, build):
+                by_candidate.setdefault(candidate, []).append(build)
+        places = {version: at for at, version in enumerate(self.days.order(name, aim, by_candidate, by_candidate))}
+        ranked = sorted(by_candidate, key=lambda each: (each.is_prerelease, places.get(version_of(each), len(places))))
+        pin = self.request.pins.conda.get(conda_name)
+        pinned = [pin.version] if pin and pin.version in versions else []
+        return list(dict.fromkeys([*pinned, *(candidate.conda_version for candidate in ranked), *versions]))
 
     def _preference(self, project: Project, conda: dict[Candidate, list[CondaPackage]]) -> Preference:
         name = project.name
@@ -233,13 +284,15 @@ class SolveState:
             tie_breaker=self.tie_breaker(name),
             pinned=self.request.pins.distributions.get(name),
             condas_choice=self.condas_choices.get(name),
-            wants_prereleases=any(map(asks_for_prerelease, [*self.root_needs(name), *self.reader.overrides(name)])),
+            wants_prereleases=any(map(asks_for_prerelease, [*self.root_needs(name), *self.reader.overrides(name)]))
+            or self.days.had_only_prereleases(name, project.listed.candidates),
             namesakes=frozenset(namesakes),
             unsupported=frozenset(unsupported),
             conda_first=self.request.spec.conda_first,
             source_released=self.request.pins.sources_released,
             avoided=frozenset(avoided),
             index_first=self._is_index_first(name),
+            aim=None if project.direct else self.days.aim(name),
         )
 
     def _may_compile(self, project: Project, conda: Iterable[Candidate]) -> bool:
@@ -256,8 +309,7 @@ class SolveState:
         for candidate in (*project.listed.candidates, *conda):
             if candidate.kind not in ("wheel", "conda") or candidate.is_prerelease or candidate.is_yanked:
                 continue
-            is_in_time = project.bans.get(candidate) != AFTER_AS_OF
-            if is_in_time and candidate.version and all(bound.contains(candidate.version) for bound in bounds):
+            if candidate.version and all(bound.contains(candidate.version) for bound in bounds):
                 return False
         return True
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from packaging.version import Version
 
 from lockgen.solver.engine.candidates import Candidate, index_candidate
+from lockgen.solver.engine.days import Day
 from lockgen.solver.engine.needs import Need, Refusal
 from lockgen.solver.engine.project import Project
 from lockgen.solver.engine.state import SolveState
@@ -35,6 +36,36 @@ class SolveView:
         """Return the distributions that the spec, or a rule about the target, asks for."""
         return {need.name for need in self._state.roots if isinstance(need, Need) and not need.optional}
 
+    @property
+    def own_distributions(self) -> frozenset[str]:
+        """Return the distributions that the spec names in any table, or that a local project requires."""
+        conda_names = {entry.name for entry in self.request.wanted.conda_entries}
+        provided = (name for build, names in self.conda_contents.items() if build.name in conda_names for name in names)
+        return frozenset([*self._state.own_needs, *provided])
+
+    @property
+    def lowered(self) -> Collection[str]:
+        """Return the entries that `resolution = "lowest"` has lowered."""
+        return self._state.days.lowered
+
+    @property
+    def old_entry_times(self) -> list[float]:
+        """Return when the old entries that give a day were released."""
+        return self._state.days.old_entry_times
+
+    def day_of(self, name: str) -> Day | None:
+        """Return the day that ranked a distribution's candidates, if any did."""
+        return None if name in self.projects and self.projects[name].direct else self._state.days.of(name)
+
+    def released(self, name: str, version: Version, build: CondaPackage | None) -> float | None:
+        """Return when a version was released, if the solve has found that out."""
+        return self._state.dates.released(name, version, build)
+
+    def conda_versions(self, name: str, conda_name: str) -> set[Version]:
+        """Return the final versions of a distribution that the usable builds of a conda package hold."""
+        candidates = (self._state.contents.candidate(name, build) for build in self._state.pool.usable(conda_name))
+        return {each.version for each in candidates if each and each.version and not each.is_prerelease}
+
     def conda_builds(self, name: str) -> list[CondaPackage]:
         """Return the usable and the refused builds of a conda package, newest first."""
         return self._state.pool.everything(name)
@@ -56,10 +87,3 @@ class SolveView:
     def file_time(self, name: str, candidate: Candidate) -> datetime.datetime | None:
         """Return the date by which the rules judged a read wheel or sdist, or None if they had none."""
         return self._state.dates.file_time(name, candidate, self.projects[name].metadata[candidate])
-
-    def history(self, name: str, conda_name: str) -> dict[Version, float]:
-        """Return when each version of a distribution came out: by the index if that says, or else by conda's builds."""
-        candidates = self.projects[name].listed.candidates if name in self.projects else ()
-        releases = [candidate.release for candidate in candidates if candidate.release]
-        uploads = {release.version: release.first_upload for release in releases if release.first_upload > 0}
-        return uploads or self._state.dates.conda_history(conda_name)

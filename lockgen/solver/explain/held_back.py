@@ -17,7 +17,6 @@ from lockgen.solver.engine import (
     Need,
     Node,
     Project,
-    Reason,
     Refusal,
     Solution,
     is_pinned,
@@ -26,6 +25,7 @@ from lockgen.solver.engine import (
     subject_of,
 )
 from lockgen.solver.explain import phrases
+from lockgen.solver.explain.day_effects import as_locked, holding_day
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.releases import upload_time
 from lockgen.spec.rules.model import Rule
@@ -57,8 +57,8 @@ class HeldBack:
     # If the release is alarmingly old and the user did not ask for that, it is this many years behind.
     years: int = 0
     needs_compiler: bool = False
-    # Every newer release came out after the spec's `as-of` day.
-    is_held_by_as_of: bool = False
+    # A day holds it, or `resolution = "lowest"` does.
+    is_held_by_a_day: bool = False
 
     def __str__(self) -> str:
         age = f" ({self.years} years older)" if self.years else ""
@@ -90,10 +90,10 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
     assert node
     assert chosen.version
     behind = dict(_obstacles_behind(solution, obstacle))
-    why = _why_distribution_is_held(solution, node, obstacle, is_in_a_circle=name in behind)
-    after_as_of = mask_of(rank for rank, refusal in node.refusals.items() if refusal.reason is Reason.AFTER_AS_OF)
-    newest_in_time = max(_versions(project, newer_ranks(project, chosen) & ~after_as_of), default=chosen.version)
+    by_choice = None if obstacle.is_from_the_spec and not _is_lowered(solution, name) else _why_by_day(solution, name)
+    why = by_choice or _why_distribution_is_held(solution, node, obstacle, is_in_a_circle=name in behind)
     is_asked_for = any(each.is_from_the_spec for each in (obstacle, *behind.values()))
+    is_dated = by_choice or solution.view.day_of(name)
     origins_behind = [each.bound[1].why for each in behind.values() if each.bound]
     return HeldBack(
         name,
@@ -102,10 +102,21 @@ def held_distribution(solution: Solution, name: str) -> HeldBack | None:
         why.text,
         _learnt_rules([*why.rules, *origins_behind]),
         why.is_pinned,
-        years=0 if is_asked_for else _years_behind(project, chosen.version, newest_in_time),
+        years=0 if is_asked_for or is_dated else _years_behind(project, chosen.version, obstacle.newest),
         needs_compiler=bool(obstacle.refusal and obstacle.refusal.needs_compiler),
-        is_held_by_as_of=newest_in_time == chosen.version and not obstacle.is_from_the_spec,
+        is_held_by_a_day=by_choice is not None,
     )
+
+
+def _is_lowered(solution: Solution, name: str) -> bool:
+    return name in solution.view.lowered
+
+
+def _why_by_day(solution: Solution, name: str) -> _Why | None:
+    if _is_lowered(solution, name):
+        return _Why('the spec has resolution = "lowest"')
+    day = holding_day(solution, name)
+    return _Why(f"it is kept near {as_locked(day)}") if day else None
 
 
 def _why_distribution_is_held(solution: Solution, node: Node, obstacle: _Obstacle, *, is_in_a_circle: bool) -> _Why:
@@ -139,6 +150,10 @@ def held_conda_package(solution: Solution, name: str) -> HeldBack | None:
     newer = [package for package in builds if package.record.version > chosen.record.version]
     if not newer:
         return None
+    provided = solution.view.conda_contents.get(chosen) or [name]
+    is_capped = any(need.why and not newer[-1].matches(need.spec) for _, need in _conda_needs_on(solution, name))
+    if not is_capped and (by_day := next(filter(None, (_why_by_day(solution, each) for each in provided)), None)):
+        return HeldBack(name, chosen.version, newer[0].version, by_day.text, is_held_by_a_day=True)
     why = _why_conda_package_is_held(solution, chosen, builds, newer)
     return HeldBack(name, chosen.version, newer[0].version, why.text, _learnt_rules(why.rules), why.is_pinned)
 
@@ -149,17 +164,14 @@ def _why_conda_package_is_held(
     name, request = chosen.name, solution.request
     if name == "python" and not request.spec.python.contains(newer[0].version, prereleases=True):
         return _Why(f"{request.spec.python_origin} asks for Python {request.spec.python}")
-    by_solve = solution.graph.conda_refusals
-    after_as_of = [build for build in newer if build in by_solve and by_solve[build].reason is Reason.AFTER_AS_OF]
-    usable = [build for build in newer if build not in solution.view.conda_refusals and build not in after_as_of]
+    usable = [build for build in newer if build not in solution.view.conda_refusals]
     wanted = [build for build in usable or newer if build.version == (usable or newer)[0].version]
     for dependent, need in _conda_needs_on(solution, name):
         if not any(build.matches(need.spec) for build in wanted):
             return _why_bound(solution, dependent, need)
     if not usable:
-        refused = after_as_of[0] if after_as_of else newer[0]
-        refusal = solution.view.conda_refusals.get(refused) or by_solve[refused]
-        return _Why(f"{refused.version} {phrases.describe_refusal(refusal, request)}")
+        refusal = solution.view.conda_refusals[newer[0]]
+        return _Why(f"{newer[0].version} {phrases.describe_refusal(refusal, request)}")
     pin = request.pins.conda.get(name)
     if pin and pin.version == chosen.version:
         return _PINNED

@@ -11,18 +11,16 @@ from dataclasses import replace
 from lockgen.base.facts import is_kind
 from lockgen.base.locations import local_path, portable_location
 from lockgen.base.variables import Expanded
-from lockgen.base.wording import Level, Note, counted, format_size, listed
+from lockgen.base.wording import Level, Note, counted, format_size, some_names
 from lockgen.project.learnt import learnt_evidence
 from lockgen.solver.engine import Candidate, Reason, Solution, ranks_in, subject_of
+from lockgen.solver.explain.day_effects import HELD_BACK
 from lockgen.solver.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
-from lockgen.solver.explain.phrases import SYSTEM_NAMES, as_of_setting, name_of
+from lockgen.solver.explain.phrases import SYSTEM_NAMES, name_of
 from lockgen.sources.pypi.metadata import parse_requirement
 from lockgen.sources.pypi.releases import Release, upload_time
 from lockgen.spec.rules.model import Rule
 
-# This is the id of every note that says that a package is below its newest release.
-HELD_BACK = "held-back"
-_MOST_NAMES = 5
 _LONG_AGO = datetime.datetime(1990, 1, 1, tzinfo=datetime.UTC)
 _SHELL_VARIABLE = re.compile(r"\$(\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]+)")
 
@@ -63,12 +61,6 @@ def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
     return [replace(note, targets=(solution.request.target.name,)) for note in notes]
 
 
-def some_names(names: list[str]) -> str:
-    """List the first few names, and count the rest."""
-    rest = len(names) - _MOST_NAMES
-    return listed([*names[:_MOST_NAMES], counted(rest, "other")] if rest > 0 else names)
-
-
 def _held_note(held: HeldBack, evidence: str = "") -> Note:
     return Note("warning" if held.years else "note", f"{held}{evidence}", id=HELD_BACK, about=frozenset([held.name]))
 
@@ -76,13 +68,11 @@ def _held_note(held: HeldBack, evidence: str = "") -> Note:
 def _on_held_packages(solution: Solution, held: dict[str, HeldBack]) -> Iterator[Note]:
     request = solution.request
     named = {*solution.view.requested_distributions, *(entry.name for entry in request.wanted.conda_entries)}
-    by_as_of = []
     for name, package in held.items():
         if name not in named and _follows_a_held_package(solution, name, held):
             continue
-        if package.is_held_by_as_of:
-            by_as_of.append(package)
-            continue
+        if package.is_held_by_a_day:
+            continue  # The day has a note of its own.
         # The evidence for a learnt rule goes with the package that the rule bounds, and not with those that follow it.
         bounding = [
             rule for rule in package.learnt_rules if any(need.why is rule for _, need in solution.needs_on(name))
@@ -91,10 +81,6 @@ def _on_held_packages(solution: Solution, held: dict[str, HeldBack]) -> Iterator
             package,
             "".join(f" ({'; '.join(line.rstrip('.') for line in learnt_evidence(rule))})" for rule in bounding[:1]),
         )
-    if by_as_of and request.spec.as_of:
-        versions = listed(f"{package.name} at {package.version}" for package in by_as_of)
-        names = frozenset(package.name for package in by_as_of)
-        yield Note("note", f"{as_of_setting(request.spec.as_of)} holds {versions}", id=HELD_BACK, about=names)
 
 
 def _follows_a_held_package(solution: Solution, name: str, held: dict[str, HeldBack]) -> bool:

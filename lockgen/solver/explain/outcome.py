@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from packaging.utils import canonicalize_name
 
 from lockgen.base.names import name_in
-from lockgen.base.wording import Note, listed
+from lockgen.base.wording import Note, listed, some_names
 from lockgen.lock.diff import changes
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.project.freshness import target_staleness
@@ -17,8 +17,9 @@ from lockgen.project.proof import Proof
 from lockgen.project.rule_matches import matching_rules
 from lockgen.solver.alignment import aligned_packages, targets_by_version
 from lockgen.solver.engine import Solution
+from lockgen.solver.explain.day_effects import notes_on_days
 from lockgen.solver.explain.held_back import HeldBack
-from lockgen.solver.explain.notes import held_packages, merge_notes, notes_on, some_names
+from lockgen.solver.explain.notes import held_packages, merge_notes, notes_on
 from lockgen.solver.explain.rule_effects import RuleEffect, plain_effect, rule_effects
 from lockgen.spec.model import Spec
 from lockgen.spec.rules.load import shipped_rules
@@ -91,6 +92,7 @@ def make_resolution(
     new_advice: set[str] = set()
     for name, solution in solutions.items():
         notes += notes_on(solution, held[name])
+        notes += [replace(note, targets=(name,)) for note in notes_on_days(solution, locked[name])]
         effects += rule_effects(solution)
         said_before = _earlier_advice(solution, locked[name], earlier)
         for match in matching_rules(solution.view.rules, locked[name]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import re
 from bisect import bisect
 from collections.abc import Iterable
@@ -51,19 +50,16 @@ _REFUSALS = {
     Reason.BUILD_REQUIREMENTS: "has no wheel, and its build requirements are not available as wheels: {}",
     Reason.PROJECT_NEEDS_COMPILER: "needs a compiler; if every machine has one, name the package in allow-build",
     Reason.DYNAMIC_METADATA: "{}; or give its entry a `requires` list",
+    Reason.DYNAMIC_SDIST: "{}",
     Reason.DEFECT: "{}",
     Reason.WRONG_METADATA: "has metadata for another name or version than its file's",
     Reason.BAD_MARKER: 'has a marker that cannot be evaluated: "{}"',
     Reason.URL_REQUIREMENT: "needs {} from a URL, which the spec must name too",
     Reason.MISSING_EXTRA: 'has no extra "{}"',
+    Reason.LONG_SLIDE: "is over four years older than {}, and is taken only if the entry asks for it",
     Reason.PRERELEASE: "is a pre-release, and nothing asks for one",
     Reason.YANKED: "is yanked, and only an exact pin takes a yanked file",
 }
-
-
-def as_of_setting(moment: datetime.datetime) -> str:
-    """Return the line of a spec whose `as-of` day ends at this moment."""
-    return f"as-of = {(moment - datetime.timedelta(microseconds=1)).date()}"
 
 
 def version_span(ascending: Iterable[str]) -> str:
@@ -142,8 +138,6 @@ def describe_refusal(refusal: Refusal, request: Request) -> str:
     if refusal.reason is Reason.NO_WHEEL:
         for_python = f" for Python {refusal.detail}" if refusal.detail else ""
         return f"has no {target.platform} wheel{for_python}, and {sdist}"
-    if refusal.reason is Reason.AFTER_AS_OF and request.spec.as_of:
-        return f"came out after {as_of_setting(request.spec.as_of)}"
     return _REFUSALS[refusal.reason].format(refusal.detail, python=request.python_minor)
 
 

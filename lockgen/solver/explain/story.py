@@ -48,7 +48,7 @@ class Blame:
     projects: dict[str, Project] = field(default_factory=dict)
     without_binary: set[str] = field(default_factory=set)
     compilable: list[str] = field(default_factory=list)
-    # These are projects from a folder or from git that can be locked only if their build code may run.
+    # These are the projects that can be locked only if their build code may run.
     needs_allow_build: set[str] = field(default_factory=set)
     python: bool = False
 
@@ -224,7 +224,7 @@ class Story:
         )
         self._blame_origin(refusal.rule)
         self._blame_floor(refusal.floor)
-        if refusal.reason in (Reason.DYNAMIC_METADATA, Reason.PROJECT_NEEDS_COMPILER):
+        if refusal.reason in (Reason.DYNAMIC_METADATA, Reason.PROJECT_NEEDS_COMPILER, Reason.DYNAMIC_SDIST):
             self.blame.needs_allow_build.add(package_of(choice) or "")
 
     def _tell_need(self, dependent: Choice, ranks: int, link: Link, distance: int, *, failing: int = 0) -> None:

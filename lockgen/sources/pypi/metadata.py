@@ -13,6 +13,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base import limits
+from lockgen.base.facts import is_kind
+from lockgen.base.names import name_in
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution
@@ -45,6 +47,11 @@ class Metadata:
     def requires_with(self, extra: str) -> list[str]:
         """Return the requirements, leaving out those that are plainly for another extra and so need no parsing."""
         return [text for text in self.requires if _sole_extra(text) in (None, extra)]
+
+    @property
+    def can_be_editable(self) -> bool:
+        """Say whether an editable install would outlive the environment that it is built in."""
+        return not any(is_kind(canonicalize_name(name_in(text)), "rebuilds-on-import") for text in self.build_requires)
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields for the cache."""

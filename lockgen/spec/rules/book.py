@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from fnmatch import fnmatchcase
 
+from packaging.version import Version
+
 from lockgen.spec.model import Spec, TargetSpec
 from lockgen.spec.rules.load import shipped_rules
-from lockgen.spec.rules.measured import FORMER_IDS, measured_ids, measured_rules
+from lockgen.spec.rules.measured import FORMER_IDS, coverage_of, measured_ids, measured_rules
 from lockgen.spec.rules.model import Rule, Subject, matches_any
 from lockgen.spec.targets import Target
 
@@ -62,12 +64,14 @@ class RuleBook:
         """Return whether the spec has neither replaced nor switched off the measured rules with this id."""
         return measured_id not in self._replaced and not matches_any(measured_id, self._off)
 
-    def follows_measured_table(self, name: str) -> bool:
-        """Return whether all that was measured of this package applies to the solve.
+    def has_measured(self, name: str, version: Version | None) -> bool:
+        """Return whether this release was measured, and all that came of that applies to the solve.
 
         A package that needed no rule was still measured under the other packages' rules, so some of them must be on.
         """
-        own = measured_rules(name)
+        coverage, own = coverage_of(name), measured_rules(name)
+        if not (coverage and version and coverage.versions.contains(version, prereleases=True)):
+            return False
         return all(self.is_on(rule.id) for rule in own) if own else any(map(self.is_on, measured_ids()))
 
 

@@ -87,11 +87,18 @@ def _check_key_combination(table: Value, written: Container[str]) -> None:
     if given(_SOLVE_ACTIONS):
         for key in given(_LOCK_CONDITIONS):
             table[key].report("this is judged on the finished lock, so it goes only with env and advise")
-    if "require-conda" in written and table["source"].raw != "conda":
-        table["require-conda"].report('only a conda package can need one, so this goes with source = "conda"')
     if "package" not in written:
         for key in given(
-            (*_PACKAGE_KEYS, *_FLOORS, "refuse", "avoid", "drop-requirements", "floor-from-extra", "align")
+            (
+                *_PACKAGE_KEYS,
+                *_FLOORS,
+                "require-conda",
+                "refuse",
+                "avoid",
+                "drop-requirements",
+                "floor-from-extra",
+                "align",
+            )
         ):
             table[key].report("this key needs a package to apply to")
 
