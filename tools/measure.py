@@ -93,6 +93,7 @@ class PackageGrid:
         solver = bench.solver
         self._spec, self._solver, self._bench = spec, solver, bench
         self._name, self._needs = program.package, program.needs
+        self._conditions = {"named": True} if program.named else {}
         self._step = f"smoke {self._name}" if program.code else self._name
         self._own = _releases_of(program, solver)
         self._every_jax = _releases_of(jax, solver)
@@ -190,7 +191,9 @@ class PackageGrid:
             "on": datetime.datetime.now(datetime.UTC).date(),
             "platform": self._spec.targets[0].target.name,
         }
-        rows = [{**row, "optional": True} for row in (*self._jax_rows(stairs), *self._rows.values())]
+        rows = [
+            {**row, **self._conditions, "optional": True} for row in (*self._jax_rows(stairs), *self._rows.values())
+        ]
         return f"{_PREAMBLE}{tomlkit.dumps({'measured': header})}\n{rules_text(rows)}".rstrip() + "\n"
 
     def _jax_rows(self, stairs: Staircase) -> Iterator[RuleTable]:

@@ -50,6 +50,19 @@ class CheckError(LockgenError):
     """A lock, a build or an environment failed a check."""
 
 
+class BuildFailed(CheckError):
+    """A package could not be built. `groups` are those that need it."""
+
+    def __init__(self, problems: Iterable[Problem], package: str, groups: Iterable[str]) -> None:
+        super().__init__(problems)
+        self.package, self.groups = package, frozenset(groups)
+
+    @property
+    def going_on(self) -> str:
+        """Return the words with which a command says that it does without those groups."""
+        return f"{self.package} cannot be built, so this goes on without the group {', '.join(sorted(self.groups))}"
+
+
 class InputError(LockgenError):
     """A file or an argument is wrong."""
 

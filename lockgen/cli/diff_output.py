@@ -48,6 +48,9 @@ class Comparison:
     rules: Sequence[RuleChange]
     # The proof of each target in the new lock, whether or not it changed.
     proofs: Mapping[str, ProofChange]
+    # For each target of the new lock, the distributions of which it has another version than the `model` target.
+    differences: Mapping[str, Sequence[str]]
+    model: str
 
 
 @dataclass
@@ -122,6 +125,8 @@ def show_text(comparison: Comparison) -> None:
     if any(proof.old or proof.new for proof in comparison.proofs.values()):
         for targets, verdict, checks in _proof_rows(comparison):
             output.remark("proof", f"{targets}: {verdict}" + (f": {checks}" if checks else ""))
+    for target, differences in comparison.differences.items():
+        output.remark("differs", f"unlike {comparison.model}, {target} has {listed(differences)}")
     output.remark("changes", _summary(comparison))
 
 
@@ -159,6 +164,7 @@ def show_json(comparison: Comparison) -> None:
         data[kind] = [asdict(change) for change in comparison.settings if change.kind == kind]
     data["learnt_rules"] = [_rule_as_json(change) for change in comparison.rules]
     data["proofs"] = {target: proof._asdict() for target, proof in comparison.proofs.items()}
+    data["differences"] = {"from": comparison.model, "targets": comparison.differences}
     output.show_json(data)
 
 
@@ -279,6 +285,8 @@ def _markdown_proofs(comparison: Comparison) -> list[str]:
     lines = []
     for targets, verdict, checks in _proof_rows(comparison):
         lines.append(f"- On {_code(targets)}, {verdict}" + (f": {_code(checks)}" if checks else "."))
+    for target, differences in comparison.differences.items():
+        lines.append(f"- Unlike {_code(comparison.model)}, {_code(target)} has {listed(map(_code, differences))}.")
     return lines
 
 

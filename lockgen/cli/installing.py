@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lockgen.base.errors import CheckError, Problem
+from lockgen.base.errors import BuildFailed, CheckError, Problem
 from lockgen.base.wording import Note, counted, listed
 from lockgen.cli import output
 from lockgen.spec.discovery import find_spec
@@ -104,10 +104,11 @@ def _make_ready(
     """
     from dataclasses import replace
 
-    from lockgen.install.environment import environment_to_run, is_installed, mark_ready
+    from lockgen.install.environment import environment_to_run, is_installed, mark_ready, without_groups
     from lockgen.prefix.state import is_complete
     from lockgen.prefix.sync import Policy, PrefixInUse
     from lockgen.prefix.use import mark_in_use
+    from lockgen.spec.model import MAIN_GROUP
 
     environment = usual = environment_to_run(source, **place_options(arguments))
     if is_installed(environment) and environment.gpu_note and environment.gpu_note.level == "warning":
@@ -125,6 +126,11 @@ def _make_ready(
         try:
             install(environment, Policy(sparing=True), offline=arguments.offline)
             just_installed = environment
+        except BuildFailed as failure:
+            if MAIN_GROUP in failure.groups or arguments.groups is not None:
+                raise
+            output.remark("warning", f"{failure.going_on}; `lockgen install` shows why")
+            environment = usual = replace(without_groups(environment, failure.groups), notes=())
         except PrefixInUse:
             if arguments.prefix is not None or arguments.name is not None:
                 raise
@@ -182,8 +188,11 @@ def become(words: list[str], prefix: Path, variables: dict[str, str]) -> int:
 def install(environment: Environment, policy: Policy, *, offline: bool) -> Changes:
     """Install an environment with progress bars, and tell the user what changed."""
     from lockgen.cli.bars import bars
+    from lockgen.host.probe import probe_host
     from lockgen.install.environment import sync
+    from lockgen.install.gpu import require_usable_gpu
 
+    require_usable_gpu(environment.opened, environment.locked, probe_host())
     for note in environment.all_notes:
         _show_note(note)
     locked, prefix = environment.locked, environment.prefix

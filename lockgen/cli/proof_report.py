@@ -15,13 +15,17 @@ def show_proof(proof: Proof) -> None:
     where = f"a stand-in for {proof.target}" if proof.stand_in else proof.target
     after = f", after {counted(proof.trials, 'trial')}" if proof.trials else ""
     if proof.checks:
+        own = sum(check.startswith("verify.") for check in proof.checks)
+        yours = f", {own or 'none'} of them yours"
         is_short = len(proof.checks) <= _MOST_LISTED or output.verbosity() > 0
         names = f" ({', '.join(proof.checks)})" if is_short else ""
-        output.remark("proven", f"{where} passed {counted(len(proof.checks), 'check')}{names}{after}")
+        output.remark("proven", f"{where} passed {counted(len(proof.checks), 'check')}{yours}{names}{after}")
     else:
         output.remark("installed", f"{where}, but no check has passed there; add one to the spec's [verify]")
     if others := [target for target in proof.unproven if target != proof.target]:
         output.remark("unproven", f"{listed(others)}, since the checks ran only on this machine")
+    for target, differences in proof.differences.items():
+        output.remark("differs", f"{target} has {listed(differences)}")
     if proof.upgraded is not None:
         passing = f"; the checks pass on {where}" if proof.checks else ""
         output.status(f"upgraded {counted(proof.upgraded, 'package')}{passing}")

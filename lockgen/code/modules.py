@@ -41,6 +41,16 @@ def providers_of(module: str) -> list[str]:
     return []
 
 
+def is_well_known(distribution: str) -> bool:
+    """Say whether the table has a distribution of this name."""
+    return distribution in _distributions()
+
+
+@cache
+def _distributions() -> frozenset[str]:
+    return frozenset(name for module in _table() for name in providers_of(module))
+
+
 @cache
 def _table() -> dict[str, str]:
     table = {}

@@ -9,8 +9,9 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from lockgen.base import limits
@@ -40,6 +41,12 @@ _BLOCKS = (
     *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.If, ast.Try, ast.Match, ast.match_case),
     *(ast.For, ast.AsyncFor, ast.While, ast.With, ast.AsyncWith),
 )
+# A syntax tree takes hundreds of times the memory of its code, and a file of more bytes than this was generated.
+_LARGEST_TREE = 500_000
+_TOP_LEVEL_IMPORT = re.compile(
+    rb"^(?:import [\w., ]+|from [\w.]+ import (?:\([^()]{0,9999}\)|[\w., *]+))", re.MULTILINE
+)
+_MOST_NAMES_TO_ASK = 5000
 _SCRIPT_BLOCK = re.compile(rb"# /// script[ \t]*[\r\n]")
 _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
 
@@ -99,9 +106,11 @@ class Scan:
     def group_of(self, file: PurePosixPath) -> str:
         """Return the group that a file's imports belong in. Without other code, examples are the main code."""
         group = group_by_path(file)
-        if group == MAIN_GROUP or any(group_by_path(other) == MAIN_GROUP for other in self.imports):
-            return group
-        return MAIN_GROUP
+        return group if self._has_main_code else MAIN_GROUP
+
+    @cached_property
+    def _has_main_code(self) -> bool:
+        return any(group_by_path(file) == MAIN_GROUP for file in self.imports)
 
     def _can_import_from(self, parent: PurePosixPath, use: Use) -> bool:
         if not parent.parts or parent / "__init__.py" not in self.imports:
@@ -126,8 +135,8 @@ def scan_folder(folder: Path, other_parser: Parser | None = None) -> Scan:
     ignored = _ignored_by_git(folder)
     data_folders = _read_tree(scan, PurePosixPath(), ignored)
     while True:
-        imported = {part for uses in scan.imports.values() for use in uses for part in use.name.split(".")}
-        wanted = [path for path in data_folders if path.name in imported]
+        imported = {use.name for uses in scan.imports.values() for use in uses}
+        wanted = [path for path in data_folders if _is_imported(folder, path, imported)]
         if not wanted:
             break
         for path in wanted:
@@ -137,7 +146,43 @@ def scan_folder(folder: Path, other_parser: Parser | None = None) -> Scan:
     name = folder.resolve().name
     if distribution_for(name) and PurePosixPath("__init__.py") not in scan.imports:
         scan.own_modules[name].discard(PurePosixPath(".."))
+    _add_ignored_modules(scan, ignored)
     return scan
+
+
+def _is_imported(top: Path, folder: PurePosixPath, imported: Collection[str]) -> bool:
+    """Say whether an import means a data folder. `import wandb` and `import torch.utils.data` mean libraries."""
+    for name in imported:
+        parts = name.split(".")
+        if folder.name in parts:
+            before, after = parts[: parts.index(folder.name)], parts[parts.index(folder.name) + 1 :]
+            names_a_file = bool(after) and (top / folder / f"{after[0]}.py").is_file()
+            if (not before or before[-1] in ("", folder.parent.name)) and (names_a_file or not distribution_for(name)):
+                return True
+    return False
+
+
+def _add_ignored_modules(scan: Scan, ignored: Collection[PurePosixPath]) -> None:
+    """Count a module that git ignores, such as a `config.py` of private settings, as the folder's own.
+
+    A clone lacks such a file, so git is also asked whether it would ignore one of each imported name.
+    """
+    for path in ignored:
+        if path.suffix in (".py", ".so") or (scan.folder / path / "__init__.py").is_file():
+            scan.own_modules.setdefault(path.name.partition(".")[0], set()).add(path.parent)
+    uses = scan.third_party_imports()
+    files = sorted(
+        {str(folder / f"{use.top_module}.py") for use in uses for folder in (use.file.parent, PurePosixPath())}
+    )
+    if not files or len(files) > _MOST_NAMES_TO_ASK:
+        return
+    answers = git_in(scan.folder, "-c", "core.quotePath=false", "check-ignore", "--verbose", "--", *files)
+    for answer in answers.splitlines():
+        rule, _, file = answer.partition("\t")
+        path = PurePosixPath(file)
+        # Only a rule that spells out the file's name shows that there is such a file.
+        if re.search(rf"[:/]{re.escape(path.name)}$", rule):
+            scan.own_modules.setdefault(path.stem, set()).add(path.parent)
 
 
 def git_in(folder: Path, *arguments: str) -> str:
@@ -219,6 +264,8 @@ def parse_code(path: Path, other_parser: Parser | None = None) -> tuple[ast.Modu
 
 def parse_python(source: str | bytes, other_parser: Parser | None = None) -> ast.Module:
     """Return the syntax tree of some code, or raise SyntaxError."""
+    if len(source) > _LARGEST_TREE:
+        return _tree_of_imports(source.encode() if isinstance(source, str) else source)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -230,6 +277,16 @@ def parse_python(source: str | bytes, other_parser: Parser | None = None) -> ast
         return tree
     except (ValueError, MemoryError, RecursionError) as error:
         raise SyntaxError(str(error) or "it is nested too deeply") from error
+
+
+def _tree_of_imports(source: bytes) -> ast.Module:
+    """Return a tree of only the top-level imports. It ends in a call, so the file never counts as safe to import."""
+    body, line, position = [], 0, 0
+    for match in _TOP_LEVEL_IMPORT.finditer(source):
+        line, position = line + source.count(b"\n", position, match.start()), match.start()
+        with contextlib.suppress(SyntaxError, ValueError):
+            body += ast.increment_lineno(ast.parse(match[0]), line).body
+    return ast.Module([*body, *ast.parse("the_rest()").body], [])
 
 
 def _parse_notebook(data: bytes, other_parser: Parser | None) -> tuple[ast.Module, str | None]:

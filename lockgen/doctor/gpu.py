@@ -9,7 +9,7 @@ from dataclasses import replace
 from lockgen.base import facts as package_facts
 from lockgen.base.wording import Note, listed
 from lockgen.host.facts import MachineFacts
-from lockgen.install.gpu import cuda_alternatives, variables_hiding_gpu
+from lockgen.install.gpu import cuda_alternatives, locked_cuda_major, variables_hiding_gpu
 from lockgen.lock.model import LockedTarget
 from lockgen.project.opened import OpenedLock
 from lockgen.project.rule_matches import conflicts_with_gpu
@@ -52,16 +52,6 @@ def _relock_with(locked: LockedTarget, value: str, key: str = "cuda") -> str:
     return f'set {key} = "{value}" under [targets.{locked.target.name}] in the spec, then run `lockgen solve` on it'
 
 
-def _locked_cuda_major(locked: LockedTarget) -> int | None:
-    """Return the CUDA of the locked packages, which may be older than the driver that the target names."""
-    for package in locked.packages:
-        is_runtime = package_facts.is_kind(package.name, "cuda-toolkit")
-        found = re.match(r"(\d+)", package.version) if is_runtime else re.match(r"jax.*cuda(\d\d)", package.file_name)
-        if found:
-            return int(found[1])
-    return None
-
-
 def _driver_findings(facts: MachineFacts, locked: LockedTarget, wanted: str) -> Iterator[Note]:
     name, actual = locked.target.name, facts.host.cuda
     if actual is None:
@@ -73,7 +63,7 @@ def _driver_findings(facts: MachineFacts, locked: LockedTarget, wanted: str) -> 
             fix=f"{fix}; on a login node or in an image build, verify with --skip-gpu",
         )
     elif numbers(actual) < numbers(wanted):
-        major = _locked_cuda_major(locked) or numbers(wanted)[0]
+        major = locked_cuda_major(locked) or numbers(wanted)[0]
         # Within one major version, CUDA runs on an older driver with some features missing.
         fails = numbers(actual)[0] < major
         oldest = f" to {_OLDEST_DRIVER[major]} or newer" if fails and major in _OLDEST_DRIVER else ""

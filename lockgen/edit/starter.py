@@ -68,9 +68,10 @@ def lowered_floor_note(target: Target) -> str | None:
 
 def target_settings(target: Target) -> dict[str, tuple[str, str]]:
     """Return the keys of a target's table, each with its value and a comment."""
+    platform = {} if target.name == target.platform else {"platform": (target.platform, "")}
     meanings = {**_FLOORS, "cuda": _CUDA, "compute-capability": "that of the oldest GPU to support"}
     values = {key: getattr(target, key.replace("-", "_")) for key in meanings}
-    return {key: (value, meanings[key]) for key, value in values.items() if value}
+    return platform | {key: (value, meanings[key]) for key, value in values.items() if value}
 
 
 def target_table(target: Target) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lockgen.base.errors import BuildFailed, CheckError
 from lockgen.install.sdists import SdistBuilder, project_source
 from lockgen.lock.model import LockedPackage
 from lockgen.prefix.artifacts import Artifacts
@@ -35,14 +37,17 @@ class BuildingArtifacts(Artifacts):
     def _build(self, sources: Sequence[LockedPackage]) -> None:
         for package in sources:
             if package.recipe:
-                built = self.recipes.package(package)
+                with _building(package):
+                    built = self.recipes.package(package)
                 self._add(package, built.file, built.sha256)
         projects = [package for package in sources if not package.recipe]
         for done, package in enumerate(projects):
             self.progress("building wheels", done, len(projects), package.name)
             # A pack is for another machine, which will not have this one's folder.
             editable = package.editable and self._to_install
-            wheel, sha256 = self._sdists.wheel(package, partial(self._source, package, editable), editable=editable)
+            with _building(package):
+                source = partial(self._source, package, editable)
+                wheel, sha256 = self._sdists.wheel(package, source, editable=editable)
             self._add(package, wheel, sha256)
             self.progress("building wheels", done + 1, len(projects))
 
@@ -50,3 +55,14 @@ class BuildingArtifacts(Artifacts):
         if package.kind == "sdist":
             return self._store.get(WantedFile(package.url, package.sha256, package.md5))
         return project_source(package, self.folder, self._http, work, editable=editable)
+
+
+@contextlib.contextmanager
+def _building(package: LockedPackage) -> Iterator[None]:
+    """Name the package in a failure, unless that is the failure of another package which its build needs."""
+    try:
+        yield
+    except BuildFailed:
+        raise
+    except CheckError as error:
+        raise BuildFailed(error.problems, package.name, package.categories) from error

@@ -18,6 +18,7 @@ from lockgen.install.places import choice_file, default_prefix, remembered_targe
 from lockgen.lock.model import LockedTarget
 from lockgen.lock.read import companion_path
 from lockgen.prefix.guard import is_environment
+from lockgen.prefix.preloading import preload_files
 from lockgen.prefix.pruning import register_prefix
 from lockgen.prefix.readiness import ReadyPrefix, Snapshot, note_ready, take_snapshot
 from lockgen.prefix.state import STATE_FILE, is_complete, read_state
@@ -144,10 +145,19 @@ def environment_to_run(
     return replace(usual, locked=with_groups(opened, with_all_groups, groups), groups=groups)
 
 
+def without_groups(environment: Environment, names: Collection[str]) -> Environment:
+    """Return an environment less these groups."""
+    opened = environment.opened
+    groups = set(known_groups(opened) if environment.groups is None else environment.groups).difference(names)
+    return replace(environment, locked=with_groups(opened, environment.locked, groups), groups=groups - {MAIN_GROUP})
+
+
 def is_installed(environment: Environment) -> bool:
     """Return whether an install of the environment finished, and its packages and its Python are still there."""
     prefix = environment.prefix
-    has_python = all((prefix / path).exists() for path in _python_paths(environment.locked))
+    has_python = all(
+        (prefix / path).exists() for path in (*_python_paths(environment.locked), *preload_files(environment.locked))
+    )
     return has_python and is_complete(prefix, environment.locked)
 
 

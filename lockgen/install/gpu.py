@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from lockgen.base.errors import CheckError, Problem
+from lockgen.base.facts import is_kind
 from lockgen.base.wording import Note, command_line
+from lockgen.host.nvidia import probe_gpus
 from lockgen.host.probe import Host
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.project.opened import OpenedLock
@@ -61,3 +65,41 @@ def unused_gpu_note(opened: OpenedLock, locked: LockedTarget, host: Host, prefix
             f'set cuda = "{host.cuda}" under [targets.{gpu.name}] and solve again, or update the driver; then {install}'
         )
     return Note("warning", text, id="gpu-unused", fix=fix)
+
+
+def locked_cuda_major(locked: LockedTarget) -> int | None:
+    """Return the CUDA of the locked packages, which may be older than the driver that the target names."""
+    for package in locked.packages:
+        is_runtime = is_kind(package.name, "cuda-toolkit")
+        found = re.match(r"(\d+)", package.version) if is_runtime else re.match(r"jax.*cuda(\d\d)", package.file_name)
+        if found:
+            return int(found[1])
+    return None
+
+
+def require_usable_gpu(opened: OpenedLock, locked: LockedTarget, host: Host) -> None:
+    """Refuse a CUDA target that this machine's driver or GPUs are known not to run, unless the GPU is hidden."""
+    target = locked.target
+    if not (target.promises_cuda and host.cuda) or variables_hiding_gpu({**os.environ, **locked.env}):
+        return
+    hidden = "to install it for another machine, or for the CPU, set CUDA_VISIBLE_DEVICES=-1"
+
+    def refusal(cause: str, setting: str) -> CheckError:
+        hint = f"set {setting} under [targets.{target.name}] in the spec, then run `lockgen solve` on it"
+        return CheckError([Problem(f"{target.name} would not run on this machine's GPU", (cause,), (hint, hidden))])
+
+    major = locked_cuda_major(locked)
+    if major and numbers(host.cuda)[0] < major:
+        raise refusal(f"its packages need CUDA {major}, and the driver has only {host.cuda}", f'cuda = "{host.cuda}"')
+    from lockgen.project.rule_matches import conflicts_with_gpu
+
+    faults = {}
+    for capability in {gpu.compute_capability or "" for gpu in probe_gpus()[0]}:
+        notes = conflicts_with_gpu(locked, capability, opened.spec) if capability else ()
+        faults[capability] = next((note.text for note in notes if note.level == "error"), "")
+    # With several kinds of GPU, the user may mean the one that works.
+    if faults and all(faults.values()):
+        oldest = min(faults, key=numbers)
+        raise refusal(
+            f"the GPU has compute capability {oldest}, and {faults[oldest]}", f'compute-capability = "{oldest}"'
+        )

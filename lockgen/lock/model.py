@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, canonicalize_version
 
 from lockgen.base.locations import file_name, is_url
 from lockgen.base.names import name_in
@@ -82,6 +82,8 @@ class LockedPackage:
     needs_conda: tuple[RuleBound, ...] = ()
     # The distributions that this conda package supplies because the target has no wheel for them.
     stands_in_for: tuple[str, ...] = ()
+    # The distributions that write the same module, and that this package replaces, with their versions.
+    stands_for: Mapping[str, str] = field(default_factory=dict)
     # Whether a local project is installed in place.
     editable: bool = False
     # A digest of the requirements that a local project declared when it was locked.
@@ -126,8 +128,14 @@ class LockedPackage:
 
     @property
     def distributions(self) -> Mapping[str, str]:
-        """Return the version of each Python distribution that this package installs."""
-        return self.provides if self.manager == "conda" else {self.name: self.version}
+        """Return the version of each Python distribution that this package installs, or stands for."""
+        own = self.provides if self.manager == "conda" else {self.name: self.version}
+        return {**own, **self.stands_for} if self.stands_for else own
+
+    @property
+    def is_compiled_wheel(self) -> bool:
+        """Return whether this is a wheel for one platform."""
+        return self.kind == "wheel" and not self.file_name.endswith("-any.whl")
 
     @property
     def names(self) -> set[str]:
@@ -160,6 +168,8 @@ class LockedTarget:
     # If `exclude-newer` is an age, the time that it stood for in the solve, such as "2026-12-22T16:00:00Z".
     cutoff: str = ""
     days: tuple[LockedDay, ...] = ()
+    # The compiled wheel that made the other compiled packages wheels too, where they could have been conda's.
+    wheels_because_of: str = ""
 
     @property
     def packages_digest(self) -> str:
@@ -251,6 +261,18 @@ def named_versions(locked: LockedTarget) -> dict[str, tuple[str, str]]:
             name_is_taken = name in distributions and name not in package.provides
             rows[f"{name} (conda)" if name_is_taken else name] = (package.version, package.kind)
     return rows
+
+
+def differences_from(model: LockedTarget, other: LockedTarget) -> list[str]:
+    """Describe each distribution of which another target has another version, such as "numpy 2.6.0 (not 2.5.4)"."""
+    found = []
+    for package in other.packages:
+        for name, version in package.distributions.items():
+            counterpart = model.provider(name)
+            own = counterpart.distributions[name] if counterpart else version
+            if canonicalize_version(own.partition("+")[0]) != canonicalize_version(version.partition("+")[0]):
+                found.append(f"{name} {version} (not {own})")
+    return sorted(set(found))
 
 
 def summary(locked: LockedTarget) -> dict[str, object]:

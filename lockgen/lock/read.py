@@ -62,7 +62,12 @@ def days_key(platform: str) -> str:
 
 def text_keys(platform: str) -> dict[str, str]:
     """Return the `custom_metadata` key of each field of `LockedTarget` that is stored as plain text."""
-    names = {"shipped_rules": "rules", "preferences": "preferences", "cutoff": "exclude-newer"}
+    names = {
+        "shipped_rules": "rules",
+        "preferences": "preferences",
+        "cutoff": "exclude-newer",
+        "wheels_because_of": "family",
+    }
     return {field: f"lockgen.{platform}.{name}" for field, name in names.items()}
 
 
@@ -287,7 +292,7 @@ def _parse_rule_bounds(value: object, key: str) -> tuple[RuleBound, ...]:
 
 # conda-lock's format has no place for these fields of a package. Each is listed with the function that reads it.
 DETAILS: dict[str, Callable[[object, str], Any]] = {
-    **dict.fromkeys(("provides", "recipe"), _expect_string_map),
+    **dict.fromkeys(("provides", "recipe", "stands_for"), _expect_string_map),
     **dict.fromkeys(("constrains", "needs_extras", "stands_in_for", "requires"), _expect_strings),
     **dict.fromkeys(("requires_python", "declared"), lambda value, key: _expect(value, str, key) or None),
     "extras": lambda value, key: {

@@ -21,6 +21,7 @@ _ELF_PLATFORMS = {"EM_X86_64": "linux-64", "EM_AARCH64": "linux-aarch64"}
 _MACH_O_PLATFORMS = {0x01000007: "osx-64", 0x0100000C: "osx-arm64"}
 # A Java class starts like a universal binary, but has its version, 45 or more, where the count of slices would be.
 _MOST_SLICES = 20
+_EXECUTABLE = 1
 # These paths are programs or shared libraries. Other files are not opened.
 _MAY_BE_BINARY = re.compile(r"^s?bin/|(^|/)libexec/|\.(so(\.\d+)*|dylib|bundle)$")
 # Python adds this tag to an extension module's name. It says where the module was built, and excuses nothing.
@@ -48,6 +49,8 @@ class Slice:
     links: tuple[str, ...] = ()
     # On a Mac, the folders that `@rpath` stands for in those links.
     rpaths: tuple[str, ...] = ()
+    # It is a library that asks for an executable stack, which glibc refuses to give from 2.41 on.
+    needs_executable_stack: bool = False
 
 
 # The slices of each binary in an environment, by its path there. A binary with a damaged header has None.
@@ -93,9 +96,17 @@ def _read_elf(file: BinaryIO) -> Slice:
             floor=max(_glibc_versions(sections.get("SHT_GNU_verneed")), default=None),
             name=next((tag.soname for tag in tags if tag["d_tag"] == "DT_SONAME"), None),
             links=tuple(tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"),
+            needs_executable_stack=_needs_executable_stack(elf),
         )
     except (ELFError, ConstructError) as error:
         raise DamagedBinary from error
+
+
+def _needs_executable_stack(elf: ELFFile) -> bool:
+    elf.stream.seek(elf["e_phoff"])
+    headers = [elf.structs.Elf_Phdr.parse_stream(elf.stream) for _ in range(elf["e_phnum"])]
+    flags = {header["p_type"]: header["p_flags"] for header in headers}
+    return "PT_INTERP" not in flags and bool(flags.get("PT_GNU_STACK", 0) & _EXECUTABLE)
 
 
 def _linking_sections(elf: ELFFile) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from lockgen.base.errors import CheckError
 from lockgen.base.files import write_atomically
 from lockgen.base.wording import listed
 from lockgen.lock.model import LockedPackage, LockedTarget
-from lockgen.prefix import activation, bytecode, guard, icloud
+from lockgen.prefix import activation, bytecode, guard, icloud, preloading
 from lockgen.prefix.artifacts import Artifacts
 from lockgen.prefix.claims import Artifact, key_of, site_packages_of
 from lockgen.prefix.conda_packages import has_post_link_script, link
@@ -107,6 +107,8 @@ def _is_up_to_date(comparison: _Comparison, goal: State) -> bool:
     state = read_state(prefix)
     if replace(state, receipts={}, found=()) != goal or not activation.has_scripts(prefix, locked.env):
         return False
+    if not all((prefix / path).exists() for path in preloading.preload_files(locked)):
+        return False
     return not comparison.plan(state).changes_packages
 
 
@@ -141,6 +143,7 @@ def _install(comparison: _Comparison, artifacts: Artifacts, goal: State) -> Chan
         shared = shared_files(incoming)
 
         to_remove = {*before.pending, *leftovers_in(prefix), *icloud.own_sitecustomize(prefix)}
+        to_remove.update(preloading.earlier_preload_files(prefix))
         to_remove.update(*(installed.files for installed in plan.outgoing))
         pending = to_remove.union(*(artifact.claims for artifact in incoming), _clobber_paths(shared))
         kept_keys = {installed.key for installed in plan.kept}
@@ -159,6 +162,7 @@ def _install(comparison: _Comparison, artifacts: Artifacts, goal: State) -> Chan
         activation.write_scripts(prefix, locked.env)
         packages = _packages_after(prefix, locked, plan.kept, incoming)
         icloud.write_sitecustomize(prefix, locked, packages)
+        preloading.write_preload_files(prefix, locked)
         write_state(prefix, replace(goal, receipts=_receipts(prefix, locked, packages)))
     written = plan.changes_packages or before.fingerprint != goal.fingerprint
     return Changes(plan.incoming, plan.outgoing, tuple(find_clashes(shared)), written)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -60,3 +60,5 @@ class Proof:
     upgraded: int | None = None
     # The ids of the learnt rules that were no longer needed, and were deleted.
     lifted: tuple[str, ...] = ()
+    # For each other target, the distributions of which it has another version than the one that ran.
+    differences: dict[str, list[str]] = field(default_factory=dict)

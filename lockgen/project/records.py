@@ -60,6 +60,9 @@ def carry_over(spec: Spec, lock: Lock, earlier_locks: Sequence[Lock]) -> Lock:
 def _carry_over_target(spec: Spec, locked: LockedTarget, earlier_targets: list[LockedTarget]) -> LockedTarget:
     passed: tuple[str, ...] = ()
     for earlier in earlier_targets:
+        decider = locked.provider(earlier.wheels_because_of)
+        if decider and decider.is_compiled_wheel:
+            locked = replace(locked, wheels_because_of=earlier.wheels_because_of)
         if earlier.packages_digest != locked.packages_digest:
             continue
         if earlier.env == locked.env and has_valid_proof(spec, earlier):
@@ -69,7 +72,7 @@ def _carry_over_target(spec: Spec, locked: LockedTarget, earlier_targets: list[L
             locked.requested,
             locked.preferences,
         ):
-            locked = replace(locked, days=earlier.days)
+            locked = replace(locked, days=earlier.days, wheels_because_of=earlier.wheels_because_of)
         # The earlier date still describes these packages, and keeping it stops time alone from changing the lock.
         if earlier.cutoff and locked.cutoff and (earlier.inputs, earlier.packages) == (locked.inputs, locked.packages):
             locked = replace(locked, cutoff=earlier.cutoff)
@@ -117,7 +120,7 @@ def _preferences_digest(spec: Spec, wanted: TargetSpec) -> str:
         lines.add("not aligned")
     if spec.resolution == "highest":
         lines.add("highest")
-    if spec.prefer != "conda":
+    if spec.prefer != "unmixed" and not spec.conda_first:
         lines.add(f"prefer {spec.prefer}")
     for entry in wanted.python_entries:
         if entry.index_first or entry.source:

@@ -117,12 +117,18 @@ def subjects_of(packages: Iterable[LockedPackage]) -> list[Subject]:
     subjects = []
     for package in packages:
         build = package.build if package.manager == "conda" else ""
-        is_compiled = package.kind == "wheel" and not package.file_name.endswith("-any.whl")
         needs = frozenset(package.dependencies)
         for name, version in package.distributions.items():
+            if name in package.stands_for:
+                continue
             subjects.append(
                 Subject(
-                    name, parse_version(version), package.source, build=build, compiled_wheel=is_compiled, needs=needs
+                    name,
+                    parse_version(version),
+                    package.source,
+                    build=build,
+                    compiled_wheel=package.is_compiled_wheel,
+                    needs=needs,
                 )
             )
     return subjects

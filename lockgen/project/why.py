@@ -97,7 +97,7 @@ def _explain(spec: Spec, wanted: TargetSpec, locked: LockedTarget, package: Lock
         chain=_shortest_chain(spec, wanted, edges, package),
         needed_by=tuple(needed_by),
         bounded_by=tuple(bounded_by),
-        source_reason=_source_reason(spec, wanted, incoming, package),
+        source_reason=_family_reason(locked, package) or _source_reason(spec, wanted, incoming, package),
         learnt=learnt,
         day=next((str(day) for day in locked.days if package.distributions.keys() & day.holds), None),
     )
@@ -136,6 +136,17 @@ def _shortest_chain(
     return ()
 
 
+def _family_reason(locked: LockedTarget, package: LockedPackage) -> str | None:
+    decider = locked.wheels_because_of
+    if package.stands_for:
+        return f"it also stands for {listed(package.stands_for)}, which would write the same module"
+    if not decider or package.kind != "wheel":
+        return None
+    if decider == package.name:
+        return "it had to be a wheel, and so the other compiled packages are wheels too"
+    return f"{decider} had to be a wheel, and compiled packages are kept to one source"
+
+
 def _source_reason(spec: Spec, wanted: TargetSpec, incoming: list[LockedDependency], package: LockedPackage) -> str:
     """Say why the package is a wheel, a conda package or a build from source, and not one of the others."""
     entries = [entry for entry in wanted.python_entries if entry.name in package.distributions]
@@ -162,7 +173,7 @@ def _source_reason(spec: Spec, wanted: TargetSpec, incoming: list[LockedDependen
         return f"conda's {listed(shown)} cannot use anything but a conda package"
     if package.stands_in_for:
         return f"this version has no wheel for {wanted.target.platform}"
-    if entries and not any(entry.index_first for entry in entries) and spec.prefer == "conda":
+    if entries and not any(entry.index_first for entry in entries) and spec.prefer != "pypi":
         return "conda has the newest version that works, and at equal version conda comes first"
     return "no wheel fitted the other packages when it was locked"
 

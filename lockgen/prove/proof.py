@@ -8,17 +8,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from lockgen.base.errors import CheckError, NoSolutionError, Problem, SystemFault
+from lockgen.base.errors import BuildFailed, CheckError, NoSolutionError, Problem, SystemFault
 from lockgen.base.settings import number_setting
 from lockgen.base.wording import Note, counted, listed
 from lockgen.host.probe import probe_host
-from lockgen.lock.model import Lock, LockedTarget
+from lockgen.lock.model import Lock, LockedTarget, differences_from
 from lockgen.prefix.result import Result
 from lockgen.project.proof import Proof
 from lockgen.project.records import has_valid_proof, record_proof
 from lockgen.prove.checking import WHOLE_STEP, Checked, Checker
 from lockgen.prove.evidence import CheckFailure
 from lockgen.prove.exploring import THOROUGH
+from lockgen.prove.inspection import inspect_target
 from lockgen.prove.lab import CodeChanged, Goal, MachineLab, OutOfTime, Workbench
 from lockgen.prove.learnt import LearntRules, mend_of
 from lockgen.prove.runnable import Runnable, preferring, runnable_target
@@ -28,7 +29,7 @@ from lockgen.solver.api import SolveOptions, solve_spec
 from lockgen.solver.explain.outcome import Resolution
 from lockgen.solver.versions import PYTHON, Package, versions_in
 from lockgen.solver.what_if import Variant, what_if
-from lockgen.spec.model import Spec
+from lockgen.spec.model import MAIN_GROUP, Spec
 from lockgen.verify.smoke import smoke_programs
 
 _LIMIT = "LOCKGEN_PROVE_SECONDS"
@@ -95,6 +96,7 @@ class _Prover:
         self._waived: set[tuple[str, str]] = set()
         self._searched: set[tuple[str, Goal]] = set()
         self._notes: list[Note] = []
+        self._unbuildable_groups: set[str] = set()
 
     def run(self) -> Resolution:
         resolution = self._first_resolution()
@@ -104,6 +106,12 @@ class _Prover:
                 outcome = self._run_checks(runnable)
             except _Interrupted:
                 outcome = self._run_checks(runnable)
+            except BuildFailed as failure:
+                if MAIN_GROUP in failure.groups or failure.groups <= self._unbuildable_groups:
+                    raise
+                self._unbuildable_groups |= failure.groups
+                self._warn(f"{failure.going_on}; `lockgen install` shows why")
+                continue
             if isinstance(outcome, _Failed):
                 resolution = self._fixed(resolution, outcome)
                 continue
@@ -126,7 +134,8 @@ class _Prover:
 
     def _runnable(self, lock: Lock) -> Runnable:
         spec = self._current_spec(self._learnt)
-        return runnable_target(spec, lock, self._options.targets, self._bench.checker.host, self._bench.solver)
+        whole = runnable_target(spec, lock, self._options.targets, self._bench.checker.host, self._bench.solver)
+        return whole.without_groups(self._unbuildable_groups) or whole
 
     def _first_resolution(self) -> Resolution:
         """Solve without the learnt rules that are in the way, since findings age. The checks will show which return."""
@@ -382,6 +391,13 @@ class _Prover:
             record_proof(self._spec, locked, passed) if locked.target.name == name else locked
             for locked in resolution.lock.targets
         )
+        if not self._revival:
+            spec, checker = self._current_spec(learnt), self._bench.checker
+            for wanted in spec.select(self._options.targets):
+                other = resolution.lock.target(wanted.target.name)
+                if other and other.target.name != name and not self._was_inspected(other):
+                    checker.progress(f"reading the binaries of {other.target.name}")
+                    self._notes += inspect_target(spec, other, runnable.locked, offline=self._options.offline)
         stand_in = resolution.lock.target(name) is None
         named = {Package(entry.name) for entry in runnable.wanted.entries}
         proof = Proof(
@@ -393,6 +409,11 @@ class _Prover:
             tuple(locked.target.name for locked in targets if not locked.proof),
             self._upgraded(runnable),
             learnt.lifted,
+            {
+                locked.target.name: differences
+                for locked in targets
+                if (differences := differences_from(runnable.locked, locked))
+            },
         )
         return replace(
             resolution,
@@ -404,6 +425,12 @@ class _Prover:
             ),
             proof=proof,
         )
+
+    def _was_inspected(self, locked: LockedTarget) -> bool:
+        """Say whether an earlier proof has already read exactly these packages."""
+        proven = (lock for lock in self._options.previous if any(each.proof for each in lock.targets))
+        earlier = filter(None, (lock.target(locked.target.name) for lock in proven))
+        return any(each.packages_digest == locked.packages_digest for each in earlier)
 
     def _upgraded(self, runnable: Runnable) -> int | None:
         previous = runnable.counterpart_in(self._options.previous)

@@ -24,15 +24,19 @@ class Runnable:
     wanted: TargetSpec
     locked: LockedTarget
 
-    def without_groups(self) -> Runnable | None:
-        """Return the target as `--no-groups` installs it, or None if that is the same."""
-        packages = tuple(package for package in self.locked.packages if MAIN_GROUP in package.categories)
+    def without_groups(self, names: Collection[str] | None = None) -> Runnable | None:
+        """Return the target without these groups, or with None without any. Return None if that is the same."""
+
+        def stays(group: str) -> bool:
+            return group == MAIN_GROUP or (names is not None and group not in names)
+
+        packages = tuple(package for package in self.locked.packages if any(map(stays, package.categories)))
         if packages == self.locked.packages:
             return None
         wanted = replace(
             self.wanted,
-            python_entries=tuple(entry for entry in self.wanted.python_entries if entry.group == MAIN_GROUP),
-            conda_entries=tuple(entry for entry in self.wanted.conda_entries if entry.group == MAIN_GROUP),
+            python_entries=tuple(entry for entry in self.wanted.python_entries if stays(entry.group)),
+            conda_entries=tuple(entry for entry in self.wanted.conda_entries if stays(entry.group)),
         )
         locked = replace(
             self.locked,

@@ -1,11 +1,11 @@
-"""Brings the targets to one version of each of the spec's packages, where such a version exists."""
+"""Brings the targets to one version of each package that they share, where such a version exists."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import rattler
 from packaging.specifiers import SpecifierSet
@@ -98,12 +98,22 @@ def targets_by_version(package: AlignedPackage, results: Mapping[str, Solution |
     return {version: by_version[version] for version in sorted(by_version, key=package.sort_key)}
 
 
+class _Plan(NamedTuple):
+    """Lists the versions of one package to try in turn, and the present version of each target that may move."""
+
+    versions: list[str]
+    current: dict[str, str]
+    origins: dict[str, AlignedWith]
+
+
 class Alignment:
     """Solves targets again under further bounds, until they agree. The `kept` targets cannot move."""
 
     def __init__(self, spec: Spec, solutions: dict[str, Solution], kept: Iterable[LockedTarget]) -> None:
         self._solutions = dict(solutions)
         self._packages = aligned_packages(spec)
+        # Once the dependencies have their turn, these packages are settled.
+        self._named: list[AlignedPackage] = []
         self._kept = {locked.target.name: locked for locked in kept}
         self._without_own_limits: dict[str, Solution | None] = {}
 
@@ -116,12 +126,43 @@ class Alignment:
                 await self._align(package)
             if before == self._solutions:
                 break
+        if len(self._solutions) + len(self._kept) > 1:
+            await self._align_dependencies()
         return self._solutions
 
+    async def _align_dependencies(self) -> None:
+        """Align the distributions that the spec does not name, so that a proof on one target speaks for the others."""
+        names = sorted({name for solution in self._solutions.values() for name in solution.distributions})
+        shared = [package for package in map(AlignedPackage, names) if package not in self._packages]
+        self._named = list(self._packages)
+        self._packages += shared
+        # Mostly every target can have the lowest of each, which then takes one solve and not one for each package.
+        bounds: dict[str, list[Need | CondaNeed]] = {}
+        for package in shared:
+            versions, current, origins = await self._plan(package)
+            for target, version in current.items():
+                if versions and version != versions[0]:
+                    bounds.setdefault(target, []).append(package.bound_at(versions[0], origins[versions[0]]))
+        results = await asyncio.gather(*(self._solve_with(target, *bounds[target]) for target in bounds))
+        self._solutions.update({target: result for target, result in zip(bounds, results, strict=True) if result})
+        for package in shared:
+            await self._align(package)
+
     async def _align(self, package: AlignedPackage) -> None:
+        versions, current, origins = await self._plan(package)
+        for version in versions:
+            bound = package.bound_at(version, origins[version])
+            targets = [target for target in current if current[target] != version]
+            results = await asyncio.gather(*(self._solve_with(target, bound) for target in targets))
+            solved = {target: result for target, result in zip(targets, results, strict=True) if result}
+            if len(solved) == len(targets):
+                self._solutions.update(solved)
+                return
+
+    async def _plan(self, package: AlignedPackage) -> _Plan:
         by_version = await self._versions_to_reconcile(package)
         if len(by_version) < 2:
-            return
+            return _Plan([], {}, {})
         current = {target: version for version, targets in by_version.items() for target in targets}
         movable = [
             target
@@ -132,17 +173,12 @@ class Alignment:
         # A target that has nothing left from a package's day must not pull the others away from it.
         is_dated = any(self._solutions[target].view.day_of(package.name) for target in movable)
         if len(fixed) > 1 or (is_dated and not fixed):
-            return
+            return _Plan([], {}, {})
         lowest = next(iter(by_version))
         versions = list(fixed) or [lowest, *self._common_versions_below(package, lowest, movable)]
-        for version in versions[:_VERSIONS_TO_TRY]:
-            bound = package.bound_at(version, AlignedWith(fixed.get(version) or by_version[lowest][0]))
-            targets = [target for target in movable if current[target] != version]
-            results = await asyncio.gather(*(self._solve_with(target, bound) for target in targets))
-            solved = {target: result for target, result in zip(targets, results, strict=True) if result}
-            if len(solved) == len(targets):
-                self._solutions.update(solved)
-                return
+        versions = versions[: 1 if self._named else _VERSIONS_TO_TRY]
+        origins = {version: AlignedWith(fixed.get(version) or by_version[lowest][0]) for version in versions}
+        return _Plan(versions, {target: current[target] for target in movable}, origins)
 
     async def _versions_to_reconcile(self, package: AlignedPackage) -> dict[str, list[str]]:
         """Return the targets by version, without those that are behind only for reasons of their own."""
@@ -159,11 +195,15 @@ class Alignment:
         older = [other for other in common if package.sort_key(other) < package.sort_key(version)]
         return sorted(older, key=package.sort_key, reverse=True)
 
-    async def _solve_with(self, target: str, bound: Need | CondaNeed) -> Solution | None:
-        """Solve a target with one more bound. Agreement is not worth moving a pin or compiling a package."""
+    async def _solve_with(self, target: str, *bounds: Need | CondaNeed) -> Solution | None:
+        """Solve a target with more bounds. Agreement is not worth moving a pin, compiling a package or a new mix."""
         before = self._solutions[target]
-        after = await _solve_again(before, replace(before.request, imposed=(*before.request.imposed, bound)))
+        after = await _solve_again(before, replace(before.request, imposed=(*before.request.imposed, *bounds)))
         if after is None or not set(after.built) <= set(before.built):
+            return None
+        if any(package.version_in(before) != package.version_in(after) for package in self._named):
+            return None
+        if self._named and after.is_mixed and not before.is_mixed:
             return None
         moves_a_pin = any(
             package.is_pinned_in(before) and not package.is_pinned_in(after) for package in self._packages

@@ -196,8 +196,8 @@ def _conda_entry_changes(entry: CondaEntry, failure: Failure) -> Iterator[Change
 
 def _twins_of(spec: Spec, name: str) -> list[str]:
     """Return the distributions that install the same module, as tensorflow does for tensorflow-cpu."""
-    families = [rule.package.names for rule in spec.rules if rule.several and name in rule.package.names]
-    return [twin for family in families for twin in family if twin != name]
+    families = [rule.package.names for rule in spec.rules if rule.keep_one and name in rule.package.names]
+    return list(dict.fromkeys(twin for family in families for twin in family if twin != name))
 
 
 def _twin_change(entry: PythonEntry, twin: str, failure: Failure) -> Change:

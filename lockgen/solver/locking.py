@@ -22,6 +22,7 @@ from lockgen.project.records import record_spec
 from lockgen.project.rule_matches import matching_rules
 from lockgen.solver.engine import CondaNeed, Dependent, Edge, Need, Node, Solution, subject_of
 from lockgen.solver.explain.day_effects import locked_days
+from lockgen.solver.twins import without_twins
 from lockgen.sources.conda.package import CondaPackage, match_spec
 from lockgen.sources.fetcher import Fetcher
 from lockgen.sources.pypi.metadata import parse_requirement, python_bound
@@ -50,6 +51,8 @@ async def locked_target(solution: Solution, sources: Fetcher, earlier: Sequence[
     locked = LockedTarget(
         request.target, ordered, rule_bounds=_rule_bounds(solution, [None]), days=locked_days(solution)
     )
+    locked = replace(locked, wheels_because_of=solution.state.wheels_because_of)
+    locked = without_twins(locked, solution.view.rules, solution.view.own_distributions)
     locked = record_spec(request.spec, request.wanted, locked)
     env: dict[str, str] = {}
     for match in matching_rules(solution.view.rules, locked):

@@ -219,7 +219,12 @@ class Relaxer:
 
     async def _take_back(self, changes: list[Change], minor: str) -> list[Change]:
         """Remove each change that the others make needless, and drop an entry only on the targets that need that."""
+        # No release meets these bounds, so they need no solve to show that they must be lifted.
+        certain = [bound_change(entry) for entry in (await self._survey(minor)).unmet]
+        dropped = [change.entry for change in changes if change.kind is Kind.DROP]
         for change in sorted(changes, key=lambda change: (self._is_optional(change.entry), -change.kind)):
+            if change in certain and not any(entry and entry.name == change.subject for entry in dropped):
+                continue
             others = [other for other in changes if other is not change]
             if await self._solves(others, minor):
                 changes = others

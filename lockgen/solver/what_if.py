@@ -17,6 +17,7 @@ from typing import TypeVar
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.errors import SystemFault
+from lockgen.base.wording import counted
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.solver.changes import Change, Kind, apply_changes
 from lockgen.solver.engine.pythons import minors_of, python_builds
@@ -60,6 +61,8 @@ class WhatIf:
         self.sources = sources
         self._pins = pins
         self._runner = runner
+        # This is told of each solve before it starts.
+        self.progress: Callable[[str], None] = lambda text: None
         self._last_failed = ""
         # A solution takes megabytes, so the session remembers only whether there was one.
         self._is_solvable: dict[Hashable, bool] = {}
@@ -89,6 +92,8 @@ class WhatIf:
     async def solve_one(self, variant: Variant, target: str, *, thorough: bool = False) -> Result:
         """Solve one target of a variant. A `thorough` solve is for the lock itself, and reports a fault at once."""
         request = replace(self._request(variant, target), thorough=thorough)
+        changes = f", with {counted(len(variant.changes), 'change')}" if variant.changes else ""
+        self.progress(f"solving {target} for Python {variant.python}{changes}")
         solve = partial(solve_target, self.sources, request)
         result = await (solve() if thorough else self._twice(solve))
         self._is_solvable[_key(request)] = isinstance(result, Solution)

@@ -96,7 +96,7 @@ def read_spec(document: Document) -> Spec:
         exclude=entries.read_names(root["exclude"]),
         allow_build=entries.read_names(root["allow-build"]),
         recipes=read_recipe_settings(root["recipes"]),
-        prefer="pypi" if prefer == "pypi" else "conda",
+        prefer="conda" if prefer == "conda-first" else prefer or "unmixed",
         conda_first=prefer == "conda-first",
         align=root["align"].flag(True),
         rules=rules,

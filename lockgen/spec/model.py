@@ -203,7 +203,8 @@ class Spec:
     exclude: frozenset[str] = frozenset()
     allow_build: frozenset[str] = frozenset()
     recipes: RecipeSettings = field(default_factory=RecipeSettings)
-    prefer: Source = "conda"
+    # One of "unmixed", "conda" and "pypi".
+    prefer: str = "unmixed"
     align: bool = True
     rules: tuple[Rule, ...] = ()
     rules_off: tuple[str, ...] = ()

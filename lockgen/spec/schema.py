@@ -16,7 +16,7 @@ Schema = dict[str, Any]
 Keys = dict[str, Schema]
 
 SOURCES = ("conda", "pypi", "recipe")
-PREFERENCES = ("conda", "pypi", "conda-first")
+PREFERENCES = ("unmixed", "conda", "pypi", "conda-first")
 RESOLUTIONS = ("dated", "highest", "lowest")
 ENVIRONMENT_NAME = r"\w[\w.+-]*"
 GROUP_NAME = r"[a-z0-9][a-z0-9_-]*"
@@ -142,11 +142,11 @@ TOP_LEVEL_KEYS = {
         default="dated",
     ),
     "prefer": _text(
-        "The source of a [dependencies] entry at equal version. conda-first takes conda's wherever it fits.",
+        "The source at equal version. unmixed keeps compiled packages to one; conda-first takes conda's if it fits.",
         enum=list(PREFERENCES),
-        default="conda",
+        default="unmixed",
     ),
-    "align": _flag("Give named packages the same version on every target where that can be done.", True),
+    "align": _flag("Give packages the same version on every target where that can be done.", True),
     "exclude": _list("Distributions to leave out, whatever needs them."),
     "allow-build": _list("Projects whose code may run during a solve to give their metadata."),
     "targets": _mapping(

@@ -6,9 +6,11 @@ code opens by name while it runs, and it does not compare symbols. `libraries.to
 
 from __future__ import annotations
 
+import ctypes.util
+import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -16,13 +18,18 @@ from typing import NamedTuple
 import tomli
 
 from lockgen.base.wording import counted, listed
+from lockgen.host.probe import Host
+from lockgen.lock.graph import Ancestry
+from lockgen.lock.model import LockedTarget
 from lockgen.prefix.binaries import Binaries, Slice, slice_for
 from lockgen.prefix.inventory import Inventory
 from lockgen.prefix.result import Result
 from lockgen.spec.rules.model import matches_any
-from lockgen.spec.targets import Target
+from lockgen.spec.targets import Target, numbers
 
 _IN_SITE_PACKAGES = re.compile(r"lib/python[^/]*/site-packages/(.+)")
+_MODULE = re.compile(r"^(?!lib)|\.(cpython-|abi3)")
+_OPENMP = re.compile(r"/libi?omp5?\.dylib$")
 _MOST_NAMED = 4
 _HINT = (
     "such a package fails when it loads that binary, unless the machine itself has the library; "
@@ -130,29 +137,81 @@ def _missing_links(loader: _Loader) -> dict[str, list[str]]:
     return missing
 
 
-def check_libraries(target: Target, inventory: Inventory, binaries: Binaries) -> Result:
-    """Warn of each package that links to a library which neither the environment nor the target's system has."""
-    loader = _Loader(target, inventory, binaries)
-    missing = _missing_links(loader)
-    warnings = []
+def check_libraries(
+    locked: LockedTarget,
+    inventory: Inventory,
+    binaries: Binaries,
+    host: Host | None = None,
+    only: Collection[str] | None = None,
+) -> Result:
+    """Find what would keep the compiled packages, or `only` those of these names, from loading.
+
+    It is a fault in an entry's own module, and otherwise a warning, since nothing may ever load that binary. `host` is
+    the machine on which the environment is installed, if it is one.
+    """
+    loader = _Loader(locked.target, inventory, binaries)
+    missing, ancestry = _missing_links(loader), Ancestry(locked)
+    entries = {package.name for package in locked.packages if ancestry.is_entry(package)}
+    faults: list[str] = []
+    warnings: list[str] = []
     for package in inventory.packages:
+        if only is not None and package.name not in only:
+            continue
         # For each missing library, this has the first of the package's binaries that links to it.
         dependents: dict[str, str] = {}
+        is_fatal = False
         for path in package.files:
             for link in missing.get(path, ()):
                 dependents.setdefault(link, path)
+                is_fatal |= _is_module(path) and not (host and _machine_has(link))
         if dependents:
-            warnings.append(f"{package}: {_describe_missing(dependents, loader)}")
-    if warnings:
-        summary = f"a linked library is missing for {counted(len(warnings), 'package')}"
-        return Result("libraries", "warning", summary, tuple(warnings), (_HINT,))
+            found = faults if is_fatal and package.name in entries else warnings
+            found.append(f"{package}: {_describe_missing(dependents, loader)}")
+        loaded = (path for path in package.files if path in missing)
+        if path := next((path for path in loaded if loader.slices[path].needs_executable_stack), ""):
+            is_refused = host and host.glibc and numbers(host.glibc) >= (2, 41) and _is_module(path)
+            text = f"{package}: {_short(path)} asks for an executable stack, which glibc refuses from 2.41 on"
+            (faults if is_refused else warnings).append(text)
+    faults += _second_openmp(inventory, loader) if locked.target.system == "Darwin" else ()
+    if faults or warnings:
+        summary = f"{counted(len(faults) or len(warnings), 'package')} {'cannot' if faults else 'may not'} be loaded"
+        return Result("libraries", "failed" if faults else "warning", summary, (*faults, *warnings), (_HINT,))
     return Result("libraries", "passed", f"every library is there for {counted(len(missing), 'compiled file')}")
+
+
+def _is_module(path: str) -> bool:
+    """Say whether Python imports a binary. Of any other, only its package knows when it is loaded."""
+    name = posixpath.basename(path)
+    return bool(_IN_SITE_PACKAGES.fullmatch(path)) and name.endswith(".so") and bool(_MODULE.search(name))
+
+
+def _machine_has(link: str) -> bool:
+    if link.startswith("/"):
+        return Path(link).exists()
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    is_on_path = any(Path(folder, link).exists() for folder in folders if folder)
+    return is_on_path or ctypes.util.find_library(link.removeprefix("lib").partition(".so")[0]) == link
+
+
+def _second_openmp(inventory: Inventory, loader: _Loader) -> Iterator[str]:
+    """On a Mac, a process aborts when it starts a second OpenMP runtime."""
+    runtimes = {
+        package.manager: str(package)
+        for package in inventory.packages
+        if any(_OPENMP.search(path) and path in loader.slices for path in package.files)
+    }
+    if len(runtimes) > 1:
+        yield f"{runtimes['pip']} brings an OpenMP runtime beside conda's {runtimes['conda']}, and two of them abort"
+
+
+def _short(path: str) -> str:
+    inside = _IN_SITE_PACKAGES.fullmatch(path)
+    return inside[1] if inside else path
 
 
 def _describe_missing(missing: dict[str, str], loader: _Loader) -> str:
     first, *others = missing
-    inside = _IN_SITE_PACKAGES.fullmatch(missing[first])
-    text = f"{inside[1] if inside else missing[first]} links to {first}, which is not in the environment"
+    text = f"{_short(missing[first])} links to {first}, which is not in the environment"
     if versions := loader.other_versions(first):
         text += f" (it has {listed(versions)})"
     if len(others) > _MOST_NAMED:

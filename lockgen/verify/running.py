@@ -167,7 +167,7 @@ def check_steps(
         found.append(Step(f"gpu {name}", f"running {name} on the GPU", partial(check_gpu, name, host, skip_gpu)))
     installed = {distribution.name: distribution.version for distribution in inventory.distributions}
     for program in smoke_programs().values():
-        if program.suits(installed):
+        if program.suits(installed) and (program.package in named or not program.named):
             name = program.package
             run = partial(check_smoke, program, name in named)
             found.append(
@@ -208,6 +208,7 @@ def check_python(locked: LockedTarget, runner: Runner, repair: str) -> Result:
 def named_distributions(locked: LockedTarget, inventory: Inventory) -> list[Distribution]:
     """List the distributions that the spec names or, in another tool's lock, that nothing else depends on."""
     names = set(map(name_in, locked.requested))
+    names |= {package.name for package in locked.packages if not names.isdisjoint(package.stands_for)}
     conda_names = set(map(name_in, locked.requested_conda))
     if not locked.target.glibc and not locked.target.macos:
         needed = {name for package in locked.packages for name in package.dependencies}

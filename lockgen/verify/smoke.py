@@ -23,6 +23,8 @@ class SmokeProgram:
     versions: SpecifierSet
     # The distributions that the program uses and that the package does not have to depend on.
     needs: tuple[str, ...]
+    # The program and its measured rules count only where the spec names the package.
+    named: bool = False
 
     def suits(self, installed: Mapping[str, str]) -> bool:
         """Return whether the program can run where these distributions, by name and version, are installed."""
@@ -38,7 +40,11 @@ def smoke_programs() -> dict[str, SmokeProgram]:
     tables = tomli.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
     return {
         name: SmokeProgram(
-            name, table.get("python", ""), SpecifierSet(table["versions"]), tuple(table.get("needs", ()))
+            name,
+            table.get("python", ""),
+            SpecifierSet(table["versions"]),
+            tuple(table.get("needs", ())),
+            table.get("named", False),
         )
         for name, table in tables.items()
     }

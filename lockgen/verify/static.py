@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion
 
 from lockgen.base.names import UNKNOWN_VERSION
 from lockgen.base.wording import counted
+from lockgen.host.probe import Host
 from lockgen.install.environment import Environment
 from lockgen.lock.consistency import inconsistencies
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
@@ -26,7 +27,7 @@ from lockgen.verify.libraries import check_libraries
 _SOLVE_AGAIN = "write the lock again with `lockgen solve SPEC --upgrade`"
 
 
-def static_checks(environment: Environment, inventory: Inventory, repair: str) -> Iterator[Result]:
+def static_checks(environment: Environment, inventory: Inventory, host: Host, repair: str) -> Iterator[Result]:
     """Yield the result of each static check. `repair` is the hint to give if the environment is damaged."""
     locked, lock = environment.locked, environment.opened.lock
     # The lock is checked with all of its groups, since it must also cover those that are not installed.
@@ -36,7 +37,7 @@ def static_checks(environment: Environment, inventory: Inventory, repair: str) -
     yield _check_files(inventory, repair)
     binaries = read_binaries(inventory)
     yield check_binaries(locked.target, inventory, binaries)
-    yield check_libraries(locked.target, inventory, binaries)
+    yield check_libraries(locked, inventory, binaries, host if host.platform == locked.target.platform else None)
     yield _check_requirements(locked, inventory, environment.opened.spec)
 
 
@@ -123,6 +124,8 @@ def _check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec |
             name = canonicalize_name(requirement.name)
             found = installed.get(name)
             if found and _satisfies(found, requirement):
+                continue
+            if (provider := locked.provider(name)) and name in provider.stands_for:
                 continue
             state = f"{found.version} is installed" if found else "it is not installed"
             unmet = f"{dependent} needs {requirement.name}{requirement.specifier}, but {state}"

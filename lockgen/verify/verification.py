@@ -100,7 +100,7 @@ def verify(
         announce(f"reading the environment of {locked.target.name}")
         repair = "a package is faulty as published: bound it to another version" if scratch else f"run `{install}`"
         inventory = take_inventory(prefix)
-        results = list(static_checks(environment, inventory, repair))
+        results = list(static_checks(environment, inventory, host, repair))
         if mode == "static":
             results.append(Result("running", "skipped", "nothing was imported or run"))
         else:

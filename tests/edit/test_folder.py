@@ -108,6 +108,56 @@ def test_a_day_does_not_move_to_a_release_that_is_much_further_away_than_the_old
     assert (str(spec["as-of"]), bare_world.locked()) == ("2023-01-15", ["jaxlib 1 conda"])
 
 
+def test_a_freeze_gives_versions_and_a_list_written_by_hand_gives_entries(revive, bare_world):
+    bare_world.pypi("editor 1", requires="widgets", uploaded="2022-11-01")
+    bare_world.pypi("ours 1", requires="six", uploaded="2022-11-01")
+    for name in ("widgets", "six", "ours", "pytest"):
+        releases(bare_world, name, v2="2022-12-01")
+    releases(bare_world, "six", v1="2022-11-01")
+    files = {"train.py": "import ours", "requirements.txt": "editor==1\nours==1\npytest==2\nsix==1\nwidgets==2\n"}
+    spec, said = revive(files, "2023-01-15", *LINUX, "--check", "python -m pytest")
+    assert spec["pypi-dependencies"] == {"ours": "*", "pytest": "*"}
+    assert bare_world.locked() == ["ours 1 wheel", "pytest 2 wheel", "six 1 wheel"]
+    assert "left out 2 packages of requirements.txt" in said
+    spec, _ = revive({"requirements.txt": "editor==1\nours==1\n"}, "2023-01-15", *LINUX, "--force")
+    assert spec["pypi-dependencies"] == {"editor": "==1", "ours": "==1"}
+
+
+def test_a_folder_that_asks_for_cuda_gets_a_second_target(revive, bare_world):
+    bare_world.pypi("nvidia-cublas 13.1", on="cp310-cp310-manylinux_2_17_x86_64")
+    releases(bare_world, "six", v1="2022-11-01")
+    spec, _ = revive({"requirements.txt": "six\nnvidia-cublas==13.1\n"}, "2023-01-15", *LINUX)
+    assert [target.get("cuda") for target in spec["targets"].values()] == [None, "13.0"]
+    assert bare_world.locked() == ["six 1 wheel"]
+    assert bare_world.locked("linux-64-cuda") == ["nvidia-cublas 13.1 wheel", "six 1 wheel"]
+
+
+def test_an_import_that_cannot_lock_this_machine_fails(revive, bare_world):
+    bare_world.pypi("alpha 1", on="py3-none-manylinux2014_aarch64", uploaded="2022-01-01")
+    _, said = revive({"requirements.txt": "alpha\n"}, "2023-01-15", code=1)
+    assert "alpha cannot be locked for linux-64, which is this machine's platform" in said
+
+
+def test_run_logs_and_ignored_modules_are_not_taken_for_requirements(revive, bare_world):
+    releases(bare_world, "wandb", v1="2022-11-01")
+    files = {"train.py": "import wandb, requests", "wandb/run-1/old.py": "import torch", ".gitignore": "requests.py\n"}
+    assert revive(files, "2023-01-15", *LINUX)[0]["dependencies"] == {"wandb": "*"}
+
+
+def test_a_list_that_cannot_be_read_is_an_error(revive):
+    assert "pyproject.toml:" in revive({"pyproject.toml": "[project", "a.py": ""}, "2023-01-15", code=2)[1]
+
+
+def test_the_day_is_not_that_of_lockgens_own_files_nor_of_an_archive(bare_world):
+    code = bare_world.project / "a.py"
+    code.write_text("import six\n" + "x = [1, 2]\n" * 60_000)
+    for stamp, day in ((1614600000, "2021-03-01"), (1614600000, "2021-03-01"), (315576000, "None")):
+        os.utime(code, (stamp, stamp))
+        assert bare_world.run("import", ".", "-o", "env.toml", "--no-solve", "--force").code == 0
+        spec = tomllib.loads(bare_world.spec_path.read_text())
+        assert (str(spec.get("as-of")), spec["dependencies"]) == (day, {"six": "*"})
+
+
 def test_a_loose_file_gives_the_entries_and_a_frozen_one_the_pins(revive, bare_world):
     releases(bare_world, "alpha", v1="2022-11-01", v2="2022-12-01")
     files = {"requirements.in": "alpha\n", "requirements.txt": "alpha==1\nunused==1\n", "requirements-gpu.txt": "x\n"}
@@ -115,7 +165,7 @@ def test_a_loose_file_gives_the_entries_and_a_frozen_one_the_pins(revive, bare_w
     assert (spec["pypi-dependencies"], bare_world.locked()) == ({"alpha": "*"}, ["alpha 1 wheel"])
     assert spec["verify"] == {"check": {"command": ["python", "a b.py"]}}
     assert "requirements-gpu.txt (an alternative)" in said
-    assert "requirements.txt: unused" in said
+    assert "left out 1 package of requirements.txt that the code does not need: unused" in said
 
 
 @pytest.mark.parametrize("is_computed", [False, True])

@@ -148,7 +148,7 @@ def test_a_bad_file(load, content, expected):
         ("channels = 'conda-forge'", 'write ["conda-forge"]'),
         ("channels = []", "one is needed"),
         ("exclude-newer = 'last week'", "is not a date"),
-        ("prefer = 'pip'", "use conda, conda-first or pypi"),
+        ("prefer = 'pip'", "use conda, conda-first, pypi or unmixed"),
         ("dependencies = ['h5py']", "expected a table, found a list"),
         ("[dependencies]\nh5py = true", "expected a string, found true or false"),
         ("[dependencies]\npython = '3.11'", "Python is not a dependency here"),

@@ -156,3 +156,22 @@ def test_a_missing_soname_is_named_with_the_package_that_links_to_it(project, tm
         "codec 1.0: lib/libcodec.so.1.2 links to libcudart.so.13, which is not in the environment "
         "(it has libcudart.so.12)"
     ]
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="it compiles ELF libraries")
+def test_an_entrys_own_module_that_cannot_load_fails_and_an_executable_stack_is_named(project, tmp_path):
+    def library(name, *options):
+        command = ["cc", "-shared", "-nostdlib", "-x", "c", "/dev/null", "-x", "none", "-Wl,--no-as-needed", *options]
+        subprocess.run([*command, f"-Wl,-soname,{name}", "-o", name], cwd=tmp_path, check=True)
+        return (tmp_path / name).read_bytes()
+
+    library("libgone.so.1")
+    project.pypi("audio 1.0", files={"audio/_audio.so": library("_audio.so", "libgone.so.1")})
+    project.pypi("jit 1.0", files={"jit/_jit.so": library("_jit.so", "-Wl,-z,execstack")})
+    project.install('[dependencies]\naudio = "*"\njit = "*"\n')
+    report = project.verify("--static")
+    assert (report.code, report.with_status("failed")) == (1, ["libraries"])
+    assert report.results["libraries"]["details"] == [
+        "audio 1.0: audio/_audio.so links to libgone.so.1, which is not in the environment",
+        "jit 1.0: jit/_jit.so asks for an executable stack, which glibc refuses from 2.41 on",
+    ]

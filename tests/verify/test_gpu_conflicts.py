@@ -26,7 +26,7 @@ def package(label):
         ("linux-64", ["cudnn 9.12 0"], "7.0", [("error", "gpu-too-old", "cudnn 9.12")]),
         ("linux-64", ["jaxlib 0.4.30"], "12.0", [("error", "gpu-too-new", "jaxlib 0.4.30")]),
         ("linux-64", ["jaxlib 0.4.34"], "12.0", [("warning", "gpu-too-new", "older than Blackwell")]),
-        ("linux-aarch64", ["jax-cuda12-plugin 0.10.2"], "8.7", [("warning", "gpu-too-new", "Jetson Orin")]),
+        ("linux-aarch64", ["jax-cuda12-plugin 0.10.2"], "8.7", [("error", "gpu-too-new", "Jetson Orin")]),
         ("linux-aarch64", ["jax-cuda12-plugin 0.10.2"], "9.0", []),
     ],
 )

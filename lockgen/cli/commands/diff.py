@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from lockgen.cli import diff_output
     from lockgen.lock.diff import changes, rule_changes, setting_changes, targets_in
+    from lockgen.lock.model import differences_from
 
     old, new = _snapshots(arguments)
     assert new.lock
@@ -42,6 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
     for name in sorted(set(arguments.target) - known):
         raise InputError(f'neither lock has a target "{name}"', hint=suggestion(name, known))
     chosen = arguments.target or known
+    # The target that a proof ran on is the one whose versions are known to work.
+    model = max(new_targets.values(), key=lambda locked: bool(locked.proof), default=None)
     comparison = diff_output.Comparison(
         packages=[change for change in changes(old.lock, new.lock, for_review=True) if change.target in chosen],
         settings=[change for change in setting_changes(old.lock, new.lock) if change.target in chosen],
@@ -51,6 +54,12 @@ def run(arguments: argparse.Namespace) -> int:
             for name, locked in new_targets.items()
             if name in chosen
         },
+        differences={
+            name: differences
+            for name, locked in new_targets.items()
+            if model and name in chosen and (differences := differences_from(model, locked))
+        },
+        model=model.target.name if model else "",
     )
     if arguments.json:
         diff_output.show_json(comparison)

@@ -15,12 +15,23 @@ from lockgen.edit.importers.draft import Dependency
 from lockgen.solver.engine.dates import python_release_day
 from lockgen.sources.fetcher import Fetcher
 from lockgen.sources.pypi.releases import Release, parse_version
-from lockgen.spec.model import Spec
+from lockgen.spec.model import LOCK_SUFFIX, Spec
 from lockgen.spec.targets import numbers
 
 YEAR = datetime.timedelta(days=365)
 # A later commit to a README says nothing about the versions that the code ran with.
-_DATED_FILES = ("*.py", "*.ipynb", "*requirements*", "*.toml", "*.cfg", "*.lock", "*environment*.y*ml")
+_DATED_FILES = (
+    "*.py",
+    "*.ipynb",
+    "*requirements*",
+    "*pyproject.toml",
+    "*pixi.toml",
+    "*.cfg",
+    "*.lock",
+    "*environment*.y*ml",
+)
+# An archive that keeps no dates gives its files one from long before any Python 3.
+_EARLIEST_DAY = datetime.date(2008, 1, 1)
 
 
 class Dating(NamedTuple):
@@ -28,6 +39,8 @@ class Dating(NamedTuple):
 
     day: datetime.date
     reason: str
+    # The code may be older than this, by any amount.
+    is_a_guess: bool = False
 
 
 def today() -> datetime.date:
@@ -42,13 +55,20 @@ def day_of(timestamp: float) -> datetime.date:
 
 def date_of_files(scan: Scan) -> Dating:
     """Date a folder by the last commit to its code or, outside git, by its newest file of code."""
-    committed = git_in(scan.folder, "log", "-1", "--format=%ct", "--", *_DATED_FILES).strip()
+    paths = (*_DATED_FILES, f":!*{LOCK_SUFFIX}")
+    committed, *parents = git_in(scan.folder, "log", "-1", "--format=%ct %p", "--", *paths).split() or [""]
     if committed.isdecimal():
-        return Dating(min(day_of(int(committed)), today()), "the last commit to the code")
-    files = [file for file in scan.files if any(map(file.match, _DATED_FILES))] or scan.files
-    times = {file: (scan.folder / file).stat().st_mtime for file in files}
-    newest = max(times, key=times.__getitem__)
-    return Dating(min(day_of(times[newest]), today()), f"the newest file, {newest}")
+        day = min(day_of(int(committed)), today())
+        # In a shallow clone, the oldest commit seems to have added every file.
+        if not parents and git_in(scan.folder, "rev-parse", "--is-shallow-repository").strip() == "true":
+            return Dating(day, "the oldest commit of a shallow clone, whose history `git fetch --unshallow` gets", True)
+        return Dating(day, "the last commit to the code")
+    files = [file for file in scan.files if any(map(file.match, _DATED_FILES)) and not file.name.endswith(LOCK_SUFFIX)]
+    days = {file: day_of(max((scan.folder / file).stat().st_mtime, 0)) for file in files}
+    newest = max(days, key=days.__getitem__, default=None)
+    if newest is None or days[newest] < _EARLIEST_DAY:
+        return Dating(today(), "this import, since the files have lost their dates", True)
+    return Dating(min(days[newest], today()), f"the newest file, {newest}")
 
 
 def date_of_pins(

@@ -8,13 +8,19 @@ from dataclasses import dataclass, field, replace
 
 from packaging.specifiers import SpecifierSet
 
+from lockgen.base.facts import is_kind
 from lockgen.edit.folder.dating import pythons_for
-from lockgen.solver.changes import Change, Entry, apply_changes, compile_change
+from lockgen.solver.changes import Change, Entry, Kind, apply_changes, compile_change
+from lockgen.solver.engine import Solution
 from lockgen.solver.relax import relax_reachable_targets
 from lockgen.solver.what_if import Variant, WhatIf
+from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import MAIN_GROUP, Spec
+from lockgen.spec.targets import numbers
 
 _PYTHONS_TO_TRY = 4
+# JAX has wheels for an older CUDA only on a page of its own.
+_OLDEST_ON_THE_INDEX = "12.0"
 
 
 @dataclass
@@ -46,7 +52,7 @@ class Fitter:
         # The groups are left out at first, so that they cannot move the Python.
         main = _without_groups(self.spec)
         compilable: frozenset[str] = frozenset()
-        python = next((minor for minor in preferred[:_PYTHONS_TO_TRY] if self._solves(main, minor)), None)
+        python = self._best_python(main, preferred[:_PYTHONS_TO_TRY])
         fit = Fit(python or "")
         if python is None:
             self.progress("looking for the fewest pins to lift")
@@ -59,10 +65,35 @@ class Fitter:
         fit.changes += self._changes_for_groups(fit, [wanted.target.name for wanted in main.targets], compilable)
         return fit
 
+    def _best_python(self, spec: Spec, pythons: Sequence[str]) -> str | None:
+        """Return the first Python that solves and keeps the entries' frozen versions, or the one that keeps most."""
+        lost: dict[str, int] = {}
+        for minor in pythons:
+            solutions = self.solver.wait(self.solver.solve(Variant(spec, minor, may_compile=False)))
+            if solutions:
+                lost[minor] = min(map(_pins_lost_to_python, solutions))
+                if not lost[minor]:
+                    break
+        return min(lost, key=lost.__getitem__, default=None)
+
     def _solves(self, spec: Spec, minor: str, compilable: frozenset[str] = frozenset()) -> bool:
-        self.progress(f"solving as of {self.day} for Python {minor}")
         variant = Variant(spec, minor, tuple(map(compile_change, sorted(compilable))), may_compile=False)
         return self.solver.wait(self.solver.failing_target(variant)) is None
+
+    def fit_gpu_target(self, spec: Spec, python: str) -> tuple[str, Sequence[Change]] | None:
+        """Return the CUDA version and the changes with which a spec's one target solves, or None if there are none."""
+        (wanted,) = spec.targets
+        own = wanted.target.cuda or _OLDEST_ON_THE_INDEX
+        for cuda in dict.fromkeys([own, max(own, _OLDEST_ON_THE_INDEX, key=numbers)]):
+            spec = replace(spec, targets=(replace(wanted, target=replace(wanted.target, cuda=cuda)),))
+            if self._solves(spec, python):
+                return cuda, ()
+        relaxed = self.solver.wait(relax_reachable_targets(self.solver, spec, [python]))
+        if relaxed is None:
+            return None
+        drops = (change.entry for change in relaxed.changes if change.kind is Kind.DROP and change.entry)
+        loses_code = any(entry.group == MAIN_GROUP and not is_kind(entry.name, "cuda") for entry in drops)
+        return None if loses_code else (cuda, relaxed.changes)
 
     def _changes_for_groups(self, fit: Fit, targets: Collection[str], compilable: frozenset[str]) -> Sequence[Change]:
         """Return the changes that make the groups solve beside the main entries."""
@@ -73,6 +104,17 @@ class Fitter:
         self.progress("looking for the fewest pins to lift in the groups")
         relaxed = self.solver.wait(relax_reachable_targets(self.solver, whole, [fit.python]))
         return relaxed.changes if relaxed else ()
+
+
+def _pins_lost_to_python(solution: Solution) -> int:
+    """Count the frozen versions in a solution that have files only for other Pythons."""
+    count = 0
+    for name in solution.chosen.keys() & solution.request.pins.distributions.keys():
+        version = parse_version(solution.request.pins.distributions[name].version)
+        frozen = solution.view.projects[name].listed.at(version)
+        is_lost = frozen and frozen.refusal and frozen.refusal.is_about_python and solution.version_of(name) != version
+        count += bool(is_lost)
+    return count
 
 
 def _allows(python: SpecifierSet, minor: str) -> bool:

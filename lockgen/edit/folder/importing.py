@@ -10,11 +10,14 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from lockgen.base.errors import InputError, Problem, SystemFault
-from lockgen.base.wording import Note, counted, listed
+from lockgen.base.errors import InputError, NoSolutionError, Problem, SystemFault
+from lockgen.base.facts import is_kind
+from lockgen.base.wording import Level, Note, counted, listed, some_names
+from lockgen.code.modules import is_well_known
 from lockgen.code.scan import scan_folder
 from lockgen.edit.entry import CONDA, EITHER, Entry
 from lockgen.edit.folder import dating
+from lockgen.edit.folder.dumps import distribution_of
 from lockgen.edit.folder.fitting import Fit, Fitter
 from lockgen.edit.folder.imports import add_imported
 from lockgen.edit.folder.manifests import read_manifests
@@ -29,8 +32,9 @@ from lockgen.solver.changes import Change, Kind, is_same_entry
 from lockgen.solver.what_if import what_if
 from lockgen.sources.pypi.metadata import python_bound
 from lockgen.spec.model import MAIN_GROUP, CondaEntry, PythonEntry, Spec
+from lockgen.spec.targets import Target
 
-_MOST_LISTED = 8
+_MOST_PINS_TO_DATE = 60
 
 
 class FolderImport:
@@ -47,7 +51,7 @@ class FolderImport:
             message = f"{folder} has no Python file, notebook or list of requirements"
             hint = "name the folder that holds the code; data folders and what git ignores are not read"
             raise InputError(message, hint=hint)
-        self._added, self._unknown = add_imported(draft, scan, self._manifests)
+        self._added, self._unknown = add_imported(draft, scan, self._manifests, choices)
         self.package = self._manifests.package
         self._take_over_editable_entry()
         self._declared = [dep for dep in draft.deps if dep.of_package]
@@ -126,22 +130,50 @@ class FolderImport:
         """Find the Python and the pins to lift, and put them in the draft."""
         choices, seed = self.project.choices, self.project.seed
         self._require_live_links()
-        spec = self.spec_for_search(self.draft.deps)
         if not choices.as_of:
-            self._date_by_pins(spec)
+            progress("dating the pins")
+            self._date_by_pins(self.spec_for_search(self.draft.deps))
             self.set_day(self._date.day, f"the day of {self._date.reason}")
-            spec = self.spec_for_search(self.draft.deps)
-        with what_if(spec, offline=choices.offline, pins_from=[seed] if seed else []) as solver:
-            preferred, in_use = self.project.python, self.project.python_in_use
-            fit = Fitter(solver, spec, self._date.day, preferred, in_use, progress).fit()
-        if fit is None:
-            return  # The solve that follows fails too, and explains why.
-        self._leave_out_targets(fit)
-        spec = replace(spec, targets=spec.select(target.name for target in self.targets))
-        for change in sorted(fit.changes, key=lambda change: change.kind):
-            self._apply(change, spec)
-        self.python = fit.python
-        self.set_python(fit.python, self._python_reason())
+        whole = self.spec_for_search(self.draft.deps)
+        # A second target for a GPU has its turn last, so that it cannot cost the others a pin.
+        gpu = self.targets[-1] if self.draft.second_target else None
+        spec = replace(
+            whole, targets=tuple(wanted for wanted in whole.targets if not gpu or wanted.target.name != gpu.name)
+        )
+        with what_if(whole, offline=choices.offline, pins_from=[seed] if seed else []) as solver:
+            solver.progress = progress
+            fitter = Fitter(solver, spec, self._date.day, self.project.python, self.project.python_in_use, progress)
+            fit = fitter.fit()
+            if fit is None:
+                return  # The solve that follows fails too, and explains why.
+            self._leave_out_targets(fit)
+            spec = replace(
+                spec, targets=tuple(each for each in spec.targets if each.target.name not in fit.unreachable)
+            )
+            for change in sorted(fit.changes, key=lambda change: change.kind):
+                self._apply(change, spec)
+            self.python = fit.python
+            self.set_python(fit.python, self._python_reason())
+            if gpu:
+                self._fit_gpu_target(fitter, gpu)
+
+    def _fit_gpu_target(self, fitter: Fitter, gpu: Target) -> None:
+        whole = self.spec_for_search(self.draft.deps)
+        spec = replace(whole, targets=whole.select([gpu.name]))
+        found = fitter.fit_gpu_target(spec, self.python)
+        self.targets = [target for target in self.targets if target != gpu]
+        if found is None:
+            self.draft.deps = [dep for dep in self.draft.deps if not dep.gpu]
+            text = f"{gpu.name} is not a target, as the code's packages cannot be locked for a GPU"
+            self.draft.closing_comments.append(f"{text}.")
+            self.draft.warn(None, f"{text}; an import with --cuda {gpu.cuda} says why")
+            return
+        cuda, changes = found
+        self.targets.append(replace(gpu, cuda=cuda))
+        if cuda != gpu.cuda:
+            self.draft.warn(None, f'{gpu.name} has cuda = "{cuda}" after all, as nothing can be locked for {gpu.cuda}')
+        for change in sorted(changes, key=lambda change: change.kind):
+            self._apply(change, spec, on_gpu=gpu)
 
     def _require_live_links(self) -> None:
         """Stop at a page of wheels that cannot be read. Without it, a private name would come from a public index."""
@@ -159,13 +191,16 @@ class FolderImport:
         entries = [dep for dep in self.draft.deps if dep.group == MAIN_GROUP and not dep.entry.is_direct]
         entries = [dep for dep in entries if dep not in self._added]
         if self.project.seed:
-            entries = [dep for dep in self._manifests.frozen if not dep.entry.is_direct] or entries
+            # Of conda's names, only those of well-known distributions may be asked of an index.
+            frozen = [dep for dep in self._manifests.frozen if dep.table != CONDA or is_well_known(dep.entry.name)]
+            frozen = [dep for dep in frozen if not (dep.entry.is_direct or is_kind(dep.entry.name, "never-dated"))]
+            entries = frozen[:: len(frozen) // _MOST_PINS_TO_DATE + 1] or entries
         pinned = [canonicalize_name(dep.entry.name) for dep in entries if dep.entry.text("version")]
         listings = dating.index_listings(spec, pinned, offline=self.draft.offline)
         self._date = dating.date_of_pins(entries, listings, self._date.day) or self._date
 
-    def _apply(self, change: Change, spec: Spec) -> None:
-        """Make one of the search's changes in the draft, and tell the user."""
+    def _apply(self, change: Change, spec: Spec, on_gpu: Target | None = None) -> None:
+        """Make one of the search's changes in the draft, or only for the target `on_gpu`, and tell the user."""
         old, new = change.entry, change.replacement
         assert old
         having = []
@@ -174,11 +209,14 @@ class FolderImport:
                 having.append(wanted.target)
         is_everywhere = len(having) in (0, len(spec.targets))
         platforms = EVERYWHERE if is_everywhere else frozenset(target.platform for target in having)
+        if on_gpu:
+            self._set_apart_for_gpu(old.name, old.group)
         if change.kind is Kind.BOUND and new:
             bound = new.version if isinstance(new, CondaEntry) else str(new.specifier)
-            self.lift(old.name, old.group, bound, "nothing meets it beside the other packages", platforms)
+            reason = f"nothing meets it {f'on {on_gpu.name}' if on_gpu else 'beside the other packages'}"
+            self.lift(old.name, old.group, bound, reason, platforms, only_gpu=bool(on_gpu))
             return
-        where = "" if is_everywhere else f" on {listed(target.name for target in having)}"
+        where = "" if is_everywhere and not on_gpu else f" on {listed(target.name for target in having)}"
         if new is None:
             text = f"left out {old}{where}: no release of it can be locked beside the other packages"
             text += "" if old.group == MAIN_GROUP else f"; only the group {old.group} needs it"
@@ -198,31 +236,57 @@ class FolderImport:
             extras = tuple(extra for extra in dep.entry.extras if extra not in old.extras - new.extras)
             return replace(dep, entry=Entry(new.name, dep.entry.fields).changed(extras=extras), comment=f"was {old}")
 
-        edited = self._edit(old.name, old.group, platforms, edit)
+        edited = self._edit(old.name, old.group, platforms, edit, only_gpu=bool(on_gpu))
         if any(dep.of_package for dep in edited):
             self.list_package_requirements()
         is_minor = old.group != MAIN_GROUP or change.kind is Kind.SOURCE
         self.draft.note(edited[0].origin if edited else None, text, "note" if is_minor else "warning")
 
-    def lift(self, name: str, group: str, bound: str, reason: str, platforms: frozenset[str] = EVERYWHERE) -> None:
+    def _set_apart_for_gpu(self, name: str, group: str) -> None:
+        """Give the GPU's target its own copy of a shared entry, so that the copy can change alone."""
+        shared = [dep for dep in self.draft.deps if (dep.entry.name, dep.group, dep.gpu) == (name, group, None)]
+        if any(dep.of_package for dep in shared):
+            self.list_package_requirements()
+            self._set_apart_for_gpu(name, group)
+            return
+        others = [dep for dep in self.draft.deps if dep not in shared]
+        self.draft.deps = [*others, *(replace(dep, gpu=gpu) for dep in shared for gpu in (False, True))]
+
+    def lift(
+        self,
+        name: str,
+        group: str,
+        bound: str,
+        reason: str,
+        platforms: frozenset[str] = EVERYWHERE,
+        *,
+        only_gpu: bool = False,
+    ) -> None:
         """Give a package another bound, with a comment in the spec and a line for the user."""
 
         def edit(dep: Dependency) -> Dependency:
             comment = f"lifted from {_bound_text(dep)}: {reason}"
             return replace(dep, entry=dep.entry.changed(version=bound, build=None), comment=comment)
 
-        edited = [dep for dep in self._edit(name, group, platforms, edit) if _bound_text(dep)]
+        edited = [dep for dep in self._edit(name, group, platforms, edit, only_gpu=only_gpu) if _bound_text(dep)]
         if edited:
             text = f"lifted {name} {_bound_text(edited[0])} to {bound or 'any version'}: {reason}"
             self.draft.note(edited[0].origin, text, "warning" if group == MAIN_GROUP else "note")
 
     def _edit(
-        self, name: str, group: str, platforms: frozenset[str], edit: Callable[[Dependency], Dependency | None]
+        self,
+        name: str,
+        group: str,
+        platforms: frozenset[str],
+        edit: Callable[[Dependency], Dependency | None],
+        *,
+        only_gpu: bool,
     ) -> list[Dependency]:
         """Edit or remove a package's entries on some platforms. Return those entries as they were."""
         edited, result = [], []
         for dep in self.draft.deps:
-            if (dep.entry.name, dep.group) != (name, group) or dep.table == OVERRIDES or not dep.platforms & platforms:
+            is_meant = (dep.entry.name, dep.group) == (name, group) and dep.platforms & platforms
+            if not is_meant or dep.table == OVERRIDES or (only_gpu and not dep.gpu):
                 result.append(dep)
                 continue
             edited.append(dep)
@@ -235,6 +299,14 @@ class FolderImport:
         return edited
 
     def _leave_out_targets(self, fit: Fit) -> None:
+        own = self.project.host.platform
+        if own in fit.unreachable:
+            reachable = {target.platform for target in self.targets}.difference(fit.unreachable)
+            others = " ".join(f"--platform {platform}" for platform in sorted(reachable))
+            message = f"{listed(entry.name for entry in fit.unreachable[own])} cannot be locked for {own}"
+            raise NoSolutionError(
+                f"{message}, which is this machine's platform", hint=f"`{others}` locks for the others"
+            )
         self.targets = [target for target in self.targets if target.name not in fit.unreachable]
         for name, entries in fit.unreachable.items():
             lacking = listed(entry.name for entry in entries)
@@ -256,7 +328,7 @@ class FolderImport:
     def change(self) -> SpecChange:
         """Return the spec as it now stands, with the account of the import as its notes."""
         # An override applies to every target, so it cannot lift a pin for only some.
-        if any(dep.of_package and dep.platforms != EVERYWHERE for dep in self.draft.deps):
+        if any(dep.of_package and (dep.platforms != EVERYWHERE or dep.gpu is not None) for dep in self.draft.deps):
             self.list_package_requirements()
         sources = [*self._manifests.used, *(["the code's imports"] if self._added or not self._manifests.used else [])]
         draft = replace(self.draft, deps=self._final_entries(), notes=[])
@@ -275,14 +347,17 @@ class FolderImport:
         code = f"the imports of {counted(len(scan.imports), 'file')} of code"
         yield Note("note", f"read {listed([*manifests.used, code])}")
         if manifests.passed_over:
-            yield Note("note", f"passed over {_some(f'{file} ({why})' for file, why in manifests.passed_over.items())}")
+            yield Note(
+                "note", f"passed over {some_names(f'{file} ({why})' for file, why in manifests.passed_over.items())}"
+            )
         if scan.unreadable:
-            faults = _some((f"{file} ({fault})" for file, fault in scan.unreadable.items()))
+            faults = some_names((f"{file} ({fault})" for file, fault in scan.unreadable.items()))
             yield Note("warning", f"passed over what does not parse: {faults}")
+        level: Level = "warning" if self._date.is_a_guess else "note"
         if self.draft.as_of:
-            yield Note("note", f"versions are as of {self.draft.as_of}: {comments['as-of']}")
+            yield Note(level, f"versions are as of {self.draft.as_of}: {comments['as-of']}")
         else:
-            yield Note("note", f"versions are today's: {comments['as-of']}")
+            yield Note(level, f"versions are today's: {comments['as-of']}")
         yield Note("note", f"Python is {self.python}: {comments['python']}")
         if self.package:
             yield Note("note", f"{self.package.name} itself is an editable entry")
@@ -294,15 +369,20 @@ class FolderImport:
                 yield Note("note", f"added{where} from imports: {listed(sorted(names))}")
         if not self.project.choices.will_lock:
             yield from self._unknown_imports(())
+            yield from self._left_out({dep.entry.name for dep in self.draft.deps})
 
     def _review(self, lock: Lock) -> Sequence[Note]:
         locked = {name for target in lock.targets for package in target.packages for name in package.names}
-        notes = [*self.project.review(lock), *self._unknown_imports(locked)]
-        unused = [dep.entry.name for dep in self._manifests.frozen if canonicalize_name(dep.entry.name) not in locked]
+        return [*self.project.review(lock), *self._unknown_imports(locked), *self._left_out(locked)]
+
+    def _left_out(self, kept: Collection[str]) -> Iterable[Note]:
+        frozen = self._manifests.frozen
+        unused = [dep.entry.name for dep in frozen if distribution_of(dep) not in kept and dep.entry.name != "python"]
         if unused:
-            file = self._manifests.frozen[0].origin.file
-            notes.append(Note("note", f"nothing in the spec needs these packages of {file}: {_some(unused)}"))
-        return notes
+            what = f"{counted(len(unused), 'package')} of {frozen[0].origin.file} that the code does not need"
+            yield Note(
+                "note", f"left out {what}: {some_names(sorted(unused, key=lambda name: not is_well_known(name)))}"
+            )
 
     def _unknown_imports(self, locked: Collection[str]) -> Iterable[Note]:
         places = []
@@ -316,9 +396,3 @@ class FolderImport:
 
 def _bound_text(dep: Dependency) -> str:
     return " ".join(filter(None, (dep.entry.text("version"), dep.entry.text("build"))))
-
-
-def _some(items: Iterable[str], most: int = _MOST_LISTED) -> str:
-    """List the first few items, and count the rest."""
-    items = list(items)
-    return listed(items if len(items) <= most else [*items[:most], f"{len(items) - most} more"])

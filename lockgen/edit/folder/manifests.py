@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -10,9 +11,11 @@ from pathlib import PurePosixPath
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from lockgen.base.errors import InputError
+from lockgen.base.errors import InputError, SystemFault
+from lockgen.code.modules import providers_of
 from lockgen.code.scan import Scan, group_by_path
 from lockgen.edit.entry import CONDA, PYPI
+from lockgen.edit.folder.dumps import distribution_of, holds_its_dependencies, is_all_pinned
 from lockgen.edit.folder.package import OwnPackage, find_package
 from lockgen.edit.importers import seeds
 from lockgen.edit.importers.conda_export import pinned_version
@@ -95,6 +98,10 @@ class _ManifestReader:
         try:
             read_source(preview, self._scan.folder / file, None, self._project.choices.pixi_environment)
         except InputError as error:
+            # A file of this name may well be something else than a conda environment.
+            if file.stem != "env":
+                hint = "repair or delete that file, or name the files to import in place of the folder"
+                raise InputError([replace(each, hints=(*each.hints, hint)) for each in error.problems]) from error
             self._warn_unreadable(error)
         else:
             self._previews[file] = preview
@@ -131,7 +138,7 @@ class _ManifestReader:
             group = next((_GROUP_WORDS[word] for word in _words(file) if word in _GROUP_WORDS), MAIN_GROUP)
             by_group.setdefault(group, []).append(file)
         for group, files in sorted(by_group.items(), key=lambda item: item[0] != MAIN_GROUP):
-            record = self._record_of_others(files) if group == MAIN_GROUP else None
+            record = (self._record_of_others(files) or self._dump_among(files)) if group == MAIN_GROUP else None
             if record:
                 self._use_as_pins(record)
                 files.remove(record)
@@ -160,18 +167,39 @@ class _ManifestReader:
                 return file
         return None
 
+    def _dump_among(self, files: list[PurePosixPath]) -> PurePosixPath | None:
+        """Return an export, or a freeze that holds its own dependencies. With no code, a list is all there is."""
+        uses = self._scan.third_party_imports()
+        imported = {name for use in uses for name in (*providers_of(use.name), canonicalize_name(use.top_module))}
+        drafts = [self._draft, *self._previews.values()]
+        has_pages = any(draft.find_links for draft in drafts)
+        for file in files if uses else ():
+            preview = self._previews[file]
+            can_ask = self._project.choices.will_lock and _is_frozen(file, preview)
+            # A page or an index that cannot be read is reported later, where it is known which line names it.
+            with contextlib.suppress(InputError, *([SystemFault] if has_pages else [])):
+                if preview.export or (can_ask and holds_its_dependencies(preview, imported, drafts)):
+                    return file
+        return None
+
     def _use_as_pins(self, file: PurePosixPath) -> None:
-        preview = self._previews[file]
-        self._found.frozen = [*preview.deps, *(preview.export.packages if preview.export else ())]
+        """Take a frozen file's versions, its sources and its Python, but none of its lines as an entry."""
+        draft, count = self._draft, len(self._draft.deps)
+        earlier_notes = list(draft.notes)
+        self._read(file)
+        frozen = [*(draft.export.packages if draft.export else ()), *draft.deps[count:]]
+        self._found.frozen = draft.dumped = frozen
+        del draft.deps[count:]
+        draft.export, draft.hashes = None, {}
+        draft.notes[:] = [note for note in draft.notes if note in earlier_notes or not note.about]
         versions = []
-        for dep in self._found.frozen:
+        for dep in frozen:
             version = pinned_version(dep.entry)
             if version and dep.entry.name == "python":
-                preview.python_in_use = ".".join(version.split(".")[:2])
+                draft.python_in_use = draft.python_in_use or ".".join(version.split(".")[:2])
             elif version:
-                versions.append((dep.entry.name, version, dep.entry.text("marker")))
-        self._draft.python_in_use = self._draft.python_in_use or preview.python_in_use
-        if self._project.choices.find_lock:
+                versions.append((distribution_of(dep), version.partition("+")[0], dep.entry.text("marker")))
+        if self._project.choices.find_lock and self._project.choices.will_lock:
             self._project.seed_from_pins(self._scan.folder / file, ForeignLock.of(versions))
 
     def _read_scripts(self) -> None:
@@ -233,9 +261,7 @@ def _main_names(draft: Draft) -> set[str]:
 
 def _is_frozen(file: PurePosixPath, preview: Draft) -> bool:
     """Tell whether a file is a record of one environment, as `pip freeze`, pip-compile and `conda env export` write."""
-    from_index = [dep for dep in preview.deps if not dep.entry.is_direct]
-    is_all_pinned = bool(from_index) and all(dep.table == PYPI and pinned_version(dep.entry) for dep in from_index)
-    return bool(preview.export) or (is_all_pinned and file.suffix != ".in")
+    return bool(preview.export) or (is_all_pinned(preview) and file.suffix != ".in")
 
 
 def _drop_repeats(draft: Draft) -> None:

@@ -49,10 +49,12 @@ class OwnPackage:
     requires_python: str | None
     # The spec lists the package's requirements itself, because the editable entry cannot bring them in as they are.
     lists_requirements: bool
+    can_be_editable: bool
 
     def as_dependency(self) -> Dependency:
         """Return the editable entry."""
-        fields: dict[str, str | bool | tuple[str, ...]] = {"path": self.path, "editable": True}
+        fields: dict[str, str | bool | tuple[str, ...]] = {"path": self.path}
+        fields |= {"editable": True} if self.can_be_editable else {}
         if not self.lists_requirements:
             return Dependency(PYPI, Entry(self.name, fields), self.origin)
         comment = "its requirements are listed in this file"
@@ -78,11 +80,11 @@ def find_package(scan: Scan, home: PurePosixPath, draft: Draft) -> OwnPackage | 
         return None
     path = local_location(str(folder.resolve()), folder, draft.folder)
     if metadata.native:
-        entry = f'{name} = {{ path = "{path}", editable = true }}'
+        entry = f'{name} = {{ path = "{path}", editable = {str(metadata.can_be_editable).lower()} }}'
         how = f'to build it on every machine, add {entry} and allow-build = ["{name}"] to the spec'
         draft.warn(origin, f"{name} itself is not installed, as it has code to compile; {how}")
         return None
-    return OwnPackage(name, path, origin, metadata.requires_python, lists_requirements=metadata.dynamic)
+    return OwnPackage(name, path, origin, metadata.requires_python, metadata.dynamic, metadata.can_be_editable)
 
 
 def _is_meant_to_be_installed(folder: Path, pyproject: dict[str, Any]) -> bool:

@@ -114,7 +114,13 @@ def _lift_unmet_bounds(imported: FolderImport, lock: Lock, mends: dict[str, Mend
             lowest, highest = min(locked, key=Version), max(locked, key=Version)
             mend = mends.get(canonicalize_name(name))
             reason = f"it fails with {mend.error}" if mend else "the versions that pass the checks need that"
-            imported.lift(name, dep.group, f"=={lowest}" if lowest == highest else f">={lowest},<={highest}", reason)
+            imported.lift(
+                name,
+                dep.group,
+                f"=={lowest}" if lowest == highest else f">={lowest},<={highest}",
+                reason,
+                only_gpu=bool(dep.gpu),
+            )
             lifted.append(name)
     return lifted
 
@@ -123,6 +129,6 @@ def _locked_versions(dep: Dependency, lock: Lock) -> set[str]:
     name, versions = dep.entry.name, set()
     for locked in lock.targets:
         package = locked.conda_package(name) if dep.table == CONDA else locked.provider(name)
-        if package and locked.target.platform in dep.platforms:
+        if package and dep.is_for(locked.target):
             versions.add(package.version if dep.table == CONDA else package.distributions[name])
     return versions

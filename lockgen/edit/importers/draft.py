@@ -25,7 +25,7 @@ from lockgen.edit.spec_text import index_name
 from lockgen.sources.conda.names import channel_url
 from lockgen.sources.pypi.indexes import default_index
 from lockgen.spec.model import MAIN_GROUP, Index
-from lockgen.spec.targets import PLATFORMS
+from lockgen.spec.targets import PLATFORMS, Target
 
 CONSTRAINTS, OVERRIDES = "constraints", "overrides"
 EVERYWHERE = frozenset(PLATFORMS)
@@ -45,6 +45,12 @@ class Dependency:
     comment: str = ""
     # The folder that is imported is a package with this requirement, so its editable entry brings the requirement in.
     of_package: bool = False
+    # Where a platform has a target with a GPU and one without, the entry may be for only one of them.
+    gpu: bool | None = None
+
+    def is_for(self, target: Target) -> bool:
+        """Say whether the entry applies to a target, whatever its marker says."""
+        return target.platform in self.platforms and self.gpu in (None, bool(target.cuda))
 
 
 @dataclass
@@ -95,13 +101,22 @@ class Draft:
     env: dict[str, dict[str, str]] = field(default_factory=lambda: {platform: {} for platform in PLATFORMS})
     hashes: dict[str, set[str]] = field(default_factory=dict)
     export: CondaExport | None = None
+    # The lines of a list that a tool dumped. They give versions and may ask for a GPU, but are no entries.
+    dumped: list[Dependency] = field(default_factory=list)
+    # `pip freeze` gave these packages as the folders that conda built them in, and so with no version.
+    built_by_conda: set[str] = field(default_factory=set)
+    # Some files ask for CUDA on this platform, which gets a second target for it, with this version.
+    second_target: tuple[str, str] | None = None
     notes: list[Note] = field(default_factory=list)
     unusable_sources: list[Problem] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
-    def note(self, origin: Origin | None, text: str, level: Literal["note", "warning"] = "note") -> None:
-        """Record a note for the user, once and without credentials."""
-        note = Note(level, secrets.without_credentials(f"{origin}: {text}" if origin else text))
+    def note(
+        self, origin: Origin | None, text: str, level: Literal["note", "warning"] = "note", about: str = ""
+    ) -> None:
+        """Record a note for the user, once and without credentials. It may be `about` one package's line."""
+        text = secrets.without_credentials(f"{origin}: {text}" if origin else text)
+        note = Note(level, text, about=frozenset(filter(None, [about])))
         if note not in self.notes:
             self.notes.append(note)
 

@@ -18,32 +18,33 @@ _EXTRA = re.compile(r"(?:and-|with-)?cuda.*|cu\d+")
 # A local version, and an index's folder, that say whether a build is for CUDA or for the CPU.
 _LOCAL = re.compile(r"\+(cu[\w.]+|cpu)\b")
 _INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cu\d+|cpu)/?$")
+GPU_TARGET = "{}-cuda"
 _DEFAULT_CUDA = "12.0"
 # For each major version of CUDA, the oldest driver that runs all builds for it.
 _DRIVERS = {"11": "11.8", "12": _DEFAULT_CUDA, "13": "13.0"}
 
 
-def assign_gpu_packages(draft: Draft, platforms: Sequence[str], chosen: str | None, *, cpu_only: bool = False) -> None:
+def assign_gpu_packages(draft: Draft, platforms: Sequence[str], chosen: str | None, *, keeps_cpu: bool = False) -> None:
     """Choose the platforms that get CUDA, and keep the GPU's packages off the other platforms.
 
-    `chosen` is the CUDA version from the command line, if there is one. With `cpu_only`, no platform gets CUDA unless
-    that or a file's own setting names a version.
+    `chosen` is the CUDA version from the command line, if there is one. With `keeps_cpu`, a version that only the
+    packages ask for goes to a second target, so that the platform still has one for the CPU.
     """
     gpu_capable = [platform for platform in platforms if not platform.startswith("osx")]
     stated = [platform for platform in gpu_capable if "cuda" in {**draft.floors, **draft.own_floors.get(platform, {})}]
     gpu_platforms = stated or (["linux-64"] if "linux-64" in gpu_capable else gpu_capable[:1])
     _tie_to_pytorch_index(draft)
-    wishes = [(dep, _cuda_version_of(draft, dep)) for dep in draft.deps]
+    wishes = [(dep, _cuda_version_of(draft, dep)) for dep in (*draft.deps, *draft.dumped)]
     asking = [dep for dep, version in wishes if version is not None]
-    if cpu_only and not (stated or chosen):
-        gpu_platforms = []
-        if asking:
-            text = f"{asking[0].entry.name} asks for CUDA, but this machine has no GPU, so the spec is for the CPU"
-            draft.note(asking[0].origin, f"{text}; --cuda locks for a GPU")
-    elif asking and gpu_platforms and not (stated or chosen):
-        chosen = max((version for _, version in wishes if version), key=numbers, default=_DEFAULT_CUDA)
+    if asking and gpu_platforms and not (stated or chosen):
+        version = max((version for _, version in wishes if version), key=numbers, default=_DEFAULT_CUDA)
+        if keeps_cpu:
+            draft.second_target = gpu_platforms[0], version
+        else:
+            chosen = version
         origin, name = asking[0].origin, asking[0].entry.name
-        text = f'{name} asks for CUDA, so {listed(gpu_platforms)} has cuda = "{chosen}"'
+        where = GPU_TARGET.format(gpu_platforms[0]) if keeps_cpu else listed(gpu_platforms)
+        text = f'{name} asks for CUDA, so {where} has cuda = "{version}"'
         draft.note(origin, f"{text} and other targets get the plain packages; --cuda sets what your driver offers")
     elif chosen and not gpu_platforms:
         raise InputError("--cuda needs a Linux or Windows platform")
@@ -95,6 +96,8 @@ def _cuda_version_of(draft: Draft, dep: Dependency) -> str | None:
     own = re.match(r"[=>~]*(\d+)(\.\d+)?", version)
     if own and dep.table == CONDA and is_kind(entry.name, "cuda-toolkit"):
         return own[0].lstrip("=>~") if own[2] else _DRIVERS.get(own[1], "")
+    if own and dep.table != CONDA and is_kind(entry.name, "versioned-as-cuda") and int(own[1]) >= 13:
+        return f"{own[1]}.0"
     words = [
         *filter(_EXTRA.fullmatch, entry.extras),
         entry.name if is_kind(entry.name, "cuda") else "",
@@ -131,7 +134,13 @@ def _split_by_gpu(
     is_placed = bool(entry.text("marker")) and (is_gpu_only or _index_kind(draft, entry))
     if dep.table in (CONSTRAINTS, OVERRIDES):
         yield replace(dep, entry=plain)
-    elif is_placed or platforms & dep.platforms <= gpu_platforms or (plain == entry and not is_gpu_only):
+    elif is_placed or (plain == entry and not is_gpu_only):
+        yield replace(dep, entry=entry)
+    elif draft.second_target:
+        yield replace(dep, entry=entry, gpu=True)
+        if not is_gpu_only:
+            yield replace(dep, entry=plain, gpu=False)
+    elif platforms & dep.platforms <= gpu_platforms:
         yield replace(dep, entry=entry)
     else:
         if gpu_platforms & dep.platforms or is_gpu_only:

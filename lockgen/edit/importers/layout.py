@@ -112,9 +112,7 @@ class Placement:
         evaluate = _must_evaluate_markers(found)
 
         def applies(dep: Dependency, target: Target) -> bool:
-            return target.platform in dep.platforms and (
-                not evaluate or marker_holds(dep.entry.text("marker"), target, minor)
-            )
+            return dep.is_for(target) and (not evaluate or marker_holds(dep.entry.text("marker"), target, minor))
 
         for dep in found:
             if not any(applies(dep, target) for target in self._targets):

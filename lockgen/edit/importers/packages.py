@@ -13,6 +13,7 @@ from pathlib import Path
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from rattler import Version, VersionSpec
 
 from lockgen.base.facts import is_kind
@@ -43,8 +44,11 @@ def read_pip(draft: Draft, line: str, origin: Origin, *, editable: bool = False)
     # `pip freeze` gives a conda package as the folder that it was built in, on conda-forge's machine.
     frozen = re.fullmatch(r"\s*([\w.-]+)\s*@\s*file:///(\S*/(?:work|dist/\S+\.whl))(#\S*)?\s*", line)
     if frozen and not Path("/", frozen[2]).exists():
-        draft.warn(origin, f"{frozen[1]} is taken by name, in any version: its path is where conda built it")
-        line = frozen[1]
+        line, name = frozen[1], canonicalize_name(frozen[1])
+        draft.note(
+            origin, f"{line} is taken by name, in any version: its path is where conda built it", "warning", name
+        )
+        draft.built_by_conda.add(name)
     entry = pip_entry(line, Path(origin.file).parent, draft.folder, editable=editable, offline=draft.offline)
     if editable and not entry.fields.get("editable"):
         draft.warn(origin, f"{entry.name} will not be editable, as only a local folder can be")
@@ -108,7 +112,8 @@ def with_system_marker(draft: Draft, entry: Entry, origin: Origin) -> Entry:
         if is_kind(entry.name, system):
             is_cuda = system == "linux" and "linux-aarch64" not in (draft.export.platforms if draft.export else ())
             marker = all_of(f'sys_platform == "{system}"', 'platform_machine == "x86_64"' if is_cuda else None)
-            draft.note(origin, f"{entry.name} is not built for every platform, so it gets the marker {marker}")
+            text = f"{entry.name} is not built for every platform, so it gets the marker {marker}"
+            draft.note(origin, text, about=entry.name)
             return entry.changed(marker=marker)
     return entry
 

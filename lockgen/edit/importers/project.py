@@ -21,7 +21,7 @@ from lockgen.edit.importers.conditions import MINORS
 from lockgen.edit.importers.draft import DEFAULT_CHANNEL, Draft, group_name
 from lockgen.edit.importers.environment import read_environment
 from lockgen.edit.importers.foreign_locks import ForeignLock
-from lockgen.edit.importers.gpu import assign_gpu_packages
+from lockgen.edit.importers.gpu import GPU_TARGET, assign_gpu_packages
 from lockgen.edit.importers.layout import Placement, allowed_minors, spec_document, spec_tables, spec_text
 from lockgen.edit.importers.meta_yaml import read_meta_yaml
 from lockgen.edit.importers.pixi import read_pixi
@@ -137,7 +137,7 @@ class ImportedProject:
             self.set_check("check", "command", list(choices.check))
         draft.name = draft.name and draft.name + choices.name_suffix
         platforms = self._choose_platforms()
-        assign_gpu_packages(draft, platforms, choices.cuda, cpu_only=draft.of_folder and not self.host.cuda)
+        assign_gpu_packages(draft, platforms, choices.cuda, keeps_cpu=draft.of_folder and not self.host.cuda)
         self.python_in_use = self._find_python_in_use(folder)
         self.python = self._choose_python()
         if self._foreign:
@@ -147,6 +147,9 @@ class ImportedProject:
             minor = numbers(self.python_in_use)[1] if self.python_in_use else self._foreign.minor_among(minors)
             self.seed = self._foreign.as_lock(platforms, minor)
         self.targets = [self._make_target(platform) for platform in platforms]
+        if draft.second_target:
+            platform, cuda = draft.second_target
+            self.targets.append(replace(self._make_target(platform), name=GPU_TARGET.format(platform), cuda=cuda))
 
     def lay_out(
         self, draft: Draft, python: SpecifierSet, targets: Sequence[Target], sources: Sequence[str] = ()

@@ -11,12 +11,13 @@ from packaging.utils import canonicalize_name, canonicalize_version
 
 from lockgen.base import limits, secrets
 from lockgen.base.files import read_text
-from lockgen.base.wording import Note, listed
+from lockgen.base.wording import Note, some_names
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.lock.read import parse_lock
 from lockgen.spec.model import LOCK_SUFFIX
 from lockgen.spec.targets import FLOOR_OF, Target, numbers
 
+_MOST_LISTED = 12
 _DEFAULT_CUDA = "12.0"
 
 
@@ -81,9 +82,17 @@ def changed_pins(seed: Lock, lock: Lock, source: str, fully_pinned: Collection[s
             elif canonicalize_version(new.version) not in unchanged:
                 moved.append(f"{old.name} {old.version} -> {new.version}")
         if moved:
-            yield Note("warning", f"these versions of {source} could not be kept: {listed(moved)}", (platform,))
+            yield Note(
+                "warning",
+                f"these versions of {source} could not be kept: {some_names(moved, _MOST_LISTED)}",
+                (platform,),
+            )
         if gone and platform in fully_pinned:
-            yield Note("note", f"nothing in the spec needs these packages of {source}: {listed(gone)}", (platform,))
+            yield Note(
+                "note",
+                f"nothing in the spec needs these packages of {source}: {some_names(gone, _MOST_LISTED)}",
+                (platform,),
+            )
 
 
 def hash_mismatches(hashes: Mapping[str, Collection[str]], lock: Lock) -> Sequence[Note]:

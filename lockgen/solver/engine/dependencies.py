@@ -53,6 +53,7 @@ class DependencyReader:
 
     def __init__(self, book: RuleBook, pythons: Pythons, spec: Spec, dates: ReleaseDates) -> None:
         self.book = book
+        self.allows_last_resorts = self.has_refused_a_last_resort = False
         self._pythons = pythons
         self._spec = spec
         self._dates = dates
@@ -123,7 +124,9 @@ class DependencyReader:
         needs: list[AnyNeed] = []
         for rule in rules:
             floor = rule.unmet_floor(self._pythons.target)
-            if floor or rule.refuse:
+            is_put_off = rule.last_resort and not self.allows_last_resorts
+            self.has_refused_a_last_resort |= is_put_off
+            if floor or rule.refuse or is_put_off:
                 return Dependencies(refusal=Refusal(Reason.RULE, rule=rule, floor=floor))
             needs += self._needs_of_rule(rule, subject, metadata)
         return Dependencies(tuple(needs))

@@ -144,7 +144,7 @@ class Priorities:
     def _edges_to_locked_sources(self) -> list[Edge]:
         pins = self._graph.state.request.pins
         edges = []
-        for name, pinned in [] if pins.sources_released else sorted(pins.distributions.items()):
+        for name, pinned in [] if pins.sources_released or pins.moves_to_wheels else sorted(pins.distributions.items()):
             node = self._graph.base(name)
             if node and node.project and node.project.builds:
                 same_source = node.project.ranking.mask(Need(name, SpecifierSet(), source=pinned.source))

@@ -76,7 +76,9 @@ def is_pinned(candidate: Candidate, pinned: LockedPackage | None) -> bool:
         return candidate.kind == "recipe" and candidate.version == parse_version(pinned.version)
     if pinned.manager == "conda":
         return (candidate.conda_name, candidate.conda_version) == (pinned.name, pinned.version)
-    return candidate.kind in ("wheel", "sdist", "tree") and candidate.version == parse_version(pinned.version)
+    # A pin that was taken from a list of versions has no file, and conda's package of that version will do too.
+    kinds = ("wheel", "sdist", "tree") if pinned.url else ("wheel", "sdist", "tree", "conda")
+    return candidate.kind in kinds and candidate.version == parse_version(pinned.version)
 
 
 class IndexCandidates:

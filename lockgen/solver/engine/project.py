@@ -168,6 +168,10 @@ class Project:
             self._dependencies[key] = found
         return found
 
+    def forget_dependencies(self) -> None:
+        """Work out what each candidate needs anew, since the rules now apply differently."""
+        self._dependencies.clear()
+
     def needs(self, candidate: Candidate, extras: Iterable[str]) -> list[AnyNeed]:
         """Return the needs of a candidate with these extras."""
         return [need for extra in ("", *extras) for need in self.dependencies(candidate, extra).needs]

@@ -39,6 +39,8 @@ class Pins:
     released: frozenset[str] = frozenset()
     # `prefer` has changed to or from "conda-first", so a distribution need not keep its source.
     sources_released: bool = False
+    # The compiled packages must become wheels, so a conda package gives way to the wheel of its version.
+    moves_to_wheels: bool = False
     # The version that the earlier lock had of each distribution, even if that is being upgraded.
     earlier: Mapping[str, Version] = field(default_factory=dict)
     # The distributions that its entries capped. If that is not known, no entry takes a locked version back.

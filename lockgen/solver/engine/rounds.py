@@ -18,6 +18,7 @@ from lockgen.recipe.hints import cap_for
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.encoding import Encoding, solve_conda_alone
 from lockgen.solver.engine.entry_days import EntryDays
+from lockgen.solver.engine.family import FamilyChoice
 from lockgen.solver.engine.graph import Graph, NotLoadedError
 from lockgen.solver.engine.needs import AnyNeed, CondaNeed, Need, Reason, Refusal, python_needs
 from lockgen.solver.engine.order import Priorities
@@ -69,6 +70,7 @@ class _Rounds:
         self._conda_specs = [need.spec for need in self._roots if isinstance(need, CondaNeed) and not need.optional]
         self._duplicated: list[str] = []
         self._entry_days = EntryDays()
+        self._family = FamilyChoice()
         self._look_ahead = LookAhead(state)
         self._reader = ChoiceReader(state, self._look_ahead)
 
@@ -102,24 +104,30 @@ class _Rounds:
                 or self._ban_prereleases_and_yanked(solution)
                 or await self._update_days(solution)
                 or await ban_long_slides(solution)
+                or await self._update_family(solution)
                 or await self._defer_to_conda(solution)
                 or await self._ban_unbuildable_sdists(solution)
             ):
                 return solution
 
     async def _update_days(self, solution: Solution) -> bool:
-        """Rank anew what the entries' days reach, and read the candidates that are now the likeliest."""
-        state = self._state
-        if self._request.build_python or not await self._entry_days.update(solution):
-            return False
-        for project in state.projects.values():
-            state.rank(project)
+        return not self._request.build_python and await self._entry_days.update(solution) and await self._rank_anew()
+
+    async def _update_family(self, solution: Solution) -> bool:
+        return await self._family.update(solution) and await self._rank_anew()
+
+    async def _rank_anew(self) -> bool:
+        """Rank every distribution again, and read the candidates that are now the likeliest."""
+        for project in self._state.projects.values():
+            self._state.rank(project)
         await self._look_ahead.explore_anew(self._roots)
         return True
 
     def _widen_search(self) -> bool:
-        """After a failure, stop assuming what unread conda builds provide. After another, offer every recipe."""
+        """After each failure, allow more: last resorts, then other contents of unread conda builds, then recipes."""
         state = self._state
+        if state.allow_last_resorts():
+            return True
         if self._request.thorough and state.contents.assuming:
             state.contents.assuming = False
             return True
@@ -146,7 +154,8 @@ class _Rounds:
                 await state.pool.expand([*map(name_in, self._conda_specs), *pinned.values()])
                 # A pin's conda name is known, and other spellings of it may not be in the cache.
                 await state.contents.search(maybe_conda, pinned.items())
-                state.condas_choices.update(await self._condas_own_choices())
+                state.needed_by_conda_entries = await self._condas_own_choices()
+                state.condas_choices.update(state.needed_by_conda_entries)
         with self._prefetching(lambda scratch: self._load_likeliest_conda(scratch, maybe_conda)):
             await self._look_ahead.explore(self._roots)
 

@@ -176,6 +176,18 @@ class Solution:
         """Return the names of all distributions, including those that only conda packages need."""
         return {*self.chosen, *self._conda_providers}
 
+    @property
+    def is_mixed(self) -> bool:
+        """Say whether there are compiled Python packages both from conda and as wheels."""
+
+        def is_compiled(name: str, build: CondaPackage) -> bool:
+            project = self.state.projects.get(name)
+            wheel = project.listed.wheel_at(self.version_of(name)) if project else None
+            return not build.is_noarch or bool(wheel and wheel.is_compiled_wheel)
+
+        has_wheel = any(candidate.is_compiled_wheel for candidate in self.chosen.values())
+        return has_wheel and any(is_compiled(name, build) for name, build in self._conda_providers.items())
+
     def needed_by(self, names: Iterable[str], *, through_undated: bool = True) -> set[str]:
         """Return the distributions that these need, directly or through others. What Python brings is left out."""
         seen: set[str | CondaPackage] = set()

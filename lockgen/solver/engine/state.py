@@ -16,6 +16,7 @@ from packaging.version import Version
 
 from lockgen.base.errors import InputError
 from lockgen.base.names import name_in
+from lockgen.lock.model import LockedPackage
 from lockgen.solver.engine.candidates import (
     SOME_CONDA,
     UNDATED,
@@ -51,10 +52,10 @@ from lockgen.solver.engine.request import Request, has_floor
 from lockgen.sources.conda.channels import Catalogue
 from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.metadata import Metadata
-from lockgen.sources.pypi.releases import parse_version
+from lockgen.sources.pypi.releases import Release, parse_version
 from lockgen.spec.model import PythonEntry, Source
 from lockgen.spec.rules.book import RuleBook
-from lockgen.spec.rules.model import Subject
+from lockgen.spec.rules.model import Rule, Subject, matches_any
 
 if TYPE_CHECKING:
     from lockgen.sources.direct.source import DirectSource
@@ -77,6 +78,11 @@ class SolveState:
         self.own_needs: dict[str, list[OwnNeed]] = {}
         # By distribution, this has the name and version of the package that conda would choose by itself.
         self.condas_choices: dict[str, tuple[str, str]] = {}
+        # Under `prefer = "unmixed"`, conda wins a tie for these distributions too, though the spec does not name them.
+        self.asked_of_conda: frozenset[str] = frozenset()
+        # Once a compiled wheel turns out to be needed, this is its name, and wheels win every tie.
+        self.wheels_because_of = ""
+        self.needed_by_conda_entries: dict[str, tuple[str, str]] = {}
         # This is set once binaries alone have failed.
         self.offers_every_recipe = False
         self._conda_dependencies: dict[tuple[CondaPackage, str, Candidate], Dependencies] = {}
@@ -142,7 +148,38 @@ class SolveState:
 
     def tie_breaker(self, name: str) -> Source | None:
         """For an entry of `[dependencies]`, return the source that wins when two have the same version."""
-        return self.request.spec.prefer if name in self._entries and not self._is_index_first(name) else None
+        if name not in self.asked_of_conda and (name not in self._entries or self._is_index_first(name)):
+            return None
+        return "pypi" if self.request.spec.prefer == "pypi" or self.wheels_because_of else "conda"
+
+    def take_wheels(self, decider: str) -> None:
+        """Prefer wheels from now on. If the earlier lock had no compiled wheel, its conda packages move too."""
+        self.wheels_because_of, self.asked_of_conda = decider, frozenset()
+        self.condas_choices = dict(self.needed_by_conda_entries)
+        pins = self.request.pins
+        if not any(pinned.is_compiled_wheel for pinned in pins.distributions.values()):
+            self.request = replace(self.request, pins=replace(pins, moves_to_wheels=True))
+
+    def pin_of(self, project: Project) -> LockedPackage | None:
+        """Return what the earlier lock had of a distribution, as a wheel of that version if its family has moved."""
+        name, pins = project.name, self.request.pins
+        pinned = pins.distributions.get(name)
+        if pinned and pinned.kind == "conda" and pins.moves_to_wheels and name not in self.condas_choices:
+            version = pinned.distributions[name]
+            wheel = project.listed.wheel_at(parse_version(version))
+            if wheel and not self.reader.avoiding_rule(name, wheel):
+                return LockedPackage(name, version, "pip", "", None)
+        return pinned
+
+    def allow_last_resorts(self) -> bool:
+        """Stop refusing what rules allow as a last resort, and say whether they had refused anything."""
+        if not self.reader.has_refused_a_last_resort:
+            return False
+        self.reader.allows_last_resorts, self.reader.has_refused_a_last_resort = True, False
+        self._conda_dependencies.clear()
+        for project in self.projects.values():
+            project.forget_dependencies()
+        return True
 
     def _is_index_first(self, name: str) -> bool:
         return any(entry.index_first for entry in self._entries.get(name, ()))
@@ -203,6 +240,9 @@ class SolveState:
         index, cutoff = self.request.wanted.index_of(name), spec.cutoff_for(name)
         listing = await self.provider.releases(name, index)
         releases = shared(("in time", name, index, cutoff), lambda: [release.before(cutoff) for release in listing])
+        skipping = tuple(rule for rule in self.reader.book.naming(name) if rule.skip_wheels)
+        if skipping:
+            releases = [_without_skipped_wheels(release, skipping) for release in releases]
         choices = choose_files(releases, self.pythons, self.request.pins.distributions.get(name))
         if cutoff:
             for at, release in enumerate(releases):
@@ -210,7 +250,7 @@ class SolveState:
                     choices[at] = UNDATED
         if spec.as_of or (lacks_upload_times(listing) and not self.request.build_python):
             await self.dates.load([name])
-        key = ("candidates", name, index, cutoff, *choices)
+        key = ("candidates", name, index, cutoff, skipping, *choices)
         return shared(key, lambda: IndexCandidates(as_candidates(releases, choices)))
 
     async def _recipe_candidates(self, project: Project) -> RecipeCandidates:
@@ -282,7 +322,7 @@ class SolveState:
         namesakes = [other for other in self.contents.conda_names(name) if self.contents.is_namesake(name, other)]
         return Preference(
             tie_breaker=self.tie_breaker(name),
-            pinned=self.request.pins.distributions.get(name),
+            pinned=self.pin_of(project),
             condas_choice=self.condas_choices.get(name),
             wants_prereleases=any(map(asks_for_prerelease, [*self.root_needs(name), *self.reader.overrides(name)]))
             or self.days.had_only_prereleases(name, project.listed.candidates),
@@ -323,3 +363,11 @@ class SolveState:
             )
             self._conda_dependencies[key] = self.reader.of_rules(self.reader.book.matching(subject), subject)
         return self._conda_dependencies[key]
+
+
+def _without_skipped_wheels(release: Release, rules: Iterable[Rule]) -> Release:
+    patterns = [
+        pattern for rule in rules if rule.package.covers_version(release.version) for pattern in rule.skip_wheels
+    ]
+    files = [file for file in release.files if not matches_any(file.name, patterns)] if patterns else None
+    return Release.of(release.version, files) if files else release

@@ -30,8 +30,11 @@ class RuleEffect:
 def rule_effects(solution: Solution) -> list[RuleEffect]:
     """Return the effect of each rule without which the solution would have been different."""
     effects = [
-        plain_effect(solution, rule, frozenset([name]))
-        for rule, name in dict.fromkeys([*_refusing_rules(solution), *_dropping_rules(solution)])
+        plain_effect(solution, rule, frozenset([name]), f"passed over {label}")
+        for (rule, name), label in _first_refusals(solution).items()
+    ]
+    effects += [
+        plain_effect(solution, rule, frozenset([name])) for rule, name in dict.fromkeys(_dropping_rules(solution))
     ]
     by_rule: dict[Rule, list[tuple[Dependent, Need | CondaNeed]]] = {}
     for dependent, need in solution.active_needs:
@@ -82,7 +85,9 @@ def _preferred_without_rules(solution: Solution, name: str) -> int:
 
 def _adds_a_package(solution: Solution, need: Need | CondaNeed) -> bool:
     """Say whether a rule's need brings a distribution, or an extra of one, that nothing else asks for."""
-    if isinstance(need, CondaNeed) or need.optional or need.name not in solution.chosen:
+    if isinstance(need, CondaNeed):
+        return not need.optional and name_in(need.spec) not in solution.needed_by_conda
+    if need.optional or need.name not in solution.chosen:
         return False
     others = [other for other in _needs_without_rules(solution, need.name) if not other.optional]
     is_there_anyway = others or solution.chosen[need.name].conda_name in solution.needed_by_conda
@@ -115,14 +120,18 @@ def _dropping_rules(solution: Solution) -> Iterator[tuple[Rule, str]]:
                     yield rule, name
 
 
-def _refusing_rules(solution: Solution) -> Iterator[tuple[Rule, str]]:
-    """Yield each rule that refused a candidate which would otherwise have been preferred, with its distribution."""
-    graph = solution.graph
+def _first_refusals(solution: Solution) -> dict[tuple[Rule, str], str]:
+    """For each rule and distribution, name the best candidate that only the rule's refusal kept from winning."""
+    graph, found = solution.graph, dict[tuple[Rule, str], str]()
     for name in solution.chosen:
         project, node = solution.view.projects[name], graph.base(name)
         assert node
         for rank in ranks_in(_preferred_without_rules(solution, name)):
-            builds = project.builds.get(project.ranking.candidates[rank], [])
+            candidate = project.ranking.candidates[rank]
+            builds = project.builds.get(candidate, [])
             refusals = [graph.conda_refusals.get(package) for package in builds] or [node.refusals.get(rank)]
-            if all(refusals):
-                yield from ((refusal.rule, name) for refusal in refusals if refusal and refusal.rule)
+            for refusal in refusals if all(refusals) else ():
+                if refusal and refusal.rule:
+                    label = f"conda's {name}" if builds else name
+                    found.setdefault((refusal.rule, name), f"{label} {candidate.version}")
+    return found

@@ -45,9 +45,9 @@ class RuleBook:
         """Return the rules that affect the solve and that apply to some version of this package."""
         if name not in self._by_name:
             written = (rule for rule in self.rules if rule.affects_solve and matches_any(name, rule.package.names))
+            measured = (rule for rule in measured_rules(name) if self.is_on(rule.id))
             self._by_name[name] = [
-                *(rule for rule in written if name in self._entry_names or not rule.named),
-                *(rule for rule in measured_rules(name) if self.is_on(rule.id)),
+                rule for rule in (*written, *measured) if name in self._entry_names or not rule.named
             ]
         return self._by_name[name]
 

@@ -179,6 +179,12 @@ class Rule:
     refuse: bool = False
     # The package's wheels are taken only where no other binary fits.
     avoid: bool = False
+    # The package is refused, unless the target then has no solution. `avoid` is set too.
+    last_resort: bool = False
+    # The wheels whose file names match these patterns are passed over for the release's other files.
+    skip_wheels: tuple[str, ...] = ()
+    # Only one of the matching packages is locked: the "first" in the rule's list, or the one "named" in the spec.
+    keep_one: str | None = None
     # The package's requirements on distributions that match these patterns are ignored.
     drop_requirements: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
@@ -195,7 +201,8 @@ class Rule:
     def affects_solve(self) -> bool:
         """Return False for a rule that only gives advice, sets variables or aligns versions."""
         adds = self.require or self.require_one_of or self.constrain or self.constrain_conda or self.floor_from_extra
-        return bool(adds or self.floors or self.require_conda or self.refuse or self.avoid or self.drop_requirements)
+        removes = self.refuse or self.avoid or self.drop_requirements or self.skip_wheels
+        return bool(adds or removes or self.floors or self.require_conda)
 
     def drops(self, name: str) -> bool:
         """Return whether the rule ignores the package's requirement on this distribution."""

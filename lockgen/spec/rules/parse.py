@@ -28,9 +28,14 @@ _LOCK_CONDITIONS = ("with", "with-conda", "ignoring", "unless-locked", "several"
 _FLOORS = ("require-cuda", "require-compute-capability", "require-macos", "require-glibc")
 _SOLVE_ACTIONS = (
     *("require", "require-one-of", "constrain", "constrain-conda", "floor-from-extra"),
-    *("require-conda", "refuse", "avoid", "drop-requirements", *_FLOORS),
+    *("require-conda", "refuse", "avoid", "drop-requirements", "skip-wheels", *_FLOORS),
 )
-_ACTIONS = (*_SOLVE_ACTIONS, "env", "advise", "align")
+_ACTIONS_ON_A_PACKAGE = (
+    *("require-conda", "refuse", "avoid", "drop-requirements"),
+    *("skip-wheels", "floor-from-extra", "align", "keep-one"),
+)
+_LAST_RESORT = "last-resort"
+_ACTIONS = (*_SOLVE_ACTIONS, "env", "advise", "align", "keep-one")
 _KEYS = (
     *("id", "reason", "basis", "learnt", "optional", "package", "target", "unless-named"),
     *(*_PACKAGE_KEYS, *_LOCK_CONDITIONS, *_ACTIONS),
@@ -63,6 +68,7 @@ def parse_rule(table: Value) -> Rule:
         basis=table["basis"].text() or "",
         package=PackageMatch(**fields(_PACKAGE_READERS)),
         floors=tuple(floors),
+        last_resort=written.get("avoid") == _LAST_RESORT,
         learnt=_learnt(table),
         digest=json.dumps(
             {key: value for key, value in written.items() if key not in ("reason", "basis", "learnt")},
@@ -88,18 +94,7 @@ def _check_key_combination(table: Value, written: Container[str]) -> None:
         for key in given(_LOCK_CONDITIONS):
             table[key].report("this is judged on the finished lock, so it goes only with env and advise")
     if "package" not in written:
-        for key in given(
-            (
-                *_PACKAGE_KEYS,
-                *_FLOORS,
-                "require-conda",
-                "refuse",
-                "avoid",
-                "drop-requirements",
-                "floor-from-extra",
-                "align",
-            )
-        ):
+        for key in given((*_PACKAGE_KEYS, *_FLOORS, *_ACTIONS_ON_A_PACKAGE)):
             table[key].report("this key needs a package to apply to")
 
 
@@ -204,11 +199,13 @@ _RULE_READERS: dict[str, Callable[[Value], object]] = {
     "with": lambda value: tuple(requirement.template for requirement in _requirements(value)),
     "drop-requirements": _dropped_patterns,
     "env": lambda value: tuple(sorted(read_variables(value).items())),
+    "avoid": lambda value: value.raw == _LAST_RESORT or value.flag(False),
+    "keep-one": lambda value: value.choice(("first", "named")),
     "advise": lambda value: value.choice(("note", "warning")),
     **dict.fromkeys(("extra", "floor-from-extra"), lambda value: value.parsed(_pattern)),
     **dict.fromkeys(("unless-named", "unless-locked"), _patterns),
-    **dict.fromkeys(("with-conda", "ignoring"), _texts),
+    **dict.fromkeys(("with-conda", "ignoring", "skip-wheels"), _texts),
     **dict.fromkeys(("require", "require-one-of", "constrain"), _requirements),
     **dict.fromkeys(("require-conda", "constrain-conda"), _match_specs),
-    **dict.fromkeys(("named", "avoid", "several", "refuse", "align", "optional"), lambda value: value.flag(False)),
+    **dict.fromkeys(("named", "several", "refuse", "align", "optional"), lambda value: value.flag(False)),
 }
