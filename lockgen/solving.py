@@ -74,14 +74,14 @@ class LockUpdate:
 def update_lock(
     spec: Spec,
     *,
-    targets: Collection[str],
-    upgrade: bool,
-    upgrade_packages: Collection[str],
-    offline: bool,
-    refresh: bool,
-    prove: bool,
-    dry_run: bool,
-    wants_resolution: bool,
+    targets: Collection[str] = (),
+    upgrade: bool = False,
+    upgrade_packages: Collection[str] = (),
+    offline: bool = False,
+    refresh: bool = False,
+    prove: bool = False,
+    dry_run: bool = False,
+    wants_resolution: bool = False,
     while_solving: Callable[[], AbstractContextManager[Callable[[str], None]]],
 ) -> LockUpdate:
     """Bring the lock beside a spec up to date, and skip the solve if it has nothing to do.

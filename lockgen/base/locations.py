@@ -96,3 +96,10 @@ def portable_location(url: str, folder: Path) -> str:
         return without_credentials(url)
     relative = Path(os.path.relpath(path, folder.resolve())).as_posix()
     return relative if relative.startswith("../") or relative in (".", "..") else f"./{relative}"
+
+
+def split_git_ref(address: str) -> tuple[str, str | None]:
+    """Split pip's address of a git repository into the repository and the ref after its `@`, if it has one."""
+    parts = urlsplit(with_ssh_scheme(address))
+    path, at, ref = parts.path.rpartition("@")
+    return parts._replace(path=path if at else ref).geturl(), unquote(ref) if at else None

@@ -1,4 +1,4 @@
-"""This module finds the name in a requirement, and defines the default prefix folder and the placeholder version."""
+"""This module finds the name in a requirement, and defines a few names that several layers share."""
 
 from __future__ import annotations
 
@@ -22,3 +22,6 @@ DEFAULT_PREFIXES = ".lockgen/envs"
 # A project from git or a folder may compute its version when it is built. It is locked with this placeholder,
 # which satisfies every requirement's bound.
 UNKNOWN_VERSION = "0"
+
+# The group of the packages that every install has.
+MAIN_GROUP = "main"

@@ -144,13 +144,17 @@ class Origin:
 class Document:
     """A document is a parsed TOML file. Readers start at `root`, report mistakes, and then call `raise_problems`."""
 
+    # The folders of code that the document names need not exist, as in an image that has only the dependencies so far.
+    may_lack_code = False
     # For a document that is made of data, where some of its keys came from.
     _origins: Mapping[KeyPath, Origin] = MappingProxyType({})
 
     @classmethod
-    def of_data(cls, path: Path, data: dict[str, Any], origins: Mapping[KeyPath, Origin]) -> Document:
+    def of_data(
+        cls, path: Path, data: dict[str, Any], origins: Mapping[KeyPath, Origin], *, top: Document | None = None
+    ) -> Document:
         """Return the document that would be at `path` if this data were written there."""
-        document = cls(path, "")
+        document = cls(path, "", top=top)
         document.root, document._origins = Value(document, (), data), origins
         return document
 
@@ -171,13 +175,13 @@ class Document:
             raise InputError(f"{path}: not valid TOML: {error}") from error
         except limits.LimitError as error:
             raise limits.LimitError(error.cause, path) from error
-        self._text = text
+        self.text = text
         self._problems: list[tuple[int, Problem]] = top._problems if top else []
         self.root = Value(self, (), data)
 
     @cached_property
     def _lines(self) -> dict[KeyPath, int]:
-        return key_lines(self._text)
+        return key_lines(self.text)
 
     def origin(self, key: KeyPath) -> Origin:
         """Return where a key was written or, if it is absent, where the nearest table around it was."""
@@ -210,7 +214,7 @@ class Document:
     def raise_problems(self) -> None:
         """Raise one InputError with all recorded problems in the order of their lines, if there are any."""
         if self._problems:
-            raise InputError(problem for _, problem in sorted(self._problems, key=lambda item: item[0]))
+            raise InputError(dict.fromkeys(problem for _, problem in sorted(self._problems, key=lambda item: item[0])))
 
 
 def _syntax_problem(path: Path, text: str, error: tomli.TOMLDecodeError) -> Problem:

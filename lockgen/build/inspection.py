@@ -15,13 +15,13 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import CheckError, Problem
 from lockgen.build.cache import Built
+from lockgen.declared.metadata import Metadata, parse_metadata, parse_requirement
 from lockgen.lock.consistency import Contents
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.prefix.binaries import check_binaries
 from lockgen.prefix.claims import Artifact
 from lockgen.prefix.inventory import take_inventory
 from lockgen.recipe.requirements import conda_name
-from lockgen.sources.pypi.metadata import Metadata, parse_metadata, parse_requirement
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.interpreter import marker_environment, minor_of
 

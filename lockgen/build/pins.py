@@ -10,11 +10,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.base.names import name_in
+from lockgen.declared.metadata import parse_requirement
 from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.recipe.build_inputs import built_against, wheels_for_build
 from lockgen.recipe.render import Rendered
 from lockgen.recipe.requirements import conda_spec, runtimes_of
-from lockgen.sources.pypi.metadata import parse_requirement
 from lockgen.spec.interpreter import minor_of
 
 _SYSTEM_FLOORS = ("sysroot_", "macosx_deployment_target_")

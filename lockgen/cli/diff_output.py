@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.wording import counted, listed
 from lockgen.cli import output
 from lockgen.lock.diff import Kind, PackageChange, Pin, RuleChange, SettingChange, SettingKind
@@ -27,9 +28,11 @@ _SETTING_HEADER = ("name", "kind", "old", "new", "targets")
 _RULE_HEADER = ("learnt rule", "change", "holds", "because")
 _SHORT_HASH = 12
 _MOST_NAMES = 4
-_MOST_NEW_ROWS = 8
+_MOST_ROWS = 8
+_MOST_NAMES_IN_A_LINE = 20
 # Packages are shown in these sections, in this order.
-_SECTIONS = _IN_SPEC, _RISKY, _NEW_PACKAGES, _REST = range(4)
+_SECTIONS = _IN_SPEC, _RISKY, _IN_GROUPS, _NEW_PACKAGES, _REST = range(5)
+_SHORT_SECTIONS = {_IN_GROUPS: "changes in groups", _NEW_PACKAGES: "new dependencies", _REST: "other changes"}
 
 
 class ProofChange(NamedTuple):
@@ -64,10 +67,11 @@ class _Row:
 
     @property
     def section(self) -> int:
-        if any(change.in_spec for change in self.changes):
+        own = [pin for change in self.changes if change.in_spec and (pin := change.new or change.old)]
+        if any(MAIN_GROUP in pin.groups for pin in own):
             return _IN_SPEC
-        if self.is_risky:
-            return _RISKY
+        if self.is_risky or own:
+            return _RISKY if self.is_risky else _IN_GROUPS
         return _NEW_PACKAGES if self.changes[0].kind == "added" else _REST
 
     @property
@@ -88,16 +92,16 @@ class _Row:
 
 
 def show_changes(changes: Sequence[PackageChange]) -> None:
-    """Print what a solve changed. Unless --verbose is given, many new dependencies share one line below the table."""
+    """Print what a solve changed. Unless --verbose is given, a long section that matters little takes one line."""
     rows = _package_rows(changes)
-    added = [row for row in rows if row.section == _NEW_PACKAGES]
-    if len(added) <= _MOST_NEW_ROWS or output.verbosity() > 0:
-        _show_package_table(rows)
-        return
-    _show_package_table([row for row in rows if row.section != _NEW_PACKAGES])
-    # conda's ml_dtypes on one target and the wheel ml-dtypes on another are one package to the reader.
-    names = sorted({row.cells[0].replace("_", "-") for row in added})
-    output.show(f"  new dependencies ({len(names)}): {', '.join(names)}")
+    sizes = Counter(row.section for row in rows)
+    folded = [section for section in _SHORT_SECTIONS if sizes[section] > _MOST_ROWS and output.verbosity() <= 0]
+    _show_package_table([row for row in rows if row.section not in folded])
+    for section in folded:
+        # conda's ml_dtypes on one target and the wheel ml-dtypes on another are one package to the reader.
+        names = sorted({row.cells[0].replace("_", "-") for row in rows if row.section == section})
+        more = ", and more, which -v lists" if names[_MOST_NAMES_IN_A_LINE:] else ""
+        output.show(f"  {_SHORT_SECTIONS[section]} ({len(names)}): {', '.join(names[:_MOST_NAMES_IN_A_LINE])}{more}")
 
 
 def _show_package_table(rows: Sequence[_Row]) -> None:
@@ -137,13 +141,14 @@ def show_markdown(comparison: Comparison) -> None:
     if summary == "none":
         return
     rows = _package_rows(comparison.packages)
-    in_spec, risky, added, rest = ([row for row in rows if row.section == section] for section in _SECTIONS)
+    in_spec, risky, in_groups, added, rest = ([row for row in rows if row.section == section] for section in _SECTIONS)
     sections = {
         "The spec's own packages": _markdown_packages(in_spec),
         "Other packages to check": _markdown_packages(risky),
         "Learnt rules": _markdown_table(_RULE_HEADER, _rule_rows(comparison)),
         "Proof": _markdown_proofs(comparison),
         "Variables, settings and build requirements": _markdown_table(_SETTING_HEADER, _setting_rows(comparison)),
+        "The groups' packages": _markdown_packages(in_groups),
         "New packages": _markdown_packages(added),
     }
     lines = []
@@ -152,20 +157,20 @@ def show_markdown(comparison: Comparison) -> None:
             lines += ["", f"### {title}", "", *body]
     if rest:
         count = counted(len({row.cells[0] for row in rest}), "other package")
-        lines += ["", "<details>", f"<summary>{count}</summary>", "", *_markdown_packages(rest), "", "</details>"]
+        lines += ["", "<details>", f"<summary>{count}</summary>", "", *_markdown_packages(rest), "", "</details>", ""]
     for line in lines:
         output.show(line)
 
 
-def show_json(comparison: Comparison) -> None:
-    """Print the comparison as JSON."""
+def comparison_as_json(comparison: Comparison) -> dict[str, object]:
+    """Return the comparison as `--json` prints it."""
     data: dict[str, object] = {"changes": as_json(comparison.packages)}
     for kind in get_args(SettingKind):
         data[kind] = [asdict(change) for change in comparison.settings if change.kind == kind]
     data["learnt_rules"] = [_rule_as_json(change) for change in comparison.rules]
     data["proofs"] = {target: proof._asdict() for target, proof in comparison.proofs.items()}
     data["differences"] = {"from": comparison.model, "targets": comparison.differences}
-    output.show_json(data)
+    return data
 
 
 def as_json(changes: Sequence[PackageChange]) -> list[dict[str, object]]:

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockgen.base.errors import InputError, LockgenError
 from lockgen.base.locations import ARCHIVE_SUFFIXES
+from lockgen.base.wording import command_line, listed
 from lockgen.cli import output
-from lockgen.cli.process import unwinding_on_signals
+from lockgen.cli.choosing import for_each_environment
+from lockgen.cli.process import tune_for_solving, unwinding_on_signals
 from lockgen.spec.discovery import find_spec, names_a_spec
 
 if TYPE_CHECKING:
     from lockgen.edit.editor import Scope, SpecEditor
     from lockgen.edit.saving import SpecChange
+    from lockgen.lock.model import Lock
+    from lockgen.solver.explain.outcome import Resolution
+    from lockgen.spec.model import Spec
 
 
 def add_prove_option(parser: argparse._ActionsContainer) -> None:
@@ -60,6 +68,7 @@ def add_scope_options(parser: argparse.ArgumentParser) -> None:
             const=table,
             help=f"edit the table [{table}], which {meaning}",
         )
+    parser.add_argument("--environment", metavar="NAME", help="use the tables of this one of the spec's environments")
     parser.add_argument("--group", metavar="NAME", help="use this group's tables, such as dev")
     parser.add_argument(
         "--target", metavar="T", action="append", default=[], help="use this target's tables (repeatable)"
@@ -103,7 +112,10 @@ def finish_edit(editor: SpecEditor, arguments: argparse.Namespace) -> None:
 
 
 def solve_and_save(change: SpecChange, arguments: argparse.Namespace) -> None:
-    """Solve a new or edited spec as the options say, write it with its lock, and report the result."""
+    """Solve a new or edited spec as the options say, write it with its locks, and report the result.
+
+    Nothing is written unless every environment solves. A proof runs in the first one.
+    """
     from lockgen.cli.report import report_solve
 
     spec, is_changed = change.spec, change.data != change.replaces
@@ -118,11 +130,57 @@ def solve_and_save(change: SpecChange, arguments: argparse.Namespace) -> None:
                 {"files": files, "changed": is_changed, "notes": [note.as_json() for note in change.notes]}
             )
     else:
-        with unwinding_on_signals(), output.progress() as progress:
-            resolution, previous = change.solve(offline=arguments.offline, prove=arguments.prove, progress=progress)
-        locks = [] if arguments.dry_run else change.save(resolution.lock)
-        report_solve(spec, resolution, previous, locks, as_json=arguments.json, about=change.about)
+        # The first is proved and saved last, since it may write the rules that the others have read.
+        solved = [(each, *_solve(each, arguments, is_first=each is change)) for each in (*change.others, change)]
+        with sharing_learnt_rules(spec, arguments):
+            work = {}
+            for each, resolution, previous in solved:
+                locks = [] if arguments.dry_run else each.save(resolution.lock)
+                work[each.spec.environment] = partial(
+                    report_solve, each.spec, resolution, previous, locks, as_json=arguments.json, about=each.about
+                )
+            for_each_environment({spec.environment: work[spec.environment], **work}, as_json=arguments.json)
     if arguments.dry_run:
         output.remark("dry run", f"{spec.path} would {'be written' if is_changed else 'stay as it is'}")
     else:
         output.remark("wrote" if is_changed else "unchanged", str(spec.path))
+
+
+def _solve(change: SpecChange, arguments: argparse.Namespace, *, is_first: bool) -> tuple[Resolution, Lock | None]:
+    try:
+        with unwinding_on_signals(), output.progress() as progress:
+            return change.solve(offline=arguments.offline, prove=arguments.prove and is_first, progress=progress)
+    except LockgenError:
+        if len(change.spec.environments) > 1:
+            output.remark("note", f"the error below is in the environment {change.spec.environment}")
+        raise
+
+
+@contextlib.contextmanager
+def while_solving() -> Iterator[Callable[[str], None]]:
+    """Prepare the process for a solve, and yield the function that shows its progress."""
+    tune_for_solving()
+    with unwinding_on_signals(), output.progress() as progress:
+        yield progress
+
+
+@contextlib.contextmanager
+def sharing_learnt_rules(spec: Spec, arguments: argparse.Namespace) -> Iterator[None]:
+    """If a proof in the block changes the learnt rules, bring the locks of the spec's other environments into line."""
+    yield
+    if not arguments.prove or arguments.dry_run or len(spec.environments) == 1:
+        return
+    from lockgen.project.freshness import earlier_locks
+    from lockgen.project.records import has_other_rules
+    from lockgen.solving import update_lock
+    from lockgen.spec.load import load_environments
+
+    for each in load_environments(spec.path):
+        earlier = earlier_locks(each, replacing=True)
+        if len(earlier) == 1 and has_other_rules(each, earlier[0]):
+            update = update_lock(each, offline=arguments.offline, while_solving=while_solving)
+            output.remark("wrote", f"{listed(map(str, update.files))}, for the rules that all environments share")
+            before, after = earlier[0], update.resolution.lock if update.resolution else earlier[0]
+            if any(locked.proof for locked in before.targets) and not any(locked.proof for locked in after.targets):
+                again = command_line("solve", each.path, "--prove", "--environment", each.environment)
+                output.remark("warning", f"those rules changed the packages of {each.title}; `{again}` proves them")

@@ -7,17 +7,18 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lockgen.base.errors import BuildFailed, CheckError, Problem
 from lockgen.base.wording import Note, counted, listed
 from lockgen.cli import output
-from lockgen.spec.discovery import find_spec
+from lockgen.cli.choosing import add_environment_option, chosen_source
 
 if TYPE_CHECKING:
     from lockgen.install.environment import Environment
+    from lockgen.prefix.readiness import ReadyPrefix
     from lockgen.prefix.sync import Changes, Policy
 
 
@@ -33,6 +34,7 @@ def add_source_options(parser: argparse.ArgumentParser, target_help: str, *, pos
         parser.add_argument(
             "source", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="a spec, a conda-lock file or a pack"
         )
+    add_environment_option(parser)
     parser.add_argument("--target", metavar="T", help=target_help)
     add_group_options(parser)
     parser.add_argument("--offline", action="store_true", help="use only the cache")
@@ -53,7 +55,7 @@ def add_group_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_environment_options(
+def add_place_options(
     parser: argparse.ArgumentParser,
     target_help: str = "choose among several targets of this machine's platform",
     *,
@@ -78,37 +80,35 @@ def place_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def entered(arguments: argparse.Namespace) -> Iterator[tuple[Path, dict[str, str]]]:
-    """Install the environment if that is needed, and yield its prefix and all the variables of a process in it.
+def entered(arguments: argparse.Namespace) -> Iterator[ReadyPrefix]:
+    """Install the environment if that is needed, and yield it with all the variables of a process in it.
 
     The prefix counts as in use during the block, and for as long as a program that replaces this one runs.
     """
     from lockgen.prefix.activation import activated_environment
     from lockgen.prefix.readiness import find_ready
 
-    source = arguments.source or find_spec()
+    source = chosen_source(arguments.source, arguments.environment)
     has_choices = arguments.name is not None or arguments.target is not None or arguments.groups is not None
     with contextlib.ExitStack() as in_use:
         ready = None if has_choices else find_ready(source, arguments.prefix, in_use)
-        prefix, env = ready or _make_ready(source, arguments, in_use)
+        ready = ready or _make_ready(source, arguments, in_use)
         # Packages in the user's own site-packages would come before the locked ones.
-        yield prefix, activated_environment(prefix, {"PYTHONNOUSERSITE": "1", **env})
+        yield ready._replace(env=activated_environment(ready.prefix, {"PYTHONNOUSERSITE": "1", **ready.env}))
 
 
-def _make_ready(
-    source: Path, arguments: argparse.Namespace, in_use: contextlib.ExitStack
-) -> tuple[Path, dict[str, str]]:
-    """Check the lock, install what the prefix lacks, and mark it as in use. Return it and the lock's variables.
+def _make_ready(source: Path, arguments: argparse.Namespace, in_use: contextlib.ExitStack) -> ReadyPrefix:
+    """Check the lock, install what the prefix lacks, and mark it as in use.
 
     If a running job is in the way of the install, a spare prefix is taken.
     """
     from dataclasses import replace
 
+    from lockgen.base.names import MAIN_GROUP
     from lockgen.install.environment import environment_to_run, is_installed, mark_ready, without_groups
     from lockgen.prefix.state import is_complete
     from lockgen.prefix.sync import Policy, PrefixInUse
     from lockgen.prefix.use import mark_in_use
-    from lockgen.spec.model import MAIN_GROUP
 
     environment = usual = environment_to_run(source, **place_options(arguments))
     if is_installed(environment) and environment.gpu_note and environment.gpu_note.level == "warning":
@@ -121,7 +121,7 @@ def _make_ready(
         is_new = environment is just_installed
         if is_complete(environment.prefix, environment.locked) if is_new else is_installed(environment):
             mark_ready(environment, source)
-            return environment.prefix, dict(environment.locked.env)
+            return environment.as_ready
         in_use.close()
         try:
             install(environment, Policy(sparing=True), offline=arguments.offline)
@@ -145,14 +145,11 @@ def _show_note(note: Note) -> None:
         output.remark("hint", note.fix)
 
 
-def become(words: list[str], prefix: Path, variables: dict[str, str]) -> int:
-    """Replace this process with a command, so that signals and the exit code are the command's own.
+def check_program(word: str, prefix: Path, variables: dict[str, str]) -> int:
+    """Warn of a program that would not see the locked packages. Return an exit code if it must not start, or else 0."""
+    from lockgen.prefix.programs import outside_python
 
-    The function returns only if the command cannot be started, and then with the exit code for that.
-    """
-    from lockgen.prefix.programs import find_program, outside_python
-
-    outside = outside_python(words[0], prefix, variables)
+    outside = outside_python(word, prefix, variables)
     if outside and outside.is_fallback:
         message = f'there is no program "{outside.interpreter.name}" in {prefix}'
         detail = f"{outside.interpreter} was not started in its place, because it does not see the locked packages"
@@ -163,6 +160,18 @@ def become(words: list[str], prefix: Path, variables: dict[str, str]) -> int:
         output.remark("warning", str(outside))
         if outside.program != outside.interpreter:
             output.remark("hint", "add its package to the spec, or run it with the environment's `python`")
+    return 0
+
+
+def become(words: list[str], prefix: Path, variables: dict[str, str], tasks: Collection[str] = ()) -> int:
+    """Replace this process with a command, so that signals and the exit code are the command's own.
+
+    The function returns only if the command cannot be started, and then with the exit code for that.
+    """
+    from lockgen.prefix.programs import find_program
+
+    if code := check_program(words[0], prefix, variables):
+        return code
     sys.stdout.flush()
     sys.stderr.flush()
     # Python ignores these signals, and the command would inherit that.
@@ -176,6 +185,8 @@ def become(words: list[str], prefix: Path, variables: dict[str, str]) -> int:
             output.remark("error", f"{program} cannot be run, because the interpreter that it names does not exist")
         else:
             output.remark("error", f'there is no program "{words[0]}" in {prefix} or on PATH')
+            if tasks:
+                output.remark("hint", f"the spec's tasks are {listed(sorted(tasks))}")
         return _NOT_FOUND
     except OSError as error:
         output.remark("error", f'"{words[0]}" cannot be run: {error.strerror}')

@@ -14,11 +14,20 @@ from dataclasses import asdict
 from importlib import import_module
 from typing import NoReturn
 
-from lockgen.base.errors import LockgenError, SystemFault, Unreachable
+from lockgen.base.errors import InputError, LockgenError, Problem, SystemFault, Unreachable
 from lockgen.base.settings import certificate_variables
 from lockgen.cli import commands, output
 
 _INTERRUPTED = 130
+# These are other tools' commands, each with the way to do that here.
+_ELSEWHERE = {
+    "lock": "`lockgen solve` writes the lock",
+    "sync": "`lockgen install` makes the environment match the lock, and `lockgen run` does so by itself",
+    **dict.fromkeys(
+        ("update", "upgrade"),
+        "`lockgen solve --upgrade` takes newer versions, and `lockgen solve --upgrade-package NAME` one of them",
+    ),
+}
 
 
 class _Version(argparse.Action):
@@ -99,6 +108,10 @@ def _at_verbosity(level: int) -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
     argv = list(sys.argv[1:] if argv is None else argv)
+    if argv and argv[0] in _ELSEWHERE:
+        problem = Problem(f'there is no command "{argv[0]}"', hints=(_ELSEWHERE[argv[0]],))
+        output.show_problems([problem])
+        return InputError.exit_code
     try:
         arguments = build_parser(argv[0] if argv else "", output.program_name()).parse_args(argv)
     except SystemExit as stop:

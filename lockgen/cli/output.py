@@ -110,6 +110,13 @@ def show(text: str = "") -> None:
     print(plain(with_program_name(text)))
 
 
+def heading(text: str, *, to_stdout: bool) -> None:
+    """Print the line that opens one of several parts of a command's output."""
+    if _verbosity >= 0:
+        stream = sys.stdout if to_stdout else sys.stderr
+        print(_styled(f"## {plain(text)}", "1", stream), file=stream, flush=True)
+
+
 def show_json(data: object) -> None:
     """Print data to stdout as JSON."""
     print(json.dumps(data, indent=2))

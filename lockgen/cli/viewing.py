@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from lockgen.base.wording import listed
 from lockgen.cli import output
-from lockgen.spec.discovery import find_spec
+from lockgen.cli.choosing import add_environment_option, chosen_source
 
 if TYPE_CHECKING:
     from lockgen.lock.model import Lock, LockedTarget
@@ -21,6 +21,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source", metavar="[SPEC_OR_LOCK]", type=Path, help="a spec, a conda-lock file or a pack"
     ).required = False
+    add_environment_option(parser)
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
@@ -29,7 +30,7 @@ def chosen_targets(arguments: argparse.Namespace) -> tuple[Path, list[LockedTarg
     """Return the folder that the lock's paths start from, and the chosen targets. The lock may be stale."""
     from lockgen.project.opened import open_unchecked, pick_target
 
-    opened = open_unchecked(arguments.source or find_spec())
+    opened = open_unchecked(chosen_source(arguments.source, arguments.environment))
     if opened.spec:
         warn_if_stale(opened.spec, opened.lock)
     named = [pick_target(opened, name) for name in dict.fromkeys(arguments.target)]

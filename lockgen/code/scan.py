@@ -17,9 +17,9 @@ from pathlib import Path, PurePosixPath
 from lockgen.base import limits
 from lockgen.base.errors import InputError, SystemFault
 from lockgen.base.files import read_bytes
+from lockgen.base.names import MAIN_GROUP
 from lockgen.code.modules import distribution_for, pythons_with
 from lockgen.net.git import git_output
-from lockgen.spec.model import MAIN_GROUP
 
 EXAMPLES_GROUP = "examples"
 _GROUP_FOLDERS = {

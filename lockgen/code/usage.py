@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from lockgen.base.names import MAIN_GROUP
 from lockgen.code.modules import pythons_with
 from lockgen.code.scan import Scan, Use, imported_name, is_guard, parse_code
-from lockgen.spec.model import MAIN_GROUP
 
 # Calls that only make a value. A module may assign their results at its top level, and still only define things.
 _HARMLESS_CALLS = {

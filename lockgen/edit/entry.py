@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -55,11 +56,13 @@ class Table:
     kind: str
     group: str | None = None
     target: str | None = None
+    # The path of the table that it stands in, such as `[tool.lockgen]` or an environment's.
+    root: tuple[str, ...] = ()
 
     @property
     def path(self) -> tuple[str, ...]:
         target = ("targets", self.target) if self.target else ()
-        return (*target, *(("groups", self.group) if self.group else ()), self.kind)
+        return (*self.root, *target, *(("groups", self.group) if self.group else ()), self.kind)
 
     def __str__(self) -> str:
         return f"[{'.'.join(self.path)}]"
@@ -89,14 +92,21 @@ class WrittenEntry:
         return self.table.normalised(self.name) == self.table.normalised(name)
 
 
-def written_entries(data: Mapping[str, Any]) -> Iterator[WrittenEntry]:
-    """Yield every entry in the parsed TOML of a valid spec."""
-
-    for target, scope in [(None, data), *data.get("targets", {}).items()]:
-        for group, tables in [(None, scope), *scope.get("groups", {}).items()]:
+def written_entries(data: Mapping[str, Any], root: tuple[str, ...]) -> Iterator[WrittenEntry]:
+    """Yield every entry in the parsed TOML of a valid spec, which stands at `root`, and in its environments."""
+    own = reduce(lambda table, key: table.get(key, {}), root, data)
+    for target, scope in [(None, own), *_tables_in(own, "targets")]:
+        for group, tables in [(None, scope), *_tables_in(scope, "groups")]:
             for kind in TABLES:
                 for keys in _entry_keys(tables.get(kind, {})):
-                    yield WrittenEntry(Table(kind, group, target), keys)
+                    yield WrittenEntry(Table(kind, group, target, root), keys)
+    for name in own.get("environments", ()):
+        yield from written_entries(data, (*root, "environments", name))
+
+
+def _tables_in(table: Mapping[str, Any], key: str) -> list[tuple[str, Any]]:
+    """Return the groups or the targets of a table. An environment may have a mere list of names there."""
+    return list(table[key].items()) if isinstance(table.get(key), dict) else []
 
 
 def _entry_keys(table: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:

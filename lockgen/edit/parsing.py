@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
+from urllib.parse import parse_qsl, unquote
 
 import tomlkit
 from packaging.markers import InvalidMarker, Marker
@@ -16,7 +16,13 @@ from rattler.exceptions import InvalidMatchSpecError
 
 from lockgen.base import secrets
 from lockgen.base.errors import InputError, LockgenError
-from lockgen.base.locations import ARCHIVE_SUFFIXES, file_name, is_url, portable_location, with_ssh_scheme
+from lockgen.base.locations import (
+    ARCHIVE_SUFFIXES,
+    file_name,
+    is_url,
+    portable_location,
+    split_git_ref,
+)
 from lockgen.base.toml import Document
 from lockgen.base.wording import listed
 from lockgen.edit.entry import Entry
@@ -144,7 +150,7 @@ def _direct_entry(place: str, label: str, written_in: Path, spec_folder: Path, e
     label = label or fragment.get("egg", "")
     subdirectory = fragment.get("subdirectory")
     if place.startswith("git+"):
-        repository, ref = _split_git_ref(place.removeprefix("git+"))
+        repository, ref = split_git_ref(place.removeprefix("git+"))
         if repository.startswith("file:"):
             repository = local_location(repository, written_in, spec_folder)
         label = label or _name_in_git(repository, ref, subdirectory, spec_folder, offline)
@@ -159,12 +165,6 @@ def _direct_entry(place: str, label: str, written_in: Path, spec_folder: Path, e
         raise ValueError(f"{place} does not exist")
     label = label or (project_name(local) if local.is_dir() else _archive_name(path))
     return _index_entry(label + extras).changed(path=path, editable=editable and local.is_dir())
-
-
-def _split_git_ref(address: str) -> tuple[str, str | None]:
-    parts = urlsplit(with_ssh_scheme(address))
-    path, at, ref = parts.path.rpartition("@")
-    return urlunsplit(parts._replace(path=path if at else ref)), unquote(ref) if at else None
 
 
 def _name_in_git(repository: str, ref: str | None, subdirectory: str | None, spec_folder: Path, offline: bool) -> str:

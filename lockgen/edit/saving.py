@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,9 +15,10 @@ from lockgen.base.errors import InputError
 from lockgen.base.wording import Note
 from lockgen.lock.model import Lock
 from lockgen.lock.write import stored_contents, write_lock_with
-from lockgen.project.freshness import earlier_locks
+from lockgen.project.freshness import Purpose, earlier_locks, stale_reasons
 from lockgen.solving import solve
-from lockgen.spec.model import Spec, lock_path_of
+from lockgen.spec.discovery import PYPROJECT, lock_path_of
+from lockgen.spec.model import Spec
 
 if TYPE_CHECKING:
     from lockgen.solver.explain.outcome import Resolution
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 def check_new_spec_path(path: Path, *, force: bool) -> bytes | None:
     """Check that a new spec may be written at this path, and return the contents that it will replace."""
-    if path.suffix != ".toml" or path.name in ("pyproject.toml", "pixi.toml"):
+    if path.suffix != ".toml" or path.name in (PYPROJECT, "pixi.toml"):
         raise InputError(f"{path} cannot be a spec", hint="give it a name of its own that ends in .toml")
     if not path.parent.is_dir():
         raise InputError(f"the folder {path.parent} does not exist")
@@ -52,8 +53,8 @@ class SpecChange:
     # An edit prefers the versions in the spec's own lock. An import prefers those in `seed`.
     is_edit: bool = False
     seed: Lock | None = None
-    # Other new files that the spec needs, such as the spec that it extends.
-    others: Mapping[Path, bytes] = field(default_factory=dict)
+    # The same change as the spec's other environments see it.
+    others: Sequence[SpecChange] = ()
     # The packages that an edit names.
     about: Sequence[str] = ()
     # Returns more notes once the lock is known.
@@ -69,6 +70,12 @@ class SpecChange:
         if not self.stored:
             self.stored.update(stored_contents(self.spec))
 
+    @property
+    def is_current(self) -> bool:
+        """Say whether the spec's lock is as a solve would write it, so that the change does not concern it."""
+        earlier = earlier_locks(self.spec)
+        return len(earlier) == 1 and not stale_reasons(self.spec, earlier[0], Purpose.SOLVE)
+
     def solve(self, *, offline: bool, prove: bool, progress: Callable[[str], None]) -> tuple[Resolution, Lock | None]:
         """Solve the new spec. Return the resolution, and the lock that it will replace."""
         earlier = earlier_locks(self.spec) if self.is_edit else []
@@ -83,7 +90,7 @@ class SpecChange:
         path = self.spec.path
         stored = {**self.stored, path: self.replaces}
         # The spec goes first: a kill between two renames then leaves a stale lock, which `solve` updates.
-        return write_lock_with({**self.others, path: self.data}, lock, self.spec.lock_path, stored)
+        return write_lock_with({path: self.data}, lock, self.spec.lock_path, stored)
 
 
 def encode_like(original: bytes, text: str) -> bytes:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import reduce
+from operator import getitem
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import tomli
@@ -42,6 +44,8 @@ def with_value(text: str, path: tuple[str, ...], value: Item) -> str:
     parent = expected
     for key in path[:-1]:
         parent = parent.setdefault(key, {})
+        if not isinstance(parent, dict):
+            raise UneditableError(f"{key} is not a table there")
     is_new = path[-1] not in parent
     parent[path[-1]] = value.unwrap()
     if is_new and value_at(text, path[:-1]) is None:
@@ -65,13 +69,29 @@ def with_value(text: str, path: tuple[str, ...], value: Item) -> str:
     return edited
 
 
-def with_item(text: str, key: str, item: object, *, default: Sequence[object]) -> str:
-    """Return the text with an item appended to a top-level list. If the text lacks the list, it starts as `default`."""
-    items = tomlkit.parse(text).get(key, value_of(default))
+def with_item(text: str, path: tuple[str, ...], item: object, *, default: Sequence[object] = ()) -> str:
+    """Return the text with an item appended to a list. If the text lacks the list, it starts as `default`."""
+    items = _list_at(text, path, default)
+    items.append(value_of(item))
+    return with_value(text, path, items)
+
+
+def with_item_replaced(text: str, path: tuple[str, ...], at: int, item: object | None) -> str:
+    """Return the text with another item at one place of a list, or with None without the item there."""
+    items = _list_at(text, path, ())
+    if item is None:
+        del items[at]
+    else:
+        items[at] = value_of(item)
+    return with_value(text, path, items)
+
+
+def _list_at(text: str, path: Sequence[str], default: Sequence[object]) -> Array:
+    is_there = value_at(text, path) is not None
+    items: Any = reduce(getitem, path, cast(Any, tomlkit.parse(text))) if is_there else value_of(default)
     if not isinstance(items, Array):
         raise UneditableError("it is not written as a list in brackets")
-    items.append(value_of(item))
-    return with_value(text, (key,), items)
+    return items
 
 
 def with_table(text: str, path: Sequence[str]) -> str:
@@ -93,9 +113,10 @@ def without(text: str, path: Sequence[str]) -> str:
     except TOMLKitError as error:
         raise UneditableError(str(error)) from error
     edited = document.as_string()
-    # A target that was only implied by this key must not vanish with it.
-    if path[0] == "targets" and value_at(edited, path[:2]) is None:
-        edited = with_table(edited, path[:2])
+    # A target, an environment or a whole spec that was only implied by this key must not vanish with it.
+    for end in range(len(path) - 1, 1, -1):
+        if path[end - 2] in ("tool", "targets", "environments") and value_at(edited, path[:end]) is None:
+            edited = with_table(edited, path[:end])
     return _validated(edited, expected)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -74,10 +73,12 @@ def target_settings(target: Target) -> dict[str, tuple[str, str]]:
     return platform | {key: (value, meanings[key]) for key, value in values.items() if value}
 
 
-def target_table(target: Target) -> str:
-    """Return a target's TOML table, with a comment on each key."""
-    lines = "".join(f'{key} = "{value}"  # {comment}\n' for key, (value, comment) in target_settings(target).items())
-    return f"[targets.{target.name}]\n{lines}"
+def target_table(target: Target, root: str = "") -> str:
+    """Return a target's TOML table, with a comment on each key. `root` goes before the table's name."""
+    lines = (
+        f'{key} = "{value}"{comment and "  # "}{comment}\n' for key, (value, comment) in target_settings(target).items()
+    )
+    return f"[{root}targets.{target.name}]\n{''.join(lines)}"
 
 
 def settings_text(settings: Mapping[str, object]) -> str:
@@ -89,18 +90,6 @@ def settings_text(settings: Mapping[str, object]) -> str:
     )
 
 
-def editable_project_note(spec_path: Path) -> list[str]:
-    """Return a note on how to add the project, if the new spec lies in a Python project."""
-    from lockgen.edit.parsing import project_name
-
-    folder = spec_path.parent
-    with contextlib.suppress(ValueError, InputError):
-        if (folder / "pyproject.toml").is_file():
-            add = command_line("add", spec_path, "--editable", str(folder))
-            return [f"pyproject.toml here is the project {project_name(folder)}; `{add}` adds it as an editable entry"]
-    return []
-
-
 def wrapper_note(spec_path: Path) -> list[str]:
     """Return the line in which a new spec's author learns of `lockgen wrapper`, unless the folder has one."""
     if spec_path.with_name("lockgenw").exists():
@@ -109,17 +98,15 @@ def wrapper_note(spec_path: Path) -> list[str]:
     return [f"`{command}` writes ./lockgenw, which recreates this environment on a new machine in one step"]
 
 
-def starter_spec(
-    host: Host,
-    *,
-    name: str | None = None,
-    python: str | None = None,
-    platforms: Sequence[str] = (),
-    cuda: str | None = None,
-    channels: Sequence[str] = (),
-    indexes: Sequence[str] = (),
-) -> tuple[str, list[str]]:
-    """Return the text of a spec with no packages yet, and notes on how it was fitted to this machine."""
+def starter_text(settings: Mapping[str, object], targets: Iterable[Target]) -> str:
+    """Return the text of a spec with no packages yet."""
+    defaults = {"python": DEFAULT_PYTHON, "channels": ["conda-forge"]}
+    filled = {key: value or defaults.get(key) for key, value in settings.items()}
+    return "\n".join([settings_text(filled), *map(target_table, targets), "[dependencies]\n"])
+
+
+def starter_targets(host: Host, platforms: Sequence[str], cuda: str | None) -> tuple[list[Target], list[str]]:
+    """Return the targets of a new spec, and notes on how they were fitted to this machine."""
     targets = [new_target(host, platform) for platform in known_platforms(platforms) or default_platforms(host)]
     remarks = list(filter(None, map(lowered_floor_note, targets)))
     if cuda:
@@ -137,10 +124,4 @@ def starter_spec(
         remarks.append(
             f'[targets.{gpu}] has cuda = "{host.cuda}", for the GPU of this machine; remove that to lock for the CPU'
         )
-    settings = {
-        "name": name,
-        "python": python or DEFAULT_PYTHON,
-        "channels": channels or ["conda-forge"],
-        "indexes": indexes or None,
-    }
-    return "\n".join([settings_text(settings), *map(target_table, targets), "[dependencies]\n"]), remarks
+    return targets, remarks

@@ -41,7 +41,7 @@ def export_environment_yml(subject: Exported) -> Export:
         "conda packages are pinned by version and build, not by hash, and the installer solves them again",
         *limits.variables(env.keys() - variables.keys()),
         *limits.builds(others),
-        *limits.local_files([*conda, *others]),
+        *limits.local_files(subject, [*conda, *others]),
         *limits.system(subject),
     ]
     if others:

@@ -23,7 +23,7 @@ def export_explicit(subject: Exported) -> Export:
         "conda must be version 24.9 or newer, since older versions cannot read the SHA-256 after each URL",
         *limits.variables(subject.locked.env),
         *limits.builds(packages),
-        *limits.local_files(packages),
+        *limits.local_files(subject, packages),
         *limits.system(subject),
     ]
     unhashed = _unhashed(packages)

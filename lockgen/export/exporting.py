@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import shutil
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from lockgen.base.errors import CheckError, InputError, Problem
@@ -12,11 +13,13 @@ from lockgen.export.cyclonedx import export_cyclonedx
 from lockgen.export.dockerfile import export_dockerfile
 from lockgen.export.environment_yml import export_environment_yml
 from lockgen.export.explicit import export_explicit
-from lockgen.export.model import MARK, Export, Exported, omission_notes
+from lockgen.export.model import MARK, PROJECTS, Export, Exported, omission_notes
 from lockgen.export.pylock import export_pylock
 from lockgen.host.probe import probe_host
 from lockgen.project.opened import folder_name, open_lock, pick_target, with_groups
+from lockgen.sources.direct.tree import project_files
 
+_IGNORE_FILE = ".gitignore"
 FORMATS = {
     "explicit": export_explicit,
     "pylock": export_pylock,
@@ -57,14 +60,33 @@ def save(export: Export, folder: Path, *, force: bool = False) -> list[Path]:
         raise InputError(f"{folder} is a file", hint="--output takes a folder, or - for standard output")
     files = {folder / name: text.encode() for name, text in export.files.items() if text is not None}
     foreign = [str(file) for file in files if file.exists() and not _is_exported(file)]
+    copies = folder / PROJECTS
+    if export.projects and copies.exists() and not _is_exported(copies / _IGNORE_FILE):
+        foreign.append(str(copies))
     if foreign and not force:
         raise InputError(f"lockgen did not write {listed(foreign)}", hint="choose another --output, or pass --force")
     folder.mkdir(parents=True, exist_ok=True)
+    if export.projects:
+        _copy_projects(export.projects, folder, set(files))
     write_atomically(files)
     for name, text in export.files.items():
         if text is None and _is_exported(folder / name):
             (folder / name).unlink()
-    return list(files)
+    return [*files, *(copies / name for name in export.projects)]
+
+
+def _copy_projects(projects: Mapping[str, Path], folder: Path, exported: set[Path]) -> None:
+    """Replace the export's copies with the files that a build sees. Hidden files stay out, since they hold secrets."""
+    copies, left_out = folder / PROJECTS, {file.resolve() for file in exported}
+    shutil.rmtree(copies, ignore_errors=True)
+    copies.mkdir()
+    (copies / _IGNORE_FILE).write_text(f"# {MARK}.\n*\n")
+    for name, project in projects.items():
+        for file in project_files(project):
+            source, copy = project / file, copies / name / file
+            if source.resolve() not in left_out and not any(part.startswith(".") for part in Path(file).parts):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                (shutil.copytree if source.is_dir() else shutil.copy2)(source, copy)
 
 
 def _is_exported(file: Path) -> bool:

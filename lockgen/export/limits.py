@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from lockgen.base.wording import listed
 from lockgen.export.model import Exported
-from lockgen.export.requirements import is_local
+from lockgen.export.requirements import is_local, relative_path
 from lockgen.lock.model import LockedPackage
 
 _MOST_NAMES = 8
@@ -39,9 +39,9 @@ def builds(packages: Iterable[LockedPackage]) -> Iterator[str]:
         yield f"the locked build requirements of {named(built)} are not carried: the installer picks its own"
 
 
-def local_files(packages: Iterable[LockedPackage]) -> Iterator[str]:
+def local_files(subject: Exported, packages: Iterable[LockedPackage]) -> Iterator[str]:
     """Say that local files tie the export to this machine."""
-    local = [package.name for package in packages if is_local(package)]
+    local = [package.name for package in packages if is_local(package) and not relative_path(subject, package)]
     if local:
         yield f"the export names {named(local)} by absolute path, so it works on this machine only"
 

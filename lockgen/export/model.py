@@ -12,6 +12,8 @@ from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 
 # Every exported file contains this text, so that a later export can tell the file from one that the user wrote.
 MARK = "Exported by lockgen"
+# It is hidden, so that test runners and linters do not take the copies for the projects themselves.
+PROJECTS = ".projects"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Export:
     limits: Sequence[str] = ()
     # The packages that an environment made from the export would lack, each with the reason.
     missing: Mapping[str, str] = field(default_factory=dict)
+    # The local projects to copy into the folder `PROJECTS` of the export, by name.
+    projects: Mapping[str, Path] = field(default_factory=dict)
 
 
 def header(subject: Exported, commands: Sequence[str], limits: Sequence[str], missing: Mapping[str, str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -36,6 +37,14 @@ def is_local(package: LockedPackage) -> bool:
     return not is_url(url) or local_path(url) is not None
 
 
+def relative_path(subject: Exported, package: LockedPackage) -> str | None:
+    """Return a local project's path from the export's folder, unless pip could misread one of its characters."""
+    if package.kind != "path" or is_url(package.url):
+        return None
+    path = os.path.relpath(subject.folder.resolve() / package.url, subject.destination.resolve())
+    return f"{'' if path.startswith('..') else './'}{path}/" if re.fullmatch(r"[\w./+-]+", path, re.ASCII) else None
+
+
 def checkout_of(package: LockedPackage, folder: Path) -> GitSource:
     """Return the repository, commit and subdirectory of a package from git."""
     source = GitSource.parse(package.url).checked()
@@ -51,6 +60,8 @@ def requirement(subject: Exported, package: LockedPackage, *, hashed: bool) -> s
     """Return a line of a requirements file. It names a URL, so that no index can offer another file."""
     if package.kind == "git":
         return f"{package.name} @ {checkout_of(package, subject.folder)}"
+    if path := relative_path(subject, package):
+        return f"-e {path}" if package.editable else path
     url = url_of(package.url, subject.folder)
     if package.editable:
         return f"-e {url}"

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lockgen.base.errors import InputError
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.progress import Progress, silent
 from lockgen.base.wording import Note
 from lockgen.host.probe import Host, probe_host
@@ -20,7 +21,7 @@ from lockgen.lock.read import companion_path
 from lockgen.prefix.guard import is_environment
 from lockgen.prefix.preloading import preload_files
 from lockgen.prefix.pruning import register_prefix
-from lockgen.prefix.readiness import ReadyPrefix, Snapshot, note_ready, take_snapshot
+from lockgen.prefix.readiness import ReadyPrefix, ReadyTask, Snapshot, note_ready, take_snapshot
 from lockgen.prefix.state import STATE_FILE, is_complete, read_state
 from lockgen.prefix.sync import Changes, Policy, update_prefix
 from lockgen.project.fitness import install_notes, require_fit
@@ -28,14 +29,15 @@ from lockgen.project.opened import (
     OpenedLock,
     known_groups,
     open_lock,
+    open_without_local,
     pick_target,
     resolve_prefix,
     suitability,
     with_groups,
 )
 from lockgen.spec.interpreter import minor_of
-from lockgen.spec.model import MAIN_GROUP
 from lockgen.spec.rules.load import SHIPPED
+from lockgen.spec.tasks import script_of
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,16 @@ class Environment:
         """Return everything that an install tells the user about this environment."""
         return (*self.notes, self.gpu_note) if self.gpu_note else self.notes
 
+    @property
+    def as_ready(self) -> ReadyPrefix:
+        """Return what `run` needs to know, once the environment is installed."""
+        spec = self.opened.spec
+        tasks = {
+            name: ReadyTask(script_of(name, task, self.opened.folder), task.command.partition(" ")[0], task.depends_on)
+            for name, task in (spec.tasks.items() if spec else ())
+        }
+        return ReadyPrefix(self.prefix, dict(self.locked.env), tasks)
+
 
 def choose_environment(
     path: str | os.PathLike[str],
@@ -68,16 +80,17 @@ def choose_environment(
     target: str | None = None,
     groups: Collection[str] | None = None,
     as_installed: bool = False,
+    with_local: bool = True,
     host: Host | None = None,
 ) -> Environment:
     """Open a current lock and choose its target, groups and prefix. Nothing is written.
 
     With `as_installed`, the groups default to those that were installed, and so does the target if the user named it
-    or its prefix.
+    or its prefix. Without `with_local`, the local projects are left out.
     """
     opened_at = time.time_ns()
-    opened = open_lock(path)
-    inputs = _snapshot_of_inputs(opened, opened_at)
+    opened = open_lock(path) if with_local else open_without_local(Path(path))
+    inputs = _snapshot_of_inputs(opened, opened_at) if with_local else None
     host = host or probe_host()
     names_prefix = prefix is not None or name is not None
     prefix = resolve_prefix(opened, prefix, name)
@@ -179,7 +192,7 @@ def mark_ready(environment: Environment, source: Path) -> None:
     inputs = inputs._replace(files={**inputs.files, **later_inputs.files})
     usual_target = remembered_target(opened, target.platform) or environment.suited_target
     is_default = target.name == usual_target and prefix == default_prefix(opened, environment.locked)
-    note_ready(ReadyPrefix(prefix, dict(environment.locked.env)), source, is_default, inputs, markers)
+    note_ready(environment.as_ready, source, is_default, inputs, markers)
 
 
 def sync(

@@ -104,9 +104,10 @@ class Ancestry:
         return edges
 
     def is_entry(self, package: LockedPackage) -> bool:
-        """Return whether the spec itself names the package. Every spec names Python."""
+        """Return whether the spec or a local project names the package. Every spec names Python."""
         is_python = (package.manager, package.name) == ("conda", "python")
-        return is_python or any(not edge.holder and not edge.rule for edge in self._incoming.get(package.url, ()))
+        holders = (edge.holder for edge in self._incoming.get(package.url, ()) if not edge.rule)
+        return is_python or any(holder is None or holder.kind == "path" for holder in holders)
 
     def dependents(self, package: LockedPackage) -> tuple[str, ...]:
         """Return the names of the packages and rules that require the package directly."""

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name, canonicalize_version
 
 from lockgen.base.locations import file_name, is_url
 from lockgen.base.names import name_in
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT
 from lockgen.spec.targets import Target
 
 Manager = Literal["conda", "pip"]
@@ -178,6 +179,12 @@ class LockedTarget:
         return hashlib.sha256("\n".join(files).encode()).hexdigest()[:16]
 
     @property
+    def own_distributions(self) -> list[str]:
+        """Return the names of the distributions that the spec asks for, or that a local project requires."""
+        required = (name for package in self.packages if package.kind == "path" for name in package.dependencies)
+        return list(dict.fromkeys([*map(name_in, self.requested), *required]))
+
+    @property
     def python(self) -> str | None:
         """Return the locked version of Python, or None if the target has no Python."""
         package = self.conda_package("python")
@@ -220,6 +227,8 @@ class Lock:
     by_lockgen: bool = True
     # Targets on platforms that lockgen does not support. Only another tool's lock can have these.
     other_targets: tuple[LockedTarget, ...] = ()
+    # The one of the spec's environments that this is the lock of.
+    environment: str = DEFAULT_ENVIRONMENT
     # The new text of the spec's learnt rules. The lock is stale without them, so they are written together.
     learnt_rules: str | None = field(default=None, compare=False)
 
@@ -249,9 +258,9 @@ class Lock:
 
 
 def named_versions(locked: LockedTarget) -> dict[str, tuple[str, str]]:
-    """Return the version and the kind of Python and of each package that the spec names."""
+    """Return the version and the kind of Python and of each package that the spec or a local project names."""
     rows: dict[str, tuple[str, str]] = {}
-    distributions = list(map(name_in, locked.requested))
+    distributions = locked.own_distributions
     for name in distributions:
         if provider := locked.provider(name):
             rows[name] = (provider.distributions[name], provider.kind)

@@ -19,7 +19,7 @@ from lockgen.base.locations import file_name, is_parsable
 from lockgen.base.variables import Expanded
 from lockgen.lock.model import BuildRequirement, Lock, LockedDay, LockedPackage, LockedTarget, Manager, RuleBound
 from lockgen.lock.plain_yaml import read_yaml
-from lockgen.spec.model import LOCK_SUFFIX
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT, LOCK_SUFFIX
 from lockgen.spec.targets import PLATFORMS, Target
 
 T = TypeVar("T")
@@ -30,6 +30,7 @@ FORMAT = 2
 # lockgen's own data is stored under these keys of `metadata.custom_metadata`.
 FORMAT_KEY = "lockgen.format"
 NAME_KEY = "lockgen.name"
+ENVIRONMENT_KEY = "lockgen.environment"
 COMPANIONS_KEY = "lockgen.companions"
 
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
@@ -190,6 +191,7 @@ def _parse_document(document: dict[str, Any], path: Path) -> tuple[Lock, list[Pa
         targets=tuple(targets),
         by_lockgen=FORMAT_KEY in custom,
         other_targets=tuple(other_targets),
+        environment=_expect_match(custom.get(ENVIRONMENT_KEY, DEFAULT_ENVIRONMENT), _NAME, ENVIRONMENT_KEY),
     )
     names = (_expect_match(name, _NAME, COMPANIONS_KEY) for name in _embedded_json(custom, COMPANIONS_KEY, list))
     return lock, [companion_path(path, name) for name in names]

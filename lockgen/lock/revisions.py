@@ -13,7 +13,7 @@ from lockgen.base.files import read_text
 from lockgen.lock.model import Lock
 from lockgen.lock.read import parse_lock, read_lock
 from lockgen.net.git import run_git
-from lockgen.spec.model import LOCK_SUFFIX
+from lockgen.spec.discovery import LOCK_SUFFIX
 from lockgen.spec.rules.load import LEARNT_HEADER, learnt_path, read_rules
 from lockgen.spec.rules.model import Rule
 
@@ -93,7 +93,9 @@ def locked_specs(folder: Path) -> list[Path]:
     """Return the specs below a folder whose locks git tracks."""
     _require_repository(folder)
     names = os.fsdecode(_git(folder, "ls-files", "-z", "--", f"*{LOCK_SUFFIX}").stdout).split("\0")
-    specs = {folder / f"{name.removesuffix(LOCK_SUFFIX)}.toml" for name in names if name}
+    stems = [name.removesuffix(LOCK_SUFFIX) for name in names if name]
+    # The lock of an environment has that name after an "@".
+    specs = {folder / f"{part}.toml" for stem in stems for part in (stem, stem.rpartition("@")[0]) if part}
     return sorted(filter(Path.is_file, specs))
 
 

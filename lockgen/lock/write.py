@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import hashlib
 import json
 import os
@@ -12,8 +13,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from lockgen.base import limits
 from lockgen.base.errors import InputError
-from lockgen.base.files import write_atomically
+from lockgen.base.files import read_text, write_atomically
 from lockgen.base.locations import GitSource
 from lockgen.base.variables import expanded_names
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
@@ -21,6 +23,7 @@ from lockgen.lock.plain_yaml import yaml_text
 from lockgen.lock.read import (
     COMPANIONS_KEY,
     DETAILS,
+    ENVIRONMENT_KEY,
     FORMAT,
     FORMAT_KEY,
     NAME_KEY,
@@ -28,12 +31,14 @@ from lockgen.lock.read import (
     companions_of,
     days_key,
     package_key,
+    parse_lock,
     proof_key,
     read_lock,
     target_key,
     text_keys,
 )
-from lockgen.spec.model import LOCK_SUFFIX, Spec
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT, LOCK_SUFFIX
+from lockgen.spec.model import Spec
 from lockgen.spec.rules.load import learnt_path
 
 
@@ -79,6 +84,19 @@ def write_lock_with(
     return sorted(files, key=lambda file: file != path)
 
 
+def remove_locks_of_former_environments(spec: Spec) -> list[Path]:
+    """Delete the files that lockgen wrote for environments which the spec no longer has, and return their paths."""
+    removed = []
+    for file in sorted(spec.folder.glob(f"{glob.escape(spec.path.stem)}@*{LOCK_SUFFIX}")):
+        name = file.name.removeprefix(f"{spec.path.stem}@").partition(".")[0]
+        with contextlib.suppress(InputError):
+            lock = None if name in spec.environments else parse_lock(read_text(file, limits.LOCK), file)[0]
+            if lock and (lock.source, lock.environment) == (spec.path.name, name):
+                file.unlink()
+                removed.append(file)
+    return removed
+
+
 def _spec_named_like(lock_file: Path) -> Path:
     return lock_file.with_name(f"{lock_file.name.removesuffix(LOCK_SUFFIX)}.toml")
 
@@ -96,7 +114,12 @@ def _refuse_name_clashes(lock: Lock, path: Path, files: Iterable[Path]) -> None:
 
     The companion file of env.toml's target `gpu` has the same name as the main lock of env.gpu.toml.
     """
-    clashes = [(file, _spec_named_like(file)) for file in files if file != path and _is_main_lock(file)]
+    is_of_an_environment = lock.environment != DEFAULT_ENVIRONMENT
+    clashes = [
+        (file, _spec_named_like(file))
+        for file in files
+        if (file != path or is_of_an_environment) and _is_main_lock(file)
+    ]
     parts = path.name.removesuffix(LOCK_SUFFIX).split(".")
     for length in range(1, len(parts)):
         other = path.with_name(".".join(parts[:length]) + LOCK_SUFFIX)
@@ -107,7 +130,7 @@ def _refuse_name_clashes(lock: Lock, path: Path, files: Iterable[Path]) -> None:
         file, owner = clashes[0]
         raise InputError(
             f"{file} belongs to {owner}, and {lock.source} needs that name too",
-            hint="rename the target, or one of the specs",
+            hint="rename the target or the environment, or one of the specs",
         )
 
 
@@ -128,6 +151,8 @@ def render_lock(lock: Lock, path: Path) -> dict[Path, str]:
 
 def _render_file(lock: Lock, path: Path, targets: list[LockedTarget], companions: list[str]) -> str:
     custom = {"created_by": "lockgen", FORMAT_KEY: str(FORMAT), NAME_KEY: lock.name}
+    if lock.environment != DEFAULT_ENVIRONMENT:
+        custom[ENVIRONMENT_KEY] = lock.environment
     if companions:
         custom[COMPANIONS_KEY] = _compact_json(companions)
     for locked in targets:

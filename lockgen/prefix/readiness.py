@@ -34,11 +34,21 @@ class Snapshot(NamedTuple):
     projects: dict[str, list[str]]
 
 
+class ReadyTask(NamedTuple):
+    """This is one of the spec's tasks, as `run` needs it."""
+
+    script: str
+    # The first word of its command.
+    program: str
+    depends_on: Sequence[str]
+
+
 class ReadyPrefix(NamedTuple):
     """This is an installed environment whose inputs have not changed."""
 
     prefix: Path
     env: dict[str, str]
+    tasks: dict[str, ReadyTask]
 
 
 def take_snapshot(files: Iterable[Path], probed: Iterable[Path] = (), projects: Iterable[Path] = ()) -> Snapshot:
@@ -46,7 +56,7 @@ def take_snapshot(files: Iterable[Path], probed: Iterable[Path] = (), projects: 
     files = list(files)
     names_by_project = {}
     for folder in projects:
-        from lockgen.sources.declared.named_files import named_files, usual_files
+        from lockgen.declared.named_files import named_files, usual_files
 
         names = names_by_project[str(folder.absolute())] = [*usual_files(folder), *named_files(folder)]
         files += [folder / name for name in names]
@@ -74,6 +84,7 @@ def note_ready(ready: ReadyPrefix, source: Path, is_default: bool, inputs: Snaps
         "inputs": inputs,
         "markers": sorted(markers),
         "env": ready.env,
+        "tasks": ready.tasks,
         "expand": expanded_names(ready.env),
     }
     path, data = ready.prefix / _NOTE_FILE, json.dumps(note).encode()
@@ -100,7 +111,8 @@ def find_ready(source: Path, given_prefix: Path | None, in_use: contextlib.ExitS
             then = Snapshot(*note["inputs"])
             now = take_snapshot(map(Path, then.files), map(Path, then.kinds), map(Path, then.projects))
             if now == then and all(os.path.exists(f"{prefix}/{marker}") for marker in note["markers"]):  # noqa: PTH110
-                return ReadyPrefix(prefix, _restore_expanded(note["env"], note["expand"]))
+                tasks = {name: ReadyTask(*fields) for name, fields in note["tasks"].items()}
+                return ReadyPrefix(prefix, _restore_expanded(note["env"], note["expand"]), tasks)
         in_use.close()
     return None
 

@@ -102,7 +102,7 @@ def wheel_claims(wheel: Path, site: str) -> dict[str, Claim]:
 
 
 def _script_lines(entry_points: str) -> list[str]:
-    from lockgen.sources.pypi.metadata import distribution_of
+    from lockgen.declared.metadata import distribution_of
 
     points = distribution_of({"entry_points.txt": entry_points}).entry_points
     return [f"{point.name} = {point.value}" for point in points if point.group in ("console_scripts", "gui_scripts")]

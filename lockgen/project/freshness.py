@@ -16,7 +16,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from lockgen.base.errors import CheckError, InputError, Problem
 from lockgen.base.files import digest_of
 from lockgen.base.locations import absolute_url, is_url, portable_location
-from lockgen.base.names import UNKNOWN_VERSION, name_in
+from lockgen.base.names import MAIN_GROUP, UNKNOWN_VERSION, name_in
 from lockgen.base.secrets import without_credentials
 from lockgen.base.wording import command_line
 from lockgen.lock.consistency import Contents, inconsistencies
@@ -26,7 +26,7 @@ from lockgen.lock.read import NewerFormatError, read_lock
 from lockgen.project.records import has_valid_proof, inputs_of, record_spec
 from lockgen.sources.conda.names import channel_url
 from lockgen.spec.interpreter import minor_of
-from lockgen.spec.model import MAIN_GROUP, Spec, TargetSpec
+from lockgen.spec.model import Spec, TargetSpec
 
 # Every target has these conda packages, whether or not the spec asks for them. mamba installs wheels with that pip.
 ALWAYS_LOCKED = ("python", "pip")
@@ -100,7 +100,7 @@ def stale_error(spec: Spec, lock_path: Path, reasons: Sequence[StaleReason]) -> 
     lines = [str(reason) for reason in reasons[:_MAX_REASONS_SHOWN]]
     if len(reasons) > len(lines):
         lines.append(f"and {len(reasons) - len(lines)} more")
-    return CheckError([Problem(f"{lock_path} no longer satisfies {spec.path}", tuple(lines), (solve_hint(spec),))])
+    return CheckError([Problem(f"{lock_path} no longer satisfies {spec.title}", tuple(lines), (solve_hint(spec),))])
 
 
 def solve_hint(spec: Spec) -> str:
@@ -129,7 +129,7 @@ def require_current(spec: Spec) -> None:
 def lock_of(spec: Spec) -> Lock:
     """Read a spec's lock, whether or not it is current. Raise a CheckError if there is none."""
     if not spec.lock_path.exists():
-        raise CheckError(f"{spec.path} has no lock yet", hint=solve_hint(spec))
+        raise CheckError(f"{spec.title} has no lock yet", hint=solve_hint(spec))
     return read_lock(spec.lock_path)
 
 
@@ -252,16 +252,16 @@ def _dropped_entries(wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
 
 
 def _changed_projects(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> Iterator[str]:
-    for entry in wanted.python_entries:
+    for entry in {(entry.name, entry.direct): entry for entry in wanted.python_entries}.values():
         provider = locked.provider(entry.name)
         if provider and entry.direct and entry.direct.kind == "path":
             from lockgen.sources.direct.tree import declared_digests, read_folder
 
-            folder = spec.folder / entry.direct.location
-            name = read_folder(folder).metadata.name
+            folder, pyproject = spec.folder / entry.direct.location, spec.pyproject_of(entry.direct)
+            name = read_folder(folder, pyproject).metadata.name
             if name not in ("", entry.name):
                 yield f"the project in {entry.direct.location} is now called {name}"
-            elif (provider.declared or "") not in declared_digests(folder, entry.direct.requires):
+            elif (provider.declared or "") not in declared_digests(folder, entry.direct.requires, pyproject):
                 yield f"the requirements of the project in {entry.direct.location} changed"
 
 
@@ -356,7 +356,9 @@ def _edited_variables(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> I
 
 def _changes_a_solve_would_make(spec: Spec, lock: Lock) -> Iterator[str]:
     """Yield why a solve, which keeps every pin that fits, would change a lock that satisfies the spec."""
-    if (lock.name, lock.source, lock.channels) != (spec.name, spec.path.name, spec.channels):
+    if (lock.name, lock.source, lock.channels) != (spec.name, spec.path.name, spec.channels) or (
+        lock.environment != spec.environment
+    ):
         yield "the lock's name or its list of channels is not the spec's"
     for locked in lock.targets:
         (wanted,) = spec.select([locked.target.name])
@@ -387,10 +389,11 @@ def _has_changed_on_disk(spec: Spec, wanted: TargetSpec, package: LockedPackage)
     if entry is None or entry.direct is None:
         return True
     requires, may_build = entry.direct.requires, package.name in spec.allow_build
-    metadata = read_tree_of_entry(entry, path, may_build=may_build)
+    pyproject = spec.pyproject_of(entry.direct)
+    metadata = read_tree_of_entry(entry, path, pyproject, may_build=may_build)
     return (
         package.version != str(parse_version(metadata.version) or UNKNOWN_VERSION)
         or (metadata.native and not may_build)
         # The digest of an earlier release is valid, but covers fewer files.
-        or package.declared != declared_digest(path, requires)
+        or package.declared != declared_digest(path, requires, pyproject)
     )

@@ -11,18 +11,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockgen.base.errors import CheckError, InputError
-from lockgen.base.names import DEFAULT_PREFIXES
+from lockgen.base.names import DEFAULT_PREFIXES, MAIN_GROUP
 from lockgen.base.wording import listed, suggestion
+from lockgen.declared.named_files import METADATA_FILES
 from lockgen.host.conda_roots import named_prefix
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.lock.read import read_lock
 from lockgen.project.fitness import install_obstacles
 from lockgen.project.freshness import Purpose, solve_hint, stale_error, stale_reasons, unsolved_targets
 from lockgen.project.pack_file import Pack, is_pack, read_pack
-from lockgen.sources.declared.named_files import METADATA_FILES
 from lockgen.sources.direct.tree import file_stamps, is_project, project_files, read_folder
-from lockgen.spec.load import load_spec
-from lockgen.spec.model import MAIN_GROUP, Spec
+from lockgen.spec.discovery import lock_path_of
+from lockgen.spec.load import load_spec, open_spec, read_spec
+from lockgen.spec.model import Spec
 from lockgen.spec.targets import numbers
 
 if TYPE_CHECKING:
@@ -48,11 +49,39 @@ class OpenedLock:
 def open_lock(path: str | os.PathLike[str]) -> OpenedLock:
     """Open a spec, a lock or a pack, to install it. A lock that no longer satisfies the spec beside it is refused."""
     opened = open_unchecked(path)
-    if opened.spec:
-        reasons = stale_reasons(opened.spec, opened.lock, Purpose.INSTALL)
-        if reasons:
-            raise stale_error(opened.spec, opened.path, reasons)
+    _require_current(opened)
     return opened if opened.pack else replace(opened, lock=with_build_hashes(opened.lock, opened.folder))
+
+
+def open_without_local(path: Path) -> OpenedLock:
+    """Open a spec or a lock less its local projects, whose code need not be here.
+
+    The spec is compared with the lock only if the files that declare those projects' requirements are here.
+    """
+    lock_path = lock_path_of(path) if path.suffix == ".toml" else path
+    if is_pack(path) or not lock_path.exists():
+        opened = open_unchecked(path)
+    else:
+        opened = OpenedLock(read_lock(lock_path), lock_path)
+        packages = (package for locked in opened.lock.targets for package in locked.packages)
+        folders = {opened.folder / package.url for package in packages if package.kind == "path"}
+        beside = opened.folder / Path(opened.lock.source).name
+        if beside.is_file() and all(is_project(folder) and read_folder(folder).is_fixed for folder in folders):
+            document = open_spec(beside)
+            document.may_lack_code = True
+            opened = replace(opened, spec=read_spec(document, opened.lock.environment))
+            _require_current(opened)
+    targets = tuple(
+        replace(locked, packages=tuple(package for package in locked.packages if package.kind != "path"))
+        for locked in opened.lock.targets
+    )
+    lock = replace(opened.lock, targets=targets)
+    return replace(opened, lock=lock if opened.pack else with_build_hashes(lock, opened.folder))
+
+
+def _require_current(opened: OpenedLock) -> None:
+    if opened.spec and (reasons := stale_reasons(opened.spec, opened.lock, Purpose.INSTALL)):
+        raise stale_error(opened.spec, opened.path, reasons)
 
 
 def open_unchecked(path: str | os.PathLike[str]) -> OpenedLock:
@@ -65,7 +94,7 @@ def open_unchecked(path: str | os.PathLike[str]) -> OpenedLock:
     if path.suffix in (".yml", ".yaml"):
         lock = read_lock(path)
         beside = path.parent / Path(lock.source).name
-        spec = load_spec(beside) if lock.by_lockgen and beside.is_file() else None
+        spec = load_spec(beside, environment=lock.environment) if lock.by_lockgen and beside.is_file() else None
     else:
         spec = load_spec(path)
         path = spec.lock_path
@@ -160,7 +189,7 @@ def suitability(locked: LockedTarget, host: Host) -> tuple[object, ...]:
 
 def known_groups(opened: OpenedLock) -> set[str]:
     """Return the names of the groups that any target of the lock has, including the main group."""
-    groups = {MAIN_GROUP}
+    groups = {MAIN_GROUP, *(opened.spec.groups if opened.spec else ())}
     for locked in opened.lock.targets:
         for package in locked.packages:
             groups.update(package.categories)

@@ -9,9 +9,11 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.variables import Expanded
 from lockgen.lock.model import Lock, LockedTarget
-from lockgen.spec.model import MAIN_GROUP, Spec, TargetSpec
+from lockgen.spec.interpreter import minor_of
+from lockgen.spec.model import Spec, TargetSpec
 from lockgen.spec.rules.load import shipped_digest, shipped_rules
 
 
@@ -104,6 +106,16 @@ def inputs_of(spec: Spec, wanted: TargetSpec) -> dict[str, str]:
         "env": _variable_lines(wanted.env.items()),
     }
     return {key: _digest(lines) for key, lines in settings.items() if lines}
+
+
+def has_other_rules(spec: Spec, lock: Lock) -> bool:
+    """Return whether a lock differs from its spec in the project's rules, and in no other setting."""
+    for wanted in spec.targets:
+        if locked := lock.target(wanted.target.name):
+            inputs = inputs_of(spec, wanted.for_python(minor_of(locked.python or "3.0")))
+            if {key for key, _ in inputs.items() ^ locked.inputs.items()} == {"rules"}:
+                return True
+    return False
 
 
 def _exclude_newer_lines(spec: Spec) -> list[str]:

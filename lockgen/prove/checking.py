@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockgen.base.errors import Problem, SystemFault
+from lockgen.base.files import write_atomically
 from lockgen.base.secrets import secret_values
 from lockgen.host.probe import Host
 from lockgen.install.trials import install_trial
@@ -223,4 +224,7 @@ class Checker(contextlib.ExitStack):
             self.progress("copying the project")
             shared = {Path(os.path.normpath(spec.folder.resolve() / path)) for check in checks for path in check.shared}
             self._copy = ProjectCopy(set(map(project_root, folders)), shared, self.enter_context(scratch_folder()))
+            if spec.pyproject is not None:
+                write_atomically({self._copy.path_of(spec.path.resolve()): spec.pyproject.encode()}, durable=False)
+                self._copy.keep_changes()
         return self._copy

@@ -107,7 +107,7 @@ class MachineLab:
         self._versions = versions_in(self.failing)
         self._in_use = set(reachable(dependency_graph(self.failing), [None]))
         self._direct = {Package(entry.name) for entry in self.wanted.python_entries if entry.direct}
-        names = {entry.name for entry in self.wanted.entries}
+        names = {*(entry.name for entry in self.wanted.entries), *self.failing.own_distributions}
         self.named: Sequence[Package] = [package for package in self._versions if package.name in names]
         self._knows_releases = False
 
@@ -224,7 +224,7 @@ class MachineLab:
         pythons = self._pythons(base, bounds, attempt.as_of)
         bounds = [bound for bound in bounds if bound.package != PYTHON]
         spec, as_of = self._own_spec, _moment(attempt.as_of) if attempt.as_of else None
-        if attempt.base is Base.NEWEST and spec.resolution != "lowest":
+        if attempt.base is Base.NEWEST:
             spec = replace(spec, resolution="highest", as_of=None)
         locked = self._lock(
             [Variant(spec, minor, (), tuple(bounds), tuple(preferred), as_of=as_of) for minor in pythons]

@@ -20,6 +20,7 @@ from lockgen.prove.search import Finding
 from lockgen.prove.trial import Versions, is_older
 from lockgen.solver.versions import PYTHON, Bound, Package
 from lockgen.sources.pypi.releases import parse_version
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT
 from lockgen.spec.model import Spec
 from lockgen.spec.rules.load import LEARNT_HEADER, is_learnt, learnt_path, read_rules
 from lockgen.spec.rules.model import Rule, matches_any
@@ -133,6 +134,7 @@ class LearntRules:
     """A spec's file of learnt rules, with the changes that a proof has made so far. Nothing here writes the file."""
 
     path: Path
+    spec: Spec
     # The file as it was read. None means that the path has a file of the user's own, which is never overwritten.
     stored_text: str | None
     stored: tuple[Rule, ...] = ()
@@ -150,17 +152,20 @@ class LearntRules:
         path = learnt_path(spec.path)
         checks = _targets_by_check(spec)
         if text or (path.exists() and is_learnt(path)):
-            return cls(path, text or read_text(path), read_rules(path, text or None), checks=checks)
-        return cls(path, None if path.exists() else _PREAMBLE, checks=checks)
+            return cls(path, spec, text or read_text(path), read_rules(path, text or None), checks=checks)
+        return cls(path, spec, None if path.exists() else _PREAMBLE, checks=checks)
 
-    def retrying(self, spec: Spec, platform: str, *, additions: bool) -> LearntRules:
+    def retrying(self, platform: str, *, additions: bool) -> LearntRules:
         """Set aside the rules whose check can run here again. One that adds a package goes only with `additions`."""
+        spec = self.spec
         retried = [
             rule
             for rule in self.stored
             if rule.learnt
             and (rule.learnt.platform == platform or self._has_lost_its_check(rule))
             and rule in spec.rules
+            # Only the environment that learnt a rule can show that it is needless.
+            and rule.learnt.environment not in set(spec.environments) - {spec.environment}
             if additions or not rule.require
         ]
         return replace(self, retried=tuple(retried))
@@ -237,6 +242,10 @@ class LearntRules:
     def _table(self, name: str, finding: Finding) -> RuleTable:
         mend, record = mend_of(finding), tomlkit.inline_table()
         record.update({"check": mend.check, "platform": self.platform, **({"at": mend.at} if mend.at else {})})
+        if self.spec.environment != DEFAULT_ENVIRONMENT:
+            record["environment"] = self.spec.environment
+        if self.spec.resolution == "lowest" and finding.bound.operator == ">=":
+            record["lowest"] = True
         basis = f"{mend.sides}, with Python {finding.passed.versions[PYTHON]}"
         only = tomlkit.inline_table()
         only["name"] = list(self.checks.get(mend.check, ()))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lockgen.base.errors import BuildFailed, CheckError, NoSolutionError, Problem, SystemFault
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.settings import number_setting
 from lockgen.base.wording import Note, counted, listed
 from lockgen.host.probe import probe_host
@@ -19,6 +20,7 @@ from lockgen.project.records import has_valid_proof, record_proof
 from lockgen.prove.checking import WHOLE_STEP, Checked, Checker
 from lockgen.prove.evidence import CheckFailure
 from lockgen.prove.exploring import THOROUGH
+from lockgen.prove.floors import require_true_floors
 from lockgen.prove.inspection import inspect_target
 from lockgen.prove.lab import CodeChanged, Goal, MachineLab, OutOfTime, Workbench
 from lockgen.prove.learnt import LearntRules, mend_of
@@ -29,7 +31,7 @@ from lockgen.solver.api import SolveOptions, solve_spec
 from lockgen.solver.explain.outcome import Resolution
 from lockgen.solver.versions import PYTHON, Package, versions_in
 from lockgen.solver.what_if import Variant, what_if
-from lockgen.spec.model import MAIN_GROUP, Spec
+from lockgen.spec.model import Spec
 from lockgen.verify.smoke import smoke_programs
 
 _LIMIT = "LOCKGEN_PROVE_SECONDS"
@@ -142,7 +144,7 @@ class _Prover:
         loaded = self._learnt
         if self._options.upgrade:
             self._pass_days()
-        retried = loaded.retrying(self._spec, self._bench.checker.host.platform, additions=self._options.upgrade)
+        retried = loaded.retrying(self._bench.checker.host.platform, additions=self._options.upgrade)
         resolution = self._solve(retried)
         if retried == loaded:
             return resolution
@@ -387,6 +389,8 @@ class _Prover:
         self, resolution: Resolution, runnable: Runnable, outcomes: Sequence[Checked], passed: tuple[str, ...]
     ) -> Resolution:
         name, learnt = runnable.locked.target.name, self._learnt
+        if self._spec.resolution == "lowest":
+            require_true_floors(runnable, learnt.findings)
         targets = tuple(
             record_proof(self._spec, locked, passed) if locked.target.name == name else locked
             for locked in resolution.lock.targets
@@ -399,7 +403,9 @@ class _Prover:
                     checker.progress(f"reading the binaries of {other.target.name}")
                     self._notes += inspect_target(spec, other, runnable.locked, offline=self._options.offline)
         stand_in = resolution.lock.target(name) is None
-        named = {Package(entry.name) for entry in runnable.wanted.entries}
+        named = set(
+            map(Package, [*(entry.name for entry in runnable.wanted.entries), *runnable.locked.own_distributions])
+        )
         proof = Proof(
             runnable.locked.target.platform if stand_in else name,
             stand_in,

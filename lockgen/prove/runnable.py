@@ -6,13 +6,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from lockgen.base.errors import CheckError
+from lockgen.base.names import MAIN_GROUP
 from lockgen.host.probe import Host
 from lockgen.lock.model import Lock, LockedPackage, LockedTarget
 from lockgen.project.fitness import install_obstacles
 from lockgen.project.opened import suitability
 from lockgen.solver.versions import PYTHON, packages_in, versions_in
 from lockgen.solver.what_if import Variant, WhatIf
-from lockgen.spec.model import MAIN_GROUP, Spec, TargetSpec
+from lockgen.spec.model import Spec, TargetSpec
 from lockgen.spec.targets import PLATFORMS, STAND_IN, Target, numbers
 
 

@@ -15,6 +15,7 @@ from lockgen.base.locations import absolute_url, file_name, is_url, local_path, 
 from lockgen.base.names import name_in
 from lockgen.base.secrets import without_credentials
 from lockgen.base.wording import suggestion
+from lockgen.declared.metadata import Metadata, requirements_defect
 from lockgen.lock.model import LockedPackage
 from lockgen.net.cache import Bucket
 from lockgen.net.git import LISTING_SECONDS, git_output
@@ -27,7 +28,6 @@ from lockgen.recipe.requirements import names_in, needs_of
 from lockgen.recipe.written import RECIPE_FILE, SHIPPED, WrittenRecipe, recipe_for
 from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.indexes import Indexes
-from lockgen.sources.pypi.metadata import Metadata, requirements_defect
 from lockgen.sources.pypi.pages import IndexFile
 from lockgen.sources.pypi.releases import Release
 from lockgen.spec.model import Spec

@@ -17,11 +17,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from lockgen.declared.metadata import parse_requirement
 from lockgen.recipe.hints import build_hints
 from lockgen.recipe.requirements import conda_name, conda_spec
 from lockgen.recipe.sdist_scan import SdistScan
 from lockgen.recipe.written import RECIPE_FILE
-from lockgen.sources.pypi.metadata import parse_requirement
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.targets import PLATFORMS, Target

@@ -12,13 +12,13 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError, NoSolutionError
 from lockgen.base.files import temporary_beside
+from lockgen.declared.metadata import parse_requirement, requirements_defect
 from lockgen.net.http import Http
 from lockgen.recipe.generate import generate
 from lockgen.recipe.published import PublishedFiles
 from lockgen.recipe.written import DEFAULT_FOLDER, RECIPE_FILE
 from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.indexes import Indexes
-from lockgen.sources.pypi.metadata import parse_requirement, requirements_defect
 from lockgen.spec.model import Spec
 from lockgen.spec.targets import DEFAULT_PLATFORMS, Target
 

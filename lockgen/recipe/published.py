@@ -7,6 +7,7 @@ from functools import partial
 
 from packaging.version import Version
 
+from lockgen.declared.metadata import Metadata
 from lockgen.net.archives import BrokenArchive
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http
@@ -17,7 +18,6 @@ from lockgen.recipe.requirements import names_in
 from lockgen.recipe.sdist_scan import SdistScan, scan_sdist
 from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.indexes import Indexes
-from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.pages import IndexFile
 from lockgen.sources.pypi.releases import Release, group_releases, release_time, tags_in, upload_time
 from lockgen.spec.interpreter import tag_ranks

@@ -11,10 +11,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.names import name_in
+from lockgen.declared.metadata import Metadata, parse_requirement
 from lockgen.recipe.hints import build_hints
 from lockgen.recipe.render import Rendered
 from lockgen.sources.conda.names import likely_names
-from lockgen.sources.pypi.metadata import Metadata, parse_requirement
 from lockgen.spec.targets import Target
 
 # The output of each compiler needs these packages at run time. The first of them caps the compiler's version.

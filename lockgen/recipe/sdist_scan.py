@@ -9,12 +9,12 @@ from typing import IO, Any
 
 from lockgen.base import limits
 from lockgen.base.names import name_in
-from lockgen.recipe.hints import build_hints
-from lockgen.sources.declared.project import NOT_BUILT
-from lockgen.sources.pypi.metadata import (
+from lockgen.declared.metadata import (
     Metadata,
     parse_headers,
 )
+from lockgen.declared.project import NOT_BUILT
+from lockgen.recipe.hints import build_hints
 from lockgen.sources.pypi.sdist import read_sdist, sdist_members
 
 _LANGUAGES = {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lockgen.base.errors import InputError
 from lockgen.net.git import LISTING_SECONDS, git_output
-from lockgen.spec.model import LOCK_SUFFIX
+from lockgen.spec.discovery import LOCK_SUFFIX
 
 _SKIPPED = {".git", ".lockgen", "__pycache__", ".DS_Store"}
 

@@ -70,14 +70,18 @@ def _targets_left_alone(spec: Spec, chosen: Sequence[TargetSpec], locks: Sequenc
     return [locked for lock in locks if lock.by_lockgen for locked in lock.targets if locked.target.name in others]
 
 
-def _check_upgrade_names(spec: Spec, locks: Sequence[Lock], names: Collection[str]) -> None:
-    if not names:
-        return
+def upgradable_names(spec: Spec, locks: Sequence[Lock]) -> set[str]:
+    """Return the normalised names that `--upgrade-package` takes."""
     known: set[str] = {canonicalize_name(entry.name) for wanted in spec.targets for entry in wanted.entries}
     for lock in locks:
         for locked in lock.targets:
             for package in locked.packages:
                 known.update(package.names, (wheel.name for wheel in package.build_requires))
+    return known
+
+
+def _check_upgrade_names(spec: Spec, locks: Sequence[Lock], names: Collection[str]) -> None:
+    known = upgradable_names(spec, locks) if names else set()
     for name in names:
         if canonicalize_name(name) not in known:
             message = f'cannot upgrade "{name}": it is in neither the spec nor the lock'

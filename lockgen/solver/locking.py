@@ -15,8 +15,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.locations import portable_location
-from lockgen.base.names import name_in
+from lockgen.base.names import MAIN_GROUP, name_in
 from lockgen.base.secrets import without_credentials
+from lockgen.declared.metadata import parse_requirement, python_bound
 from lockgen.lock.model import BuildRequirement, Lock, LockedPackage, LockedTarget, RuleBound
 from lockgen.project.records import record_spec
 from lockgen.project.rule_matches import matching_rules
@@ -25,10 +26,9 @@ from lockgen.solver.explain.day_effects import locked_days
 from lockgen.solver.twins import without_twins
 from lockgen.sources.conda.package import CondaPackage, match_spec
 from lockgen.sources.fetcher import Fetcher
-from lockgen.sources.pypi.metadata import parse_requirement, python_bound
 from lockgen.sources.pypi.pages import IndexFile
 from lockgen.spec.interpreter import marker_environment
-from lockgen.spec.model import MAIN_GROUP, CondaEntry, PythonEntry
+from lockgen.spec.model import CondaEntry, PythonEntry
 from lockgen.spec.rules.model import Rule
 
 

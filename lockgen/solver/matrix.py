@@ -15,13 +15,13 @@ from packaging.version import Version
 
 from lockgen.base.errors import InputError, NoSolutionError
 from lockgen.base.wording import did_you_mean
+from lockgen.declared.metadata import parse_requirement
 from lockgen.solver.engine.candidates import index_candidate
 from lockgen.solver.engine.conda_contents import provided_version
 from lockgen.solver.engine.pythons import Pythons, is_built_after, minors_of, python_builds
 from lockgen.solver.provider import Sources
 from lockgen.sources.conda.names import likely_names, possible_names
 from lockgen.sources.conda.package import CondaPackage
-from lockgen.sources.pypi.metadata import parse_requirement
 from lockgen.sources.pypi.releases import Release
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.model import Spec

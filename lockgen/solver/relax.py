@@ -18,6 +18,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from lockgen.base.bisection import Bisection
+from lockgen.base.names import MAIN_GROUP
 from lockgen.solver.changes import (
     Change,
     Entry,
@@ -34,7 +35,7 @@ from lockgen.solver.engine import Conflict, Solution
 from lockgen.solver.explain.failure import Failure, explain_conflicts
 from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.sources.pypi.releases import parse_version
-from lockgen.spec.model import MAIN_GROUP, CondaEntry, Spec
+from lockgen.spec.model import CondaEntry, Spec
 
 _RELEASE_IN_A_BOUND = re.compile(r"(?:^|[=<>,| ])(\d+(?:\.\d+)*)")
 _MOST_FAILURES = 60

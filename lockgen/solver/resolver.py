@@ -134,7 +134,8 @@ class Resolver:
                 hint = "this is a bug in lockgen; please report it"
                 raise CheckError([Problem(message, tuple(faults[:10]), (hint,))])
         targets = sorted([*self._kept, *solved], key=lambda locked: locked.target.name)
-        return carry_over(spec, Lock(spec.name, spec.path.name, spec.channels, tuple(targets)), earlier)
+        lock = Lock(spec.name, spec.path.name, spec.channels, tuple(targets), environment=spec.environment)
+        return carry_over(spec, lock, earlier)
 
     async def _offer_upgrades(self, held: Held) -> Held:
         """Try upgrading the packages that only their pins seem to hold, and name the option where it moves one."""

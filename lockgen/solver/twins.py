@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lockgen.base.names import name_in
+from lockgen.base.names import MAIN_GROUP, name_in
 from lockgen.lock.model import LockedPackage, LockedTarget
-from lockgen.spec.model import MAIN_GROUP
 from lockgen.spec.rules.book import RuleBook
 
 

@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
+from lockgen.declared.metadata import Metadata
 from lockgen.lock.graph import from_an_index
 from lockgen.lock.model import Lock
 from lockgen.net.http import Http
@@ -21,7 +22,6 @@ from lockgen.sources.conda.package import CondaPackage
 from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.indexes import Indexes
 from lockgen.sources.pypi.listings import NotCached
-from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.pages import IndexFile
 from lockgen.sources.pypi.releases import Release
 from lockgen.spec.model import Index, PythonEntry, Spec, TargetSpec
@@ -174,12 +174,7 @@ class Fetcher:
         """Return the source of an entry that names a URL, a git repository or a path. `pin` is from an earlier lock."""
         from lockgen.sources.direct.source import read_direct
 
-        may_build = entry.name in self._spec.allow_build
-        sourced = {other.name for wanted in self._spec.targets for other in wanted.python_entries if other.source}
-        sourced |= self._spec.exclude
-        read = partial(
-            read_direct, entry, self._spec.folder, self._http, self._files, pin, may_build=may_build, sourced=sourced
-        )
+        read = partial(read_direct, entry, self._spec, self._http, self._files, pin)
         return await self._in_thread(("direct", entry, pin), read)
 
     async def built_metadata(self, name: str, source: DirectSource) -> Metadata:

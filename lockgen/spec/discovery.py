@@ -11,6 +11,11 @@ from pathlib import Path
 from lockgen.base.errors import InputError, Problem
 from lockgen.base.files import read_text
 
+LOCK_SUFFIX = ".conda-lock.yml"
+PYPROJECT = "pyproject.toml"
+DEFAULT_ENVIRONMENT = "default"
+
+_TOOL_TABLE = re.compile(r"""^[ \t]*\[*[ \t]*["']?tool["']?[ \t]*\.[ \t]*["']?lockgen["']?[ \t]*[].=]""", re.MULTILINE)
 _TABLE_HEADER = re.compile(r"""^[ \t]*\[+[\w"' .-]+\]+[ \t]*(?:#|$)""", re.MULTILINE)
 _SPEC_KEY = re.compile(r"""^[ \t]*["']?(python|extends)["']?[ \t]*=(?:[ \t]*["'\[]|[ \t]+\d)""", re.MULTILINE)
 
@@ -49,11 +54,13 @@ def find_spec() -> Path:
 
 
 def is_spec(path: Path) -> bool:
-    """Return whether a file sets `python` or `extends` above its first table.
+    """Return whether a file sets `python` or `extends` above its first table, or is a pyproject.toml for lockgen.
 
     The file is not parsed, because a spec with a syntax error must still be found so that the error can be reported.
     """
     with contextlib.suppress(InputError):
+        if path.name == PYPROJECT:
+            return bool(_TOOL_TABLE.search(read_text(path)))
         top_level = _TABLE_HEADER.split(read_text(path), maxsplit=1)[0]
         return bool(_SPEC_KEY.search(top_level))
     return False
@@ -74,7 +81,8 @@ def _bases_of(path: Path) -> list[Path]:
     from lockgen.base.toml import Document
 
     with contextlib.suppress(InputError, ValueError, OSError):
-        items = Document(path).root["extends"].one_or_more()
+        root = Document(path).root
+        items = (root["tool"]["lockgen"] if path.name == PYPROJECT else root)["extends"].one_or_more()
         return [(path.parent / (item.text() or "")).resolve() for item in items]
     return []
 
@@ -82,3 +90,9 @@ def _bases_of(path: Path) -> list[Path]:
 def names_a_spec(word: str) -> bool:
     """Return whether a command's first word is a path and not a package or a program. A missing .toml file counts."""
     return word.endswith(".toml") or os.path.isfile(word)  # noqa: PTH113
+
+
+def lock_path_of(spec_path: Path, environment: str = DEFAULT_ENVIRONMENT) -> Path:
+    """Return the path of the lock of one environment of the spec at this path. A target's own file has a dot there."""
+    own = "" if environment == DEFAULT_ENVIRONMENT else f"@{environment}"
+    return spec_path.with_name(f"{spec_path.stem}{own}{LOCK_SUFFIX}")

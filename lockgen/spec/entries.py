@@ -12,10 +12,11 @@ from packaging.markers import Marker
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Value
 from lockgen.spec.addresses import is_exempt, read_direct
 from lockgen.spec.interpreter import marker_environment
-from lockgen.spec.model import MAIN_GROUP, OLDEST_PYTHON, CondaEntry, Index, PythonEntry, Source
+from lockgen.spec.model import OLDEST_PYTHON, CondaEntry, Index, PythonEntry, Source
 from lockgen.spec.schema import (
     ANY_SOURCE_ENTRY_KEYS,
     BOUND_KEYS,
@@ -92,7 +93,7 @@ def _read_conda_table(table: Value, repositories: Repositories) -> Iterator[Cond
         version, build = _version_of(value, CONDA_ENTRY_KEYS).parsed(_parse_conda_bound, hint) or ("*", None)
         build = value["build"].parsed(_parse_build_pattern) or build
         channel = value["channel"].choice(repositories.channels)
-        marker = value["marker"].parsed(_parse_marker)
+        marker = value["marker"].parsed(parse_marker)
         yield CondaEntry(name, value.origin, version, build, channel, marker=marker, is_exempt=is_exempt(value))
 
 
@@ -114,7 +115,7 @@ def _read_python_table(table: Value, keys: Collection[str], repositories: Reposi
             value.origin,
             extras=read_names(value["extras"]),
             source=cast("Source | None", source),
-            marker=value["marker"].parsed(_parse_marker),
+            marker=value["marker"].parsed(parse_marker),
             index=index,
             direct=direct,
             is_exempt=is_exempt(value),
@@ -126,7 +127,7 @@ def mentions_extra(marker: str) -> bool:
     return bool(re.search(r"\b(extras?|dependency_groups)\b", re.sub(r'"[^"]*"', "", marker)))
 
 
-def _parse_marker(text: str) -> Marker:
+def parse_marker(text: str) -> Marker:
     """Parse a marker. It must give one answer for a whole minor version of Python, as the solve picks the patch."""
     marker = Marker(text)
     if mentions_extra(str(marker)):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import datetime
 import os
 import re
+from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -13,6 +15,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from lockgen.base.errors import InputError
 from lockgen.base.locations import absolute_url, is_url, portable_location
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Document, Origin, Value, read_variables
 from lockgen.base.wording import command_line
 from lockgen.spec import entries
@@ -23,53 +26,65 @@ from lockgen.spec.addresses import (
     read_locations,
     read_recipe_settings,
 )
-from lockgen.spec.discovery import is_spec
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT, LOCK_SUFFIX, PYPROJECT, is_spec
+from lockgen.spec.layers import HINTS, Layers, spec_table
 from lockgen.spec.local_sources import with_implied_entries
-from lockgen.spec.model import LOCK_SUFFIX, OLDEST_PYTHON, Check, PythonEntry, Spec, TargetSpec
-from lockgen.spec.rules.load import learnt_path, load_rules
-from lockgen.spec.schema import CHECK_KEYS, ENVIRONMENT_NAME, PREFERENCES, RESOLUTIONS, TOP_LEVEL_KEYS
+from lockgen.spec.model import OLDEST_PYTHON, Check, PythonEntry, Spec, TargetSpec
+from lockgen.spec.rules.load import is_shared_with, learnt_path, load_rules
+from lockgen.spec.schema import CHECK_KEYS, ENVIRONMENT_NAME, PREFERENCES, RESOLUTIONS
 from lockgen.spec.target_tables import read_target
 from lockgen.spec.targets import DEFAULT_PLATFORMS, Target
+from lockgen.spec.tasks import read_tasks
 
-_MAX_BASES = 100
 _OTHER_TOOLS_FILE = re.compile(r"(pyproject|pixi)\.toml|.*\.(ya?ml|txt|in)", re.IGNORECASE)
-# Hints for keys that people write at the top level, though they belong elsewhere.
-_HINTS = {
-    "platforms": "name each platform in a table of its own, such as [targets.osx-arm64]",
-    **dict.fromkeys(
-        ("cuda", "compute-capability", "glibc", "macos", "metal"), "set it on a target, such as [targets.linux-64]"
-    ),
-}
 # Months and years are left out, because their lengths vary.
 _AGE = re.compile(r"([0-9]{1,4})\s*(h|hours?|d|days?|w|weeks?)", re.IGNORECASE)
 _HOURS_IN_UNIT = {"h": 1, "d": 24, "w": 7 * 24}
 
 
-def load_spec(path: str | os.PathLike[str], *, text: str | None = None) -> Spec:
-    """Read a spec, or raise an InputError that lists everything wrong with it.
+def load_spec(path: str | os.PathLike[str], *, text: str | None = None, environment: str = DEFAULT_ENVIRONMENT) -> Spec:
+    """Read one environment of a spec, or raise an InputError that lists everything wrong with it.
 
     If `text` is given, it is read as though it were the file at `path`.
     """
-    path = Path(path)
+    return read_spec(open_spec(Path(path), text), environment)
+
+
+def load_environments(path: Path, names: Collection[str] = (), *, text: str | None = None) -> list[Spec]:
+    """Read these environments of a spec, or else all of them with the default one first."""
+    layers = Layers(open_spec(path, text))
+    specs = [_read_environment(layers, name) for name in dict.fromkeys(names or layers.environments)]
+    layers.document.raise_problems()
+    return specs
+
+
+def open_spec(path: Path, text: str | None = None) -> Document:
+    """Parse the file of a spec, or `text` in its place."""
     if path.name.endswith(LOCK_SUFFIX):
         raise InputError(f"{path} is a lock, not a spec", hint="name the .toml file beside it")
     if text is None and _OTHER_TOOLS_FILE.fullmatch(path.name) and path.is_file() and not is_spec(path):
-        raise InputError(
-            f"{path} is another tool's file, not a spec",
-            hint=f"run `{command_line('import', path)}`, which makes a spec of it",
-        )
-    return read_spec(Document(path, text))
+        if path.name == PYPROJECT:
+            hint = f"`{command_line('init', path)}` adds that, and `{command_line('import', path)}` makes a spec apart"
+            raise InputError(f"{path} has no [tool.lockgen], so it is not a spec", hint=hint)
+        hint = f"run `{command_line('import', path)}`, which makes a spec of it"
+        raise InputError(f"{path} is another tool's file, not a spec", hint=hint)
+    return Document(path, text)
 
 
-def read_spec(document: Document) -> Spec:
+def read_spec(document: Document, environment: str = DEFAULT_ENVIRONMENT) -> Spec:
     """Return the spec in a document, or raise an InputError that lists everything wrong with it."""
+    spec = _read_environment(Layers(document), environment)
+    document.raise_problems()
+    return spec
+
+
+def _read_environment(layers: Layers, environment: str) -> Spec:
+    document, root = layers.document, layers.root(environment)
     path = document.path
-    root = Value.merged(_read_with_bases(document, descendants=(), seen=set()))
-    root.allow_only(TOP_LEVEL_KEYS, _HINTS)
     # A base that could not be read has been reported, and may well hold the missing key.
-    has_unread_base = root["extends"].given and not root.below
-    if not root["python"].given and not has_unread_base:
-        root["python"].report("this key is required", 'add python = "3.11" above the first [table]')
+    if not root["python"].given and not layers.has_unread_base:
+        where = "to [tool.lockgen]" if path.name == PYPROJECT else "above the first [table]"
+        spec_table(document)["python"].report("this key is required", f'add python = "3.11" {where}')
     channels = read_locations(root["channels"], ("conda-forge",), names=CHANNEL_NAME)
     if root["channels"].raw == []:
         root["channels"].report("Python itself comes from a channel, so one is needed")
@@ -77,12 +92,13 @@ def read_spec(document: Document) -> Spec:
     rules, rules_off = load_rules(root["rules"])
     prefer = root["prefer"].choice(PREFERENCES)
     exclude_newer, minimum_age = _read_exclude_newer(root["exclude-newer"])
+    resolution = root["resolution"].choice(RESOLUTIONS) or "dated"
     spec = Spec(
         path=path,
-        name=document.root["name"].parsed(_parse_environment_name) or path.stem,
+        name=_read_name(layers, environment),
         python=root["python"].parsed(_parse_python_range) or SpecifierSet(),
         python_origin=root["python"].origin,
-        targets=_read_targets(root, entries.Repositories(channels, indexes)),
+        targets=_narrowed(_read_targets(root, layers, entries.Repositories(channels, indexes)), layers, environment),
         channels=channels,
         channel_files=read_locations(root["channel-files"]),
         indexes=indexes,
@@ -90,7 +106,7 @@ def read_spec(document: Document) -> Spec:
         exclude_newer=exclude_newer,
         minimum_age=minimum_age,
         as_of=_read_as_of(root["as-of"]),
-        resolution=root["resolution"].choice(RESOLUTIONS) or "dated",
+        resolution=resolution,
         constraints=entries.read_bounds(root["constraints"]),
         overrides=_read_overrides(root["overrides"]),
         exclude=entries.read_names(root["exclude"]),
@@ -99,53 +115,55 @@ def read_spec(document: Document) -> Spec:
         prefer="conda" if prefer == "conda-first" else prefer or "unmixed",
         conda_first=prefer == "conda-first",
         align=root["align"].flag(True),
-        rules=rules,
+        rules=tuple(rule for rule in rules if not rule.learnt or is_shared_with(rule, environment, resolution)),
         rules_off=rules_off,
         names_targets=bool(root["targets"].raw or root["targets"].below),
+        environment=environment,
+        environments=layers.environments,
+        pyproject=document.text if path.name == PYPROJECT else None,
+        tasks=read_tasks(root["tasks"]),
         files=tuple(dict.fromkeys([path, learnt_path(path), *document.included])),
     )
     _report_contradictions(root, spec)
-    document.raise_problems()
     return spec
 
 
-def _read_with_bases(document: Document, descendants: tuple[Path, ...], seen: set[Path]) -> list[Value]:
-    """Return the top-level table of each spec that a document extends, and then its own.
-
-    A base comes after its own bases. `descendants` are the specs that extend this document, and `seen` collects the
-    bases that have been read, so that a base which several specs share is read and counted once.
-    """
-    descendants = (*descendants, document.path.resolve())
-    tables = []
-    for item in document.root["extends"].one_or_more():
-        name = item.text()
-        if name is None:
-            continue
-        path = document.path.parent / name
-        if not (name.isprintable() and os.path.isfile(path)):  # noqa: PTH113
-            item.report(f'"{name}" is not a file (paths are relative to the file that they are written in)')
-        elif path.resolve() in descendants:
-            item.report(f"{name} extends this file, directly or not, so they go in a circle")
-        elif path.resolve() in seen:
-            # It is not read again, but this path to it must still exist when `run` asks whether anything has changed.
-            document.top.included.append(path)
-        elif len(seen) >= _MAX_BASES:
-            item.report(f"a spec may have at most {_MAX_BASES} bases")
-        else:
-            seen.add(path.resolve())
-            base = document.including(path, partial(Document, top=document.top))
-            if base:
-                tables += _read_with_bases(base, descendants, seen)
-    return [*tables, document.root]
+def _read_name(layers: Layers, environment: str) -> str:
+    """Return the name of the prefix. It is never a base's, since two specs would then share their packages."""
+    path = layers.document.path
+    usual = (layers.projects[-1].name if path.name == PYPROJECT else "") or path.stem
+    name = spec_table(layers.document)["name"].parsed(_parse_environment_name) or usual
+    own = layers.own_table(environment)["name"]
+    given = own.parsed(_parse_environment_name) if own.document is layers.document else None
+    return given or (name if environment == DEFAULT_ENVIRONMENT else f"{name}-{environment}")
 
 
-def _read_targets(root: Value, repositories: entries.Repositories) -> tuple[TargetSpec, ...]:
+def _narrowed(targets: tuple[TargetSpec, ...], layers: Layers, environment: str) -> tuple[TargetSpec, ...]:
+    """Leave out the targets and the groups that an environment does not keep."""
+    if not layers.own_table(environment).given:
+        return targets
+    names = layers.kept(environment, "targets", [wanted.target.name for wanted in targets])
+    known = {MAIN_GROUP, *layers.root(environment)["groups"].table()}
+    known.update(entry.group for wanted in targets for entry in wanted.entries)
+    groups = {MAIN_GROUP, *layers.kept(environment, "groups", known.union(*(each.groups for each in layers.projects)))}
+    return tuple(
+        replace(
+            wanted,
+            python_entries=tuple(entry for entry in wanted.python_entries if entry.group in groups),
+            conda_entries=tuple(entry for entry in wanted.conda_entries if entry.group in groups),
+        )
+        for wanted in targets
+        if wanted.target.name in names
+    )
+
+
+def _read_targets(root: Value, layers: Layers, repositories: entries.Repositories) -> tuple[TargetSpec, ...]:
     """Read each target, and join the top level's entries, variables and checks with the target's own."""
     python, conda = entries.read_entries(root, repositories, per_target=False)
     env = read_variables(root["env"])
     checks = _read_checks(root["verify"])
     if isinstance(root["targets"].raw, list):
-        root["targets"].report("expected a table for each target, found a list", _HINTS["platforms"])
+        root["targets"].report("expected a table for each target, found a list", HINTS["platforms"])
         return ()
     targets = [(read_target(name, table), table) for name, table in root["targets"].table().items()]
     if not targets:
@@ -156,7 +174,9 @@ def _read_targets(root: Value, repositories: entries.Repositories) -> tuple[Targ
         own_env = read_variables(table["env"])
         own_checks = _read_checks(table["verify"])
         if target:
-            implied = with_implied_entries([*python, *own_python], root.document.top)
+            written = [*python, *own_python]
+            declared = [entry for project in layers.projects for entry in project.entries(written)]
+            implied = with_implied_entries([*written, *declared], root.document.top)
             target_specs.append(
                 TargetSpec(
                     target,
@@ -187,7 +207,7 @@ def _read_checks(table: Value) -> dict[str, Check]:
         if code is not None:
             command = ("python", "-c", code)
         shared = (item.parsed(partial(_parse_shared, item.document)) for item in value["shared"].items())
-        imports = read_existing_path(value["imports"], "folder")
+        imports = None if value.document.top.may_lack_code else read_existing_path(value["imports"], "folder")
         checks[name] = Check(name, command, value.origin, imports, tuple(filter(None, shared)))
     return checks
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
@@ -17,7 +18,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.files import read_text
-from lockgen.base.locations import absolute_url, portable_location
+from lockgen.base.locations import absolute_url, portable_location, split_git_ref
 from lockgen.base.toml import Document, Value
 from lockgen.spec.addresses import read_direct, read_location
 from lockgen.spec.model import Direct, Index, PythonEntry
@@ -50,27 +51,44 @@ def _implied_by(entry: PythonEntry, folder: Path, spec: Document, sourced_by_spe
     pyproject = _read_pyproject(folder, spec)
     if pyproject is None or entry.direct.requires is not None:
         return
-    root = _workspace_root(folder, spec)
-    for requirement, extra in _requirements(pyproject["project"], entry.extras):
+    for requirement, item, extra in project_requirements(pyproject["project"], entry.extras):
         name = canonicalize_name(requirement.name)
-        if name in sourced_by_spec:
+        if name not in sourced_by_spec:
+            extras = frozenset(map(canonicalize_name, requirement.extras))
+            needed = replace(entry, name=name, specifier=SpecifierSet(), extras=extras, direct=None)
+            yield from sourced_entries(needed, requirement, item, pyproject, extra=extra)
+
+
+def sourced_entries(
+    entry: PythonEntry, requirement: Requirement, item: Value, pyproject: Value, *, extra: str = "", group: str = ""
+) -> Iterator[PythonEntry]:
+    """Yield a copy of the entry for each source that a project gives the requirement, which is written at `item`."""
+    spec, folder = pyproject.document.top, pyproject.document.path.parent
+    sources = _sources_of(entry.name, pyproject) or _sources_of(entry.name, _workspace_root(folder, spec) or pyproject)
+    if requirement.url and not sources:
+        sources = [replace(item, raw=_source_at(requirement.url))]
+    for source in sources:
+        only_for = {"extra": extra, "group": group}
+        if any(canonicalize_name(source[key].text() or name) != name for key, name in only_for.items()):
             continue
-        sources = _sources_of(name, pyproject) or _sources_of(name, root or pyproject)
-        for source in sources:
-            only_for = source["extra"].text()
-            if source["group"].given or (only_for and canonicalize_name(only_for) != extra):
-                continue
-            markers = [entry.marker, requirement.marker, source["marker"].parsed(Marker)]
-            yield replace(
-                entry,
-                name=name,
-                specifier=SpecifierSet(),
-                origin=source.origin,
-                extras=frozenset(map(canonicalize_name, requirement.extras)),
-                marker=_all_of(filter(None, markers)),
-                index=_index_of(source) if source["index"].given else None,
-                direct=_member(name, folder, source, spec) if source["workspace"].flag(False) else _direct_of(source),
-            )
+        is_member = source["workspace"].flag(False)
+        yield replace(
+            entry,
+            origin=source.origin,
+            source="pypi",
+            marker=_all_of(filter(None, [entry.marker, requirement.marker, source["marker"].parsed(Marker)])),
+            index=_index_of(source) if source["index"].given else None,
+            direct=_member(entry.name, folder, source, spec) if is_member else _direct_of(source),
+        )
+
+
+def _source_at(url: str) -> dict[str, str | None]:
+    """Return the URL of a requirement such as `name @ git+https://host/name@v1` as uv would write its source."""
+    address, _, fragment = url.partition("#")
+    if not address.startswith("git+"):
+        return {"url": address}
+    repository, ref = split_git_ref(address.removeprefix("git+"))
+    return {"git": repository, "ref": ref, "subdirectory": dict(parse_qsl(fragment)).get("subdirectory")}
 
 
 def _all_of(markers: Iterable[Marker]) -> Marker | None:
@@ -82,12 +100,14 @@ def _all_of(markers: Iterable[Marker]) -> Marker | None:
 
 def _read_pyproject(folder: Path, spec: Document) -> Value | None:
     file = Path(os.path.normpath(folder / "pyproject.toml"))
+    if file.resolve() == spec.path.resolve():
+        return spec.root
     document = spec.including(file, partial(Document, top=spec)) if file.is_file() else None
     return document.root if document else None
 
 
-def _requirements(project: Value, extras: Iterable[str]) -> Iterator[tuple[Requirement, str]]:
-    """Yield the requirements of a project and of these extras, each with its extra. A solve reports faulty ones."""
+def project_requirements(project: Value, extras: Iterable[str]) -> Iterator[tuple[Requirement, Value, str]]:
+    """Yield each valid requirement of a project and of these extras, with where it is written and with its extra."""
     lists: dict[str, Value] = {"": project["dependencies"]}
     lists.update((canonicalize_name(extra), texts) for extra, texts in project["optional-dependencies"].table().items())
     wanted = ["", *sorted(extras)]
@@ -100,7 +120,7 @@ def _requirements(project: Value, extras: Iterable[str]) -> Iterator[tuple[Requi
             if canonicalize_name(requirement.name) == canonicalize_name(str(project["name"].raw)):
                 wanted += sorted(set(map(canonicalize_name, requirement.extras)) - set(wanted))
             else:
-                yield requirement, extra
+                yield requirement, item, extra
 
 
 def _sources_of(name: str, pyproject: Value) -> list[Value]:

@@ -15,19 +15,17 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
 from lockgen.base.locations import is_url
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Origin
 from lockgen.base.wording import suggestion
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT, lock_path_of
 from lockgen.spec.interpreter import marker_environment
 from lockgen.spec.rules.model import Rule
 from lockgen.spec.targets import DEFAULT_PLATFORMS, Target, platforms_meant_by
 
 Source = Literal["conda", "pypi", "recipe"]
 
-MAIN_GROUP = "main"
-
 OLDEST_PYTHON = (3, 8)
-
-LOCK_SUFFIX = ".conda-lock.yml"
 
 
 @dataclass(frozen=True)
@@ -126,6 +124,17 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Task:
+    """A task is a line for the shell, which `run` starts by its name after the tasks that it depends on."""
+
+    command: str
+    # The folder to start in, relative to the spec's.
+    cwd: str
+    depends_on: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class RecipeOptions:
     """These are the patches and checkouts that a spec adds to one package's recipe. Paths are relative to the spec."""
 
@@ -214,6 +223,12 @@ class Spec:
     names_targets: bool = True
     # Addresses besides the channels' own from which conda packages may come. A channel's `base_url` needs this.
     channel_files: tuple[str, ...] = ()
+    # This spec is one environment of its file. `environments` names them all, with the default one first.
+    environment: str = DEFAULT_ENVIRONMENT
+    environments: tuple[str, ...] = (DEFAULT_ENVIRONMENT,)
+    tasks: Mapping[str, Task] = field(default_factory=dict)
+    # If the spec is a pyproject.toml, this is its text, which after an edit is newer than the file's.
+    pyproject: str | None = field(default=None, compare=False, repr=False)
     # The files that the spec was read from, and the files that would have been read if they existed.
     files: tuple[Path, ...] = field(default=(), compare=False)
 
@@ -231,7 +246,18 @@ class Spec:
     @property
     def lock_path(self) -> Path:
         """Return the path of the spec's lock, which need not exist."""
-        return lock_path_of(self.path)
+        return lock_path_of(self.path, self.environment)
+
+    @property
+    def title(self) -> str:
+        """Return what messages call the spec, which tells its environments apart."""
+        is_default = self.environment == DEFAULT_ENVIRONMENT
+        return str(self.path) if is_default else f"the environment {self.environment} of {self.path}"
+
+    @property
+    def groups(self) -> set[str]:
+        """Return the names of the groups that have an entry on any target."""
+        return {entry.group for wanted in self.targets for entry in wanted.entries} - {MAIN_GROUP}
 
     @cached_property
     def exempt_names(self) -> frozenset[str]:
@@ -239,6 +265,11 @@ class Spec:
         entries: list[PythonEntry | CondaEntry] = [*self.constraints, *self.overrides]
         entries += (entry for wanted in self.targets for entry in wanted.entries)
         return frozenset(canonicalize_name(entry.name) for entry in entries if entry.is_exempt)
+
+    def pyproject_of(self, direct: Direct | None) -> str | None:
+        """Return the text of a local project's pyproject.toml if that is this spec, and else None."""
+        is_here = self.pyproject and direct and direct.kind == "path" and Path(direct.location) == Path()
+        return self.pyproject if is_here else None
 
     def cutoff_for(self, name: str) -> datetime.datetime | None:
         """Return the time after which `exclude-newer` ignores the files of a distribution or a conda package."""
@@ -269,10 +300,5 @@ class Spec:
         for name in sorted(wanted.difference(known)):
             meant = [platform for platform in platforms_meant_by(name) if platform in known]
             hint = f'did you mean "{meant[0]}"?' if len(meant) == 1 else suggestion(name, known)
-            raise InputError(f'{self.path} has no target "{name}"', hint=hint)
+            raise InputError(f'{self.title} has no target "{name}"', hint=hint)
         return tuple(target_spec for target_spec in self.targets if not wanted or target_spec.target.name in wanted)
-
-
-def lock_path_of(spec_path: Path) -> Path:
-    """Return the path of the lock that belongs to the spec at this path."""
-    return spec_path.with_name(spec_path.stem + LOCK_SUFFIX)

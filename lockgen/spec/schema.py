@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lockgen.spec.model import MAIN_GROUP
+from lockgen.base.names import MAIN_GROUP
 from lockgen.spec.targets import DEFAULT_GLIBC, DEFAULT_MACOS, PLATFORMS
 
 Schema = dict[str, Any]
@@ -99,6 +99,12 @@ CHECK_KEYS = {
     "imports": _text("A folder of code. The third-party modules and names that the code uses must exist."),
     "shared": _list("Paths that a proof's copy of the project links to instead of copying them, such as a data set."),
 }
+TASK_KEYS = {
+    "command": _text("A line for /bin/sh. The arguments of `lockgen run` are added at its end."),
+    "depends-on": _list("The tasks to run first.", type=["string", "array"]),
+    "cwd": _text("The folder to start in, relative to the spec. The default is the spec's folder."),
+    "env": _reference("env"),
+}
 INDEX_KEYS = {
     "name": _text("The name by which an entry is tied to this index."),
     "url": _text('A URL, a folder, or "pypi".'),
@@ -114,7 +120,7 @@ RECIPE_KEYS = {
     "patches": _list("Patch files to apply to the source, relative to the spec."),
     "checkouts": _mapping("Your own checkouts, by the name that the recipe uses for each.", {"type": "string"}),
 }
-TOP_LEVEL_KEYS = {
+_SHARED_KEYS = {
     "name": _text("The environment's name. The default is the file's stem.", pattern=f"^{ENVIRONMENT_NAME}$"),
     "extends": _list("The specs to start from, relative to this one.", type=["string", "array"]),
     "python": _text(
@@ -161,7 +167,22 @@ TOP_LEVEL_KEYS = {
         properties={"folders": _list("The project's recipe folders, relative to the spec.")},
     ),
     **GROUP_KEYS,
-    **_references("groups", "constraints", "overrides", "env", "verify"),
+    **_references("groups", "constraints", "overrides", "env", "verify", "tasks"),
+}
+# In an environment, `groups` and `targets` may also list the names of those that it keeps.
+KEPT_BY_NAME = ("groups", "targets")
+ENVIRONMENT_KEYS = {
+    key: {"anyOf": [schema, _list(f"The {key} that this environment keeps.")]} if key in KEPT_BY_NAME else schema
+    for key, schema in _SHARED_KEYS.items()
+    if key != "extends"
+}
+TOP_LEVEL_KEYS = {
+    **_SHARED_KEYS,
+    "environments": _mapping(
+        "Variants of this spec, each with its own lock and prefix.",
+        _table("What differs from the spec that it stands in.", ENVIRONMENT_KEYS),
+        propertyNames={"pattern": f"^{GROUP_NAME}$"},
+    ),
 }
 
 _ENTRY_TABLES = {
@@ -173,8 +194,8 @@ _ENTRY_TABLES = {
 }
 
 
-def spec_schema() -> Schema:
-    """Return the JSON Schema of a spec."""
+def spec_schema(*, for_pyproject: bool = False) -> Schema:
+    """Return the JSON Schema of a spec, or of a pyproject.toml whose `[tool.lockgen]` is one."""
     definitions = {}
     for name, (description, keys) in _ENTRY_TABLES.items():
         # TOML reads `ruamel.yaml = "*"` as a table within the table.
@@ -201,11 +222,18 @@ def spec_schema() -> Schema:
             oneOf=[{"required": [kind]} for kind in ("python", "command", "imports")],
         ),
     )
+    definitions["tasks"] = _mapping(
+        "Commands that `lockgen run NAME` starts.",
+        {"anyOf": [TASK_KEYS["command"], _table("A task.", TASK_KEYS)]},
+        propertyNames={"pattern": f"^{ENVIRONMENT_NAME}$"},
+    )
     definitions["target"] = _table("One kind of machine.", TARGET_KEYS)
+    spec = _table("An environment of conda packages and wheels.", TOP_LEVEL_KEYS)
+    if not for_pyproject:
+        spec["anyOf"] = [{"required": ["python"]}, {"required": ["extends"]}]
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "lockgen spec",
-        **_table("An environment of conda packages and wheels.", TOP_LEVEL_KEYS),
-        "anyOf": [{"required": ["python"]}, {"required": ["extends"]}],
+        **({"properties": {"tool": {"properties": {"lockgen": spec}}}} if for_pyproject else spec),
         "definitions": definitions,
     }

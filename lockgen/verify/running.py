@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from lockgen.base.names import name_in
+from lockgen.base.names import MAIN_GROUP, name_in
 from lockgen.base.secrets import is_secret_variable, variables_without_secrets
 from lockgen.base.variables import expanded_names, referenced_names
 from lockgen.base.wording import counted, listed
@@ -24,8 +24,9 @@ from lockgen.prefix.programs import find_program, outside_python
 from lockgen.prefix.result import Result
 from lockgen.prefix.runner import ANSWER, NotRunnable, Runner
 from lockgen.spec.interpreter import minor_of
-from lockgen.spec.model import MAIN_GROUP, Check, Spec
+from lockgen.spec.model import Check, Spec
 from lockgen.spec.rules.book import allows_cpu_build
+from lockgen.spec.rules.model import matches_any
 from lockgen.verify.names import missing_names, scan_with
 from lockgen.verify.smoke import SmokeProgram, smoke_programs
 
@@ -127,6 +128,7 @@ def running_checks(
     repair: str,
     *,
     skip_gpu: bool,
+    skip: Sequence[str],
     announce: Callable[[str], None],
 ) -> Iterator[Result]:
     """Run every check on an installed environment. `repair` is the hint for a damaged prefix."""
@@ -137,10 +139,18 @@ def running_checks(
             yield Result("the rest", "skipped", "it needs Python")
             return
     for step in check_steps(locked, inventory, spec, host, skip_gpu=skip_gpu):
-        announce(step.doing)
-        yield from step.run(runner)
+        if left_out := skipped(step.name, skip):
+            yield left_out
+        else:
+            announce(step.doing)
+            yield from step.run(runner)
     if spec is None:
         yield Result("[verify]", "skipped", "the spec, which holds these checks, is not beside the lock")
+
+
+def skipped(check: str, patterns: Sequence[str]) -> Result | None:
+    """Return the result of a check that `--skip` leaves out, or None if it does not."""
+    return Result(check, "skipped", "--skip names it") if matches_any(check, patterns) else None
 
 
 def check_steps(

@@ -6,7 +6,7 @@ A target of this machine's platform is checked where it is installed. Any other 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -25,7 +25,7 @@ from lockgen.prefix.result import Result
 from lockgen.prefix.runner import Runner
 from lockgen.prefix.scratch import scratch_folder
 from lockgen.project.opened import open_lock, pick_target, resolve_prefix, with_groups
-from lockgen.verify.running import check_variables, running_checks
+from lockgen.verify.running import check_variables, running_checks, skipped
 from lockgen.verify.static import static_checks
 
 Mode = Literal["native", "emulated", "static"]
@@ -42,6 +42,7 @@ class Options:
     static: bool = False
     emulate: bool = False
     skip_gpu: bool = False
+    skip: Sequence[str] = ()
     offline: bool = False
     # How many seconds each command may take.
     timeout: float = 900
@@ -101,6 +102,7 @@ def verify(
         repair = "a package is faulty as published: bound it to another version" if scratch else f"run `{install}`"
         inventory = take_inventory(prefix)
         results = list(static_checks(environment, inventory, host, repair))
+        results = [skipped(result.check, options.skip) or result for result in results]
         if mode == "static":
             results.append(Result("running", "skipped", "nothing was imported or run"))
         else:
@@ -110,7 +112,14 @@ def verify(
             else:
                 runner = Runner(prefix, variables, options.timeout)
             results += running_checks(
-                environment, inventory, runner, host, repair, skip_gpu=options.skip_gpu, announce=announce
+                environment,
+                inventory,
+                runner,
+                host,
+                repair,
+                skip_gpu=options.skip_gpu,
+                skip=options.skip,
+                announce=announce,
             )
     # Either flag says that the user wants this target whatever the machine has.
     if not (options.skip_gpu or options.target):

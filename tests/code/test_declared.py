@@ -8,8 +8,8 @@ import pytest
 
 import lockgen
 from lockgen.base.bisection import Bisection
-from lockgen.sources.declared.files import ProjectFiles
-from lockgen.sources.declared.project import read_project
+from lockgen.declared.files import ProjectFiles
+from lockgen.declared.project import read_project
 
 CFG = "[metadata]\nname = mine\n[options]\ninstall_requires =\n  alpha\n"
 DEV = 'beta ; extra == "dev"'

@@ -9,10 +9,10 @@ import pytest
 from support.installs import lock
 
 import lockgen
+from lockgen.declared.named_files import named_files
 from lockgen.install.environment import choose_environment, mark_ready
 from lockgen.prefix import readiness
 from lockgen.project.freshness import Cause, Purpose, stale_reasons
-from lockgen.sources.declared.named_files import named_files
 from lockgen.sources.direct.tree import declared_digest, declared_digests
 
 

@@ -9,12 +9,12 @@ from packaging.specifiers import SpecifierSet
 from rattler import BuildString, PackageRecord, RepoDataRecord
 
 import lockgen
+from lockgen.declared.metadata import Metadata
 from lockgen.solver.engine import Conflict, Need, Reason, Refusal, Request
 from lockgen.solver.engine.encoding import Encoding
 from lockgen.solver.engine.rounds import solve_target
 from lockgen.sources.conda.channels import Catalogue
 from lockgen.sources.conda.package import CondaPackage
-from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.pages import IndexFile
 from lockgen.sources.pypi.releases import group_releases
 

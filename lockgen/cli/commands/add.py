@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     if conda and (arguments.editable or arguments.index):
         raise InputError("--editable and --index do not go with --conda")
     path, packages = editing.spec_and_packages(arguments)
-    editor, scope = SpecEditor(path), editing.chosen_scope(arguments)
+    editor, scope = SpecEditor(path, arguments.environment), editing.chosen_scope(arguments)
     index = arguments.index and editor.list_index(arguments.index)
     for text in packages:
         entry = entry_from_argument(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lockgen.base.wording import listed
 from lockgen.cli import output
 from lockgen.cli.bars import bars
-from lockgen.spec.discovery import find_spec
+from lockgen.cli.choosing import add_environment_option, chosen_source
 
 if TYPE_CHECKING:
     from lockgen.install.recipes import RecipeOutcome
@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="build for this target (repeatable; default: every target that this machine can build for)",
     )
+    add_environment_option(parser)
     parser.add_argument("--channel", metavar="DIR", type=Path, help="add the packages to this conda channel")
     parser.add_argument(
         "--matrix",
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.install import recipes
     from lockgen.project.opened import open_lock
 
-    opened = open_lock(arguments.source or find_spec())
+    opened = open_lock(chosen_source(arguments.source, arguments.environment))
     if arguments.matrix:
         # The JSON is on one line, as the output of a GitHub Actions step must be.
         output.show(json.dumps(recipes.matrix(opened, arguments.targets, arguments.channel)))

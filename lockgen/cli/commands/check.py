@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 from lockgen.base.errors import InputError, LockgenError
 from lockgen.cli import output
+from lockgen.cli.choosing import add_environments_option
 from lockgen.spec.discovery import find_spec
 
 
@@ -15,29 +18,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Add the arguments of `lockgen check`."""
     parser.add_argument("specs", metavar="SPEC", type=Path, nargs="*", help="the specs, TOML files")
     parser.add_argument("--all", action="store_true", help="check every spec below this folder whose lock is in git")
+    add_environments_option(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Check each spec, and return the highest of their exit codes."""
     from lockgen.project.freshness import require_current
-    from lockgen.spec.load import load_spec
+    from lockgen.spec.load import load_environments
 
     results = []
     code = 0
     for path in _chosen_specs(arguments):
-        try:
-            require_current(load_spec(path))
-        except LockgenError as error:
-            output.show_problems(error.problems)
-            code = max(code, error.exit_code)
-            results.append({"spec": str(path), "ok": False, "errors": list(map(asdict, error.problems))})
-        else:
-            output.remark("ok", f"{path} is satisfied by its lock")
-            results.append({"spec": str(path), "ok": True, "errors": []})
+        errors: list[LockgenError] = []
+        with _collecting(errors):
+            for spec in load_environments(path, arguments.environments):
+                with _collecting(errors):
+                    require_current(spec)
+                    output.remark("ok", f"{spec.title} is satisfied by its lock")
+        code = max([code, *(error.exit_code for error in errors)])
+        problems = [asdict(problem) for error in errors for problem in error.problems]
+        results.append({"spec": str(path), "ok": not errors, "errors": problems})
     if arguments.json:
         output.show_json({"ok": code == 0, "specs": results})
     return code
+
+
+@contextlib.contextmanager
+def _collecting(errors: list[LockgenError]) -> Iterator[None]:
+    """Show an error of the block, and add it to `errors`."""
+    try:
+        yield
+    except LockgenError as error:
+        output.show_problems(error.problems)
+        errors.append(error)
 
 
 def _chosen_specs(arguments: argparse.Namespace) -> list[Path]:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockgen.base.errors import InputError
 from lockgen.base.wording import suggestion
 from lockgen.cli import output
-from lockgen.spec.discovery import find_spec
+from lockgen.cli.choosing import Json, add_environments_option, for_each_environment
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT, find_spec, lock_path_of
 
 if TYPE_CHECKING:
+    from lockgen.cli.diff_output import Comparison
     from lockgen.lock.revisions import LockAtRevision
 
 
@@ -24,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="REVISION",
         help="compare with this git revision (default: HEAD); `main...` means where this branch left main",
     )
+    add_environments_option(parser)
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
     parser.add_argument("--exit-code", action="store_true", help="exit with 1 if a package changed")
     shape = parser.add_mutually_exclusive_group()
@@ -32,20 +37,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from lockgen.lock.diff import targets_in
+
+    pairs = {name: _snapshots(name, arguments) for name in _environments(arguments)}
+    known = {target for pair in pairs.values() for side in pair for target in targets_in(side.lock)}
+    for name in sorted(set(arguments.target) - known):
+        raise InputError(f'neither lock has a target "{name}"', hint=suggestion(name, known))
+    comparisons = {name: _compare(*pair, arguments.target or known) for name, pair in pairs.items()}
+    work = {name: partial(_show, comparison, arguments) for name, comparison in comparisons.items()}
+    for_each_environment(work, as_json=arguments.json)
+    return 1 if arguments.exit_code and any(comparison.packages for comparison in comparisons.values()) else 0
+
+
+def _environments(arguments: argparse.Namespace) -> Sequence[str]:
+    """Return the names of the environments to compare. A lock holds only one, and its spec need not be here."""
+    from lockgen.spec.layers import Layers
+    from lockgen.spec.load import open_spec
+
+    paths = [arguments.first or find_spec(), *filter(None, [arguments.second])]
+    if arguments.environments or not all(path.suffix.lower() == ".toml" and path.is_file() for path in paths):
+        return list(dict.fromkeys(arguments.environments)) or [DEFAULT_ENVIRONMENT]
+    first, last = (Layers(open_spec(path)).environments for path in (paths[0], paths[-1]))
+    return [name for name in first if name in last]
+
+
+def _compare(old: LockAtRevision, new: LockAtRevision, chosen: Collection[str]) -> Comparison:
     from lockgen.cli import diff_output
     from lockgen.lock.diff import changes, rule_changes, setting_changes, targets_in
     from lockgen.lock.model import differences_from
 
-    old, new = _snapshots(arguments)
     assert new.lock
     old_targets, new_targets = targets_in(old.lock), targets_in(new.lock)
-    known = {*old_targets, *new_targets}
-    for name in sorted(set(arguments.target) - known):
-        raise InputError(f'neither lock has a target "{name}"', hint=suggestion(name, known))
-    chosen = arguments.target or known
     # The target that a proof ran on is the one whose versions are known to work.
     model = max(new_targets.values(), key=lambda locked: bool(locked.proof), default=None)
-    comparison = diff_output.Comparison(
+    return diff_output.Comparison(
         packages=[change for change in changes(old.lock, new.lock, for_review=True) if change.target in chosen],
         settings=[change for change in setting_changes(old.lock, new.lock) if change.target in chosen],
         rules=rule_changes(old.rules, new.rules),
@@ -61,25 +86,30 @@ def run(arguments: argparse.Namespace) -> int:
         },
         model=model.target.name if model else "",
     )
+
+
+def _show(comparison: Comparison, arguments: argparse.Namespace) -> Json | None:
+    from lockgen.cli import diff_output
+
     if arguments.json:
-        diff_output.show_json(comparison)
-    elif arguments.markdown:
+        return diff_output.comparison_as_json(comparison)
+    if arguments.markdown:
         diff_output.show_markdown(comparison)
     else:
         diff_output.show_text(comparison)
-    return 1 if comparison.packages and arguments.exit_code else 0
+    return None
 
 
-def _snapshots(arguments: argparse.Namespace) -> tuple[LockAtRevision, LockAtRevision]:
+def _snapshots(environment: str, arguments: argparse.Namespace) -> tuple[LockAtRevision, LockAtRevision]:
     """Return the old and the new side of the comparison. The new side always has a lock."""
     from lockgen.lock.revisions import current_snapshot, merge_base, snapshot_at
 
-    path = _lock_path(arguments.first or find_spec())
+    path = _lock_path(arguments.first or find_spec(), environment)
     if arguments.second is not None:
         old = current_snapshot(path)
         if not arguments.second.exists():
             raise InputError(f"{arguments.second} does not exist", hint="a git revision goes after --rev")
-        return old, current_snapshot(_lock_path(arguments.second))
+        return old, current_snapshot(_lock_path(arguments.second, environment))
     revision = "HEAD" if arguments.rev is None else arguments.rev
     # As in git, A...B means the changes that B made since it left A. With no B, the working tree is the new side.
     base, dots, branch = revision.partition("...")
@@ -92,7 +122,5 @@ def _snapshots(arguments: argparse.Namespace) -> tuple[LockAtRevision, LockAtRev
     return old, new
 
 
-def _lock_path(path: Path) -> Path:
-    from lockgen.spec.model import lock_path_of
-
-    return lock_path_of(path) if path.suffix.lower() == ".toml" else path
+def _lock_path(path: Path, environment: str) -> Path:
+    return lock_path_of(path, environment) if path.suffix.lower() == ".toml" else path

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from lockgen.base.errors import CheckError, InputError
 from lockgen.base.wording import listed
 from lockgen.cli import output
+from lockgen.cli.choosing import add_environment_option, chosen_source
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT
 
 if TYPE_CHECKING:
     from lockgen.host.facts import Installation, MachineFacts
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="SPEC_OR_LOCK", type=Path, nargs="?", help="what to compare the machine with")
+    add_environment_option(parser)
     parser.add_argument("--target", metavar="T", help="compare with this target, not the one that suits the machine")
     place = parser.add_mutually_exclusive_group()
     place.add_argument("--prefix", "-p", metavar="P", type=Path, help="the installed environment, if not the default")
@@ -28,6 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     from lockgen.doctor.examination import examine
     from lockgen.host.facts import probe_machine
 
+    if arguments.environment != DEFAULT_ENVIRONMENT:
+        arguments.path = chosen_source(arguments.path, arguments.environment)
     if arguments.target and not arguments.path:
         raise InputError("--target needs the spec or the lock that has that target")
     if (arguments.prefix or arguments.name) and not arguments.path:

@@ -9,10 +9,10 @@ from pathlib import Path
 from lockgen.base.errors import InputError
 from lockgen.base.wording import listed
 from lockgen.cli import output
+from lockgen.cli.choosing import add_environment_option, chosen_source
 from lockgen.cli.installing import add_group_options
 from lockgen.export.exporting import FORMATS, export_as, save, subject_of
 from lockgen.export.model import Export, omission_notes
-from lockgen.spec.discovery import find_spec
 
 _STDOUT = "-"
 
@@ -25,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format", "-f", choices=list(FORMATS), type=str.lower, required=True, help="the format to write"
     )
     parser.add_argument("--target", metavar="T", help="the target to export (default: the only one, or this machine's)")
+    add_environment_option(parser)
     add_group_options(parser)
     parser.add_argument(
         "--output", "-o", metavar="FOLDER", help="where to write (default: NAME-TARGET); - prints a single file"
@@ -37,7 +38,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     folder = "." if arguments.output == _STDOUT else arguments.output
     subject = subject_of(
-        arguments.source or find_spec(), arguments.target, arguments.groups, Path(folder) if folder else None
+        chosen_source(arguments.source, arguments.environment),
+        arguments.target,
+        arguments.groups,
+        Path(folder) if folder else None,
     )
     export = export_as(arguments.format, subject, partial=arguments.partial)
     if arguments.output == _STDOUT:
@@ -59,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _print(export: Export, arguments: argparse.Namespace) -> None:
     files = {name: text for name, text in export.files.items() if text}
-    if len(files) > 1:
+    if len(files) > 1 or export.projects:
         raise InputError(f"this export is {listed(files)}, so it cannot be printed", hint="pass --output a folder")
     if arguments.json:
         raise InputError("--json and --output - would both print", hint="drop one of them")

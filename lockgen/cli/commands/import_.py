@@ -125,10 +125,10 @@ def run(arguments: argparse.Namespace) -> int:
         _import_folder(arguments.files[0], choices, arguments)
         return 0
     path = arguments.output or arguments.files[0].parent / "environment.toml"
-    (_, change), *others = import_files(path, files, probe_host(), choices, force=arguments.force)
+    change, *others = import_files(path, files, probe_host(), choices, force=arguments.force)
     with _explaining_failure(change.notes, arguments):
         _solve_and_save(change, arguments)
-    return max((_solve_and_save_another(change, arguments) for _, change in others), default=0)
+    return max((_solve_and_save_another(other, arguments) for other in others if not arguments.no_solve), default=0)
 
 
 def _import_folder(folder: Path, choices: Choices, arguments: argparse.Namespace) -> None:
@@ -187,18 +187,18 @@ def _explaining_failure(notes: Sequence[Note], arguments: argparse.Namespace) ->
 
 
 def _solve_and_save_another(change: SpecChange, arguments: argparse.Namespace) -> int:
-    """Save one more spec of the same import. The first is written by now, so this is written even if it fails."""
+    """Lock one more environment of the same import. The spec is written by now, and stays even if this fails."""
     warnings = [note for note in change.notes if note.level == "warning"]
     without_json = argparse.Namespace(**{**vars(arguments), "json": False})
     try:
         # With --json, stdout holds the first spec's result alone.
         with contextlib.redirect_stdout(sys.stderr):
+            output.heading(f"environment {change.spec.environment}", to_stdout=False)
             editing.solve_and_save(replace(change, notes=warnings), without_json)
     except LockgenError as error:
         output.show_problems(error.problems)
         if not arguments.dry_run:
-            change.save(None)
-            output.remark("warning", f"{change.spec.path} was written without a lock")
+            output.remark("warning", f"{change.spec.title} has no lock")
         return error.exit_code
     return 0
 

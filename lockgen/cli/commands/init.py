@@ -1,4 +1,4 @@
-"""Start a new spec, and solve it."""
+"""Start a new spec, or add one to a project's pyproject.toml, and solve it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import lockgen
 from lockgen.cli import editing
+from lockgen.spec.discovery import PYPROJECT
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,10 +17,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SPEC",
         type=Path,
         nargs="?",
-        default=Path("environment.toml"),
-        help="the spec to write (default: %(default)s)",
+        help="the spec to write (default: the pyproject.toml of the project here, or else environment.toml)",
     )
-    parser.add_argument("--name", metavar="N", help="the environment's name (default: the file's stem)")
+    parser.add_argument(
+        "--name", metavar="N", help="the environment's name (default: the project's, or the file's stem)"
+    )
     editing.add_new_spec_options(parser)
     parser.add_argument(
         "--cuda", metavar="V", help='lock GPU builds for this driver: the "CUDA Version" that nvidia-smi prints'
@@ -40,21 +42,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     from lockgen.base.wording import Note
+    from lockgen.edit.adopting import Adoption, is_adoptable
     from lockgen.edit.saving import SpecChange, check_new_spec_path
-    from lockgen.edit.starter import editable_project_note, starter_spec, wrapper_note
+    from lockgen.edit.starter import starter_targets, starter_text, wrapper_note
     from lockgen.host.probe import probe_host
 
-    replaced = check_new_spec_path(arguments.spec, force=arguments.force)
-    text, remarks = starter_spec(
-        probe_host(),
-        name=arguments.name,
-        python=arguments.python,
-        platforms=arguments.platform,
-        cuda=arguments.cuda,
-        channels=arguments.channel,
-        indexes=arguments.index,
-    )
-    remarks += [*editable_project_note(arguments.spec), *wrapper_note(arguments.spec)]
-    spec = lockgen.load_spec(arguments.spec, text=text)
-    notes = [Note("note", remark) for remark in remarks]
-    editing.solve_and_save(SpecChange(spec, text.encode(), replaced, notes), arguments)
+    usual = Path("environment.toml")
+    path = arguments.spec or (Path(PYPROJECT) if not usual.exists() and is_adoptable(Path()) else usual)
+    targets, remarks = starter_targets(probe_host(), arguments.platform, arguments.cuda)
+    notes = [Note("note", remark) for remark in (*remarks, *wrapper_note(path))]
+    settings = {
+        "name": arguments.name,
+        "python": arguments.python,
+        "channels": arguments.channel,
+        "indexes": arguments.index,
+    }
+    if path.name == PYPROJECT:
+        adoption = Adoption(path, settings, targets, notes)
+        if not arguments.no_solve:
+            with editing.while_solving() as progress:
+                adoption.fit(offline=arguments.offline, progress=progress)
+        change = adoption.change(force=arguments.force)
+    else:
+        replaced, text = check_new_spec_path(path, force=arguments.force), starter_text(settings, targets)
+        change = SpecChange(lockgen.load_spec(path, text=text), text.encode(), replaced, notes)
+    editing.solve_and_save(change, arguments)

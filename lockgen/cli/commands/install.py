@@ -9,7 +9,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from lockgen.cli import installing, output
-from lockgen.spec.discovery import find_spec
+from lockgen.cli.choosing import chosen_source
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT
 
 if TYPE_CHECKING:
     from lockgen.install.environment import Environment
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the arguments of `lockgen install`."""
-    installing.add_environment_options(parser)
+    installing.add_place_options(parser)
     parser.add_argument(
         "--dry-run", action="store_true", help="show what would be added and removed, and change nothing"
     )
@@ -33,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--compile", action="store_true", help="compile bytecode, for an environment that jobs cannot write to"
     )
+    parser.add_argument("--no-local", action="store_true", help="leave out local projects, and need none of their code")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -42,8 +44,8 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.install.places import remember_target
     from lockgen.prefix.sync import Policy, foreseen_changes
 
-    source = arguments.source or find_spec()
-    environment = choose_environment(source, **installing.place_options(arguments))
+    source = chosen_source(arguments.source, arguments.environment)
+    environment = choose_environment(source, with_local=not arguments.no_local, **installing.place_options(arguments))
 
     def consents(question: str) -> bool:
         if arguments.yes or not (sys.stdin and sys.stdin.isatty()):
@@ -54,7 +56,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     policy = Policy(hashing=True, consents=consents, compile_bytecode=arguments.compile)
     place = shlex.quote(arguments.name or str(environment.prefix))
-    ways_to_use = f"`lockgen run`, `lockgen shell` or `conda activate {place}`"
+    option = "" if arguments.environment == DEFAULT_ENVIRONMENT else f" --environment {arguments.environment}"
+    ways_to_use = f"`lockgen run{option}`, `lockgen shell{option}` or `conda activate {place}`"
     if arguments.dry_run:
         changes = foreseen_changes(environment.prefix, environment.locked, policy)
     else:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import lockgen
 from lockgen.base.wording import counted, listed
 from lockgen.cli import output
+from lockgen.cli.choosing import Json, add_environments_option, for_each_environment, with_targets
 from lockgen.cli.process import tune_for_solving
 from lockgen.spec.discovery import find_spec
 
@@ -21,27 +22,36 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     parser.add_argument("spec", metavar="SPEC", type=Path, nargs="?", help="a spec that has been solved")
+    add_environments_option(parser)
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
     parser.add_argument("--offline", action="store_true", help="use only the cache")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def run(arguments: argparse.Namespace) -> None:
-    """Solve without the lock's pins, and print how the result differs from the lock."""
+def run(arguments: argparse.Namespace) -> int:
+    """Solve each environment without its lock's pins, and print how the result differs from the lock."""
+    from lockgen.spec.load import load_environments
+
     tune_for_solving()
+    chosen = with_targets(load_environments(arguments.spec or find_spec(), arguments.environments), arguments.target)
+    work = {spec.environment: partial(_compare, spec, targets, arguments) for spec, targets in chosen}
+    return for_each_environment(work, as_json=arguments.json)
+
+
+def _compare(spec: Spec, targets: list[str], arguments: argparse.Namespace) -> Json | None:
     from lockgen.project.freshness import lock_of
     from lockgen.solver.outdated import find_outdated
 
-    spec = lockgen.load_spec(arguments.spec or find_spec())
     with output.progress() as progress:
-        found = find_outdated(spec, lock_of(spec), arguments.target, offline=arguments.offline, progress=progress)
+        found = find_outdated(spec, lock_of(spec), targets, offline=arguments.offline, progress=progress)
     if arguments.json:
-        output.show_json({"targets": {target: list(map(asdict, rows)) for target, rows in found.items()}})
-    elif any(found.values()):
+        return {"targets": {target: list(map(asdict, rows)) for target, rows in found.items()}}
+    if any(found.values()):
         _show_table(found)
         _show_learnt_rules(spec, [row for rows in found.values() for row in rows])
     else:
         output.remark("ok", "every locked package is at its newest release")
+    return None
 
 
 def _show_table(found: dict[str, list[Outdated]]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from lockgen.base.wording import counted
 from lockgen.cli import installing, output
 from lockgen.cli.bars import bars
-from lockgen.spec.discovery import find_spec
+from lockgen.cli.choosing import chosen_source
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.install.pack import default_pack_path, require_replaceable, write_pack
     from lockgen.project.opened import open_lock, pick_target, with_groups
 
-    opened, host = open_lock(arguments.source or find_spec()), probe_host()
+    opened, host = open_lock(chosen_source(arguments.source, arguments.environment)), probe_host()
     locked = with_groups(opened, pick_target(opened, arguments.target, host), arguments.groups)
     path = arguments.output or default_pack_path(opened, locked, standalone=arguments.standalone)
     require_replaceable(path)

@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.edit.editor import SpecEditor
 
     path, names = editing.spec_and_packages(arguments)
-    editor = SpecEditor(path)
+    editor = SpecEditor(path, arguments.environment)
     for name in dict.fromkeys(names):
         editor.remove(name, editing.chosen_scope(arguments))
     editing.finish_edit(editor, arguments)

@@ -10,7 +10,7 @@ from lockgen.cli import installing, output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    installing.add_environment_options(parser)
+    installing.add_place_options(parser)
     parser.add_argument("--shell", metavar="NAME", help="bash, zsh or fish (default: $SHELL)")
 
 
@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     program = arguments.shell or os.environ.get("SHELL") or "/bin/sh"
     interactive = bool(sys.stdin and sys.stdin.isatty())
-    with installing.entered(arguments) as (prefix, variables):
+    with installing.entered(arguments) as (prefix, variables, _):
         words, variables = shell_command(program, prefix, variables, interactive=interactive)
         if interactive:
             output.remark("entered", f"{prefix}; `exit` leaves it")

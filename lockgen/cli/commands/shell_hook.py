@@ -11,7 +11,7 @@ from lockgen.cli import installing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    installing.add_environment_options(parser)
+    installing.add_place_options(parser)
     parser.add_argument(
         "--shell", metavar="NAME", choices=["bash", "zsh", "fish"], help="bash, zsh or fish (default: $SHELL)"
     )
@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     from lockgen.prefix.activation import shell_code
 
     shell = arguments.shell or Path(os.environ.get("SHELL", "")).name
-    with installing.entered(arguments) as (_, variables):
-        code = shell_code(shell, os.environ, variables)
+    with installing.entered(arguments) as ready:
+        code = shell_code(shell, os.environ, ready.env)
     # The code is written as bytes, since a value that is escaped for the terminal's encoding would be another value.
     sys.stdout.buffer.write(os.fsencode(code))

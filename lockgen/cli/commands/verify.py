@@ -12,9 +12,9 @@ from lockgen.base.errors import CheckError, Problem
 from lockgen.base.wording import counted
 from lockgen.cli import installing, output
 from lockgen.cli.bars import bars
+from lockgen.cli.choosing import chosen_source
 from lockgen.cli.process import unwinding_on_signals
 from lockgen.prefix.result import as_json
-from lockgen.spec.discovery import find_spec
 
 if TYPE_CHECKING:
     from lockgen.verify.verification import Verification
@@ -25,12 +25,19 @@ _MODES = {"native": "", "emulated": " under qemu", "static": " statically"}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's options to its parser."""
-    installing.add_environment_options(parser, "the target to check; one for another platform runs only with --emulate")
+    installing.add_place_options(parser, "the target to check; one for another platform runs only with --emulate")
     how = parser.add_mutually_exclusive_group()
     how.add_argument(
         "--emulate", action="store_true", help="run a linux-aarch64 target under qemu, which is downloaded"
     )
     how.add_argument("--static", action="store_true", help="run nothing in the environment")
+    parser.add_argument(
+        "--skip",
+        metavar="PATTERN",
+        action="append",
+        default=[],
+        help="leave out the checks of these names, such as 'verify.*' for all of yours (repeatable)",
+    )
     parser.add_argument("--skip-gpu", action="store_true", help="keep JAX on the CPU, and do not require a GPU")
     parser.add_argument(
         "--timeout", metavar="S", type=seconds, default=900, help="seconds allowed for each command (default: 900)"
@@ -51,7 +58,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
     with unwinding_on_signals():
-        verification = verify(arguments.source or find_spec(), options, fetching=bars, announce=output.status)
+        verification = verify(
+            chosen_source(arguments.source, arguments.environment), options, fetching=bars, announce=output.status
+        )
     if arguments.json:
         results = list(map(as_json, verification.results))
         output.show_json({"ok": verification.passed, **vars(verification), "results": results})

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import lockgen
 from lockgen.cli import editing, output, viewing
+from lockgen.cli.choosing import add_environment_option
 
 if TYPE_CHECKING:
     from lockgen.project.why import Explanation, WhyLine
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the arguments of `lockgen why`."""
     editing.add_spec_and_packages(parser, "PACKAGE", "the name of a locked package")
+    add_environment_option(parser)
     parser.add_argument("--target", metavar="T", action="append", default=[], help="only this target (repeatable)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
@@ -29,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     path, (package, *others) = editing.spec_and_packages(arguments)
     if others:
         raise lockgen.InputError(f"{package} is not a spec, and `why` takes one package")
-    spec = lockgen.load_spec(path)
+    spec = lockgen.load_spec(path, environment=arguments.environment)
     lock = lock_of(spec)
     by_target = why(spec, lock, package, spec.select(arguments.target))
     viewing.warn_if_stale(spec, lock)

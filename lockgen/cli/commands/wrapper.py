@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import lockgen
 from lockgen.base.wording import listed
 from lockgen.cli import output
 from lockgen.spec.discovery import find_spec
@@ -22,10 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from lockgen.spec.load import load_environments
     from lockgen.wrapper.files import FOLDER, SCRIPT, write_wrapper
     from lockgen.wrapper.runtime import RuntimeOptions
 
-    spec = lockgen.load_spec(arguments.spec or find_spec())
+    specs = load_environments(arguments.spec or find_spec())
+    spec = replace(specs[0], targets=tuple(wanted for each in specs for wanted in each.targets))
     with output.progress() as progress:
         options = RuntimeOptions(progress, partial(output.remark, "note"), arguments.upgrade, arguments.offline)
         written = write_wrapper(spec, options)

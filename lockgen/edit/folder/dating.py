@@ -15,7 +15,8 @@ from lockgen.edit.importers.draft import Dependency
 from lockgen.solver.engine.dates import python_release_day
 from lockgen.sources.fetcher import Fetcher
 from lockgen.sources.pypi.releases import Release, parse_version
-from lockgen.spec.model import LOCK_SUFFIX, Spec
+from lockgen.spec.discovery import LOCK_SUFFIX
+from lockgen.spec.model import Spec
 from lockgen.spec.targets import numbers
 
 YEAR = datetime.timedelta(days=365)

@@ -16,11 +16,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.facts import facts, is_kind
+from lockgen.declared.metadata import parse_requirement
 from lockgen.edit.entry import CONDA, PYPI
 from lockgen.edit.importers.conda_export import pinned_version
 from lockgen.edit.importers.draft import Dependency, Draft
 from lockgen.sources.fetcher import Fetcher
-from lockgen.sources.pypi.metadata import parse_requirement
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import Index, Spec
 

@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.facts import is_kind
+from lockgen.base.names import MAIN_GROUP
 from lockgen.edit.folder.dating import pythons_for
 from lockgen.solver.changes import Change, Entry, Kind, apply_changes, compile_change
 from lockgen.solver.engine import Solution
 from lockgen.solver.relax import relax_reachable_targets
 from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.sources.pypi.releases import parse_version
-from lockgen.spec.model import MAIN_GROUP, Spec
+from lockgen.spec.model import Spec
 from lockgen.spec.targets import numbers
 
 _PYTHONS_TO_TRY = 4

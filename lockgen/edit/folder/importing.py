@@ -12,9 +12,11 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError, NoSolutionError, Problem, SystemFault
 from lockgen.base.facts import is_kind
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.wording import Level, Note, counted, listed, some_names
 from lockgen.code.modules import is_well_known
 from lockgen.code.scan import scan_folder
+from lockgen.declared.metadata import python_bound
 from lockgen.edit.entry import CONDA, EITHER, Entry
 from lockgen.edit.folder import dating
 from lockgen.edit.folder.dumps import distribution_of
@@ -30,8 +32,7 @@ from lockgen.host.probe import Host
 from lockgen.lock.model import Lock
 from lockgen.solver.changes import Change, Kind, is_same_entry
 from lockgen.solver.what_if import what_if
-from lockgen.sources.pypi.metadata import python_bound
-from lockgen.spec.model import MAIN_GROUP, CondaEntry, PythonEntry, Spec
+from lockgen.spec.model import CondaEntry, PythonEntry, Spec
 from lockgen.spec.targets import Target
 
 _MOST_PINS_TO_DATE = 60

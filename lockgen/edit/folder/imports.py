@@ -9,6 +9,7 @@ from itertools import pairwise
 from packaging.utils import canonicalize_name
 
 from lockgen.base.facts import facts
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Origin
 from lockgen.code.modules import is_well_known, providers_of
 from lockgen.code.scan import EXAMPLES_GROUP, Scan, Use
@@ -19,7 +20,6 @@ from lockgen.edit.importers.conda_export import pinned_version
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft
 from lockgen.edit.importers.project import Choices
 from lockgen.sources.pypi.releases import parse_version
-from lockgen.spec.model import MAIN_GROUP
 
 
 def add_imported(

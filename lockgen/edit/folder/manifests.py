@@ -12,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError, SystemFault
+from lockgen.base.names import MAIN_GROUP
 from lockgen.code.modules import providers_of
 from lockgen.code.scan import Scan, group_by_path
 from lockgen.edit.entry import CONDA, PYPI
@@ -24,7 +25,7 @@ from lockgen.edit.importers.foreign_locks import ForeignLock
 from lockgen.edit.importers.project import ImportedProject, read_source
 from lockgen.edit.importers.requirements import source_text
 from lockgen.edit.importers.setup_files import script_metadata
-from lockgen.spec.model import MAIN_GROUP, lock_path_of
+from lockgen.spec.discovery import lock_path_of
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _REQUIREMENTS = re.compile(r"(.*[/_.-])?(requirements?|reqs)([/_.-].*)?\.(txt|in)", re.IGNORECASE)

@@ -12,19 +12,18 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.base.names import name_in
+from lockgen.base.names import MAIN_GROUP, name_in
 from lockgen.base.toml import Origin
 from lockgen.base.wording import listed
 from lockgen.code.modules import distribution_for, pythons_with
 from lockgen.code.scan import Scan, group_by_path, parse_code, required_imports
+from lockgen.declared.files import ProjectFiles
+from lockgen.declared.project import Declaration, read_project
+from lockgen.declared.setup_files import Setup
 from lockgen.edit.entry import PYPI, Entry
 from lockgen.edit.importers.draft import Dependency, Draft
 from lockgen.edit.parsing import local_location
-from lockgen.sources.declared.files import ProjectFiles
-from lockgen.sources.declared.project import Declaration, read_project
-from lockgen.sources.declared.setup_files import Setup
 from lockgen.sources.direct.tree import is_project, source_files
-from lockgen.spec.model import MAIN_GROUP
 
 # The folders and the modules that setuptools passes over when it looks for a project's code by itself.
 _NEVER_INSTALLED = {

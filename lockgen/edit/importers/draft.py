@@ -16,6 +16,7 @@ from packaging.specifiers import SpecifierSet
 from lockgen.base import secrets
 from lockgen.base.errors import Problem
 from lockgen.base.locations import is_url
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Origin
 from lockgen.base.variables import VARIABLE_NAME, Expanded
 from lockgen.base.wording import Note
@@ -24,7 +25,7 @@ from lockgen.edit.parsing import local_location
 from lockgen.edit.spec_text import index_name
 from lockgen.sources.conda.names import channel_url
 from lockgen.sources.pypi.indexes import default_index
-from lockgen.spec.model import MAIN_GROUP, Index
+from lockgen.spec.model import Index
 from lockgen.spec.targets import PLATFORMS, Target
 
 CONSTRAINTS, OVERRIDES = "constraints", "overrides"
@@ -87,6 +88,7 @@ class Draft:
     as_of: datetime.date | None = None
     # The `[verify]` table.
     checks: dict[str, object] = field(default_factory=dict)
+    tasks: dict[str, object] = field(default_factory=dict)
     # Comments for the spec: one for each of some settings, and lines about what was left out.
     setting_comments: dict[str, str] = field(default_factory=dict)
     closing_comments: list[str] = field(default_factory=list)
@@ -95,7 +97,7 @@ class Draft:
     floors: dict[str, str] = field(default_factory=dict)
     # The same keys for single platforms, where a file gives them that way.
     own_floors: dict[str, dict[str, str]] = field(default_factory=dict)
-    # The environments that cannot share a lock with the rest, and so get specs of their own.
+    # The environments that cannot share a lock with the rest, and so stay environments.
     exclusive: list[str] = field(default_factory=list)
     deps: list[Dependency] = field(default_factory=list)
     env: dict[str, dict[str, str]] = field(default_factory=lambda: {platform: {} for platform in PLATFORMS})

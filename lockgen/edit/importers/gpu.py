@@ -19,9 +19,9 @@ _EXTRA = re.compile(r"(?:and-|with-)?cuda.*|cu\d+")
 _LOCAL = re.compile(r"\+(cu[\w.]+|cpu)\b")
 _INDEX = re.compile(r"/whl/(?:nightly/|test/)?(cu\d+|cpu)/?$")
 GPU_TARGET = "{}-cuda"
-_DEFAULT_CUDA = "12.0"
+DEFAULT_CUDA = "12.0"
 # For each major version of CUDA, the oldest driver that runs all builds for it.
-_DRIVERS = {"11": "11.8", "12": _DEFAULT_CUDA, "13": "13.0"}
+_DRIVERS = {"11": "11.8", "12": DEFAULT_CUDA, "13": "13.0"}
 
 
 def assign_gpu_packages(draft: Draft, platforms: Sequence[str], chosen: str | None, *, keeps_cpu: bool = False) -> None:
@@ -34,10 +34,10 @@ def assign_gpu_packages(draft: Draft, platforms: Sequence[str], chosen: str | No
     stated = [platform for platform in gpu_capable if "cuda" in {**draft.floors, **draft.own_floors.get(platform, {})}]
     gpu_platforms = stated or (["linux-64"] if "linux-64" in gpu_capable else gpu_capable[:1])
     _tie_to_pytorch_index(draft)
-    wishes = [(dep, _cuda_version_of(draft, dep)) for dep in (*draft.deps, *draft.dumped)]
+    wishes = [(dep, cuda_version_of(draft, dep)) for dep in (*draft.deps, *draft.dumped)]
     asking = [dep for dep, version in wishes if version is not None]
     if asking and gpu_platforms and not (stated or chosen):
-        version = max((version for _, version in wishes if version), key=numbers, default=_DEFAULT_CUDA)
+        version = max((version for _, version in wishes if version), key=numbers, default=DEFAULT_CUDA)
         if keeps_cpu:
             draft.second_target = gpu_platforms[0], version
         else:
@@ -88,7 +88,7 @@ def _index_kind(draft: Draft, entry: Entry) -> str:
     return ""
 
 
-def _cuda_version_of(draft: Draft, dep: Dependency) -> str | None:
+def cuda_version_of(draft: Draft, dep: Dependency) -> str | None:
     """Return the CUDA version that an entry asks for, "" if any will do, or None if it asks for no GPU."""
     entry, version = dep.entry, dep.entry.text("version") or ""
     if dep.table in (CONSTRAINTS, OVERRIDES):

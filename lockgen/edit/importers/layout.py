@@ -15,6 +15,7 @@ from packaging.ranges import VersionRange
 from packaging.specifiers import SpecifierSet
 from tomlkit.items import Item
 
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Document, KeyPath, Origin
 from lockgen.base.variables import Expanded
 from lockgen.base.wording import listed
@@ -24,7 +25,7 @@ from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Dra
 from lockgen.edit.spec_text import entry_value, index_value, value_of
 from lockgen.edit.starter import target_settings
 from lockgen.spec.entries import TABLES
-from lockgen.spec.model import MAIN_GROUP, Index
+from lockgen.spec.model import Index
 from lockgen.spec.targets import Target
 
 Placed = dict[Table, list[Dependency]]
@@ -207,6 +208,7 @@ def spec_tables(draft: Draft, python: SpecifierSet, targets: Sequence[Target], p
     optional: Tables = {("env",): _variables(shared)}
     for name, variables in own.items():
         optional["targets", name, "env"] = _variables({key: variables[key] for key in variables if key not in shared})
+    optional["tasks",] = _lines(draft.tasks)
     optional["verify",] = _lines(draft.checks)
     return tables | {path: lines for path, lines in optional.items() if lines}
 

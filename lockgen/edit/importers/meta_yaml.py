@@ -12,12 +12,12 @@ from typing import Any
 
 from lockgen.base import limits
 from lockgen.base.errors import InputError
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Origin, Value
 from lockgen.edit.entry import CONDA
 from lockgen.edit.importers.draft import Dependency, Draft
 from lockgen.edit.importers.packages import add_dependency, read_conda
 from lockgen.edit.importers.yaml_document import YamlDocument, items_at, values_at
-from lockgen.spec.model import MAIN_GROUP
 
 _LEFT_OUT = {
     ("requirements", "build"): "they are tools for building the package",

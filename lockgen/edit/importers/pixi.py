@@ -11,6 +11,7 @@ from rattler import Version, VersionSpec
 from rattler.exceptions import InvalidVersionError, InvalidVersionSpecError
 
 from lockgen.base.errors import InputError
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Value
 from lockgen.base.variables import Expanded
 from lockgen.base.wording import suggestion
@@ -26,10 +27,10 @@ from lockgen.edit.importers.packages import (
     text_list,
     warn_of_unknown_keys,
 )
-from lockgen.spec.model import MAIN_GROUP
+from lockgen.edit.importers.pixi_tasks import read_pixi_tasks
 
 _CONDA_TABLES = ("build-dependencies", "host-dependencies", "dependencies")
-_TARGET_KEYS = (*_CONDA_TABLES, "pypi-dependencies", "constraints", "activation")
+_TARGET_KEYS = (*_CONDA_TABLES, "pypi-dependencies", "constraints", "activation", "tasks")
 _FEATURE_KEYS = (*_TARGET_KEYS, "target", "system-requirements", "pypi-options", "channels", "platforms")
 _ENVIRONMENT_KEYS = ("features", "solve-group", "no-default-feature")
 _WORKSPACE_KEYS = ("name", "channels", "platforms", "exclude-newer", "pypi-options", "requires-pixi")
@@ -78,11 +79,15 @@ def read_pixi(draft: Draft, root: Value, group: str | None, environment: str | N
         _read_feature(draft, feature, group or MAIN_GROUP, aliases, is_main=True)
     others = {name: feature for name, feature in features.items() if name not in included}
     if environment:
+        read_pixi_tasks(draft, main)
         for name, feature in others.items():
             draft.note(feature.origin, f"the feature {name} is left out, as the environment {environment} lacks it")
         return
     machines = {item["name"].text() or "" for item in workspace["platforms"].items()} - EVERYWHERE
-    apart = {name for name, feature in others.items() if _needs_own_spec(feature, [*main, *others.values()], machines)}
+    apart = {
+        name for name, feature in others.items() if _needs_own_environment(feature, [*main, *others.values()], machines)
+    }
+    read_pixi_tasks(draft, [*main, *(feature for name, feature in others.items() if name not in apart)])
     for name, feature in others.items():
         if name not in apart:
             _read_channels(draft, [feature])
@@ -129,7 +134,7 @@ def _platform_names(feature: Value) -> list[str]:
     return [(item["platform"] if isinstance(item.raw, dict) else item).text() or "" for item in items]
 
 
-def _needs_own_spec(feature: Value, others: list[Value], named_machines: set[str]) -> bool:
+def _needs_own_environment(feature: Value, others: list[Value], named_machines: set[str]) -> bool:
     """Tell whether a feature cannot be a group, because all groups share one Python, system and lock."""
 
     if feature["dependencies"]["python"].given or feature["system-requirements"].given:

@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 
 from lockgen.base.errors import InputError, Problem
 from lockgen.base.files import read_text
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Document, Origin
 from lockgen.base.wording import Note, command_line, listed, suggestion
 from lockgen.edit.importers import foreign_locks, seeds
@@ -35,9 +36,10 @@ from lockgen.edit.starter import DEFAULT_PYTHON, default_platforms, known_platfo
 from lockgen.host.probe import Host
 from lockgen.lock.model import Lock
 from lockgen.solver.explain.notes import merge_notes
+from lockgen.spec.discovery import LOCK_SUFFIX
 from lockgen.spec.interpreter import minor_of
 from lockgen.spec.load import load_spec, read_spec
-from lockgen.spec.model import LOCK_SUFFIX, MAIN_GROUP, Spec
+from lockgen.spec.model import Spec
 from lockgen.spec.targets import Target, numbers
 
 _SUPPORTED = (
@@ -59,8 +61,6 @@ class Choices:
     # Whether to use a lock that lies beside the first file.
     find_lock: bool = True
     will_lock: bool = True
-    # This is appended to the name that the files give, so that each spec of one project has its own environment.
-    name_suffix: str = ""
     offline: bool = False
     # The day for `as-of`. "today" asks for none, while None leaves the choice to lockgen.
     as_of: datetime.date | Literal["today"] | None = None
@@ -135,7 +135,6 @@ class ImportedProject:
             draft.as_of = choices.as_of
         if choices.check:
             self.set_check("check", "command", list(choices.check))
-        draft.name = draft.name and draft.name + choices.name_suffix
         platforms = self._choose_platforms()
         assign_gpu_packages(draft, platforms, choices.cuda, keeps_cpu=draft.of_folder and not self.host.cuda)
         self.python_in_use = self._find_python_in_use(folder)

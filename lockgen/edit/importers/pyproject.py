@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from packaging.dependency_groups import DependencyGroupResolver
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.errors import InputError
+from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Value
 from lockgen.base.wording import listed, suggestion
+from lockgen.declared.poetry import poetry_bound, poetry_markers
 from lockgen.edit.entry import CONDA, EITHER, PYPI, Entry
 from lockgen.edit.importers.conditions import ALWAYS, Condition, all_of, marker_holds
 from lockgen.edit.importers.draft import CONSTRAINTS, OVERRIDES, Dependency, Draft, group_name
@@ -30,10 +30,9 @@ from lockgen.edit.importers.pixi import read_pixi
 from lockgen.edit.importers.requirements import PipReader
 from lockgen.edit.importers.setup_files import SETUP_FILES, read_setup_files
 from lockgen.edit.parsing import local_location
-from lockgen.sources.declared.poetry import poetry_bound, poetry_markers
 from lockgen.sources.direct.tree import read_folder
 from lockgen.spec.local_sources import workspace_member
-from lockgen.spec.model import MAIN_GROUP
+from lockgen.spec.own_project import dependency_groups
 from lockgen.spec.targets import Target
 
 _CONDA_LOCK_KEYS = (
@@ -107,7 +106,7 @@ class _StandardTables:
         ]
         for group, value in lists:
             self._read_list(value.items(), group)
-        for name, items in dependency_groups(draft, self._root["dependency-groups"]).items():
+        for name, items in dependency_groups(self._root["dependency-groups"]).items():
             self._read_list(items, group_name(name))
         self._read_dynamic(main)
         if self._name and self._root["build-system"].given and not (tool["pixi"].given or draft.of_folder):
@@ -175,28 +174,6 @@ def read_script(draft: Draft, root: Value, group: str) -> None:
         with draft.reading(item.origin):
             add_dependency(draft, Dependency(PYPI, read_pip(draft, item.text() or "", item.origin), item.origin, group))
     _read_uv(draft, root["tool"]["uv"], first)
-
-
-def dependency_groups(draft: Draft, table: Value) -> dict[str, list[Value]]:
-    """Return the requirements of each group in `[dependency-groups]`, with those of the groups that it includes."""
-    # The resolver is given a number in place of each requirement, so that the requirement keeps its line.
-    items: list[Value] = []
-    numbered: dict[str, list[Any]] = {}
-    for name, value in table.table().items():
-        numbered[name] = []
-        for item in value.items():
-            numbered[name].append(item.raw if isinstance(item.raw, dict) else str(len(items)))
-            items.append(item)
-    groups = {}
-    origin = table.origin
-    try:
-        resolver = DependencyGroupResolver(numbered)
-        for name, value in table.table().items():
-            origin = value.origin
-            groups[name] = [items[int(number.name)] for number in dict.fromkeys(resolver.resolve(name))]
-    except ExceptionGroup as errors:
-        draft.fail(origin, str(errors.exceptions[0]))
-    return groups
 
 
 def _read_conda_lock(draft: Draft, table: Value, main: str, first: int) -> None:

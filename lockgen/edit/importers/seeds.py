@@ -14,7 +14,7 @@ from lockgen.base.files import read_text
 from lockgen.base.wording import Note, some_names
 from lockgen.lock.model import Lock, LockedTarget
 from lockgen.lock.read import parse_lock
-from lockgen.spec.model import LOCK_SUFFIX
+from lockgen.spec.discovery import LOCK_SUFFIX
 from lockgen.spec.targets import FLOOR_OF, Target, numbers
 
 _MOST_LISTED = 12

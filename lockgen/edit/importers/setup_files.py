@@ -7,12 +7,12 @@ from pathlib import Path
 
 from lockgen.base.errors import InputError
 from lockgen.base.toml import Document
+from lockgen.declared.metadata import python_bound
 from lockgen.edit.entry import PYPI
 from lockgen.edit.importers.draft import Dependency, Draft, group_name
 from lockgen.edit.importers.packages import add_dependency, read_pip
 from lockgen.edit.importers.requirements import PipReader
 from lockgen.sources.direct.tree import read_folder
-from lockgen.sources.pypi.metadata import python_bound
 
 SETUP_FILES = ("setup.py", "setup.cfg")
 _SCRIPT_BLOCK = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)

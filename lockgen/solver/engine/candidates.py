@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from packaging.version import Version
 
 from lockgen.base.names import UNKNOWN_VERSION
+from lockgen.declared.metadata import Metadata
 from lockgen.lock.model import LockedPackage
 from lockgen.solver.engine.needs import Reason, Refusal
 from lockgen.solver.engine.pythons import Pythons
-from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.pages import IndexFile
 from lockgen.sources.pypi.releases import Release, Shape, parse_version, tags_in
 from lockgen.spec.model import Source

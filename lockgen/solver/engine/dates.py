@@ -14,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from packaging.version import Version
 
 from lockgen.base.locations import local_path
+from lockgen.declared.metadata import Metadata
 from lockgen.solver.engine.candidates import Candidate
 from lockgen.solver.engine.conda_contents import KnownContents
 from lockgen.solver.engine.pool import CondaPool
@@ -21,7 +22,6 @@ from lockgen.solver.engine.provider import IndexProvider
 from lockgen.solver.engine.request import Request
 from lockgen.sources.conda.names import likely_names
 from lockgen.sources.conda.package import CondaPackage
-from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.releases import Release, parse_version, release_time
 from lockgen.spec.targets import numbers
 

@@ -12,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from lockgen.base.names import UNKNOWN_VERSION, name_in
+from lockgen.declared.metadata import Metadata, parse_requirement
 from lockgen.solver.engine.candidates import Candidate, wrong_python
 from lockgen.solver.engine.dates import ReleaseDates
 from lockgen.solver.engine.needs import (
@@ -26,7 +27,6 @@ from lockgen.solver.engine.needs import (
     need_for,
 )
 from lockgen.solver.engine.pythons import Pythons, python_spec
-from lockgen.sources.pypi.metadata import Metadata, parse_requirement
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import Source, Spec
 from lockgen.spec.rules.book import RuleBook

@@ -16,15 +16,15 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.base.facts import is_kind
-from lockgen.base.names import name_in
+from lockgen.base.names import MAIN_GROUP, name_in
+from lockgen.declared.metadata import parse_requirement
 from lockgen.solver.engine.dates import DAY, YEAR
 from lockgen.solver.engine.days import Day
 from lockgen.solver.engine.needs import CondaNeed
 from lockgen.solver.engine.request import has_cap
 from lockgen.solver.engine.solution import Solution
-from lockgen.sources.pypi.metadata import parse_requirement
 from lockgen.sources.pypi.releases import parse_version
-from lockgen.spec.model import MAIN_GROUP, CondaEntry
+from lockgen.spec.model import CondaEntry
 
 # A package that has had a release this long after another one has outlived it.
 _OUTLIVED = 2 * YEAR

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
+from lockgen.declared.metadata import Metadata
 from lockgen.recipe.written import WrittenRecipe
 from lockgen.solver.engine.candidates import Candidate, Kind
 from lockgen.solver.engine.dependencies import DependencyReader
@@ -16,7 +17,6 @@ from lockgen.solver.engine.needs import NO_DEPENDENCIES, AnyNeed, Dependencies, 
 from lockgen.solver.engine.preference import IndexCandidates, Preference, VersionOrder
 from lockgen.solver.engine.ranking import Ranking, mask_of
 from lockgen.sources.conda.package import CondaPackage
-from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.releases import Release
 
 if TYPE_CHECKING:

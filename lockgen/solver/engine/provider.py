@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 if TYPE_CHECKING:
     from rattler import Gateway
 
+    from lockgen.declared.metadata import Metadata
     from lockgen.recipe.finder import RecipeOffer
     from lockgen.recipe.written import WrittenRecipe
     from lockgen.sources.conda.channels import Catalogue
     from lockgen.sources.conda.package import CondaPackage
     from lockgen.sources.direct.source import DirectSource
-    from lockgen.sources.pypi.metadata import Metadata
     from lockgen.sources.pypi.pages import IndexFile
     from lockgen.sources.pypi.releases import Release
     from lockgen.spec.model import Index, PythonEntry

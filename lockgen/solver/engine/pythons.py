@@ -11,9 +11,9 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.names import name_in
+from lockgen.declared.metadata import python_bound
 from lockgen.solver.engine.provider import Provider
 from lockgen.sources.conda.package import CondaPackage
-from lockgen.sources.pypi.metadata import python_bound
 from lockgen.sources.pypi.releases import parse_version, tags_in
 from lockgen.spec.interpreter import marker_environment, minor_of, tag_ranks
 from lockgen.spec.model import OLDEST_PYTHON, Spec

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from lockgen.declared.metadata import Metadata
 from lockgen.solver.engine.candidates import SOME_CONDA, Candidate
 from lockgen.solver.engine.needs import AnyNeed, Need, Reason, Refusal, python_needs
 from lockgen.solver.engine.project import Project
@@ -14,7 +15,6 @@ from lockgen.solver.engine.ranking import mask_of, ranks_in
 from lockgen.solver.engine.solution import Solution
 from lockgen.solver.engine.state import SolveState
 from lockgen.sources.conda.package import CondaPackage
-from lockgen.sources.pypi.metadata import Metadata
 
 # The look-ahead reads this many unusable releases in a row before it leaves the rest to the solver.
 _LOOK_AHEAD_TRIES = 3

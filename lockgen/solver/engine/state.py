@@ -16,6 +16,7 @@ from packaging.version import Version
 
 from lockgen.base.errors import InputError
 from lockgen.base.names import name_in
+from lockgen.declared.metadata import Metadata
 from lockgen.lock.model import LockedPackage
 from lockgen.solver.engine.candidates import (
     SOME_CONDA,
@@ -51,7 +52,6 @@ from lockgen.solver.engine.ranking import version_of
 from lockgen.solver.engine.request import Request, has_floor
 from lockgen.sources.conda.channels import Catalogue
 from lockgen.sources.conda.package import CondaPackage
-from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.releases import Release, parse_version
 from lockgen.spec.model import PythonEntry, Source
 from lockgen.spec.rules.book import RuleBook

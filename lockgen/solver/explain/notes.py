@@ -12,15 +12,17 @@ from lockgen.base.facts import is_kind
 from lockgen.base.locations import local_path, portable_location
 from lockgen.base.variables import Expanded
 from lockgen.base.wording import Level, Note, counted, format_size, some_names
+from lockgen.declared.metadata import parse_requirement
 from lockgen.project.learnt import learnt_evidence
 from lockgen.solver.engine import Candidate, Reason, Solution, ranks_in, subject_of
 from lockgen.solver.explain.day_effects import HELD_BACK
 from lockgen.solver.explain.held_back import HeldBack, held_conda_package, held_distribution, newer_ranks
 from lockgen.solver.explain.phrases import SYSTEM_NAMES, name_of
-from lockgen.sources.pypi.metadata import parse_requirement
 from lockgen.sources.pypi.releases import Release, upload_time
 from lockgen.spec.rules.model import Rule
 
+# This is the id of the notes about packages that nothing but the earlier lock holds.
+PINNED = "pinned"
 _LONG_AGO = datetime.datetime(1990, 1, 1, tzinfo=datetime.UTC)
 _SHELL_VARIABLE = re.compile(r"\$(\{[A-Za-z_]\w*\}|[A-Z_][A-Z0-9_]+)")
 
@@ -37,10 +39,15 @@ def merge_notes(notes: Iterable[Note]) -> tuple[Note, ...]:
 def held_packages(solution: Solution, also: Iterable[str]) -> dict[str, HeldBack]:
     """Return those of the spec's packages, and of the distributions in `also`, that are below their newest release."""
     conda_names = sorted({entry.name for entry in solution.request.wanted.conda_entries})
-    distributions = sorted({*solution.view.requested_distributions, *also})
+    distributions = sorted({*_named_distributions(solution), *also})
     found = [held_conda_package(solution, name) for name in conda_names]
     found += [held_distribution(solution, name) for name in distributions]
     return {package.name: package for package in found if package}
+
+
+def _named_distributions(solution: Solution) -> set[str]:
+    view = solution.view
+    return view.requested_distributions | (view.own_distributions & solution.chosen.keys())
 
 
 def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
@@ -62,12 +69,13 @@ def notes_on(solution: Solution, held: dict[str, HeldBack]) -> list[Note]:
 
 
 def _held_note(held: HeldBack, evidence: str = "") -> Note:
-    return Note("warning" if held.years else "note", f"{held}{evidence}", id=HELD_BACK, about=frozenset([held.name]))
+    kind = PINNED if held.is_pinned and not held.years else HELD_BACK
+    return Note("warning" if held.years else "note", f"{held}{evidence}", id=kind, about=frozenset([held.name]))
 
 
 def _on_held_packages(solution: Solution, held: dict[str, HeldBack]) -> Iterator[Note]:
     request = solution.request
-    named = {*solution.view.requested_distributions, *(entry.name for entry in request.wanted.conda_entries)}
+    named = {*_named_distributions(solution), *(entry.name for entry in request.wanted.conda_entries)}
     for name, package in held.items():
         if name not in named and _follows_a_held_package(solution, name, held):
             continue

@@ -15,8 +15,8 @@ from typing import IO
 from packaging.utils import canonicalize_name
 
 from lockgen.base import limits
+from lockgen.declared.metadata import Metadata, parse_metadata, requirements_from_egg_info
 from lockgen.net.archives import BrokenArchive, open_in_zip, open_zip, read_member, tar_members
-from lockgen.sources.pypi.metadata import Metadata, parse_metadata, requirements_from_egg_info
 
 _INFO_PATH = re.compile(
     r"(?:[Ll]ib/(?:python[\d.]*t?/)?)?site-packages/"

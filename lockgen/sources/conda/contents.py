@@ -10,10 +10,10 @@ from typing import IO, TypeVar
 from lockgen.base.errors import SystemFault
 from lockgen.base.locations import file_name
 from lockgen.base.secrets import without_credentials
+from lockgen.declared.metadata import Metadata
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http
 from lockgen.sources.conda.package import CondaPackage
-from lockgen.sources.pypi.metadata import Metadata
 
 T = TypeVar("T")
 

@@ -13,13 +13,13 @@ from lockgen.base.errors import CheckError, Problem
 from lockgen.base.process import run_process
 from lockgen.base.secrets import PROXY_VARIABLES, variables_without_secrets
 from lockgen.base.settings import certificate_variables
+from lockgen.declared.metadata import Metadata
 from lockgen.net.cache import Bucket, cache_dir
 from lockgen.net.http import Http
 from lockgen.sources.direct.source import DirectSource
 from lockgen.sources.direct.tree import copy_of, file_stamps, project_files
 from lockgen.sources.pypi.files import IndexFiles
 from lockgen.sources.pypi.indexes import Indexes
-from lockgen.sources.pypi.metadata import Metadata
 from lockgen.sources.pypi.wheel import read_wheel
 
 _LINES_SHOWN = 12

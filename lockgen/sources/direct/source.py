@@ -12,15 +12,15 @@ from packaging.utils import canonicalize_name
 from lockgen.base.errors import InputError
 from lockgen.base.locations import GitSource, absolute_url, file_name
 from lockgen.base.names import UNKNOWN_VERSION, name_in
+from lockgen.declared.metadata import Metadata, extras_of
 from lockgen.net.http import Http
 from lockgen.sources.direct.repository import Repository
 from lockgen.sources.direct.tree import declared_digest, is_project, read_tree_of_entry
 from lockgen.sources.pypi.files import IndexFiles
-from lockgen.sources.pypi.metadata import Metadata, extras_of
 from lockgen.sources.pypi.pages import IndexFile
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.local_sources import names_with_own_address
-from lockgen.spec.model import PythonEntry
+from lockgen.spec.model import PythonEntry, Spec
 
 
 @dataclass(frozen=True)
@@ -36,22 +36,14 @@ class DirectSource:
 
 
 def read_direct(
-    entry: PythonEntry,
-    folder: Path,
-    http: Http,
-    files: IndexFiles,
-    pin: tuple[str, str] | None,
-    *,
-    may_build: bool,
-    sourced: Collection[str],
+    entry: PythonEntry, spec: Spec, http: Http, files: IndexFiles, pin: tuple[str, str] | None
 ) -> DirectSource:
     """Fetch or open the source that an entry names, and read its metadata.
 
     `pin` is the URL and the `declared` digest that an earlier lock has for the package. A git entry that has not
-    changed since then stays at the pinned commit. `may_build` says that `allow-build` names the package.
-    `sourced` are the packages that the spec excludes, or for which it gives a source.
+    changed since then stays at the pinned commit.
     """
-    direct = entry.direct
+    direct, folder, pyproject = entry.direct, spec.folder, spec.pyproject_of(entry.direct)
     assert direct
     if direct.kind == "url":
         url, _, fragment = absolute_url(direct.location, folder).partition("#")
@@ -73,10 +65,11 @@ def read_direct(
         where = "/".join(filter(None, (direct.location, direct.subdirectory)))
         raise InputError(f"{entry.origin}: {where} has neither a pyproject.toml nor a setup.py")
     if direct.kind == "path":
-        declared = declared_digest(tree, direct.requires)
-    metadata = read_tree_of_entry(entry, tree, may_build=may_build)
+        declared = declared_digest(tree, direct.requires, pyproject)
+    metadata = read_tree_of_entry(entry, tree, pyproject, may_build=entry.name in spec.allow_build)
     if direct.kind == "git" and direct.requires is None:
-        _require_sources_named(entry, tree, metadata, sourced)
+        sourced = {other.name for wanted in spec.targets for other in wanted.python_entries if other.source}
+        _require_sources_named(entry, tree, metadata, sourced | spec.exclude)
     return _matched_to_entry(entry, DirectSource(IndexFile(entry.name, url), metadata, tree, declared))
 
 

@@ -12,11 +12,12 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from lockgen.base.errors import SystemFault
+from lockgen.base.toml import parse_toml
+from lockgen.declared.files import ProjectFiles
+from lockgen.declared.metadata import Metadata
+from lockgen.declared.named_files import METADATA_FILES, named_files, text_of, usual_files
+from lockgen.declared.project import DYNAMIC, WITH_PKG_RESOURCES, Declaration, read_project
 from lockgen.net.git import git_output
-from lockgen.sources.declared.files import ProjectFiles
-from lockgen.sources.declared.named_files import METADATA_FILES, named_files, text_of, usual_files
-from lockgen.sources.declared.project import DYNAMIC, WITH_PKG_RESOURCES, Declaration, read_project
-from lockgen.sources.pypi.metadata import Metadata
 from lockgen.spec.model import PythonEntry
 
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta/history")
@@ -32,42 +33,51 @@ def is_project(folder: Path) -> bool:
     return any((folder / name).is_file() for name in ("pyproject.toml", "setup.py"))
 
 
-def read_folder(folder: Path) -> Declaration:
+def read_folder(folder: Path, pyproject: str | None = None) -> Declaration:
     """Return what the project in a folder declares, without looking through its sources for compiled code."""
-    return read_project(ProjectFiles.in_folder(folder), needs_extras=False)
+    return read_project(ProjectFiles.in_folder(folder, pyproject), needs_extras=False)
 
 
-def read_tree_of_entry(entry: PythonEntry, folder: Path, *, may_build: bool) -> Metadata:
+def read_tree_of_entry(entry: PythonEntry, folder: Path, pyproject: str | None, *, may_build: bool) -> Metadata:
     """Return the metadata of the project that an entry names. If it `may_build`, only fixed fields count as known."""
-    project = read_project(ProjectFiles.in_folder(folder), source_files(folder), needs_extras=bool(entry.extras))
+    project = read_project(
+        ProjectFiles.in_folder(folder, pyproject), source_files(folder), needs_extras=bool(entry.extras)
+    )
     if project.is_fixed or not may_build:
         return project.metadata
     return replace(project.metadata, dynamic=True, defect=DYNAMIC)
 
 
-def declared_digests(folder: Path, requires: tuple[str, ...] | None) -> Iterator[str]:
+def declared_digests(folder: Path, requires: tuple[str, ...] | None, pyproject: str | None = None) -> Iterator[str]:
     """Yield a digest that changes when a project's requirements may have changed, but not with an ordinary commit.
 
     `requires` are the project's requirements if the spec lists them. A second digest is the one that older locks have.
     """
-    project = read_folder(folder)
+    project = read_folder(folder, pyproject)
     metadata = project.metadata if project.is_fixed else replace(project.metadata, requires_python=None)
     if requires is not None or project.is_fixed:
         yield _digest(metadata, sorted(metadata.requires if requires is None else requires))
     else:
         named = [f"{name}\n{text_of(folder / name)}" for name in named_files(folder)]
-        yield _digest(metadata, [*_usual_texts(folder), *named])
+        yield _digest(metadata, [*_usual_texts(folder, pyproject), *named])
     if requires is None:
-        yield _digest(metadata, _usual_texts(folder))
+        yield _digest(metadata, _usual_texts(folder, pyproject))
 
 
-def declared_digest(folder: Path, requires: tuple[str, ...] | None) -> str:
+def declared_digest(folder: Path, requires: tuple[str, ...] | None, pyproject: str | None = None) -> str:
     """Return the digest of a project's requirements that a solve records."""
-    return next(declared_digests(folder, requires))
+    return next(declared_digests(folder, requires, pyproject))
 
 
-def _usual_texts(folder: Path) -> list[str]:
-    return [text_of(folder / name) for name in usual_files(folder) if (folder / name).is_file()]
+def _usual_texts(folder: Path, pyproject: str | None) -> list[str]:
+    texts = {name: text_of(folder / name) for name in usual_files(folder) if (folder / name).is_file()}
+    if pyproject:
+        # The spec's own tables and the groups are compared entry by entry, and a new task changes no requirement.
+        tables = parse_toml(pyproject)
+        tables.pop("dependency-groups", None)
+        tables.get("tool", {}).pop("lockgen", None)
+        texts["pyproject.toml"] = repr(tables)
+    return list(texts.values())
 
 
 def _digest(metadata: Metadata, requirements: list[str]) -> str:

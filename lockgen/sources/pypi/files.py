@@ -14,9 +14,9 @@ from lockgen.base import limits
 from lockgen.base.errors import SystemFault
 from lockgen.base.locations import local_path
 from lockgen.base.secrets import without_credentials
+from lockgen.declared.metadata import Metadata, parse_metadata
 from lockgen.net.cache import Bucket
 from lockgen.net.http import Http, check_digest, not_cached_error
-from lockgen.sources.pypi.metadata import Metadata, parse_metadata
 from lockgen.sources.pypi.pages import IndexFile
 
 

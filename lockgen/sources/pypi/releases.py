@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.base.locations import SDIST_SUFFIXES
-from lockgen.sources.pypi.metadata import Metadata
+from lockgen.declared.metadata import Metadata
 from lockgen.sources.pypi.pages import IndexFile
 
 _MOST_TAGS = 1000

@@ -8,12 +8,12 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from lockgen.base import limits
-from lockgen.net.archives import open_in_zip, open_zip, read_member, tar_members
-from lockgen.sources.declared.files import ProjectFiles
-from lockgen.sources.declared.project import read_project
-from lockgen.sources.pypi.metadata import (
+from lockgen.declared.files import ProjectFiles
+from lockgen.declared.metadata import (
     Metadata,
 )
+from lockgen.declared.project import read_project
+from lockgen.net.archives import open_in_zip, open_zip, read_member, tar_members
 
 _METADATA_FILE = re.compile(
     r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|requirements[\w-]*\.txt|([^/]+/)?[^/]+\.egg-info/(requires\.txt|PKG-INFO)"

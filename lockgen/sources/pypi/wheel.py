@@ -6,8 +6,8 @@ import re
 from typing import IO
 
 from lockgen.base import limits
+from lockgen.declared.metadata import Metadata, parse_metadata
 from lockgen.net.archives import BrokenArchive, open_in_zip, open_zip, read_member
-from lockgen.sources.pypi.metadata import Metadata, parse_metadata
 
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 

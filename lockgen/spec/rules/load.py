@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from lockgen.base.files import read_text
+from lockgen.base.names import name_in
 from lockgen.base.toml import Document, Value
 from lockgen.base.wording import did_you_mean
 from lockgen.spec.rules.measured import FOLDER, FORMER_IDS, measured_ids
@@ -49,6 +50,21 @@ def load_rules(table: Value) -> tuple[tuple[Rule, ...], tuple[str, ...]]:
             item.report(f'there is no rule "{pattern}"', did_you_mean(pattern, known))
         off.append(pattern or "")
     return tuple(rule for rule in rules.values() if not matches_any(rule.id, off)), tuple(sorted(off))
+
+
+def is_shared_with(rule: Rule, environment: str, resolution: str) -> bool:
+    """Say whether a learnt rule binds an environment.
+
+    Environments differ in their Python on purpose. A floor from elsewhere would hide that a declared one is untrue.
+    """
+    assert rule.learnt
+    is_own, is_lowest = rule.learnt.environment == environment, resolution == "lowest"
+    if any(name_in(bound) == "python" for bound in rule.constrain_conda):
+        return is_own
+    bounds = [*(need.template for need in rule.constrain), *rule.constrain_conda]
+    if rule.learnt.lowest or (is_lowest and any(">" in bound for bound in bounds)):
+        return is_own and is_lowest and rule.learnt.lowest
+    return True
 
 
 def learnt_path(spec_path: Path) -> Path:

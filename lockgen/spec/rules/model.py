@@ -16,6 +16,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.base.names import UNKNOWN_VERSION
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT
 from lockgen.spec.targets import STAND_IN, Target, numbers
 
 _ANY = SpecifierSet()
@@ -139,6 +140,9 @@ class Learnt(NamedTuple):
     platform: str
     # The file and line in the project's own code where the check failed, such as "train.py:12".
     at: str | None = None
+    environment: str = DEFAULT_ENVIRONMENT
+    # The rule raises a version that `resolution = "lowest"` had led to.
+    lowest: bool = False
 
     @property
     def check_in_words(self) -> str:

@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from lockgen.base.toml import Value, read_variables
+from lockgen.spec.discovery import DEFAULT_ENVIRONMENT
 from lockgen.spec.rules.model import Learnt, PackageMatch, Rule, RuleRequirement, TargetMatch
 
 _PACKAGE_KEYS = (
@@ -104,11 +105,14 @@ def _learnt(table: Value) -> Learnt | None:
         is_beside_a_spec = table.document.path.name.endswith(".rules.toml")
         former = is_beside_a_spec and _FORMER_LEARNT_BASIS.fullmatch(table["basis"].text() or "")
         return Learnt(former["check"], former["platform"]) if former else None
-    record.allow_only(("check", "platform", "at"))
+    record.allow_only(("check", "platform", "at", "environment", "lowest"))
     for key in ("check", "platform"):
         if not record[key].given:
             record[key].report("this key is required")
-    return Learnt(record["check"].text() or "", record["platform"].text() or "", record["at"].text())
+    check, platform, environment = (record[key].text() or "" for key in ("check", "platform", "environment"))
+    return Learnt(
+        check, platform, record["at"].text(), environment or DEFAULT_ENVIRONMENT, record["lowest"].flag(False)
+    )
 
 
 def _target(table: Value) -> TargetMatch:

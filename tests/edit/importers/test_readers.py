@@ -3,8 +3,8 @@ from itertools import product
 
 import pytest
 
+from lockgen.declared.poetry import poetry_bound
 from lockgen.edit.importers.conditions import MINORS, marker_holds, selector_condition
-from lockgen.sources.declared.poetry import poetry_bound
 from lockgen.spec.targets import PLATFORMS, Target
 
 PROJECT = '[project]\nname = "mine"\n'

@@ -93,8 +93,8 @@ def _named_by_pyproject(folder: Path) -> Iterator[str]:
 def _named_by_setup_cfg(folder: Path) -> Iterator[str]:
     """Yield the files that `install_requires` and the extras name with `file:`."""
     if "file:" in text_of(folder / "setup.cfg"):
-        from lockgen.sources.declared.files import ProjectFiles
-        from lockgen.sources.declared.setup_files import read_setup
+        from lockgen.declared.files import ProjectFiles
+        from lockgen.declared.setup_files import read_setup
 
         yield from (declared.text for declared in read_setup(ProjectFiles.in_folder(folder)).requirement_files)
 

@@ -21,10 +21,15 @@ class ProjectFiles(NamedTuple):
     folder: Path = Path()
 
     @classmethod
-    def in_folder(cls, folder: Path) -> ProjectFiles:
-        """Return the files of a local project. Its PKG-INFO is only what some earlier build left behind."""
+    def in_folder(cls, folder: Path, pyproject: str | None = None) -> ProjectFiles:
+        """Return the files of a local project. Its PKG-INFO is only what some earlier build left behind.
+
+        `pyproject` is the text of a pyproject.toml that has been edited, and is not saved yet.
+        """
 
         def read(name: str) -> bytes | None:
+            if name == "pyproject.toml" and pyproject is not None:
+                return pyproject.encode()
             is_there = name != "PKG-INFO" and ".egg-info/" not in name and os.path.isfile(folder / name)  # noqa: PTH113
             return read_bytes(folder / name, limits.PROJECT_FILE) if is_there else None
 

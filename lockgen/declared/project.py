@@ -12,10 +12,8 @@ from packaging.utils import canonicalize_name
 
 from lockgen.base.files import decode
 from lockgen.base.toml import parse_toml
-from lockgen.sources.declared.files import ProjectFiles, requirement_lines
-from lockgen.sources.declared.poetry import poetry_metadata
-from lockgen.sources.declared.setup_files import Setup, read_setup
-from lockgen.sources.pypi.metadata import (
+from lockgen.declared.files import ProjectFiles, requirement_lines
+from lockgen.declared.metadata import (
     Metadata,
     extras_of,
     parse_headers,
@@ -24,6 +22,8 @@ from lockgen.sources.pypi.metadata import (
     requirements_from_egg_info,
     requirements_of_extras,
 )
+from lockgen.declared.poetry import poetry_metadata
+from lockgen.declared.setup_files import Setup, read_setup
 
 DYNAMIC = "has requirements that are unknown until its code is run, which only allow-build permits"
 

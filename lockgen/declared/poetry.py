@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.sources.pypi.metadata import Metadata, with_markers
+from lockgen.declared.metadata import Metadata, with_markers
 
 _POETRY_KEYS = {"version", "extras", "optional", "python", "platform", "markers", "source", "allow-prereleases"}
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from lockgen.base import limits
 from lockgen.base.toml import Origin
 from lockgen.code.scan import parse_python
-from lockgen.sources.declared.files import Declared, ProjectFiles, requirement_lines
-from lockgen.sources.pypi.metadata import with_markers
+from lockgen.declared.files import Declared, ProjectFiles, requirement_lines
+from lockgen.declared.metadata import with_markers
 
 _REQUIREMENT_KEYS = ("install_requires", "extras_require")
 _LAYOUT_KEYS = ("packages", "py_modules", "package_dir", "ext_modules")
