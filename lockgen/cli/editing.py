@@ -53,6 +53,13 @@ def add_new_spec_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--platform", metavar="P", action="append", default=[], help="lock for this conda platform (repeatable)"
     )
+    parser.add_argument(
+        "--without-group",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="leave out one of the project's extras or groups (repeatable)",
+    )
     parser.add_argument("--force", action="store_true", help="replace the spec and its lock if they exist")
 
 

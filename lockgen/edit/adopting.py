@@ -12,7 +12,7 @@ from lockgen.base.errors import InputError
 from lockgen.base.files import read_text
 from lockgen.base.names import MAIN_GROUP
 from lockgen.base.toml import Document, Origin
-from lockgen.base.wording import Note, command_line, listed
+from lockgen.base.wording import Note, command_line, listed, suggestion
 from lockgen.edit.entry import EITHER
 from lockgen.edit.importers.draft import Dependency, Draft
 from lockgen.edit.importers.gpu import DEFAULT_CUDA, cuda_version_of
@@ -54,6 +54,7 @@ class Adoption:
     path: Path
     settings: Mapping[str, object]
     targets: list[Target]
+    without_groups: Sequence[str] = ()
     notes: list[Note] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -64,13 +65,15 @@ class Adoption:
         self._original, self._own_text = self.path.read_bytes(), read_text(self.path)
         self._usual = [target.name for target in self.targets]
         self._environments: dict[str, _Environment] = {}
-        self._left_out: list[str] = []
+        self._left_out: list[str] = [*map(canonicalize_name, self.without_groups)]
         python = self.settings["python"] or (
             None if read_folder(self.path.parent).metadata.requires_python else DEFAULT_PYTHON
         )
         self.settings = {key: value or None for key, value in {**self.settings, "python": python}.items()}
         groups = load_spec(self.path, text=self._text(None)).groups
-        self._groups = sorted(groups, key=lambda name: (name not in _DAILY_GROUPS, name))
+        for name in sorted(set(self._left_out) - groups):
+            raise InputError(f'{self.path} has no group "{name}"', hint=suggestion(name, groups))
+        self._groups = sorted(groups - set(self._left_out), key=lambda name: (name not in _DAILY_GROUPS, name))
         self._part_declared_groups()
 
     def _part_declared_groups(self) -> None:

@@ -48,13 +48,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="import a file as this group (repeatable)",
     )
-    parser.add_argument(
-        "--without-group",
-        metavar="NAME",
-        action="append",
-        default=[],
-        help="leave out an extra or a group (repeatable)",
-    )
     parser.add_argument("--environment", metavar="NAME", help="import this pixi environment alone")
     parser.add_argument("--no-pins", action="store_true", help="ignore another tool's lock beside the first file")
     parser.add_argument("--cuda", metavar="V", help='for linux-64: the "CUDA Version" that nvidia-smi prints')

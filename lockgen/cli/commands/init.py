@@ -58,11 +58,13 @@ def run(arguments: argparse.Namespace) -> None:
         "indexes": arguments.index,
     }
     if path.name == PYPROJECT:
-        adoption = Adoption(path, settings, targets, notes)
+        adoption = Adoption(path, settings, targets, arguments.without_group, notes)
         if not arguments.no_solve:
             with editing.while_solving() as progress:
                 adoption.fit(offline=arguments.offline, progress=progress)
         change = adoption.change(force=arguments.force)
+    elif arguments.without_group:
+        raise lockgen.InputError(f"{path} starts with no groups, so --without-group has none to leave out")
     else:
         replaced, text = check_new_spec_path(path, force=arguments.force), starter_text(settings, targets)
         change = SpecChange(lockgen.load_spec(path, text=text), text.encode(), replaced, notes)
