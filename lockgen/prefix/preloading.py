@@ -15,7 +15,8 @@ from lockgen.prefix.claims import site_packages_of
 # The files are read in the order of their names.
 _NAME = "00-lockgen-libstdcxx.pth"
 _TEXT = b"""# Written by lockgen, so that wheels and conda's packages share conda's libstdc++.
-import ctypes, os, sys; path = sys.base_prefix + "/lib/libstdc++.so.6"; os.path.exists(path) and ctypes.CDLL(path)
+import ctypes, os, sys; paths = [top + "/lib/libstdc++.so.6" for top in (sys.prefix, sys.base_prefix)]; \
+list(map(ctypes.CDLL, filter(os.path.exists, paths)))
 """
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -77,14 +78,26 @@ class Resolver:
         minors = await self._minors_to_try()
         attempts: dict[str, list[Result]] = {}
         shortfalls: dict[str, Shortfall] = {}
+        names = [wanted.target.name for wanted in self._targets]
         for minor in minors:
-            self._stage(f"solving {listed(wanted.target.name for wanted in self._targets)} for Python {minor}")
-            attempts[minor] = await asyncio.gather(
-                *(
-                    self._session.solve_one(Variant(self._spec, minor), wanted.target.name, thorough=True)
-                    for wanted in self._targets
-                )
-            )
+            self._stage(f"solving {listed(names)} for Python {minor}")
+            solve = partial(self._session.solve_one, Variant(self._spec, minor), thorough=True)
+            first: dict[str, Result] = {}
+            if shortfalls and len(names) > 1:
+                # Another Python is worth the other targets' solves only if it helps the target that does worst.
+                best = _solutions_in(attempts[min(shortfalls, key=shortfalls.__getitem__)])
+                worst = max(best, key=lambda solution: shortfall_of([solution]))
+                result = first[worst.request.target.name] = await solve(worst.request.target.name)
+                if not isinstance(result, Solution):
+                    continue
+                before, now = shortfall_of([worst]), shortfall_of([result])
+                if now[:2] > before[:2] and not now.needs_compiler:
+                    break
+                if now >= before:
+                    continue
+            others = [name for name in names if name not in first]
+            first.update(zip(others, await asyncio.gather(*map(solve, others)), strict=True))
+            attempts[minor] = [first[name] for name in names]
             solutions = _solutions_in(attempts[minor])
             if len(solutions) == len(self._targets):
                 shortfall = Shortfall() if minor in self._pinned_minors or len(minors) == 1 else shortfall_of(solutions)

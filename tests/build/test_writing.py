@@ -53,6 +53,12 @@ def test_compilers_and_libraries_follow_from_the_sources(world, files, compilers
     assert recipe.host == ("python", "pip", "setuptools >=40.8.0", "wheel", *host)
 
 
+@pytest.mark.parametrize(("interface", "needs_swig"), [("%module fast\n", True), ("int preprocessed;\n", False)])
+def test_swig_is_a_build_tool_if_the_sources_have_a_module_for_it(world, interface, needs_swig):
+    publish(world, {"a.c": "", "fast.i": interface})
+    assert ("swig" in rendered(new(world)[0]).build) == needs_swig
+
+
 def test_what_the_helpers_of_setup_py_import_is_a_build_requirement(world):
     helpers = {
         "setup_build.py": "import setup_configure\ndef run():\n    import numpy\n",

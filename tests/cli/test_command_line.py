@@ -106,3 +106,9 @@ def test_a_failure_at_the_end_of_a_very_long_chain_is_still_short(world, monkeyp
     outcome = world.solve()
     assert outcome.code == 1 and len(outcome.err.partition("error:")[2].splitlines()) <= 15
     assert "no index or channel has link150" in outcome.err
+
+
+@pytest.mark.parametrize(("word", "own"), [("lock", "solve`"), ("sync", "install`"), ("update", "solve --upgrade`")])
+def test_another_tools_command_points_to_ours(bare_world, word, own):
+    outcome = bare_world.run(word, "--all")
+    assert outcome.code == 2 and f"hint: `lockgen {own}" in outcome.err

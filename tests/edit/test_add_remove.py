@@ -201,5 +201,5 @@ def test_a_poetry_project_needs_no_build_and_its_groups_are_mentioned(world):
     )
     world.spec("")
     outcome = world.run("add", "env.toml", "-e", ".")
-    assert "`lockgen add env.toml --group test 'beta>=1'`" in outcome.err
+    assert "left out (test); `lockgen init pyproject.toml`" in outcome.err
     assert world.locked() == ["alpha 1.5 wheel", "mylib 0.1 path"]

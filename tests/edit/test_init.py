@@ -2,8 +2,13 @@ import tomllib
 
 import pytest
 
-from lockgen.edit.starter import starter_spec
+from lockgen.edit.starter import starter_targets, starter_text
 from lockgen.host.probe import Host, probe_host
+
+
+def starter_spec(host):
+    targets, remarks = starter_targets(host, (), None)
+    return starter_text({"python": None}, targets), remarks
 
 
 def init(world, *arguments):

@@ -39,8 +39,8 @@ def tool(tmp_path):
         "UV_DEFAULT_INDEX": (tmp_path / "no-index").as_uri(),
     }
 
-    def run(*command, fails=False):
-        done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    def run(*command, fails=False, cwd=tmp_path):
+        done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
         assert bool(done.returncode) == fails, done.stdout + done.stderr
         return done.stdout + done.stderr
 

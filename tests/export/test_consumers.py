@@ -92,5 +92,6 @@ def test_a_commit_and_a_folder(mixed, tool, name, file):
     lock(mixed, f"[pypi-dependencies]\nmine = {{ path = './mine' }}\n{forked}\n")
     (upstream.folder / "forked/TAG").write_text("fail")
     upstream.commit("Break the build after the locked commit")
-    tool(find_uv_bin(), "pip", "install", "-r", exported(mixed, name) / file, "--python", mixed.prefix / "bin/python")
+    folder = exported(mixed, name)
+    tool(find_uv_bin(), "pip", "install", "-r", file, "--python", mixed.prefix / "bin/python", cwd=folder)
     assert python_says(mixed.prefix, "import forked, mine; print('both')") == "both"

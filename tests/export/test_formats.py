@@ -129,7 +129,7 @@ def test_repositories_and_folders_go_where_no_hash_is_demanded(solved):
     hashed_only = solved.lock_path.read_bytes()
     add_to_lock(solved, GIT, PROJECT)
     written = files(solved, "explicit")
-    unhashed = [f"forked @ {GIT.url}", f"-e {solved.project.as_uri()}"]
+    unhashed = [f"forked @ {GIT.url}", "-e ../"]
     assert body(written["requirements-unhashed.txt"]) == unhashed
     assert [line.split()[0] for line in body(written["requirements.txt"])] == ["app", "old", "pip", "tables"]
     wheels = yaml.safe_load(files(solved, "environment")["environment.yml"])["dependencies"][-1]["pip"]
@@ -147,20 +147,34 @@ def test_repositories_and_folders_go_where_no_hash_is_demanded(solved):
 
 
 @pytest.mark.parametrize(
-    ("name", "lacking"), [("explicit", "native"), ("environment", "native"), ("dockerfile", "mine")]
+    ("name", "lacking"), [("explicit", "native"), ("environment", "native"), ("dockerfile", "native")]
 )
 def test_an_export_that_would_lack_a_package_needs_partial(solved, name, lacking):
     solved.conda("libgcc 14.1")
     solved.pypi("setuptools 70.0")
     solved.pypi("native 1.0", sdist="native")
     lock(solved, "[dependencies]\nnative = '*'\n")
-    add_to_lock(solved, PROJECT)
     refused = export(solved, name)
     assert (refused.code, f"{lacking} is left out" in refused.err) == (1, True)
     assert not (solved.project / "env-linux-64").exists()
     for text in files(solved, name, "--partial").values():
         assert f"{lacking} is left out" in text
         assert not any(lacking in line for line in body(text))
+
+
+def test_a_dockerfile_copies_the_project_without_its_hidden_files_or_earlier_copies(solved):
+    for name in ("pyproject.toml", "mine.py", "gone.py", ".env"):
+        (solved.project / name).touch()
+    add_to_lock(solved, PROJECT)
+    assert export(solved, "dockerfile", "--output", "image").code == 0
+    (solved.project / "gone.py").unlink()
+    assert export(solved, "dockerfile", "--output", "image").code == 0
+    copied = {path.name for path in (solved.project / "image/.projects/mine").rglob("*")}
+    assert copied == {"pyproject.toml", "mine.py"}
+    lines = body((solved.project / "image/Dockerfile").read_text())
+    at = lines.index("COPY --chown=$MAMBA_USER:$MAMBA_USER .projects/mine /projects/mine")
+    assert lines[at + 1].endswith("--editable /projects/mine") and lines[at + 2] == "WORKDIR /projects/mine"
+    assert "--require-hashes" in lines[at - 1] and str(solved.project) not in "".join(lines)
 
 
 def test_groups(solved):

@@ -1,40 +1,15 @@
 """Projects from git and from folders, from the solve to the import."""
 
 import pytest
-from support.installs import install, lock, python_says
+from support.installs import PROJECT_BACKEND, PYPROJECT, install, lock, python_says
 from support.repository import Repository
 
 import lockgen
 
-# It copies module.py, or links to it, and adds the requirements in a file that only it knows about.
-BACKEND = """
-import os, pathlib, zipfile
-
-def build(folder, files):
-    hidden = pathlib.Path("hidden.txt")
-    requires = "".join(f"Requires-Dist: {name}\\n" for name in (hidden.read_text().split() if hidden.exists() else ()))
-    files["mine-1.0.dist-info/METADATA"] = "Metadata-Version: 2.1\\nName: mine\\nVersion: 1.0\\n" + requires
-    files["mine-1.0.dist-info/WHEEL"] = "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n"
-    files["mine-1.0.dist-info/RECORD"] = "".join(f"{path},,\\n" for path in [*files, "mine-1.0.dist-info/RECORD"])
-    with zipfile.ZipFile(os.path.join(folder, "mine-1.0-py3-none-any.whl"), "w") as archive:
-        for path, text in files.items():
-            archive.writestr(path, text)
-    return "mine-1.0-py3-none-any.whl"
-
-def build_wheel(folder, config_settings=None, metadata_directory=None):
-    return build(folder, {"mine.py": pathlib.Path("mine.py").read_text()})
-
-def build_editable(folder, config_settings=None, metadata_directory=None):
-    return build(folder, {"mine.pth": os.getcwd()})
-"""
-PYPROJECT = (
-    '[build-system]\nrequires = ["backend"]\nbuild-backend = "backend"\n[project]\nname = "mine"\nversion = "1.0"\n'
-)
-
 
 @pytest.fixture
 def project(world):
-    world.pypi("backend 1.0", files={"backend.py": BACKEND})
+    world.pypi("backend 1.0", files={"backend.py": PROJECT_BACKEND})
     world.pypi("dep 1.0")
     folder = world.root / "my code" / "sub"
     folder.mkdir(parents=True)
@@ -111,7 +86,7 @@ def test_dynamic_metadata_is_built_only_under_allow_build(world, project):
 
 
 def test_a_local_project_is_built_from_a_copy_of_what_git_does_not_ignore(world, project, prefix):
-    littering = BACKEND.replace("    hidden =", "    pathlib.Path('litter').touch()\n    hidden =")
+    littering = PROJECT_BACKEND.replace("    hidden =", "    pathlib.Path('litter').touch()\n    hidden =")
     world.pypi("backend 2.0", files={"backend.py": littering})
     (project / ".gitignore").write_text("*.log\n")
     Repository(project).commit()

@@ -40,6 +40,31 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     return wheel
 """
 
+# It copies mine.py, or links to it, and adds the requirements in a file that only it knows about.
+PROJECT_BACKEND = """
+import os, pathlib, zipfile
+
+def build(folder, files):
+    hidden = pathlib.Path("hidden.txt")
+    requires = "".join(f"Requires-Dist: {name}\\n" for name in (hidden.read_text().split() if hidden.exists() else ()))
+    files["mine-1.0.dist-info/METADATA"] = "Metadata-Version: 2.1\\nName: mine\\nVersion: 1.0\\n" + requires
+    files["mine-1.0.dist-info/WHEEL"] = "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n"
+    files["mine-1.0.dist-info/RECORD"] = "".join(f"{path},,\\n" for path in [*files, "mine-1.0.dist-info/RECORD"])
+    with zipfile.ZipFile(os.path.join(folder, "mine-1.0-py3-none-any.whl"), "w") as archive:
+        for path, text in files.items():
+            archive.writestr(path, text)
+    return "mine-1.0-py3-none-any.whl"
+
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    return build(folder, {"mine.py": pathlib.Path("mine.py").read_text()})
+
+def build_editable(folder, config_settings=None, metadata_directory=None):
+    return build(folder, {"mine.pth": os.getcwd()})
+"""
+PYPROJECT = (
+    '[build-system]\nrequires = ["backend"]\nbuild-backend = "backend"\n[project]\nname = "mine"\nversion = "1.0"\n'
+)
+
 
 def buildable_sdist(world, name, tag="py3-none-any"):
     """Publish version 1.0 as an sdist alone, and the backend that builds it. The tag "fail" fails the build."""

@@ -175,3 +175,25 @@ def test_an_entrys_own_module_that_cannot_load_fails_and_an_executable_stack_is_
         "audio 1.0: audio/_audio.so links to libgone.so.1, which is not in the environment",
         "jit 1.0: jit/_jit.so asks for an executable stack, which glibc refuses from 2.41 on",
     ]
+
+
+def test_a_proof_reads_the_binaries_of_the_mac_and_sees_a_second_openmp(project):
+    runtime = mach_o(CPUS[OTHER_MAC], name="@rpath/libomp.dylib")
+    project.conda("threads 1.0", on=OTHER_MAC, files={"lib/libomp.dylib": runtime})
+    project.pypi("fast 1.0")
+    project.pypi("fast 1.0", on="py3-none-macosx_11_0_universal2", files={"fast/.dylibs/libomp.dylib": runtime})
+    text = f'[dependencies]\nfast = "*"\n[targets.{HOST_PLATFORM}]\n[targets.{OTHER_MAC}]\n'
+    project.spec(f'{text}conda-dependencies.threads = "*"')
+    outcome = project.solve("--prove")
+    assert outcome.code == 1 and f"{OTHER_MAC} would not run" in outcome.err and "OpenMP" in outcome.err
+    project.spec(text)
+    assert project.solve("--prove").code == 0
+
+
+def test_a_proof_and_a_diff_name_the_versions_that_another_target_lacks(project):
+    project.pypi("fast 1.0")
+    project.pypi("fast 2.0", on="py3-none-macosx_11_0_universal2")
+    mac = f'[targets.{OTHER_MAC}]\ndependencies.fast = ">=2"\n'
+    project.spec(f'[dependencies]\nfast = "*"\n[targets.{HOST_PLATFORM}]\n{mac}')
+    assert f"{OTHER_MAC} has fast 2.0 (not 1.0)" in project.solve("--prove").err
+    assert f"{OTHER_MAC} has fast 2.0 (not 1.0)" in project.run("diff", "env.toml", "env.toml").err

@@ -163,3 +163,10 @@ def test_each_locked_framework_must_reach_the_gpu(project):
 
 def test_every_package_of_the_measured_table_has_a_smoke_program():
     assert {path.stem for path in FOLDER.glob("*.toml")} == smoke_programs().keys()
+
+
+def test_skip_leaves_out_the_checks_that_it_names(project):
+    project.install("[verify]\ntrain = { python = \"open('trained', 'w')\" }\nother = { python = \"pass\" }")
+    report = project.verify("--skip", "verify.t*", "--skip", "files")
+    assert (report.code, report.with_status("skipped")) == (0, ["files", "verify.train"])
+    assert "verify.other" in report.with_status("passed") and not (project.project / "trained").exists()

@@ -30,6 +30,7 @@ class Priorities:
         self._graph = graph
         self._versions: list[Step] = []
         self._sources: list[Step] = []
+        self._settled: list[Step] = []
         for entry in _ordered_entries(graph):
             if isinstance(entry, CondaNeed):
                 self._versions.append(entry)
@@ -45,10 +46,14 @@ class Priorities:
 
         This is needed because the solver follows the order of its roots only until it meets a conflict.
         """
-        settled: list[Step] = []
+        settled = self._settled = []
         assignment = await self._settle(self._versions, settled, encoding, assignment)
         assignment = await self._keep_sources(settled, encoding, assignment)
-        assignment = await self._settle(self._sources, settled, encoding, assignment)
+        return await self._settle(self._sources, settled, encoding, assignment)
+
+    async def enforce_days(self, encoding: Encoding, assignment: Assignment) -> Assignment:
+        """After `enforce`, bring each of the other conda packages that has a day as near to it as it can be."""
+        settled = self._settled
         while True:
             assignment = await self._settle_dated_conda(list(settled), encoding, assignment)
             # The old builds of a day pin old libraries, which can push another library back by many more years.

@@ -77,7 +77,7 @@ class _Rounds:
     async def run(self) -> Solution | Conflict:
         await self._read_ahead()
         # Enforcing the priorities costs further solves, so it waits until there is little left to read.
-        enforcing = False
+        has_enforced = False
         while True:
             graph = await self._graph()
             priorities = Priorities(graph)
@@ -91,24 +91,34 @@ class _Rounds:
                 self._state.contents.assuming = True
                 graph = await self._graph()
                 return Conflict(graph, Encoding(graph))
-            if not enforcing:
-                first = Solution(graph, assignment)
-                if await self._reader.read_chosen(first) or await self._update_days(first):
+            first = Solution(graph, assignment)
+            if await self._reader.read_chosen(first) or (not has_enforced and await self._update_days(first)):
+                continue
+            has_enforced = True
+            assignment = await priorities.enforce(encoding, assignment)
+            solution = Solution(graph, assignment)
+            if await self._revise(solution):
+                continue
+            # This takes a few solves for each dated conda package, which a change of the family would have wasted.
+            dated = await priorities.enforce_days(encoding, assignment)
+            if dated is not assignment:
+                solution = Solution(graph, dated)
+                if await self._revise(solution):
                     continue
-            enforcing = True
-            solution = Solution(graph, await priorities.enforce(encoding, assignment))
-            # Each of these steps returns True if it has changed something, and then another round is needed.
-            if not (
-                await self._reader.read_chosen(solution)
-                or await self._resolve_duplicate_providers(solution)
-                or self._ban_prereleases_and_yanked(solution)
-                or await self._update_days(solution)
-                or await ban_long_slides(solution)
-                or await self._update_family(solution)
-                or await self._defer_to_conda(solution)
-                or await self._ban_unbuildable_sdists(solution)
-            ):
+            if not await self._ban_unbuildable_sdists(solution):
                 return solution
+
+    async def _revise(self, solution: Solution) -> bool:
+        """Run the checks on a solution until one changes something, and say whether that calls for another round."""
+        return (
+            await self._reader.read_chosen(solution)
+            or await self._resolve_duplicate_providers(solution)
+            or self._ban_prereleases_and_yanked(solution)
+            or await self._update_days(solution)
+            or await ban_long_slides(solution)
+            or await self._update_family(solution)
+            or await self._defer_to_conda(solution)
+        )
 
     async def _update_days(self, solution: Solution) -> bool:
         return not self._request.build_python and await self._entry_days.update(solution) and await self._rank_anew()

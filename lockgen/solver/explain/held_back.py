@@ -84,7 +84,11 @@ class _Obstacle(NamedTuple):
 def held_distribution(solution: Solution, name: str) -> HeldBack | None:
     """Return why a chosen distribution is below its newest release, or None if it is not."""
     obstacle = _obstacle(solution, name)
-    if obstacle is None:
+    # The index's releases mean nothing for a project in the user's own folder.
+    if obstacle is None or any(
+        entry.name == name and entry.direct and entry.direct.kind == "path"
+        for entry in solution.request.wanted.python_entries
+    ):
         return None
     chosen, node, project = solution.chosen[name], solution.graph.base(name), solution.view.projects[name]
     assert node

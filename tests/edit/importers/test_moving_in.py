@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import tomllib
 
 import pytest
 
@@ -76,16 +75,17 @@ def test_what_pixi_allows(imported):
     assert "linux-64" in result.text and "other" in result.text + result.err
 
 
-def test_environments_that_exclude_each_other_extend_one_base(imported, world):
+def test_environments_that_exclude_each_other_stay_environments(imported, world):
     for label in ("lib 1.0", "lib 2.0", "tool 1.0"):
         world.conda(label)
     features = "".join(f'[feature.v{n}.dependencies]\nlib = "{n}.*"\n' for n in (1, 2))
     text = f'{PIXI}tool = "*"\n{features}[environments]\nold = ["v1"]\nnew = ["v2"]\n'
     assert (result := imported({"pixi.toml": text}, solve=True)).code == 0, result.err
-    assert "tool" in tomllib.loads((world.project / "env-base.toml").read_text())["conda-dependencies"]
+    assert result.spec["conda-dependencies"]["tool"] == "*" and world.run("check").code == 0
+    assert sorted(path.name for path in world.project.glob("*.toml")) == ["env.toml", "pixi.toml"]
     for name, version in (("old", "1.0"), ("new", "2.0")):
-        assert tomllib.loads((world.project / f"env-{name}.toml").read_text())["extends"] == "env-base.toml"
-        (locked,) = lockgen.read_lock(world.project / f"env-{name}.conda-lock.yml").targets
+        assert result.spec["environments"][name] == {"conda-dependencies": {"lib": f"{version[0]}.*"}}
+        (locked,) = lockgen.read_lock(world.project / f"env@{name}.conda-lock.yml").targets
         assert locked.conda_package("lib").version == version
 
 
@@ -105,9 +105,25 @@ def test_the_command_for_the_targets_that_lock_works(imported, world):
     assert world.run(*shlex.split(command)[1:]).code == 0 and world.locked() == ["lib 1.0 wheel"]
 
 
-def test_init_offers_the_project_beside_it(world):
-    (world.project / "pyproject.toml").write_text('[project]\nname = "mine"\nversion = "1"\n')
-    assert "lockgen add" in world.run("init", "--no-solve").err
+def test_plain_tasks_are_kept_and_the_others_are_named(imported):
+    tasks = """
+[tasks]
+plain = "make all"
+words = { cmd = ["python", "a.py"], cwd = "src", env = { DATA = "$HOME/data" }, depends-on = ["plain"], inputs = ["a"] }
+alias = [{ task = "words" }]
+greet = { cmd = "echo {{ name }}", args = ["name"] }
+after = { cmd = "true", depends-on = ["greet"] }
+rooted = "ls $PIXI_PROJECT_ROOT"
+upload = { cmd = "twine upload", env = { HF_TOKEN = "hf_abcdefgh" } }
+[target.osx-arm64.tasks]
+open = "open ."
+"""
+    result = imported({"pixi.toml": PIXI + tasks})
+    words = {"command": "python a.py", "depends-on": ["plain"], "cwd": "src", "env": {"DATA": {"expand": "$HOME/data"}}}
+    assert result.spec["tasks"] == {"plain": "make all", "words": words, "alias": {"depends-on": ["words"]}}
+    for name in ("greet", "after", "rooted", "upload", "open"):
+        assert f"the task {name} was not carried over" in result.err
+    assert "hf_abcdefgh" not in result.err + result.text
 
 
 def test_add_takes_condas_program_over_an_abandoned_upload(world):

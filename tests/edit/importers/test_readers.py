@@ -217,4 +217,4 @@ def test_a_scripts_inline_metadata(imported):
 
 def test_a_cycle_of_dependency_groups_is_an_error(imported):
     text = '[dependency-groups]\na = [{ include-group = "b" }]\nb = [{ include-group = "A" }]\n'
-    assert "pyproject.toml:2: Cyclic dependency group" in imported({"pyproject.toml": text}).err
+    assert "pyproject.toml:2: dependency-groups.a: Cyclic dependency group" in imported({"pyproject.toml": text}).err

@@ -3,7 +3,6 @@
 import codecs
 import datetime
 import re
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -79,17 +78,12 @@ def test_requirements_txt(imported):
     says(result, "requirements.txt:3: --pre was not carried over", "the hashes were not carried over", "widened")
 
 
-def test_pixi_toml(imported, bare_world):
+def test_pixi_toml(imported):
     result = sample(imported, "pixi.toml")
-    base, old = (tomllib.loads((bare_world.project / f"env-{name}.toml").read_text()) for name in ("base", "old"))
-    assert old == {
-        "extends": "env-base.toml",
-        "name": "study-old",
-        "python": "==3.11.*,==3.11.2",
-        "conda-dependencies": {"six": "*"},
-    }
-    assert {**base, **result.spec} == {
-        "extends": "env-base.toml",
+    old = {"python": "==3.11.*,==3.11.2", "groups": [], "conda-dependencies": {"six": "*"}}
+    assert result.spec == {
+        "environments": {"old": old},
+        "tasks": {"train": "python train.py"},
         "name": "study",
         "python": "3.11",
         "channels": ["https://example.org/first", "conda-forge"],
@@ -108,9 +102,7 @@ def test_pixi_toml(imported, bare_world):
         "groups": {"test": {"conda-dependencies": {"pytest": "*"}}},
         "env": {"MODE": "fast"},
     }
-    says(
-        result, "linux-ppc64le was not", "build-number was not", "scripts was not", "tasks was not", "also env-old.toml"
-    )
+    says(result, "linux-ppc64le was not", "build-number was not", "scripts was not", "old cannot share a lock")
 
 
 def test_one_pixi_environment(imported):
