@@ -14,6 +14,7 @@ from pathlib import Path
 from measuring import LOCKGEN
 from uv import find_uv_bin
 
+from lockgen.base.files import read_text
 from lockgen.host.probe import probe_host
 
 WAYS = ("plain", "prove", "all-targets", "uv", "uv-dated")
@@ -35,9 +36,12 @@ class Trial:
         subprocess.run(["git", "clone", "--quiet", "--no-checkout", address, self.folder], check=True)
         # A mirror may lack large data files, which makes git complain although the code is there.
         subprocess.run(["git", "checkout", "--quiet", repository["commit"]], cwd=self.folder, capture_output=True)
-        # Requirements from git hosts are taken out for every tool, so that only the package registries are needed.
-        for file in self.folder.glob("requirements*.txt"):
-            file.write_text(re.sub(r"(?m)^.*git\+.*\n?", "", file.read_text()))
+        # For every tool, the lists lose git hosts and further indexes and channels, so that two registries suffice.
+        for file in (*self.folder.rglob("*requirements*.txt"), *self.folder.rglob("*.y*ml")):
+            text = read_text(file)
+            if file.suffix == ".txt" or "dependencies:" in text:
+                text = re.sub(r"(?m)^channels:.*(\n *-.*)*", "channels: [conda-forge]", text)
+                file.write_text(re.sub(r"(?m)^[^#\n]*(git\+|https?://).*", "", text))
 
     def step(self, label: str, *command: str) -> None:
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, stdin=subprocess.DEVNULL)

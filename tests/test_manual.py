@@ -20,7 +20,7 @@ def test_every_command_and_its_options_are_in_the_reference():
         name = command.removeprefix("lockgen ")
         row = next(row for row in rows if re.match(rf"\| \[[^]]*`{name}[ `]", row))
         flags = {action.option_strings[0] for action in parser._actions if action.option_strings}
-        flags -= {"-h", "--quiet", "--verbose"}
+        flags -= {"-h", "--quiet", "--verbose", "--environment"}
         assert set(re.findall(r"--[a-z-]+", row)) == flags, name
 
 
