@@ -79,3 +79,21 @@ def test_a_file_of_learnt_rules_keeps_its_cap_and_the_check_that_taught_it(name,
     (rule,) = read_rules(path)
     assert is_learnt(path) and [need.template for need in rule.constrain] == [cap]
     assert (rule.learnt.check, rule.learnt.platform, rule.learnt.at) == (check, "linux-64", at)
+
+
+def test_the_environments_of_a_pyproject_keep_their_days_family_and_rules():
+    path = STORED / "environments/pyproject.toml"
+    assert main(["check", str(path)]) == 0
+    default, oldest = (lockgen.load_spec(path, environment=name) for name in ("default", "oldest"))
+    assert [[rule.id for rule in spec.rules if rule.learnt] for spec in (default, oldest)] == [[], ["learnt-base"]]
+    locks = [lockgen.read_lock(spec.lock_path) for spec in (default, oldest)]
+    for spec, lock in zip((default, oldest), locks, strict=True):
+        assert render_lock(lock, spec.lock_path) == {spec.lock_path: spec.lock_path.read_text()}
+    (newest,), (lowest,) = (lock.targets for lock in locks)
+    assert (newest.wheels_because_of, newest.provider("torchcodec").needs_conda[0].requirement[:6]) == (
+        "fast",
+        "ffmpeg",
+    )
+    assert newest.provider("opencv-python") is newest.provider("opencv-python-headless")
+    assert [(day.day, day.entry, day.holds) for day in lowest.days] == [("2021-02-01", "core 1.0", ("base",))]
+    assert default.tasks["test"].env == {"MODE": "test"}

@@ -113,7 +113,6 @@ def _describe(error: BaseException, task: dict[str, Any], folder: Path) -> dict[
         "line": line,
         "error": f"{type(error).__name__}: {str(error).strip()}".split("\n")[0][:300],
         "traceback": "".join(["Traceback (most recent call last):\n", *frames.format(), *ending]),
-        "is_own_module": bool(task["path"]),
     }
 
 

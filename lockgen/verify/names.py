@@ -32,7 +32,6 @@ class MissingName:
     error: str
     # The traceback as Python prints it. Its outermost frame is the folder's own file.
     traceback: str
-    is_own_module: bool = False
     timed_out: bool = False
 
     def __str__(self) -> str:

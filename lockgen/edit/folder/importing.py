@@ -62,7 +62,7 @@ class FolderImport:
         if scan.imports and not choices.check:
             self.project.set_check("imports", "imports", local_location(str(folder.resolve()), folder, draft.folder))
         self.targets = self.project.targets
-        self._files_date = self._date = dating.date_of_files(scan)
+        self._date = dating.date_of_files(scan)
         if choices.as_of:
             self._date = dating.Dating(draft.as_of or dating.today(), "--as-of")
         minors = [f"3.{minor}" for minor in allowed_minors(self.project.python)]

@@ -54,7 +54,7 @@ class Condition:
         return _any_of(all_of(_platform_marker(platforms), pythons) for pythons, platforms in by_pythons.items())
 
 
-ALWAYS, NEVER = Condition(), Condition(frozenset())
+ALWAYS = Condition()
 
 
 def all_of(*markers: str | None) -> str | None:
