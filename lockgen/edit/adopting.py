@@ -75,6 +75,12 @@ class Adoption:
             raise InputError(f'{self.path} has no group "{name}"', hint=suggestion(name, groups))
         self._groups = sorted(groups - set(self._left_out), key=lambda name: (name not in _DAILY_GROUPS, name))
         self._part_declared_groups()
+        tool = Document(self.path).root["tool"]
+        unread = [tool["poetry"]["group"], tool["pdm"]["dev-dependencies"], tool["pixi"], tool["hatch"]["envs"]]
+        for value in (*unread, tool["uv"]["constraint-dependencies"], tool["uv"]["override-dependencies"]):
+            if value.given:
+                text = f"{value.origin}: {'.'.join(map(str, value.key))} is not read; say the same in [tool.lockgen]"
+                self.notes.append(Note("warning", text))
 
     def _part_declared_groups(self) -> None:
         """Give an environment to each group that asks for CUDA, or that uv is told to keep from another."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -28,13 +29,35 @@ class OwnProject:
     def __init__(self, pyproject: Document) -> None:
         self._root, self._folder = pyproject.root, pyproject.path.parent
         self._metadata = read_project(ProjectFiles.in_folder(self._folder, pyproject.text)).metadata
+        self._is_valid = self._check()
+
+    def _check(self) -> bool:
+        """Report what is wrong with `[project]`, and return whether it can be used."""
+        project = self._root["project"]
+        extras = project["optional-dependencies"].table()
+        names = {self.name: project["name"], **dict.fromkeys(self._metadata.extras, project), **extras}
+        wrong = [
+            name for name in names if name and not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name, re.ASCII)
+        ]
+        for name in wrong:
+            names[name].report(f'"{name}" is not a valid name')
+        for item in (item for value in (project["dependencies"], *extras.values()) for item in value.items()):
+            item.parsed(Requirement)
+        if project.given and not self.name:
+            if project["name"].text():
+                project.report("this table, or [build-system], has a value of the wrong type")
+            else:
+                project["name"].report("this key is required")
+        return bool(self.name) and not wrong
 
     @cached_property
     def _is_package(self) -> bool:
         """As in uv, a project with no way to be built is an application, of which only the requirements are wanted."""
+        project = self._root["project"]
+        if not project.given or "dependencies" in (item.raw for item in project["dynamic"].items()):
+            return True  # Only the solver's reader of projects can follow such requirements.
         has_setup = any(os.path.isfile(self._folder / name) for name in ("setup.py", "setup.cfg"))  # noqa: PTH113
-        can_be_built = self._root["build-system"].given or (has_setup and bool(self._metadata.name))
-        return self._root["tool"]["uv"]["package"].flag(can_be_built) and bool(self._metadata.name)
+        return self._root["tool"]["uv"]["package"].flag(self._root["build-system"].given or has_setup)
 
     def defaults(self) -> Value:
         """Return the settings that the project implies, as a base of the spec."""
@@ -98,11 +121,9 @@ class OwnProject:
                     if its_extra or not wanted:
                         yield from entries_for(needed, its_item, group, its_extra)
 
-        for item in (item for value in (project["dependencies"], *extras.values()) for item in value.items()):
-            item.parsed(Requirement)
-        if self.name:
+        if self._is_valid:
             yield from entries_for(Requirement(self.name), project["name"], MAIN_GROUP)
-        for extra in map(canonicalize_name, self._metadata.extras if self.name else ()):
+        for extra in map(canonicalize_name, self._metadata.extras if self._is_valid else ()):
             yield from entries_for(Requirement(f"{self.name}[{extra}]"), extras.get(extra, project), extra)
         groups = dependency_groups(self._root["dependency-groups"])
         for group, items in (*groups.items(), ("dev", self._root["tool"]["uv"]["dev-dependencies"].items())):

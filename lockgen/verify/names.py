@@ -99,7 +99,7 @@ def missing_names(runner: Runner, scan: Scan) -> list[MissingName]:
 
 
 def _lost_name(task: dict[str, Any], error: str, output: str, timed_out: bool) -> MissingName:
-    return MissingName(task["name"], task["file"], task["line"], error, output, bool(task["path"]), timed_out)
+    return MissingName(task["name"], task["file"], task["line"], error, output, timed_out)
 
 
 def _how_to_import(scan: Scan, file: PurePosixPath) -> tuple[str, list[Path]]:

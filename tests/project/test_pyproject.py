@@ -81,6 +81,8 @@ def test_another_tools_index_is_the_default(library):
     [
         ('[dependency-groups]\ntest = ["a b"]', "", "pyproject.toml:9: dependency-groups.test[0]: "),
         ('dependencies = ["a b"]', "", "pyproject.toml:8: project.dependencies[0]: "),
+        ('[project.optional-dependencies]\n"é" = []', "", '"é" is not a valid name'),
+        ("dependencies = 1", "", "pyproject.toml:8: project.dependencies: expected a list"),
         ("", "pyton = 1", 'tool.lockgen.pyton: unknown key\nhint: did you mean "python"?'),
     ],
 )
