@@ -123,6 +123,15 @@ def test_a_freeze_gives_versions_and_a_list_written_by_hand_gives_entries(revive
     assert spec["pypi-dependencies"] == {"editor": "==1", "ours": "==1"}
 
 
+def test_of_several_exports_under_any_name_the_one_with_the_codes_packages_counts(revive, bare_world):
+    releases(bare_world, "six", v1="2022-01-01", v2="2022-11-01")
+    export = "name: x\nchannels: [{}]\ndependencies:\n  - python=3.11.9=0\n  - pip=24.0=0\n  - pip:\n    - {}==1\n"
+    channel = f"{bare_world.server.url}/channel"
+    files = {"env.yml": export.format(channel, "other"), "paper.yaml": export.format(channel, "six")}
+    _, said = revive({"train.py": "import six", **files}, "2023-01-15", *LINUX)
+    assert bare_world.locked() == ["six 1 wheel"] and "env.yml (an alternative)" in said
+
+
 def test_a_folder_that_asks_for_cuda_gets_a_second_target(revive, bare_world):
     bare_world.pypi("nvidia-cublas 13.1", on="cp310-cp310-manylinux_2_17_x86_64")
     releases(bare_world, "six", v1="2022-11-01")

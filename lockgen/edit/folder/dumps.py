@@ -48,7 +48,7 @@ def holds_its_dependencies(preview: Draft, imported: Collection[str], others: Se
     """
     if preview.built_by_conda:
         return True
-    pinned = [dep for dep in preview.deps if pinned_version(dep.entry)]
+    pinned = [dep for dep in preview.deps if pinned_version(dep.entry) and not is_kind(dep.entry.name, "linux")]
     drafts = (preview, *others)
     main = next((draft.default_index for draft in drafts if draft.default_index != Index("pypi")), Index("pypi"))
     indexes = tuple(dict.fromkeys([*(index for draft in drafts for index in draft.indexes), *filter(None, [main])]))

@@ -116,6 +116,8 @@ class FolderImport:
             return "the one that the project's files were made with"
         if minor not in stated:
             return f"the files ask for Python {project.python}, with which the packages do not solve"
+        if minor == ideal and not dating.was_released(minor, self._date.day - dating.YEAR):
+            return "the oldest that lockgen locks"
         if minor == ideal:
             return f"it was a year or so old on {self._date.day}"
         if self.draft.python and minor == dating.pythons_for(self._date.day, stated)[0]:

@@ -65,7 +65,7 @@ class _ManifestReader:
         self._previews: dict[PurePosixPath, Draft] = {}
 
     def read(self) -> Manifests:
-        candidates = [file for file in self._scan.files if _is_manifest(file)]
+        candidates = [file for file in self._scan.files if _is_manifest(file) or self._is_conda_file(file)]
         home = _home_folder(candidates)
         for file in candidates:
             if file.name in _NOT_READ:
@@ -93,6 +93,15 @@ class _ManifestReader:
         self._draft.problems.clear()
         _drop_repeats(self._draft)
         return self._found
+
+    def _is_conda_file(self, file: PurePosixPath) -> bool:
+        """Say whether a YAML file at the top is a conda environment, though it is named after something else."""
+        if file.suffix not in (".yml", ".yaml") or len(file.parts) > 1 or "-lock." in file.name:
+            return False
+        with contextlib.suppress(InputError):
+            text = source_text(self._scan.folder / file)
+            return all(re.search(rf"^{key}:", text, re.MULTILINE) for key in ("channels", "dependencies"))
+        return False
 
     def _preview(self, file: PurePosixPath) -> None:
         preview = Draft(self._draft.folder, self._draft.offline, of_folder=True)
@@ -155,7 +164,9 @@ class _ManifestReader:
             cited = {dep.origin.file for dep in self._draft.deps}
             for file in files:
                 if file not in chosen and str(self._scan.folder / file) not in cited:
-                    self._pass_over(file, "an alternative" if self._previews[file].deps else "names no packages")
+                    self._pass_over(
+                        file, "an alternative" if _distributions(self._previews[file]) else "names no packages"
+                    )
 
     def _record_of_others(self, files: list[PurePosixPath]) -> PurePosixPath | None:
         """Return a frozen file that pins most of what the loose files ask for, if there is one."""
@@ -169,12 +180,17 @@ class _ManifestReader:
         return None
 
     def _dump_among(self, files: list[PurePosixPath]) -> PurePosixPath | None:
-        """Return an export, or a freeze that holds its own dependencies. With no code, a list is all there is."""
+        """Return an export, or a freeze that holds its own dependencies. With no code, a list is all there is.
+
+        Of several, the one that has the most of what the code imports is taken.
+        """
         uses = self._scan.third_party_imports()
         imported = {name for use in uses for name in (*providers_of(use.name), canonicalize_name(use.top_module))}
         drafts = [self._draft, *self._previews.values()]
         has_pages = any(draft.find_links for draft in drafts)
-        for file in files if uses else ():
+        for file in sorted(
+            files if uses else (), key=lambda file: -len(imported & _distributions(self._previews[file]))
+        ):
             preview = self._previews[file]
             can_ask = self._project.choices.will_lock and _is_frozen(file, preview)
             # A page or an index that cannot be read is reported later, where it is known which line names it.
@@ -258,6 +274,10 @@ def _plainest_first(file: PurePosixPath) -> tuple[object, ...]:
 def _main_names(draft: Draft) -> set[str]:
     deps = [*draft.deps, *(draft.export.packages if draft.export else ())]
     return {str(canonicalize_name(dep.entry.name)) for dep in deps if dep.group == MAIN_GROUP} - {"pip"}
+
+
+def _distributions(draft: Draft) -> set[str]:
+    return set(map(distribution_of, (*draft.deps, *(draft.export.packages if draft.export else ()))))
 
 
 def _is_frozen(file: PurePosixPath, preview: Draft) -> bool:

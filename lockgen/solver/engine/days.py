@@ -41,6 +41,8 @@ class Days:
         self.lowered: set[str] = set()
         # An entry's day may not take these frameworks any lower, since that would give them an older CUDA.
         self.cuda_floors: dict[str, Version] = {}
+        # The release of a day may lack an extra that a later package asks for. It then comes from that package's time.
+        self.later_moments: dict[str, float] = {}
         # These are the release times of the old entries that give a day, even of those that need nothing.
         self.old_entry_times: list[float] = []
         self._pins = request.pins
@@ -72,7 +74,7 @@ class Days:
             None if day.is_new else self._pins.earlier.get(name),
             self.cuda_floors.get(name) if day.entry else None,
         ]
-        return Aim(day.moment, max(filter(None, floors), default=None))
+        return Aim(max(day.moment, self.later_moments.get(name, 0)), max(filter(None, floors), default=None))
 
     def order(
         self, name: str, aim: Aim, candidates: Iterable[Candidate], builds: Mapping[Candidate, list[CondaPackage]]

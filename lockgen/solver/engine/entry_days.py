@@ -20,6 +20,7 @@ from lockgen.base.names import MAIN_GROUP, name_in
 from lockgen.declared.metadata import parse_requirement
 from lockgen.solver.engine.dates import DAY, YEAR
 from lockgen.solver.engine.days import Day
+from lockgen.solver.engine.graph import Node
 from lockgen.solver.engine.needs import CondaNeed
 from lockgen.solver.engine.request import has_cap
 from lockgen.solver.engine.solution import Solution
@@ -115,6 +116,9 @@ class EntryDays:
                     days.from_entries[name] = day
         dated = [name for name in present if days.of(name)]
         await state.dates.load(dated)
+        for name in dated:
+            if moment := await _time_of_a_missing_extra(solution, name):
+                days.later_moments[name] = max(moment, days.later_moments.get(name, 0))
         unpinned = [name for name in dated if _gives_up_its_pin(solution, name)]
         state.unpin(unpinned)
         changed = [name for name in present if days.aim(name) != before[name]]
@@ -201,6 +205,23 @@ async def _companions(solution: Solution, entry: DatedEntry) -> list[str]:
     locked = sorted(named & solution.distributions)
     await state.dates.load(locked)
     return [name for name in locked if state.dates.last_release(name) >= entry.released + _OUTLIVED]
+
+
+async def _time_of_a_missing_extra(solution: Solution, name: str) -> float | None:
+    """Return the end of the release day of the latest package that asks for an extra which the chosen release lacks."""
+    state, chosen = solution.state, solution.chosen.get(name)
+    metadata = state.projects[name].metadata.get(chosen) if chosen else None
+    askers = [
+        holder.project.name
+        for holder, need in solution.needs_on(name)
+        if metadata and isinstance(holder, Node) and holder.project and not need.extras.issubset(metadata.extras)
+    ]
+    await state.dates.load(askers)
+    versions = ((asker, solution.version_of(asker)) for asker in askers)
+    times = (
+        state.dates.released(asker, version, solution.conda_provider(asker)) for asker, version in versions if version
+    )
+    return max((_end_of_day(time) for time in times if time), default=None)
 
 
 def _gives_up_its_pin(solution: Solution, name: str) -> bool:
