@@ -118,6 +118,8 @@ class Staircase:
         else:
             bottom = min(span.floor for span in known) if older else 0
             floor, below = self._edge(release, start, range(start - 1, bottom - 1, -1))
+        # No jax beyond a neighbour's cap was tried, so that neighbour's failure is the evidence for this cap too.
+        above = above or next((span.above for span in known if span.cap == cap), None)
         self.found[release] = Span(floor, cap, below, above)
 
     def _passing(self, release: int, likely: Sequence[int]) -> int | Failed | None:

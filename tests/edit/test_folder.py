@@ -125,7 +125,7 @@ def test_a_freeze_gives_versions_and_a_list_written_by_hand_gives_entries(revive
 
 def test_of_several_exports_under_any_name_the_one_with_the_codes_packages_counts(revive, bare_world):
     releases(bare_world, "six", v1="2022-01-01", v2="2022-11-01")
-    export = "name: x\nchannels: [{}]\ndependencies:\n  - python=3.11.9=0\n  - pip=24.0=0\n  - pip:\n    - {}==1\n"
+    export = "channels: [{}]\ndependencies:\n- python=3.11.9=0\n- pip=24.0=0\n- tk=8.6=0\n- pip:\n  - {}==1\n"
     channel = f"{bare_world.server.url}/channel"
     files = {"env.yml": export.format(channel, "other"), "paper.yaml": export.format(channel, "six")}
     _, said = revive({"train.py": "import six", **files}, "2023-01-15", *LINUX)

@@ -1,14 +1,18 @@
 """The maintainer's command that measures a package against jax, on small real packages."""
 
+import random
 import tomllib
+from types import SimpleNamespace
 
 from packaging.specifiers import SpecifierSet
 
 import lockgen
+from lockgen.prove.trial import Attempt, Trial
 from lockgen.solver.what_if import what_if
 from lockgen.verify import running
 from lockgen.verify.smoke import SmokeProgram
 from tools import measure
+from tools.staircase import Staircase
 
 
 def test_the_table_has_each_releases_cap_and_floor_and_what_it_forgot_to_declare(project, monkeypatch, tmp_path):
@@ -36,3 +40,17 @@ def test_the_table_has_each_releases_cap_and_floor_and_what_it_forgot_to_declare
         ("measured-layers-jax", ">=2.0", "jax>=1.3"),
         ("measured-layers-six", "<=1.0", "six"),
     ]
+
+
+def test_releases_before_a_dip_keep_the_cap_of_the_later_ones():
+    caps = [5, 5, 2, 2, 5, 5, 5]
+
+    def cell(release, jax, thorough=False):
+        failure = None if jax <= caps[release] else SimpleNamespace(error="too new")
+        return Trial(Attempt(), {}, not failure, failure)
+
+    grid = SimpleNamespace(releases=len(caps), jaxes=9, cell=cell, solves=lambda *_: True)
+    grid.contemporary = grid.other_needs = lambda release: 0
+    stairs = Staircase(grid)
+    stairs.measure(random.Random(0))
+    assert [(first, cap) for first, _, cap, _ in stairs.steps("cap")] == [(0, 5), (2, 2), (4, 5)]
