@@ -39,6 +39,17 @@ def shortfall_of(solutions: Iterable[Solution]) -> Shortfall:
     return Shortfall(needs_compiler, on_entries, on_days)
 
 
+def years_late(solutions: Iterable[Solution]) -> int:
+    """Return by how many whole years the entries are younger than their days, on the target that is nearest to them."""
+
+    def lateness(solution: Solution, name: str) -> int:
+        day, version = solution.view.day_of(name), solution.version_of(name)
+        released = day and version and solution.view.released(name, version, solution.conda_provider(name))
+        return max(0, int((released - day.moment) // YEAR)) if day and released else 0
+
+    return min(sum(lateness(each, name) for name in each.view.own_distributions) for each in solutions)
+
+
 def _releases_passed_over(solution: Solution, name: str, *, for_any_reason: bool) -> int:
     """Count the versions that rank above the chosen one, meet every bound in force, and are not for this Python.
 

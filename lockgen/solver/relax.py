@@ -33,6 +33,7 @@ from lockgen.solver.changes import (
 )
 from lockgen.solver.engine import Conflict, Solution
 from lockgen.solver.explain.failure import Failure, explain_conflicts
+from lockgen.solver.python_choice import years_late
 from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.sources.pypi.releases import parse_version
 from lockgen.spec.model import CondaEntry, Spec
@@ -63,6 +64,7 @@ class Cost(NamedTuple):
     dropped_on_targets: int = 0
     changed: int = 0
     changed_in_groups: int = 0
+    years_late: int = 0
 
 
 @dataclass(frozen=True)
@@ -300,6 +302,7 @@ class Relaxer:
             dropped_on_targets=sum(len(change.targets) for change in drops),
             changed=len(main) - len(drops) + len(built),
             changed_in_groups=len(edits) - len(main),
+            years_late=years_late(solutions),
         )
         return Relaxation(spec, minor, tuple(edits), tuple(solutions), cost)
 

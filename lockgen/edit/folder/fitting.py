@@ -13,6 +13,7 @@ from lockgen.base.names import MAIN_GROUP
 from lockgen.edit.folder.dating import pythons_for
 from lockgen.solver.changes import Change, Entry, Kind, apply_changes, compile_change
 from lockgen.solver.engine import Solution
+from lockgen.solver.python_choice import years_late
 from lockgen.solver.relax import relax_reachable_targets
 from lockgen.solver.what_if import Variant, WhatIf
 from lockgen.sources.pypi.releases import parse_version
@@ -67,13 +68,13 @@ class Fitter:
         return fit
 
     def _best_python(self, spec: Spec, pythons: Sequence[str]) -> str | None:
-        """Return the first Python that solves and keeps the entries' frozen versions, or the one that keeps most."""
-        lost: dict[str, int] = {}
+        """Return the first Python that has the frozen versions and packages of the day, or else the nearest to that."""
+        lost: dict[str, tuple[int, int]] = {}
         for minor in pythons:
             solutions = self.solver.wait(self.solver.solve(Variant(spec, minor, may_compile=False)))
             if solutions:
-                lost[minor] = min(map(_pins_lost_to_python, solutions))
-                if not lost[minor]:
+                lost[minor] = min(map(_pins_lost_to_python, solutions)), years_late(solutions)
+                if not any(lost[minor]):
                     break
         return min(lost, key=lost.__getitem__, default=None)
 

@@ -203,11 +203,13 @@ def _ordered_entries(graph: Graph) -> list[CondaNeed | str]:
     names = {entry: _Package.of(entry).normalised for entry in entries}
     reachable = {entry: _reachable_names(graph.state, _Package.of(entry)) for entry in entries}
 
-    def key(entry: CondaNeed | str) -> tuple[bool, bool, int]:
+    def key(entry: CondaNeed | str) -> tuple[bool, bool, bool, int]:
         name = names[entry]
         dependents = {names[other] for other in entries if name in reachable[other]} - {name}
         is_being_upgraded = name in released and dependents <= released
-        return not is_being_upgraded, isinstance(entry, str), len(dependents)
+        # A package that needs nothing can only be in another's way as its dependency, if of an unlikely release.
+        needs_nothing = isinstance(entry, str) and reachable[entry] == {name}
+        return not is_being_upgraded, isinstance(entry, str), needs_nothing, len(dependents)
 
     return sorted(entries, key=key)
 
