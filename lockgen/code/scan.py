@@ -48,6 +48,7 @@ _TOP_LEVEL_IMPORT = re.compile(
 )
 _MOST_NAMES_TO_ASK = 5000
 _SCRIPT_BLOCK = re.compile(rb"# /// script[ \t]*[\r\n]")
+_MAKES_ARRAY = re.compile(r"(np|jnp|(jax\.)?numpy)\.(array|asarray|zeros|ones|eye|full|arange|linspace)|.*\bPRNGKey")
 _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
 
 
@@ -86,6 +87,8 @@ class Scan:
     own_modules: dict[str, set[PurePosixPath]] = field(default_factory=dict)
     # Names such as `evaluate.metrics`, for what lies in a folder that has no `__init__.py`.
     own_submodules: set[str] = field(default_factory=set)
+    # The files in which a class gives a field an array as its default. A dataclass may do that only before Python 3.11.
+    with_array_defaults: list[PurePosixPath] = field(default_factory=list)
 
     def is_third_party(self, use: Use) -> bool:
         """Tell whether a name belongs to neither the standard library nor the folder itself."""
@@ -245,6 +248,18 @@ def _add_file(scan: Scan, file: PurePosixPath) -> None:
     elif file.suffix == ".py" and _SCRIPT_BLOCK.search((scan.folder / file).read_bytes()):
         scan.scripts_with_metadata.append(file)
     scan.imports[file] = [Use(name, file, line) for name, line in required_imports(tree)]
+    if any(_has_array_default(node) for node in tree.body if isinstance(node, ast.ClassDef)):
+        scan.with_array_defaults.append(file)
+
+
+def _has_array_default(cls: ast.ClassDef) -> bool:
+    """Say whether a dataclass, or a module of Flax or Equinox, makes an array for the default of a field."""
+    if not any(
+        name in ("dataclass", "Module") for node in (*cls.decorator_list, *cls.bases) for name in _names_in(node)
+    ):
+        return False
+    defaults = (node.value for node in cls.body if isinstance(node, ast.AnnAssign))
+    return any(isinstance(call, ast.Call) and _MAKES_ARRAY.fullmatch(ast.unparse(call.func)) for call in defaults)
 
 
 def parse_code(path: Path, other_parser: Parser | None = None) -> tuple[ast.Module, str | None]:

@@ -66,6 +66,8 @@ class WhatIf:
         self._last_failed = ""
         # A solution takes megabytes, so the session remembers only whether there was one.
         self._is_solvable: dict[Hashable, bool] = {}
+        # A search often wants the details of the answer that it has just had, so the latest is kept whole.
+        self._latest: tuple[Request, Result] | None = None
         # For each package, the state of the latest solve that locked it.
         self._states: dict[Package, SolveState] = {}
 
@@ -92,10 +94,13 @@ class WhatIf:
     async def solve_one(self, variant: Variant, target: str, *, thorough: bool = False) -> Result:
         """Solve one target of a variant. A `thorough` solve is for the lock itself, and reports a fault at once."""
         request = replace(self._request(variant, target), thorough=thorough)
+        if self._latest and self._latest[0] == request:
+            return self._latest[1]
         changes = f", with {counted(len(variant.changes), 'change')}" if variant.changes else ""
         self.progress(f"solving {target} for Python {variant.python}{changes}")
         solve = partial(solve_target, self.sources, request)
         result = await (solve() if thorough else self._twice(solve))
+        self._latest = None if thorough else (request, result)
         self._is_solvable[_key(request)] = isinstance(result, Solution)
         if not isinstance(result, Solution):
             self._last_failed = target

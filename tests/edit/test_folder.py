@@ -132,6 +132,12 @@ def test_of_several_exports_under_any_name_the_one_with_the_codes_packages_count
     assert bare_world.locked() == ["six 1 wheel"] and "env.yml (an alternative)" in said
 
 
+@pytest.mark.parametrize(("default", "python"), [("np.zeros(3)", "3.10"), ("field(default_factory=list)", "3.11")])
+def test_an_array_as_a_fields_default_shows_a_python_before_3_11(revive, default, python):
+    spec, _ = revive({"model.py": f"@dataclass\nclass State:\n    mean: Array = {default}\n"}, "2024-03-01", *LINUX)
+    assert spec["python"] == python
+
+
 def test_a_folder_that_asks_for_cuda_gets_a_second_target(revive, bare_world):
     bare_world.pypi("nvidia-cublas 13.1", on="cp310-cp310-manylinux_2_17_x86_64")
     releases(bare_world, "six", v1="2022-11-01")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from packaging.specifiers import SpecifierSet
@@ -64,7 +64,8 @@ class Fitter:
                 return None
             main, compilable = relaxed.spec, relaxed.built
             fit = Fit(relaxed.python, list(relaxed.changes), relaxed.unreachable)
-        fit.changes += self._changes_for_groups(fit, [wanted.target.name for wanted in main.targets], compilable)
+        reachable = replace(self.spec, targets=self.spec.select(wanted.target.name for wanted in main.targets))
+        fit.changes += self._changes_for_groups(reachable, fit, compilable)
         return fit
 
     def _best_python(self, spec: Spec, pythons: Sequence[str]) -> str | None:
@@ -88,19 +89,20 @@ class Fitter:
         own = wanted.target.cuda or _OLDEST_ON_THE_INDEX
         for cuda in dict.fromkeys([own, max(own, _OLDEST_ON_THE_INDEX, key=numbers)]):
             spec = replace(spec, targets=(replace(wanted, target=replace(wanted.target, cuda=cuda)),))
-            if self._solves(spec, python):
-                return cuda, ()
-        relaxed = self.solver.wait(relax_reachable_targets(self.solver, spec, [python]))
+            if self._solves(_without_groups(spec), python):
+                return cuda, self._changes_for_groups(spec, Fit(python), frozenset())
+        relaxed = self.solver.wait(relax_reachable_targets(self.solver, _without_groups(spec), [python]))
         if relaxed is None:
             return None
         drops = (change.entry for change in relaxed.changes if change.kind is Kind.DROP and change.entry)
-        loses_code = any(entry.group == MAIN_GROUP and not is_kind(entry.name, "cuda") for entry in drops)
-        return None if loses_code else (cuda, relaxed.changes)
+        if not all(is_kind(entry.name, "cuda") for entry in drops):
+            return None
+        fit = Fit(python, list(relaxed.changes))
+        return cuda, [*fit.changes, *self._changes_for_groups(spec, fit, relaxed.built)]
 
-    def _changes_for_groups(self, fit: Fit, targets: Collection[str], compilable: frozenset[str]) -> Sequence[Change]:
+    def _changes_for_groups(self, spec: Spec, fit: Fit, compilable: frozenset[str]) -> Sequence[Change]:
         """Return the changes that make the groups solve beside the main entries."""
-        whole = apply_changes(self.spec, fit.changes)
-        whole = replace(whole, targets=whole.select(targets))
+        whole = apply_changes(spec, fit.changes)
         if whole == _without_groups(whole) or self._solves(whole, fit.python, compilable):
             return ()
         self.progress("looking for the fewest pins to lift in the groups")

@@ -65,7 +65,11 @@ class FolderImport:
         self._date = dating.date_of_files(scan)
         if choices.as_of:
             self._date = dating.Dating(draft.as_of or dating.today(), "--as-of")
-        minors = [f"3.{minor}" for minor in allowed_minors(self.project.python)]
+        self._preferred_python = self.project.python
+        before_3_11 = self.project.python & SpecifierSet("<3.11")
+        if scan.with_array_defaults and allowed_minors(before_3_11):
+            self._preferred_python = before_3_11
+        minors = [f"3.{minor}" for minor in allowed_minors(self._preferred_python)]
         self.python = dating.pythons_for(self._date.day, minors, self.project.python_in_use)[0]
         self.set_day(self._date.day, f"the day of {self._date.reason}")
         self.set_python(self.python, self._python_reason())
@@ -116,6 +120,10 @@ class FolderImport:
             return "the one that the project's files were made with"
         if minor not in stated:
             return f"the files ask for Python {project.python}, with which the packages do not solve"
+        if self._scan.with_array_defaults and minor == "3.10" != ideal:
+            return (
+                f"the last in which a field may have an array as its default, as in {self._scan.with_array_defaults[0]}"
+            )
         if minor == ideal and not dating.was_released(minor, self._date.day - dating.YEAR):
             return "the oldest that lockgen locks"
         if minor == ideal:
@@ -145,7 +153,7 @@ class FolderImport:
         )
         with what_if(whole, offline=choices.offline, pins_from=[seed] if seed else []) as solver:
             solver.progress = progress
-            fitter = Fitter(solver, spec, self._date.day, self.project.python, self.project.python_in_use, progress)
+            fitter = Fitter(solver, spec, self._date.day, self._preferred_python, self.project.python_in_use, progress)
             fit = fitter.fit()
             if fit is None:
                 return  # The solve that follows fails too, and explains why.
