@@ -203,13 +203,15 @@ def _ordered_entries(graph: Graph) -> list[CondaNeed | str]:
     names = {entry: _Package.of(entry).normalised for entry in entries}
     reachable = {entry: _reachable_names(graph.state, _Package.of(entry)) for entry in entries}
 
-    def key(entry: CondaNeed | str) -> tuple[bool, bool, bool, int]:
+    def key(entry: CondaNeed | str) -> tuple[bool, bool, bool, bool, int]:
         name = names[entry]
         dependents = {names[other] for other in entries if name in reachable[other]} - {name}
         is_being_upgraded = name in released and dependents <= released
         # A package that needs nothing can only be in another's way as its dependency, if of an unlikely release.
         needs_nothing = isinstance(entry, str) and reachable[entry] == {name}
-        return not is_being_upgraded, isinstance(entry, str), needs_nothing, len(dependents)
+        # An entry with no floor must not lift another off its floor merely by being at its newest release.
+        is_lowered = name in graph.state.days.lowered
+        return not is_being_upgraded, not is_lowered, isinstance(entry, str), needs_nothing, len(dependents)
 
     return sorted(entries, key=key)
 

@@ -10,6 +10,7 @@ from packaging.version import Version
 from lockgen.base.wording import Note, listed, some_names
 from lockgen.lock.model import LockedDay, LockedTarget
 from lockgen.solver.engine import Day, Solution
+from lockgen.solver.explain.phrases import name_of
 
 # This is the id of every note that says that a package is below its newest release.
 HELD_BACK = "held-back"
@@ -66,6 +67,28 @@ def _could_be_nearer(solution: Solution, name: str) -> bool:
             for each in solution.view.projects[name].ranking.candidates_in(solution.allowed(name))
         )
     )
+
+
+def notes_on_floors(solution: Solution) -> Iterator[Note]:
+    """Under `resolution = "lowest"`, name each floor that another package's floor keeps from being tried."""
+    local = {entry.name for entry in solution.request.wanted.python_entries if entry.direct}
+    for name in sorted(solution.chosen.keys() & set(solution.view.lowered)):
+        ranking, version = solution.view.projects[name].ranking, solution.chosen[name].version
+        own, others = ranking.everything & ~ranking.refused, []
+        for holder, need in solution.needs_on(name):
+            if holder is None or name_of(holder) in local:
+                own &= ranking.mask(need)
+            else:
+                others.append((holder, need))
+        ordinary = (each for each in ranking.candidates_in(own) if not (each.is_prerelease or each.is_yanked))
+        lowest = min((each.version for each in ordinary if each.version and not each.version_unknown), default=None)
+        if not (version and lowest and lowest < version):
+            continue
+        for holder, need in others:
+            if not need.specifier.contains(lowest, prereleases=True):
+                text = f"{name} is {version}, though its floor allows {lowest}, as {name_of(holder)} needs {need}"
+                yield Note("note", text, about=frozenset([name]))
+                break
 
 
 def notes_on_days(solution: Solution, locked: LockedTarget) -> Iterator[Note]:

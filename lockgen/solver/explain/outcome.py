@@ -17,7 +17,7 @@ from lockgen.project.proof import Proof
 from lockgen.project.rule_matches import matching_rules
 from lockgen.solver.alignment import aligned_packages, targets_by_version
 from lockgen.solver.engine import Solution
-from lockgen.solver.explain.day_effects import notes_on_days
+from lockgen.solver.explain.day_effects import notes_on_days, notes_on_floors
 from lockgen.solver.explain.held_back import HeldBack
 from lockgen.solver.explain.notes import held_packages, merge_notes, notes_on
 from lockgen.solver.explain.rule_effects import RuleEffect, plain_effect, rule_effects
@@ -92,7 +92,8 @@ def make_resolution(
     new_advice: set[str] = set()
     for name, solution in solutions.items():
         notes += notes_on(solution, held[name])
-        notes += [replace(note, targets=(name,)) for note in notes_on_days(solution, locked[name])]
+        on_versions = (*notes_on_days(solution, locked[name]), *notes_on_floors(solution))
+        notes += [replace(note, targets=(name,)) for note in on_versions]
         effects += rule_effects(solution)
         said_before = _earlier_advice(solution, locked[name], earlier)
         for match in matching_rules(solution.view.rules, locked[name]):
