@@ -112,7 +112,8 @@ class Explorer:
                 yield _MENTIONED_RELEASE, partial(self._before_release, trial, package, version)
             # The project's own code has no date, so only steps can find the release that it was written for.
             caller = next((frame.owner for frame in failure.frames if frame.owner != package), failure.subject)
-            cost = _NAMED_BY_STEPS if caller is None and package in failure.named else _SUSPECT_BY_STEPS
+            is_likely = caller is None and (package in failure.named or at == 0)
+            cost = _NAMED_BY_STEPS if is_likely else _SUSPECT_BY_STEPS
             for upward in (False, True):
                 yield cost + at, partial(self._by_steps, trial, failure, package, upward=upward)
         unsuspected = [package for package in failure.imported if package in trial.versions and package not in suspects]
@@ -260,7 +261,9 @@ class Explorer:
         seen = {PYTHON}
         # An older release may bring in more packages, which need caps of their own.
         while versions := self._lab.solve(attempt):
-            fresh = [package for package in versions if package not in seen and (native or not package.native)]
+            # A day has ranked the other distributions, and trying a cap on each would take a solve for each.
+            undated = (each for each in versions if (native if each.native else is_kind(each.name, "never-dated")))
+            fresh = [package for package in undated if package not in seen]
             seen.update(fresh)
             here = Trial(attempt, versions)
             caps = [self._cap_at(here, package, time) for package in filter(self._lab.matters, fresh)]

@@ -52,7 +52,8 @@ class World:
                 limit = int(version)
                 allowed[package] = [at for at in allowed[package] if (at < limit if operator == "<" else at == limit)]
         for package in allowed if attempt.as_of else ():
-            allowed[package] = [at for at in allowed[package] if self.time(package, at) < attempt.as_of]
+            in_time = [at for at in allowed[package] if self.time(package, at) < attempt.as_of]
+            allowed[package] = in_time or allowed[package][:1]
         self.restrict(allowed)
         if not all(allowed.values()):
             return None
