@@ -115,6 +115,7 @@ async def _distribution_releases(state: SolveState, name: str) -> list[ListedVer
     project = await state.project(name)
     await state.dates.load([name])
     bounds = [need.specifier for need in state.root_needs(name) if not isinstance(need.why, Experiment)]
+    bounds += [own.need.specifier for own in state.own_needs.get(name, ()) if not own.need.pythons]
     has_other_pythons = len(_pythons(state)) > 1
     found: list[ListedVersion] = []
     # Until an sdist is read it looks ready to install, but beside compiled wheels it is sure to need a compiler.

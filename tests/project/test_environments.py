@@ -145,3 +145,10 @@ def test_an_untrue_floor_of_the_project_is_an_error_that_names_the_true_one(libr
     assert not list(library.project.glob("pyproject.*.*"))
     assert "1 of them yours" in library.succeed("add", "core>=3", "--prove").err
     assert "core 3.0 wheel" in library.locked(HOST_PLATFORM)
+
+
+def test_a_search_goes_back_to_the_projects_own_floor_and_wastes_no_step_below_it(library):
+    for major in range(1, 21):
+        library.pypi(f"core {major}.0", files={"core/__init__.py": f"def work():\n    assert {major} <= 10, 'new'"})
+    library.write('dependencies = ["core>=10"]', 'verify.own = { python = "import core; core.work()" }')
+    assert "held: core <11.0" in library.succeed("solve", "--prove").err
