@@ -23,7 +23,7 @@ _SPEC_KEY = re.compile(r"""^[ \t]*["']?(python|extends)["']?[ \t]*=(?:[ \t]*["'\
 def find_spec() -> Path:
     """Return the spec in the current folder, or in the nearest folder above it that has a spec.
 
-    LOCKGEN_SPEC names the file to look for. Otherwise, among several specs, environment.toml is taken.
+    LOCKGEN_SPEC names the file to look for. Otherwise environment.toml comes first, and then pyproject.toml.
     """
     here = Path.cwd()
     chosen = os.environ.get("LOCKGEN_SPEC")
@@ -34,8 +34,9 @@ def find_spec() -> Path:
         relative = Path(os.path.relpath(folder))
         if chosen and (relative / chosen).is_file():
             return relative / chosen
-        if not chosen and is_spec(relative / "environment.toml"):
-            return relative / "environment.toml"
+        for name in () if chosen else ("environment.toml", PYPROJECT):
+            if is_spec(relative / name):
+                return relative / name
         specs = _specs_in(relative)
         if len(specs) == 1 and not chosen:
             return specs[0]

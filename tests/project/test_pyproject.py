@@ -49,6 +49,16 @@ def test_the_project_its_extras_and_its_groups_are_read_each_time(library):
     library.succeed("check")
 
 
+def test_a_spec_that_extends_it_has_the_project_and_does_not_become_the_default(library):
+    library.write(TABLES)
+    (library.project / "gpu.toml").write_text('extends = "pyproject.toml"')
+    assert "wrote: pyproject.conda-lock.yml" in library.succeed("solve").err
+    assert (
+        "mine" in library.succeed("solve", "gpu.toml").out
+        and lockgen.load_spec(library.project / "gpu.toml").name == "gpu"
+    )
+
+
 def test_an_application_has_its_requirements_as_entries(library):
     library.write(TABLES)
     library.spec_path.write_text(library.spec_path.read_text().replace(PYPROJECT.partition("[project]")[0], ""))

@@ -110,7 +110,10 @@ class _StandardTables:
             self._read_list(items, group_name(name))
         self._read_dynamic(main)
         if self._name and self._root["build-system"].given and not (tool["pixi"].given or draft.of_folder):
-            draft.note(project.origin, f"{self._name} itself is not in the spec; `lockgen add SPEC -e FOLDER` adds it")
+            draft.note(
+                project.origin,
+                f"{self._name} itself is not in the spec; `lockgen init` would make this file one that has it",
+            )
 
     def _read_list(self, items: list[Value], group: str, marker: str | None = None, seen: tuple[str, ...] = ()) -> None:
         """Read requirements. One that names the project stands for its extras; `seen` stops a cycle of those."""
