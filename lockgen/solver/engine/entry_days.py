@@ -177,6 +177,8 @@ def _may_give_a_day(solution: Solution, entry: DatedEntry) -> bool:
     state = solution.state
     if not entry.released or not (entry.is_old or entry.released < state.dates.now - _OUTLIVED):
         return False
+    if is_kind(entry.name, "metapackage"):
+        return False
     # A measurement is better evidence than a date. The lowest versions are wanted as a set that once existed, though.
     return solution.request.spec.resolution == "lowest" or not state.reader.book.has_measured(entry.name, entry.version)
 
