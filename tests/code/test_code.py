@@ -100,7 +100,7 @@ def test_missing_names_are_found_and_no_script_starts(tmp_path):
     missing = {found.name: found for found in missing_names(runner, scan_folder(folder))}
     assert missing.keys() == {"crash", "lib.gone", "c"}
     assert str(missing["lib.gone"]) == "a.py:5: lib.gone: AttributeError: module 'lib' has no attribute 'gone'"
-    assert (missing["c"].line, missing["c"].is_own_module) == (2, True)
+    assert (missing["c"].file, missing["c"].line) == ("c.py", 2)
     assert "SIGABRT" in missing["crash"].error
     assert not (tmp_path / "started").exists()
     assert not list(folder.rglob("__pycache__"))
