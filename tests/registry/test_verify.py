@@ -50,7 +50,8 @@ def test_h5py_verifies_until_its_library_is_lost(project):
     assert others == {} and "verify.hdf5-round-trip" in summaries
     for library in list(prefix.rglob("libhdf5*")):
         library.unlink()
-    assert project.verify()[0] == dict.fromkeys(("files", "import h5py", "verify.hdf5-round-trip"), "failed")
+    failing = ("files", "libraries", "import h5py", "verify.hdf5-round-trip")
+    assert project.verify()[0] == dict.fromkeys(failing, "failed")
 
 
 @pytest.mark.slow
