@@ -87,7 +87,9 @@ def test_a_stock_installer_recreates_a_mixed_lock(folder, installer):
 @pytest.mark.slow
 @pytest.mark.parametrize("installer", ["micromamba", "conda-lock"])
 def test_trax_trains_in_an_environment_from_a_stock_installer(folder, installer):
-    solved(folder, (ENVIRONMENTS / "trax.toml").read_text().replace('cuda = "12.4"', ""))
+    # Only lockgen can build the example's recipe, so this takes the published wheel.
+    spec = (ENVIRONMENTS / "trax.toml").read_text().replace(', source = "recipe"', "")
+    solved(folder, spec.replace('cuda = "12.4"', ""))
     subprocess.run([stock_install(folder, installer), *training_step("trax")], check=True)
 
 

@@ -102,3 +102,13 @@ def test_two_packages_released_in_step_take_one_round_for_each_batch(request_for
     held = dataclasses.replace(request_for("sdk"), imposed=(Need("lib", SpecifierSet("<2"), optional=True),))
     assert versions(asyncio.run(solve_target(InMemory(), held))) == {"sdk": "5.0", "core": "5.0"}
     assert len(rounds) <= 9
+
+
+def test_nightly_releases_are_read_in_batches_too(request_for, monkeypatch):
+    for day in range(1, 301):
+        monkeypatch.setitem(WHEELS, f"nightly-1.0.dev{day}", ("lib>=2",) if day > 5 else ())
+    rounds, solve = set(), Encoding.solve
+    monkeypatch.setattr(Encoding, "solve", lambda self, roots: rounds.add(self) or solve(self, roots))
+    held = dataclasses.replace(request_for("nightly"), imposed=(Need("lib", SpecifierSet("<2"), optional=True),))
+    assert versions(asyncio.run(solve_target(InMemory(), held))) == {"nightly": "1.0.dev5"}
+    assert len(rounds) <= 9

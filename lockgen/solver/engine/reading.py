@@ -201,8 +201,9 @@ class ChoiceReader:
         def is_worth_reading(candidate: Candidate) -> bool:
             if candidate is chosen:
                 return True
-            is_ordinary = not (candidate.is_yanked or candidate.is_prerelease)
-            return is_ordinary and project.is_unread(candidate) and not project.dependencies(candidate).refusal
+            # Once the solver is among the pre-releases, it may go through them all, as it would through a nightly's.
+            is_likely = not candidate.is_yanked and (chosen.is_prerelease or not candidate.is_prerelease)
+            return is_likely and project.is_unread(candidate) and not project.dependencies(candidate).refusal
 
         ranks = [*ranks_in(from_chosen_on & allowed), *ranks_in(from_chosen_on & ~allowed)]
         unread = filter(is_worth_reading, (ranking.candidates[rank] for rank in ranks))
