@@ -112,3 +112,19 @@ def test_nightly_releases_are_read_in_batches_too(request_for, monkeypatch):
     held = dataclasses.replace(request_for("nightly"), imposed=(Need("lib", SpecifierSet("<2"), optional=True),))
     assert versions(asyncio.run(solve_target(InMemory(), held))) == {"nightly": "1.0.dev5"}
     assert len(rounds) <= 9
+
+
+def test_unread_releases_that_nothing_tells_apart_are_one_option(request_for, monkeypatch):
+    for release in range(3, 201):
+        monkeypatch.setitem(WHEELS, f"lib-{release}.0", ())
+    holes = ",".join(f"!={release}.0" for release in range(10, 200, 2))
+    monkeypatch.setitem(WHEELS, "picky-1.0", (f"lib{holes}",))
+    solution = asyncio.run(solve_target(InMemory(), request_for("picky")))
+    assert versions(solution) == {"picky": "1.0", "lib": "200.0"}
+    node = solution.graph.base("lib")
+    # The first was read, the second stands for all that the bound allows, and the third for all that it excludes.
+    assert [str(node.project.ranking.candidates[rank].version) for rank in sorted(node.options)] == [
+        "200.0",
+        "199.0",
+        "198.0",
+    ]

@@ -178,7 +178,7 @@ async def _run_solver(
 
 def _viable_options(graph: Graph, roots: Iterable[Edge | CondaNeed]) -> dict[Node, int]:
     """Return, by node, the options that the roots allow and whose every dependency has such an option too."""
-    viable = {node: mask_of(node.options) for node in graph.nodes.values()}
+    viable = {node: mask_of(node.options) & ~node.repeats for node in graph.nodes.values()}
     root_edges = [edge for edge in roots if isinstance(edge, Edge)]
     for edge in root_edges:
         viable[edge.node] &= edge.mask

@@ -33,10 +33,12 @@ class Node:
     # By rank, these are the edges of each option, and the reason for each candidate that is no option.
     options: dict[int, tuple[Edge | CondaNeed, ...]] = field(default_factory=dict)
     refusals: dict[int, Refusal] = field(default_factory=dict)
-    # This is the mask of the unread candidates with no known needs. Neighbours that every edge treats alike are merged.
-    unread: int = 0
-    # A bit is set here if some edge treats that rank differently from the rank before it.
-    boundaries: int = 0
+    # These are the masks of the unread candidates, by the needs that rules give them. Mostly there are none.
+    unread: dict[tuple[AnyNeed, ...], int] = field(default_factory=dict)
+    # These are the masks of the edges that lead here.
+    masks: set[int] = field(default_factory=set)
+    # The solver would never take these options, since nothing tells them apart from a better one.
+    repeats: int = 0
 
 
 class Edge(NamedTuple):
@@ -101,7 +103,7 @@ class Graph:
         if self._not_loaded:
             raise NotLoadedError(self._not_loaded)
         self._link_providers(provided)
-        # Extras go first, because their merged options add boundaries to the distribution's own node.
+        # Extras go first, because their merged options add edges to the distribution's own node.
         for node in sorted(self.nodes.values(), key=lambda node: not node.extra):
             self._merge_unread(node)
 
@@ -136,7 +138,7 @@ class Graph:
         return Edge(node, (1 << len(options)) - 1, need)
 
     def _edge(self, node: Node, mask: int, need: Need | None = None) -> Edge:
-        node.boundaries |= mask ^ (mask << 1)
+        node.masks.add(mask)
         return Edge(node, mask, need)
 
     def _edges_of(self, need: AnyNeed) -> Edges:
@@ -176,7 +178,7 @@ class Graph:
         assert project
         ranking, to_examine = project.ranking, project.ranks_to_examine()
         node.refusals = dict(ranking.refusals)
-        node.unread = ranking.everything & ~(to_examine | ranking.refused)
+        node.unread[()] = ranking.everything & ~(to_examine | ranking.refused)
         for rank in ranks_in(to_examine):
             candidate = ranking.candidates[rank]
             needs, refusal = project.dependencies(candidate)
@@ -184,9 +186,11 @@ class Graph:
                 needs, refusal = project.dependencies(candidate, node.extra, strict=node.strict)
             if refusal:
                 node.refusals[rank] = refusal
-            elif not needs and project.is_unread(candidate):
-                node.unread |= 1 << rank
-            else:
+                continue
+            is_unread = project.is_unread(candidate)
+            if is_unread and not (needs and node.extra):
+                node.unread[needs] = node.unread.get(needs, 0) | 1 << rank
+            if needs or not is_unread:
                 edges = [edge for need in needs for edge in self._edges_of(need)]
                 if node.extra:
                     edges.insert(0, self._edge(self._node(project), 1 << rank))
@@ -241,10 +245,26 @@ class Graph:
             self.conda_edges.setdefault(package, []).append(self._edge(node, mask))
 
     def _merge_unread(self, node: Node) -> None:
-        """Merge each run of unread candidates that no edge tells apart into one option, under its best rank."""
-        starts = node.unread & (node.boundaries | ~(node.unread << 1))
-        ends = node.unread & ((starts | ~node.unread) >> 1)
-        for first, last in zip(ranks_in(starts), ranks_in(ends), strict=True):
-            run = (1 << (last + 1)) - (1 << first)
-            assert node.project
-            node.options[first] = (self._edge(self._node(node.project), run),) if node.extra else ()
+        """Let the best of the unread candidates that no edge tells apart stand for them all."""
+        for needs, unread in node.unread.items():
+            for alike in _split(unread, node.masks):
+                best = next(ranks_in(alike))
+                assert node.project
+                if needs:
+                    # These stay options, because an explanation names every release to which a rule applies.
+                    node.repeats |= alike ^ 1 << best
+                else:
+                    node.options[best] = (self._edge(self._node(node.project), alike),) if node.extra else ()
+
+
+def _split(whole: int, masks: set[int]) -> list[int]:
+    """Split a mask into the fewest parts of which each of the `masks` has either all or nothing."""
+    parts, pending = [], [(whole, masks)] if whole else []
+    while pending:
+        part, cuts = pending.pop()
+        if cuts := {cut & part for cut in cuts} - {0, part}:
+            cut = cuts.pop()
+            pending += [(cut, cuts), (part & ~cut, cuts)]
+        else:
+            parts.append(part)
+    return sorted(parts)
