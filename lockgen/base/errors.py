@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lockgen.base.secrets import without_credentials
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """A problem says what went wrong (`message`), why (`details`) and what to change (`hints`)."""
 
     message: str

@@ -9,8 +9,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-import webencodings
-
 from lockgen.base import limits
 from lockgen.base.errors import InputError, SystemFault
 
@@ -28,6 +26,8 @@ def read_bytes(path: Path, limit: limits.Limit) -> bytes:
 
 def decode(data: bytes, errors: str = "strict") -> str:
     """Return a file's text. It is UTF-8, unless a byte-order mark says UTF-16."""
+    import webencodings
+
     return str(webencodings.decode(data, webencodings.UTF8, errors)[0])
 
 

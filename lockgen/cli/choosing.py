@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -75,7 +74,10 @@ def for_each_environment(work: Mapping[str, Callable[[], Json | None]], *, as_js
             if len(work) == 1:
                 raise
             output.show_problems(error.problems)
-            results[name], code = {"errors": list(map(asdict, error.problems))}, max(code, error.exit_code)
+            results[name], code = (
+                {"errors": [problem._asdict() for problem in error.problems]},
+                max(code, error.exit_code),
+            )
             failed.append(name)
     if failed:
         output.remark("error", f"these environments failed, for the reasons above: {', '.join(failed)}")

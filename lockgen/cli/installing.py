@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lockgen.base.errors import BuildFailed, CheckError, Problem
-from lockgen.base.wording import Note, counted, listed
 from lockgen.cli import output
 from lockgen.cli.choosing import add_environment_option, chosen_source
 
 if TYPE_CHECKING:
+    from lockgen.base.wording import Note
     from lockgen.install.environment import Environment
     from lockgen.prefix.readiness import ReadyPrefix
     from lockgen.prefix.sync import Changes, Policy
@@ -186,6 +186,8 @@ def become(words: list[str], prefix: Path, variables: dict[str, str], tasks: Col
         else:
             output.remark("error", f'there is no program "{words[0]}" in {prefix} or on PATH')
             if tasks:
+                from lockgen.base.wording import listed
+
                 output.remark("hint", f"the spec's tasks are {listed(sorted(tasks))}")
         return _NOT_FOUND
     except OSError as error:
@@ -198,6 +200,7 @@ def become(words: list[str], prefix: Path, variables: dict[str, str], tasks: Col
 
 def install(environment: Environment, policy: Policy, *, offline: bool) -> Changes:
     """Install an environment with progress bars, and tell the user what changed."""
+    from lockgen.base.wording import counted, listed
     from lockgen.cli.bars import bars
     from lockgen.host.probe import probe_host
     from lockgen.install.environment import sync

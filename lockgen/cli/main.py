@@ -10,7 +10,6 @@ import os
 import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from importlib import import_module
 from typing import NoReturn
 
@@ -131,7 +130,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except LockgenError as error:
         output.show_problems(error.problems)
         if getattr(arguments, "json", False):
-            output.show_json({"errors": [asdict(problem) for problem in error.problems]})
+            output.show_json({"errors": [problem._asdict() for problem in error.problems]})
         return error.exit_code
     except KeyboardInterrupt:
         output.remark("error", "interrupted")

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from lockgen.base.facts import facts
 
@@ -19,20 +17,6 @@ class Gpu:
     name: str
     driver: str
     compute_capability: str | None = None
-
-
-def driver_stamp() -> str:
-    """Return a text that differs between NVIDIA drivers, and is empty where there is no sign of one.
-
-    It loads and starts nothing, so `run` can afford to ask.
-    """
-    signs = [device for device in ("/dev/nvidiactl", "/dev/dxg") if os.access(device, os.F_OK)]
-    for folder in os.get_exec_path():
-        with contextlib.suppress(OSError):
-            signs.append(str(Path(folder, "nvidia-smi").stat().st_mtime_ns))
-    with contextlib.suppress(OSError):
-        signs.append(Path("/sys/module/nvidia/version").read_text("utf-8"))
-    return " ".join(signs)
 
 
 def probe_gpus() -> tuple[tuple[Gpu, ...], str | None]:

@@ -8,7 +8,6 @@ import shutil
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from lockgen.base.errors import CheckError, Problem
@@ -164,7 +163,7 @@ def _build_editable(tree: Path, python: Path, out: Path, variables: dict[str, st
     from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMissing
 
     def build_error(text: str) -> CheckError:
-        return CheckError([replace(failure, details=tuple(text.splitlines()[-_LINES_SHOWN:]))])
+        return CheckError([failure._replace(details=tuple(text.splitlines()[-_LINES_SHOWN:]))])
 
     def run_hook(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
         environment = {**variables_without_secrets(), "PIP_NO_INDEX": "1", **variables, **(extra_environ or {})}

@@ -17,7 +17,7 @@ from lockgen.base.errors import SystemFault
 from lockgen.base.files import digest_of, write_atomically
 from lockgen.base.names import DEFAULT_PREFIXES
 from lockgen.base.variables import Expanded, expanded_names
-from lockgen.host.nvidia import driver_stamp
+from lockgen.host.driver_stamp import driver_stamp
 from lockgen.prefix.use import mark_in_use
 
 _NOTE_FILE = "conda-meta/lockgen-inputs"

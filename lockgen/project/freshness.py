@@ -119,7 +119,7 @@ def require_current(spec: Spec) -> None:
         problems = error.problems
         if len(earlier_locks(spec, replacing=True)) > 1:
             hint = f"{solve_hint(spec)}, which keeps both sides' versions where they fit"
-            problems = tuple(replace(problem, hints=(hint,)) for problem in problems)
+            problems = tuple(problem._replace(hints=(hint,)) for problem in problems)
         raise CheckError(problems) from error
     reasons = stale_reasons(spec, lock, Purpose.CHECK)
     if reasons:

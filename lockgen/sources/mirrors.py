@@ -11,7 +11,6 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -45,7 +44,7 @@ def with_mirror_hints(error: Unreachable) -> list[Problem]:
         if is_another_host and public in error.url and not Access().mirrored_prefix(public):
             line = " = ".join(json.dumps(url.rstrip("/")) for url in (public, without_credentials(mirror)))
             hints[line] = f"{origin} names a mirror; to use it, add this under [mirrors] in {settings_path()}: {line}"
-    return [replace(problem, hints=(*hints.values(), *problem.hints)) for problem in error.problems]
+    return [problem._replace(hints=(*hints.values(), *problem.hints)) for problem in error.problems]
 
 
 def _config_files(variable: str, *paths: str) -> Iterator[Path]:

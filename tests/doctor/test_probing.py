@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
+from lockgen.host.driver_stamp import driver_stamp
 from lockgen.host.facts import probe_machine
-from lockgen.host.nvidia import Gpu, driver_stamp, gpus_in
+from lockgen.host.nvidia import Gpu, gpus_in
 from lockgen.host.probe import Host, conda_platform, mac_host, probe_host
 from lockgen.host.resources import Processor, cgroup_limits, linux_processor
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 from lockgen.base.errors import InputError, LockgenError
@@ -37,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
                     require_current(spec)
                     output.remark("ok", f"{spec.title} is satisfied by its lock")
         code = max([code, *(error.exit_code for error in errors)])
-        problems = [asdict(problem) for error in errors for problem in error.problems]
+        problems = [problem._asdict() for error in errors for problem in error.problems]
         results.append({"spec": str(path), "ok": not errors, "errors": problems})
     if arguments.json:
         output.show_json({"ok": code == 0, "specs": results})

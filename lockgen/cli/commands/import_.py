@@ -175,7 +175,7 @@ def _explaining_failure(notes: Sequence[Note], arguments: argparse.Namespace) ->
             command = _command_for_platforms(arguments, error.solvable)
             hint = f"it locks on {listed(error.solvable)}; for that, run `{command}`"
             *first, last = error.problems
-            raise NoSolutionError([*first, replace(last, hints=(*last.hints, hint))]) from error
+            raise NoSolutionError([*first, last._replace(hints=(*last.hints, hint))]) from error
         raise
 
 

@@ -111,7 +111,7 @@ class _ManifestReader:
             # A file of this name may well be something else than a conda environment.
             if file.stem != "env":
                 hint = "repair or delete that file, or name the files to import in place of the folder"
-                raise InputError([replace(each, hints=(*each.hints, hint)) for each in error.problems]) from error
+                raise InputError([each._replace(hints=(*each.hints, hint)) for each in error.problems]) from error
             self._warn_unreadable(error)
         else:
             self._previews[file] = preview

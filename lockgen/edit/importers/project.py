@@ -323,7 +323,7 @@ def _read_toml(draft: Draft, path: Path, text: str, group: str | None, pixi_envi
         document = Document(path, text)
     except InputError as error:
         # The details quote the line, which may hold a secret.
-        raise InputError(replace(problem, details=()) for problem in error.problems) from None
+        raise InputError(problem._replace(details=()) for problem in error.problems) from None
     root = document.root
     if path.name.lower() == "pixi.toml" or root["workspace"].given or root["project"]["channels"].given:
         read_pixi(draft, root, group, pixi_environment)

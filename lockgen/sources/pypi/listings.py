@@ -6,7 +6,6 @@ import json
 import re
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -77,7 +76,7 @@ class Listings:
                 raise
             # If 403 meant "missing" by default, an expired password would send a private name to a public index.
             hint = "if this index answers 403 for a project that it lacks, give it missing-status = [403]"
-            raise SystemFault(replace(problem, hints=(*problem.hints, hint)) for problem in error.problems) from error
+            raise SystemFault(problem._replace(hints=(*problem.hints, hint)) for problem in error.problems) from error
         return None if body is None else decode_releases(body)
 
     def links(self, url: str, *, wait: bool) -> list[IndexFile]:
