@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion
 
 from lockgen.base.names import UNKNOWN_VERSION
-from lockgen.base.wording import counted
+from lockgen.base.wording import counted, listed
 from lockgen.host.probe import Host
 from lockgen.install.environment import Environment
 from lockgen.lock.consistency import inconsistencies
@@ -27,8 +27,13 @@ from lockgen.verify.libraries import check_libraries
 _SOLVE_AGAIN = "write the lock again with `lockgen solve SPEC --upgrade`"
 
 
-def static_checks(environment: Environment, inventory: Inventory, host: Host, repair: str) -> Iterator[Result]:
-    """Yield the result of each static check. `repair` is the hint to give if the environment is damaged."""
+def static_checks(
+    environment: Environment, inventory: Inventory, host: Host, repair: str, unbuilt: Sequence[LockedPackage] = ()
+) -> Iterator[Result]:
+    """Yield the result of each static check. `repair` is the hint to give if the environment is damaged.
+
+    The recipes in `unbuilt` are locked, but were left out of the environment.
+    """
     locked, lock = environment.locked, environment.opened.lock
     # The lock is checked with all of its groups, since it must also cover those that are not installed.
     yield _check_lock(lock, lock.target(locked.target.name) or locked)
@@ -38,7 +43,11 @@ def static_checks(environment: Environment, inventory: Inventory, host: Host, re
     binaries = read_binaries(inventory)
     yield check_binaries(locked.target, inventory, binaries)
     yield check_libraries(locked, inventory, binaries, host if host.platform == locked.target.platform else None)
-    yield _check_requirements(locked, inventory, environment.opened.spec)
+    absent = {name for package in unbuilt for name in package.distributions}
+    yield _check_requirements(locked, inventory, environment.opened.spec, absent)
+    if unbuilt:
+        names = listed(f"{package.name} {package.version}" for package in unbuilt)
+        yield Result("recipes", "skipped", f"this machine has no build of {names} for {locked.target.name} to check")
 
 
 def _check_lock(lock: Lock, locked: LockedTarget) -> Result:
@@ -103,7 +112,7 @@ def _check_files(inventory: Inventory, repair: str) -> Result:
     return result_from_faults("files", f"{counted(count, 'file')} as installed", faults, hint=hint)
 
 
-def _check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec | None) -> Result:
+def _check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec | None, absent: set[str]) -> Result:
     """Check that every distribution's requirements are installed, as `pip check` does, but for any platform."""
     if locked.python is None:
         return Result("requirements", "skipped", "the lock has no Python")
@@ -123,7 +132,7 @@ def _check_requirements(locked: LockedTarget, inventory: Inventory, spec: Spec |
                 continue
             name = canonicalize_name(requirement.name)
             found = installed.get(name)
-            if found and _satisfies(found, requirement):
+            if name in absent or (found and _satisfies(found, requirement)):
                 continue
             if (provider := locked.provider(name)) and name in provider.stands_for:
                 continue

@@ -17,6 +17,7 @@ from lockgen.base.wording import command_line
 from lockgen.host.probe import Host, probe_host
 from lockgen.install.environment import Environment, choose_environment, lay_out
 from lockgen.install.gpu import unused_gpu_note
+from lockgen.lock.model import LockedPackage, LockedTarget
 from lockgen.net.cache import lock_cache
 from lockgen.prefix.emulator import fetch_emulator, require_emulable
 from lockgen.prefix.guard import is_environment
@@ -85,6 +86,7 @@ def verify(
         mode = "emulated"
     scratch = foreign and options.prefix is None and options.name is None
     emulator = None
+    unbuilt: list[LockedPackage] = []
     with contextlib.ExitStack() as stack:
         stack.enter_context(lock_cache())
         if options.emulate:
@@ -92,7 +94,9 @@ def verify(
             with fetching() as progress:
                 emulator = fetch_emulator(locked.target, host, offline=options.offline, progress=progress)
         if scratch:
-            environment = replace(environment, prefix=stack.enter_context(scratch_folder()))
+            unbuilt = [] if emulator else _unbuilt_recipes(locked)
+            locked = replace(locked, packages=tuple(each for each in locked.packages if each not in unbuilt))
+            environment = replace(environment, locked=locked, prefix=stack.enter_context(scratch_folder()))
             with fetching() as progress:
                 lay_out(environment.opened, locked, environment.prefix, offline=options.offline, progress=progress)
         prefix, install = environment.prefix, _install_command(path, options, environment.groups)
@@ -101,7 +105,7 @@ def verify(
         announce(f"reading the environment of {locked.target.name}")
         repair = "a package is faulty as published: bound it to another version" if scratch else f"run `{install}`"
         inventory = take_inventory(prefix)
-        results = list(static_checks(environment, inventory, host, repair))
+        results = list(static_checks(environment, inventory, host, repair, unbuilt))
         results = [skipped(result.check, options.skip) or result for result in results]
         if mode == "static":
             results.append(Result("running", "skipped", "nothing was imported or run"))
@@ -127,6 +131,16 @@ def verify(
         if note and note.level == "warning":
             results.append(Result("gpu", "warning", "the GPU is not used", (note.text,), (note.fix,)))
     return Verification(locked.target.name, mode, None if scratch else str(prefix), tuple(results))
+
+
+def _unbuilt_recipes(locked: LockedTarget) -> list[LockedPackage]:
+    """Return the recipes that have no build in the cache. For another platform, a build is slow or impossible."""
+    recipes = [package for package in locked.packages if package.recipe]
+    if not recipes:
+        return []
+    from lockgen.build import cache
+
+    return [package for package in recipes if cache.find(package) is None]
 
 
 def _environment_to_check(path: Path, options: Options, host: Host) -> Environment:

@@ -244,6 +244,15 @@ def test_a_target_that_cannot_be_built_here_says_where(world, project):
     assert job["runner"] == {"osx-arm64": "macos-15", "linux-64": "ubuntu-24.04"}[FAR_AWAY]
 
 
+def test_a_static_check_of_another_platform_passes_over_an_unbuilt_recipe(world, project):
+    project.recipe("lib")
+    world.pypi("app 1.0", requires="lib")
+    project.lock(f"[dependencies]\napp = '*'\nlib = '*'\n[targets.{FAR_AWAY}]")
+    shown = project.succeed("verify", "env.toml", "--target", FAR_AWAY).out
+    assert f"this machine has no build of lib 1.0 for {FAR_AWAY}" in shown
+    assert project.builds() == []
+
+
 @pytest.mark.skipif(HOST_PLATFORM != "linux-64", reason="only linux-64 cross-builds")
 def test_a_recipe_may_refuse_a_cross_build(world, project):
     project.recipe("lib", skip=["build_platform != target_platform"])

@@ -46,6 +46,8 @@ def stock_install(folder, installer):
 def test_a_shipped_environment_locks_for_three_targets(folder, name):
     spec = (ENVIRONMENTS / f"{name}.toml").read_text()
     lock = solved(folder, spec)
+    said = succeed(folder, "solve", "env.toml", "--upgrade", "--verbose").stderr
+    assert "warning:" not in said and "cannot resume" not in said
     assert [locked.target.name for locked in lock.targets] == ["linux-64", "linux-aarch64", "osx-arm64"]
     assert len({locked.provider(name).distributions[name] for locked in lock.targets}) == 1
     if name == "trax":

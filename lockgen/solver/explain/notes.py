@@ -11,7 +11,7 @@ from dataclasses import replace
 from lockgen.base.facts import is_kind
 from lockgen.base.locations import local_path, portable_location
 from lockgen.base.variables import Expanded
-from lockgen.base.wording import Level, Note, counted, format_size, some_names
+from lockgen.base.wording import Note, counted, format_size, some_names
 from lockgen.declared.metadata import parse_requirement
 from lockgen.project.learnt import learnt_evidence
 from lockgen.solver.engine import Candidate, Reason, Solution, ranks_in, subject_of
@@ -216,13 +216,12 @@ def _on_build(solution: Solution, name: str) -> Note:
     buildable, candidate = solution.view.projects[name].buildable, solution.chosen[name]
     origin = describe_origin(PinnedRecipe.of(buildable.offers[candidate].package).origin)
     text = f"{name} {candidate.version} will be built when it is installed, from {origin}"
-    level: Level = "note"
     if name in solution.fallbacks:
         text += f": no wheel or conda package fits{_wheel_above_the_floor(solution, name)}"
     written = buildable.written
     if written and written.notice and written.covers(str(candidate.version)):
-        level, text = "warning", f"{text}. {written.notice}"
-    return Note(level, text, about=frozenset([name]))
+        text += f"; {written.notice}"
+    return Note("note", text, about=frozenset([name]))
 
 
 def _wheel_above_the_floor(solution: Solution, name: str) -> str:
