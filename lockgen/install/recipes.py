@@ -47,10 +47,6 @@ class RecipeOutcome:
         return sorted(name for name, provider in providers.items() if provider and provider.manager == "pip")
 
 
-def _recipes_of(locked: LockedTarget) -> list[LockedPackage]:
-    return [package for package in locked.packages if package.recipe]
-
-
 def _chosen_targets(opened: OpenedLock, names: Collection[str]) -> list[LockedTarget]:
     if opened.pack:
         raise InputError(f"{opened.path} is a pack, whose packages are built already", hint="name its spec or lock")
@@ -65,10 +61,10 @@ def build_targets(
     If this machine cannot build for a target, that is an error if the target was named, and is otherwise only reported.
     """
     for locked in _chosen_targets(opened, names):
-        cached = {package.name for package in _recipes_of(locked) if cache.find(package)}
+        cached = {package.name for package in locked.recipes if cache.find(package)}
         foreign = locked.target.platform != host.platform
         with BuildingArtifacts(opened, locked, foreign=foreign, offline=offline, progress=progress) as artifacts:
-            for package in _recipes_of(locked):
+            for package in locked.recipes:
                 was_cached = package.name in cached
                 published = None if was_cached else _in_channel(package, channel)
                 problem = None if was_cached or published or names else _obstacle(opened, package, locked, host)
@@ -108,7 +104,7 @@ def matrix(opened: OpenedLock, names: Collection[str], channel: Path | None) -> 
 
     jobs = []
     for locked in _chosen_targets(opened, names):
-        if pending := [f"{package.name} {package.version}" for package in _recipes_of(locked) if not is_done(package)]:
+        if pending := [f"{package.name} {package.version}" for package in locked.recipes if not is_done(package)]:
             target = locked.target
             runner = RUNNERS[target.platform]
             jobs.append(

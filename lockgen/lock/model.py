@@ -194,6 +194,11 @@ class LockedTarget:
         """Return the conda package with this name, or None."""
         return next((package for package in self.packages if package.manager == "conda" and package.name == name), None)
 
+    @property
+    def recipes(self) -> list[LockedPackage]:
+        """Return the packages that are built from a recipe."""
+        return [package for package in self.packages if package.recipe]
+
     def provider(self, distribution: str) -> LockedPackage | None:
         """Return the package that installs this Python distribution, or None."""
         return self._providers.get(distribution)

@@ -267,7 +267,7 @@ def _changed_projects(spec: Spec, wanted: TargetSpec, locked: LockedTarget) -> I
 
 def _changed_recipes(spec: Spec, locked: LockedTarget) -> Iterator[str]:
     """Yield a sentence for each locked recipe that is not the one that the spec would use now."""
-    built = [package for package in locked.packages if package.recipe]
+    built = locked.recipes
     if not built:
         return
     from lockgen.recipe.pinned import GENERATED, PinnedRecipe, describe_origin

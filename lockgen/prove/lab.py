@@ -220,7 +220,7 @@ class MachineLab:
         if attempt.base is Base.PREVIOUS and base is None:
             return None
         # An upgrade keeps what the lock builds from source, since a trial starts no large build by itself.
-        preferred = base.packages if base else [package for package in self.failing.packages if package.recipe]
+        preferred = base.packages if base else self.failing.recipes
         pythons = self._pythons(base, bounds, attempt.as_of)
         bounds = [bound for bound in bounds if bound.package != PYTHON]
         spec, as_of = self._own_spec, _moment(attempt.as_of) if attempt.as_of else None

@@ -135,12 +135,9 @@ def verify(
 
 def _unbuilt_recipes(locked: LockedTarget) -> list[LockedPackage]:
     """Return the recipes that have no build in the cache. For another platform, a build is slow or impossible."""
-    recipes = [package for package in locked.packages if package.recipe]
-    if not recipes:
-        return []
     from lockgen.build import cache
 
-    return [package for package in recipes if cache.find(package) is None]
+    return [package for package in locked.recipes if cache.find(package) is None]
 
 
 def _environment_to_check(path: Path, options: Options, host: Host) -> Environment:
