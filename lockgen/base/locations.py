@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
@@ -81,7 +81,7 @@ def local_path(url: str) -> Path | None:
 def file_name(location: str) -> str:
     """Return the last part of a URL or a path, with percent escapes decoded in a URL."""
     path = unquote(urlsplit(location).path) if is_url(location) else location
-    return path.rstrip("/").rpartition("/")[2]
+    return PurePosixPath(path).name
 
 
 def absolute_url(location: str, folder: Path) -> str:
