@@ -74,10 +74,8 @@ def for_each_environment(work: Mapping[str, Callable[[], Json | None]], *, as_js
             if len(work) == 1:
                 raise
             output.show_problems(error.problems)
-            results[name], code = (
-                {"errors": [problem._asdict() for problem in error.problems]},
-                max(code, error.exit_code),
-            )
+            results[name] = {"errors": [problem._asdict() for problem in error.problems]}
+            code = max(code, error.exit_code)
             failed.append(name)
     if failed:
         output.remark("error", f"these environments failed, for the reasons above: {', '.join(failed)}")

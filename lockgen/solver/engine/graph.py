@@ -33,11 +33,12 @@ class Node:
     # By rank, these are the edges of each option, and the reason for each candidate that is no option.
     options: dict[int, tuple[Edge | CondaNeed, ...]] = field(default_factory=dict)
     refusals: dict[int, Refusal] = field(default_factory=dict)
-    # These are the masks of the unread candidates, by the needs that rules give them. Mostly there are none.
+    # For each set of needs that rules give to unread candidates, this has the mask of those candidates.
+    # Most unread candidates have no such needs, and so stand under the empty tuple.
     unread: dict[tuple[AnyNeed, ...], int] = field(default_factory=dict)
     # These are the masks of the edges that lead here.
     masks: set[int] = field(default_factory=set)
-    # The solver would never take these options, since nothing tells them apart from a better one.
+    # This is the mask of the options that the solver would never take, since a better option is just like them.
     repeats: int = 0
 
 
@@ -252,13 +253,13 @@ class Graph:
                 assert node.project
                 if needs:
                     # These stay options, because an explanation names every release to which a rule applies.
-                    node.repeats |= alike ^ 1 << best
+                    node.repeats |= alike & ~(1 << best)
                 else:
                     node.options[best] = (self._edge(self._node(node.project), alike),) if node.extra else ()
 
 
 def _split(whole: int, masks: set[int]) -> list[int]:
-    """Split a mask into the fewest parts of which each of the `masks` has either all or nothing."""
+    """Split `whole` into as few parts as possible, so that each part lies wholly inside or outside each mask."""
     parts, pending = [], [(whole, masks)] if whole else []
     while pending:
         part, cuts = pending.pop()

@@ -207,7 +207,7 @@ def _ordered_entries(graph: Graph) -> list[CondaNeed | str]:
         name = names[entry]
         dependents = {names[other] for other in entries if name in reachable[other]} - {name}
         is_being_upgraded = name in released and dependents <= released
-        # A package that needs nothing can only be in another's way as its dependency, if of an unlikely release.
+        # A package that needs nothing goes late, since an unread release of another entry may depend on it.
         needs_nothing = isinstance(entry, str) and reachable[entry] == {name}
         # An entry with no floor must not lift another off its floor merely by being at its newest release.
         is_lowered = name in graph.state.days.lowered

@@ -201,7 +201,7 @@ class ChoiceReader:
         def is_worth_reading(candidate: Candidate) -> bool:
             if candidate is chosen:
                 return True
-            # Once the solver is among the pre-releases, it may go through them all, as it would through a nightly's.
+            # A solver that has chosen one pre-release may try all the others, and a nightly package has hundreds.
             is_likely = not candidate.is_yanked and (chosen.is_prerelease or not candidate.is_prerelease)
             return is_likely and project.is_unread(candidate) and not project.dependencies(candidate).refusal
 
